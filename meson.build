@@ -1,0 +1,54 @@
+project('vrampool', 'c',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DVRAMPOOL_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
+  language: 'c',
+)
+
+# Only CUDA's headers are used. Both tables are keyed by major version.
+cuda_roots = {}
+cuda_headers_by_major = {}
+foreach major : ['12', '13']
+  root = get_option('cuda@0@_root'.format(major))
+  if root == '' and fs.exists('/usr/local/cuda/include/cuda.h')
+    found = cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
+      args: '-I/usr/local/cuda/include')
+    if found.startswith(major)
+      root = '/usr/local/cuda'
+    endif
+  endif
+  if root != ''
+    cuda_roots += {major: root}
+    cuda_headers_by_major += {
+      major: declare_dependency(compile_args: ['-isystem', root / 'include']),
+    }
+  endif
+endforeach
+
+cuda_major = get_option('cuda_major')
+if cuda_major == 'auto'
+  cuda_major = '13' in cuda_roots ? '13' : '12'
+endif
+if cuda_major not in cuda_roots
+  error('No CUDA headers were found. scripts/build fetches them; or set',
+    '-Dcuda12_root or -Dcuda13_root.')
+endif
+cuda_headers = cuda_headers_by_major[cuda_major]
+
+includes = include_directories('include', 'src')
+libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
+
+subdir('src')
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  subdir('tests')
+endif

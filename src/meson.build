@@ -1,0 +1,2 @@
+subdir('simgpu')
+subdir('cli')

@@ -1,0 +1,55 @@
+/*
+ * simgpu.h: the controls of the simulated GPU, exported by its libcuda.so.1.
+ * docs/simulator.md lists the variables that configure it.
+ */
+#pragma once
+
+#include <cuda.h>
+#include <stdint.h>
+
+enum simgpu_pace {
+	/* Queued work runs when something queries it or waits for it. */
+	SIMGPU_LAZY,
+	/* Queries say "not ready". Only a wait runs the work. */
+	SIMGPU_HELD,
+	/* Waits block too, until another thread changes the pace. */
+	SIMGPU_STALLED,
+};
+
+/* Stream 0 is the current context's legacy stream. */
+CUresult simgpu_set_pace(CUstream stream, enum simgpu_pace pace);
+
+/*
+ * Calls are named as cuGetProcAddress names them: "cuMemAlloc", without a
+ * version or stream suffix. Counts are per process, over all threads. An
+ * unknown name aborts, so that a typing error cannot pass a test.
+ */
+uint64_t simgpu_call_count(const char *name);
+
+/* The calls so far that allocate, release, map, unmap or set access. */
+uint64_t simgpu_memory_call_count(void);
+
+/* The calls so far that may wait for queued work. */
+uint64_t simgpu_wait_call_count(void);
+
+/* Makes the nth call from now fail once with `error`. 0 cancels that. */
+void simgpu_fail_call(const char *name, uint64_t nth, CUresult error);
+
+/* What this process's calls would have cost, by the cost model. */
+uint64_t simgpu_modelled_ns(void);
+
+/* The bytes in use on a device's card, by all processes; and their peak. */
+uint64_t simgpu_used_bytes(int device);
+uint64_t simgpu_peak_used_bytes(int device);
+
+/* What this process has not given back, to find leaks. */
+struct simgpu_objects {
+	uint64_t allocations;
+	uint64_t handles;
+	uint64_t mappings;
+	uint64_t reservations;
+	uint64_t reserved_bytes;
+	uint64_t events;
+};
+
+void simgpu_count_objects(struct simgpu_objects *objects);
