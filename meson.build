@@ -33,7 +33,7 @@ foreach major : ['12', '13']
   endif
 endforeach
 
-cuda_major = get_option('cuda_major')
+cuda_major = get_option('headers')
 if cuda_major == 'auto'
   cuda_major = '13' in cuda_roots ? '13' : '12'
 endif
