@@ -48,6 +48,15 @@ libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
 
 subdir('src')
 
+# These are defined here so that they land at the top of the build folder.
+if is_variable('cli_sources')
+  vrampool_command = executable('vrampool', cli_sources,
+    include_directories: includes,
+    dependencies: [cli_dependencies, cuda_headers, libc_parts],
+    link_with: base_library,
+  )
+endif
+
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   subdir('tests')

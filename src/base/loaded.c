@@ -1,0 +1,210 @@
+#include "base/loaded.h"
+
+#include <link.h>
+#include <stddef.h>
+#include <string.h>
+
+#define VERSION_HIDDEN 0x8000
+
+/* The dynamic tables of one library. */
+struct object {
+	uintptr_t base;
+	const char *soname;
+	const char *strings;
+	const Elf64_Sym *symbols;
+	const Elf64_Half *versions;
+	const uint32_t *gnu_hash;
+	const uint32_t *sysv_hash;
+};
+
+static bool
+holds(const struct dl_phdr_info *info, const void *address)
+{
+	for (int i = 0; i < info->dlpi_phnum; i++) {
+		const Elf64_Phdr *header = &info->dlpi_phdr[i];
+		if (header->p_type == PT_LOAD &&
+		    (uintptr_t)address - info->dlpi_addr - header->p_vaddr <
+			    header->p_memsz)
+			return true;
+	}
+	return false;
+}
+
+static bool
+read_object(const struct dl_phdr_info *info, struct object *object)
+{
+	const Elf64_Dyn *entry = NULL;
+	for (int i = 0; i < info->dlpi_phnum; i++)
+		if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+			entry = (const void *)(info->dlpi_addr +
+					       info->dlpi_phdr[i].p_vaddr);
+
+	*object = (struct object){.base = info->dlpi_addr};
+	const Elf64_Dyn *soname = NULL;
+	for (; entry && entry->d_tag != DT_NULL; entry++) {
+		/* The loader relocates these, unless they are read-only. */
+		uintptr_t at = entry->d_un.d_ptr;
+		const void *table =
+			(void *)(at < object->base ? at + object->base : at);
+		if (entry->d_tag == DT_STRTAB)
+			object->strings = table;
+		else if (entry->d_tag == DT_SYMTAB)
+			object->symbols = table;
+		else if (entry->d_tag == DT_VERSYM)
+			object->versions = table;
+		else if (entry->d_tag == DT_GNU_HASH)
+			object->gnu_hash = table;
+		else if (entry->d_tag == DT_HASH)
+			object->sysv_hash = table;
+		else if (entry->d_tag == DT_SONAME)
+			soname = entry;
+	}
+	if (!object->strings || !object->symbols)
+		return false;
+
+	const char *slash = strrchr(info->dlpi_name, '/');
+	object->soname = soname  ? object->strings + soname->d_un.d_val
+			 : slash ? slash + 1
+				 : info->dlpi_name;
+	return true;
+}
+
+static void *
+match(const struct object *object, uint32_t index, const char *name)
+{
+	const Elf64_Sym *symbol = &object->symbols[index];
+	if (symbol->st_shndx == SHN_UNDEF ||
+	    ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ||
+	    (object->versions && object->versions[index] & VERSION_HIDDEN) ||
+	    strcmp(object->strings + symbol->st_name, name) != 0)
+		return NULL;
+	return (void *)(object->base + symbol->st_value);
+}
+
+static void *
+find_by_gnu_hash(const struct object *object, const char *name)
+{
+	uint32_t hash = 5381;
+	for (const char *c = name; *c; c++)
+		hash = hash * 33 + (unsigned char)*c;
+
+	const uint32_t *header = object->gnu_hash;
+	uint32_t bucket_count = header[0];
+	uint32_t first_index = header[1];
+	const uint32_t *buckets = header + 4 + (size_t)header[2] * 2;
+	const uint32_t *chain = buckets + bucket_count;
+	uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0;
+	if (index == 0 || index < first_index)
+		return NULL;
+	for (;; index++) {
+		void *found = match(object, index, name);
+		if (found || chain[index - first_index] & 1)
+			return found;
+	}
+}
+
+static void *
+find_symbol(const struct object *object, const char *name)
+{
+	if (object->gnu_hash)
+		return find_by_gnu_hash(object, name);
+
+	/* The old table's second word counts the symbols. */
+	uint32_t count = object->sysv_hash ? object->sysv_hash[1] : 0;
+	void *found = NULL;
+	for (uint32_t index = 0; index < count && !found; index++)
+		found = match(object, index, name);
+	return found;
+}
+
+struct search {
+	const char *soname; /* NULL for any library. */
+	const void *after;  /* NULL once that library has been passed. */
+	const char *name;
+	void *found;
+};
+
+static int
+search_object(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)size;
+	struct search *search = argument;
+	struct object object;
+	if (search->after) {
+		if (holds(info, search->after))
+			search->after = NULL;
+	} else if (read_object(info, &object) &&
+		   (!search->soname ||
+		    strcmp(object.soname, search->soname) == 0)) {
+		search->found = find_symbol(&object, search->name);
+	}
+	return search->found != NULL;
+}
+
+void *
+loaded_symbol(const char *soname, const char *name)
+{
+	struct search search = {.soname = soname, .name = name};
+	dl_iterate_phdr(search_object, &search);
+	return search.found;
+}
+
+void *
+loaded_symbol_after(const void *address, const char *name)
+{
+	struct search search = {.after = address, .name = name};
+	dl_iterate_phdr(search_object, &search);
+	return search.found;
+}
+
+static int
+match_prefixes(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)size;
+	const char *const *prefixes = *(const char *const **)argument;
+	struct object object;
+	if (!read_object(info, &object))
+		return 0;
+	for (int i = 0; prefixes[i]; i++)
+		if (!strncmp(object.soname, prefixes[i], strlen(prefixes[i])))
+			return i + 1;
+	return 0;
+}
+
+const char *
+loaded_library(const char *const *prefixes)
+{
+	int found = dl_iterate_phdr(match_prefixes, &prefixes);
+	return found ? prefixes[found - 1] : NULL;
+}
+
+static int
+which_first(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)size;
+	const void **addresses = argument;
+	return holds(info, addresses[1]) ? 2 : holds(info, addresses[0]);
+}
+
+bool
+loaded_before(const void *first, const void *second)
+{
+	const void *addresses[] = {first, second};
+	return dl_iterate_phdr(which_first, addresses) == 1;
+}
+
+static int
+read_generation(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)size;
+	*(uint64_t *)argument = info->dlpi_adds + info->dlpi_subs;
+	return 1;
+}
+
+uint64_t
+loaded_generation(void)
+{
+	uint64_t generation = 0;
+	dl_iterate_phdr(read_generation, &generation);
+	return generation;
+}

@@ -1,0 +1,25 @@
+/*
+ * loaded.h: finds libraries and symbols that are already in the process.
+ *
+ * dlopen() and dlsym() would erase an error that the job has yet to read with
+ * dlerror(), so these read the ELF tables instead. They pin nothing.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What the library with that SONAME defines as `name`, or NULL. */
+void *loaded_symbol(const char *soname, const char *name);
+
+/* The first definition in a library loaded after the one holding `address`. */
+void *loaded_symbol_after(const void *address, const char *name);
+
+/* The one of `prefixes` that a loaded library's SONAME starts with, or NULL. */
+const char *loaded_library(const char *const *prefixes);
+
+/* Whether the library holding `first` was loaded before that of `second`. */
+bool loaded_before(const void *first, const void *second);
+
+/* Changes whenever a library is loaded or unloaded. */
+uint64_t loaded_generation(void);

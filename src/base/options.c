@@ -1,0 +1,291 @@
+#include "base/options.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/parse.h"
+#include "base/units.h"
+
+#define FIELD(name) offsetof(struct options, name)
+
+const char *const growth_mode_names[] = {"auto_growth", "naive_best_fit",
+					 "fixed", NULL};
+const char *const backing_names[] = {"auto", "driver", "vmm", "none", NULL};
+const char *const free_mode_names[] = {"sync", "deferred", NULL};
+static const char *const format_names[] = {"text", "json", NULL};
+static const char *const level_names[] = {"off",    "error", "warn", "summary",
+					  "events", "debug", NULL};
+
+const struct option_spec option_table[] = {
+	{"POOL_FRACTION", "fraction", OPTION_FRACTION, FIELD(fraction), NULL,
+	 "1; 0.9 with a floor and no POOL_LIMIT",
+	 "a share above 0 and up to 1, such as 0.8 or 80%",
+	 "The cap, as a share of each card"},
+	{"POOL_LIMIT", "limit", OPTION_LIMITS, FIELD(limit), NULL, "none",
+	 "a size above 0, such as 6G, or sizes by device, such as 0=6G,1=10G",
+	 "The cap in bytes; the lower cap wins"},
+	{"GROWTH_MODE", "growth-mode", OPTION_WORD, FIELD(growth_mode),
+	 growth_mode_names, "auto_growth",
+	 "auto_growth, naive_best_fit or fixed",
+	 "A floor of 0, of 70% of the cap, or of the whole cap"},
+	{"POOL_FLOOR", "floor", OPTION_AMOUNT, FIELD(floor), NULL,
+	 "by GROWTH_MODE", "a size or a share of the cap, such as 2G or 50%",
+	 "What the pool takes at its first allocation and keeps"},
+	{"POOL_BACKING", "backing", OPTION_WORD, FIELD(backing), backing_names,
+	 "auto", "auto, driver, vmm or none", "Where the pool gets its memory"},
+	{"POOL_FREE", "free", OPTION_WORD, FIELD(free_mode), free_mode_names,
+	 "sync", "sync or deferred", "Whether cudaFree waits for the device"},
+	{"POOL_IDLE_MS", "idle-ms", OPTION_MILLISECONDS, FIELD(idle_ms), NULL,
+	 "1000", "milliseconds, or -1 for never",
+	 "The quiet time before the pool defragments and gives back"},
+	{"POOL_LOG", "log", OPTION_PATH, FIELD(log), NULL, "stderr",
+	 "a file or folder; %p, %h, %r and %j are replaced",
+	 "Where the log goes"},
+	{"POOL_LOG_FORMAT", "log-format", OPTION_WORD, FIELD(log_format),
+	 format_names, "text; json for a .json or .jsonl path", "text or json",
+	 "The log's format"},
+	{"POOL_LOG_LEVEL", "log-level", OPTION_WORD, FIELD(log_level),
+	 level_names, "summary", "off, error, warn, summary, events or debug",
+	 "How much the log says"},
+	{"POOL_LOG_INTERVAL_MS", "log-interval-ms", OPTION_MILLISECONDS,
+	 FIELD(log_interval_ms), NULL, "0", "milliseconds, or 0 for never",
+	 "How often a sample is written"},
+	{"POOL_TRACE", "trace", OPTION_PATH, FIELD(trace), NULL, "none",
+	 "a file or folder; %p, %h, %r and %j are replaced",
+	 "Where every allocation is recorded, for vrampool replay"},
+	{"POOL_DISABLE", "disable", OPTION_FLAG, FIELD(disable), NULL, "0",
+	 "0 or 1", "Makes the library do nothing"},
+};
+
+const size_t option_count = sizeof(option_table) / sizeof(option_table[0]);
+
+void
+options_set_defaults(struct options *options)
+{
+	memset(options, 0, sizeof(*options));
+	options->idle_ms = 1000;
+	options->log_format = LOG_FORMAT_BY_PATH;
+	options->log_level = LEVEL_SUMMARY;
+}
+
+static bool
+add_limit_pair(struct limits *limits, char *pair)
+{
+	char *equals = strchr(pair, '=');
+	if (!equals || limits->pair_count == OPTIONS_MAX_PAIRS)
+		return false;
+	*equals = '\0';
+
+	uint64_t device;
+	uint64_t bytes;
+	if (strspn(pair, "0123456789 \t") != strlen(pair) ||
+	    !parse_bytes(pair, &device) || device > INT_MAX ||
+	    !parse_bytes(equals + 1, &bytes) || bytes == 0 ||
+	    options_limit_bytes(limits, (int)device) != 0)
+		return false;
+	limits->pairs[limits->pair_count].device = (int)device;
+	limits->pairs[limits->pair_count++].bytes = bytes;
+	return true;
+}
+
+/* The comma before the next `device=`, since "0=1,5G" has a decimal comma. */
+static char *
+find_pair_end(char *pair)
+{
+	for (char *c = pair; (c = strpbrk(c, ",;")); c++) {
+		char after = c[1 + strspn(c + 1, "0123456789 \t")];
+		if (after == '=' || c[1] == '\0')
+			return c;
+	}
+	return NULL;
+}
+
+static bool
+parse_limits(char *text, struct limits *limits)
+{
+	limits->every_bytes = 0;
+	limits->pair_count = 0;
+	if (!strchr(text, '='))
+		return parse_bytes(text, &limits->every_bytes) &&
+		       limits->every_bytes > 0;
+
+	while (*text) {
+		char *end = find_pair_end(text);
+		char *next = end ? end + 1 : text + strlen(text);
+		if (end)
+			*end = '\0';
+		if (!add_limit_pair(limits, text))
+			return false;
+		text = next;
+	}
+	return true;
+}
+
+static bool
+parse_amount(const char *text, struct amount *amount)
+{
+	amount->is_set = true;
+	amount->is_share = parse_fraction(text, &amount->share);
+	return amount->is_share || parse_bytes(text, &amount->bytes);
+}
+
+static bool
+parse_value(void *field, const struct option_spec *spec, char *text)
+{
+	switch (spec->type) {
+	case OPTION_FRACTION:
+		return parse_fraction(text, field) && *(double *)field > 0;
+	case OPTION_LIMITS:
+		return parse_limits(text, field);
+	case OPTION_AMOUNT:
+		return parse_amount(text, field);
+	case OPTION_WORD:
+		return parse_word(text, spec->words, field);
+	case OPTION_MILLISECONDS:
+		return parse_milliseconds(text, field);
+	case OPTION_PATH:
+		return parse_trim(text, field, PATH_MAX);
+	case OPTION_FLAG:
+		return parse_flag(text, field);
+	}
+	return false;
+}
+
+bool
+options_parse(struct options *options, const struct option_spec *spec,
+	      const char *text, char *error, size_t error_capacity)
+{
+	char value[PATH_MAX];
+	if (!text)
+		return true;
+	if (parse_trim(text, value, sizeof(value)) &&
+	    (!*value ||
+	     parse_value((char *)options + spec->offset, spec, value)))
+		return true;
+
+	char shown[80];
+	snprintf(shown, sizeof(shown), "%s", text);
+	for (char *c = shown; *c; c++)
+		if ((unsigned char)*c < ' ')
+			*c = ' ';
+	snprintf(error, error_capacity, "%s=\"%s%s\" is not valid; expected %s",
+		 spec->variable, shown,
+		 strlen(text) >= sizeof(shown) ? "..." : "", spec->accepted);
+	return false;
+}
+
+bool
+options_load(struct options *options, char *(*lookup)(const char *name),
+	     char *error, size_t error_capacity)
+{
+	options_set_defaults(options);
+	bool valid = true;
+	/* Go on after an error, so that POOL_DISABLE is always read. */
+	for (size_t i = 0; i < option_count; i++) {
+		const struct option_spec *spec = &option_table[i];
+		if (!options_parse(options, spec, lookup(spec->variable), error,
+				   valid ? error_capacity : 0))
+			valid = false;
+	}
+	return valid;
+}
+
+/* Whether one insertion, deletion, change or swap turns `a` into `b`. */
+static bool
+is_one_edit_away(const char *a, const char *b)
+{
+	while (*a && *a == *b) {
+		a++;
+		b++;
+	}
+	if (!*a || !*b)
+		return strlen(a) + strlen(b) <= 1;
+	return strcmp(a + 1, b) == 0 || strcmp(a, b + 1) == 0 ||
+	       strcmp(a + 1, b + 1) == 0 ||
+	       (a[0] == b[1] && a[1] == b[0] && strcmp(a + 2, b + 2) == 0);
+}
+
+static const char *
+without_prefix(const char *name, const char *prefix)
+{
+	size_t length = strlen(prefix);
+	return strncmp(name, prefix, length) == 0 ? name + length : name;
+}
+
+const char *
+options_near_miss(const char *name, size_t length)
+{
+	char upper[48];
+	if (length >= sizeof(upper))
+		return NULL;
+	bool changed = false;
+	for (size_t i = 0; i < length; i++) {
+		bool lower = name[i] >= 'a' && name[i] <= 'z';
+		upper[i] = (char)(lower ? name[i] - 'a' + 'A' : name[i]);
+		changed |= lower;
+	}
+	upper[length] = '\0';
+
+	const char *plain = without_prefix(upper, "VRAM");
+	const char *guess = NULL;
+	for (size_t i = 0; i < option_count; i++) {
+		const char *variable = option_table[i].variable;
+		if (strcmp(upper, variable) == 0)
+			return changed ? variable : NULL;
+		if (is_one_edit_away(plain, variable) ||
+		    strcmp(without_prefix(plain, "POOL_"), variable) == 0)
+			guess = variable;
+	}
+	return guess;
+}
+
+uint64_t
+options_limit_bytes(const struct limits *limits, int device)
+{
+	for (size_t i = 0; i < limits->pair_count; i++)
+		if (limits->pairs[i].device == device)
+			return limits->pairs[i].bytes;
+	return limits->every_bytes;
+}
+
+static uint64_t
+share_of(double share, uint64_t whole_bytes)
+{
+	/* 0.3 is a hair under three tenths, which must not cost a page. */
+	return min_u64((uint64_t)(share * (double)whole_bytes + 0.01),
+		       whole_bytes);
+}
+
+uint64_t
+options_amount_bytes(const struct amount *amount, uint64_t whole_bytes)
+{
+	return amount->is_share ? share_of(amount->share, whole_bytes)
+				: amount->bytes;
+}
+
+uint64_t
+options_floor_bytes(const struct options *options, uint64_t cap_bytes)
+{
+	if (options->backing == BACKING_NONE)
+		return 0;
+	if (options->floor.is_set)
+		return min_u64(options_amount_bytes(&options->floor, cap_bytes),
+			       cap_bytes);
+	if (options->growth_mode == GROWTH_NAIVE_BEST_FIT)
+		return share_of(0.7, cap_bytes);
+	return options->growth_mode == GROWTH_FIXED ? cap_bytes : 0;
+}
+
+uint64_t
+options_cap_bytes(const struct options *options, int device,
+		  uint64_t total_bytes)
+{
+	uint64_t limit_bytes = options_limit_bytes(&options->limit, device);
+	double fraction = options->fraction;
+	if (fraction == 0) {
+		bool has_floor = options_floor_bytes(options, total_bytes) > 0;
+		fraction = has_floor && limit_bytes == 0 ? 0.9 : 1;
+	}
+	uint64_t cap_bytes = share_of(fraction, total_bytes);
+	return limit_bytes ? min_u64(limit_bytes, cap_bytes) : cap_bytes;
+}

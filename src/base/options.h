@@ -1,0 +1,127 @@
+/* options.h: the one table of settings, and the values that it yields. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/message.h"
+
+/* The exit status for a bad setting: EX_CONFIG. */
+#define OPTIONS_EXIT_STATUS 78
+
+/* How many `device=size` pairs one variable may list. */
+#define OPTIONS_MAX_PAIRS 256
+
+enum growth_mode {
+	GROWTH_AUTO,
+	GROWTH_NAIVE_BEST_FIT,
+	GROWTH_FIXED,
+};
+
+enum backing_choice {
+	BACKING_AUTO,
+	BACKING_DRIVER,
+	BACKING_VMM,
+	BACKING_NONE,
+};
+
+enum free_mode {
+	FREE_SYNC,
+	FREE_DEFERRED,
+};
+
+enum log_format {
+	LOG_FORMAT_BY_PATH = -1,
+	LOG_FORMAT_TEXT,
+	LOG_FORMAT_JSON,
+};
+
+/* Bytes, or a share of something. */
+struct amount {
+	bool is_set;
+	bool is_share;
+	double share;
+	uint64_t bytes;
+};
+
+/* One size for every device, or sizes for some. 0 is no limit. */
+struct limits {
+	uint64_t every_bytes;
+	size_t pair_count;
+	struct {
+		int device;
+		uint64_t bytes;
+	} pairs[OPTIONS_MAX_PAIRS];
+};
+
+/* Words are stored as ints, each holding the enum that its comment names. */
+struct options {
+	double fraction; /* 0 when unset. */
+	struct limits limit;
+	int growth_mode; /* enum growth_mode */
+	struct amount floor;
+	int backing;   /* enum backing_choice */
+	int free_mode; /* enum free_mode */
+	int64_t idle_ms;
+	char log[PATH_MAX];
+	int log_format; /* enum log_format */
+	int log_level;  /* enum message_level */
+	int64_t log_interval_ms;
+	char trace[PATH_MAX];
+	bool disable;
+};
+
+enum option_type {
+	OPTION_FRACTION,
+	OPTION_LIMITS,
+	OPTION_AMOUNT,
+	OPTION_WORD,
+	OPTION_MILLISECONDS,
+	OPTION_PATH,
+	OPTION_FLAG,
+};
+
+struct option_spec {
+	const char *variable; /* "POOL_FRACTION" */
+	const char *flag;     /* "fraction", for the command. */
+	enum option_type type;
+	size_t offset;            /* Into struct options. */
+	const char *const *words; /* For OPTION_WORD, NULL-terminated. */
+	const char *default_text;
+	const char *accepted;
+	const char *help;
+};
+
+extern const struct option_spec option_table[];
+extern const size_t option_count;
+
+extern const char *const growth_mode_names[];
+extern const char *const backing_names[];
+extern const char *const free_mode_names[];
+
+void options_set_defaults(struct options *options);
+
+/*
+ * Stores one value. NULL or empty text changes nothing. On failure `error`
+ * names the variable, the value and what is accepted.
+ */
+bool options_parse(struct options *options, const struct option_spec *spec,
+		   const char *text, char *error, size_t error_capacity);
+
+/* Sets the defaults, then parses what `lookup` (as getenv) gives. */
+bool options_load(struct options *options, char *(*lookup)(const char *name),
+		  char *error, size_t error_capacity);
+
+/* The variable that `name` looks like a slip for, or NULL. */
+const char *options_near_miss(const char *name, size_t length);
+
+/* The cap and the floor that the settings give on one card. */
+uint64_t options_cap_bytes(const struct options *options, int device,
+			   uint64_t total_bytes);
+uint64_t options_floor_bytes(const struct options *options, uint64_t cap_bytes);
+
+uint64_t options_limit_bytes(const struct limits *limits, int device);
+uint64_t options_amount_bytes(const struct amount *amount,
+			      uint64_t whole_bytes);
