@@ -7,5 +7,9 @@ layer_settings = {
 }
 
 subdir('base')
+subdir('heap')
+subdir('driver')
+subdir('backing')
+subdir('budget')
 subdir('simgpu')
 subdir('cli')

@@ -1,0 +1,63 @@
+/*
+ * vmm.h: pages of device memory, and the addresses that they are mapped at.
+ *
+ * Each page is its own handle, so any free page can move. Nothing here waits
+ * for the device or knows what is in use: that is the caller's job, as is the
+ * lock.
+ */
+#pragma once
+
+#include "driver/driver.h"
+
+struct vmm {
+	CUmemAllocationProp properties;
+	uint64_t page_bytes;
+	bool has_mapped; /* Whether these properties are known to work. */
+	/* The devices that may use the pages, starting with the owner. */
+	CUmemAccessDesc *access;
+	size_t access_count;
+};
+
+/* A reserved range of addresses. */
+struct vmm_space {
+	uint64_t start;
+	uint64_t size_bytes;
+	CUmemGenericAllocationHandle *pages; /* 0 where none is mapped. */
+};
+
+/* Returns NULL, or why this device cannot be used. It takes no memory. */
+const char *vmm_open(struct vmm *vmm, int device);
+void vmm_close(struct vmm *vmm);
+
+/* Reserves `wanted_bytes`, or as much of it as it can down to `least_bytes`. */
+CUresult vmm_reserve(const struct vmm *vmm, struct vmm_space *space,
+		     uint64_t wanted_bytes, uint64_t least_bytes);
+void vmm_unreserve(struct vmm_space *space);
+
+CUresult vmm_create_page(const struct vmm *vmm,
+			 CUmemGenericAllocationHandle *page);
+
+/* False if the driver would not take the page back. */
+bool vmm_release_page(CUmemGenericAllocationHandle page);
+
+/* Maps pages in a row and makes them usable: all of them, or none. */
+CUresult vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,
+		 const CUmemGenericAllocationHandle *pages, size_t count);
+
+/* The caller then owns `page`. */
+CUresult vmm_unmap_page(const struct vmm *vmm, struct vmm_space *space,
+			uint64_t address, CUmemGenericAllocationHandle *page);
+
+/*
+ * Some cards advertise RDMA and then refuse it. After a first failure this
+ * drops the flag, and returns true to ask for another try.
+ */
+bool vmm_simplify(struct vmm *vmm, CUresult failure);
+
+/* Lets another device use the pages that are mapped from now on. */
+CUresult vmm_add_device(struct vmm *vmm, int device);
+void vmm_remove_device(struct vmm *vmm, int device);
+
+/* Applies the list of devices to the pages that a space has already. */
+CUresult vmm_refresh_access(const struct vmm *vmm,
+			    const struct vmm_space *space);

@@ -1,0 +1,45 @@
+/*
+ * capture.h: the lock between stream captures and our fences and waits.
+ *
+ * A capture spreads to any stream that waits on one of its events, on any
+ * device, so there is one lock for the whole process.
+ */
+#pragma once
+
+#include "driver/context.h"
+
+/*
+ * Keeps captures from beginning until capture_allow(). Returns false at once
+ * if one is under way; then there is nothing to undo.
+ */
+bool capture_exclude(void);
+void capture_allow(void);
+
+bool capture_is_under_way(void);
+
+/* Whether work given to this stream now becomes graph nodes. */
+bool capture_includes(CUstream stream);
+
+/* Whether the driver would refuse cuMemAlloc on this thread now. */
+bool capture_forbids_allocation(void);
+
+struct capture;
+
+/*
+ * Call before the driver begins a capture. This waits for those who exclude
+ * captures, and returns NULL without host memory.
+ */
+struct capture *capture_announce(const struct place *place,
+				 CUstreamCaptureMode mode);
+
+/* Call with the driver's answer. */
+void capture_confirm(struct capture *capture, bool has_begun);
+
+/*
+ * Call before the driver ends or destroys a stream's capture, since the stream
+ * may begin another at once. Gives NULL if none began there. Follow it with
+ * capture_confirm(), saying whether the capture goes on.
+ */
+struct capture *capture_detach(const struct place *place);
+
+void capture_forget_context(CUcontext context);

@@ -1,0 +1,77 @@
+#include "driver/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/loaded.h"
+
+struct driver driver;
+
+static atomic_bool is_loaded;
+
+static CUresult
+not_supported(void)
+{
+	return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+static void
+fill_field(void *field, const char *symbol)
+{
+	void *function = loaded_symbol(DRIVER_SONAME, symbol);
+	if (!function)
+		function = (void *)not_supported;
+	memcpy(field, &function, sizeof(function));
+}
+
+static void
+fill_table(void)
+{
+#define FILL(field, symbol, parameters) fill_field(&driver.field, symbol);
+	DRIVER_FUNCTIONS(FILL)
+#undef FILL
+	is_loaded = true;
+}
+
+bool
+driver_load(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	if (is_loaded)
+		return true;
+	/* A framework's own stub may call our export before any dlopen(). */
+	if (!loaded_symbol(DRIVER_SONAME, "cuInit") &&
+	    !dlopen(DRIVER_SONAME, RTLD_LAZY | RTLD_NODELETE))
+		return false;
+	pthread_once(&once, fill_table);
+	return true;
+}
+
+void
+driver_pin(void)
+{
+	static atomic_bool is_pinned;
+	if (!is_pinned &&
+	    dlopen(DRIVER_SONAME, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+		is_pinned = true;
+}
+
+const char *
+driver_error_name(CUresult result)
+{
+	const char *name = NULL;
+	if (driver.get_error_name(result, &name) != CUDA_SUCCESS || !name)
+		return "an unknown error";
+	return name;
+}
+
+int
+driver_attribute(int device, CUdevice_attribute attribute)
+{
+	int value = 0;
+	if (driver.device_attribute(&value, attribute, device) != CUDA_SUCCESS)
+		return 0;
+	return value;
+}

@@ -1,0 +1,73 @@
+#include "driver/fence.h"
+
+#include <stdatomic.h>
+
+#include "driver/context.h"
+
+static atomic_bool was_refused;
+
+bool
+fence_covers_contexts(void)
+{
+	static atomic_int version;
+	int found;
+	if (version == 0 && driver.get_version(&found) == CUDA_SUCCESS)
+		version = found;
+	return version >= 12050 && !was_refused;
+}
+
+CUresult
+fence_mark(struct fence *fence, CUstream stream)
+{
+	struct visit visit;
+	CUresult result = visit_begin(&visit, fence->context);
+	if (result != CUDA_SUCCESS)
+		return result;
+
+	if (!fence->event) {
+		CUevent event;
+		result = driver.event_create(&event, CU_EVENT_DISABLE_TIMING);
+		if (result == CUDA_SUCCESS)
+			fence->event = event;
+	}
+	if (result == CUDA_SUCCESS)
+		result = stream ? driver.event_record(fence->event, stream)
+				: driver.context_record(fence->context,
+							fence->event);
+	if (!stream && result == CUDA_ERROR_NOT_SUPPORTED)
+		was_refused = true;
+	visit_end(&visit);
+	return result;
+}
+
+static CUresult
+call_on_event(const struct fence *fence, CUresult (*call)(CUevent))
+{
+	struct visit visit;
+	CUresult result = visit_begin(&visit, fence->context);
+	if (result != CUDA_SUCCESS)
+		return result;
+	result = call(fence->event);
+	visit_end(&visit);
+	return result;
+}
+
+bool
+fence_has_passed(const struct fence *fence)
+{
+	return call_on_event(fence, driver.event_query) == CUDA_SUCCESS;
+}
+
+CUresult
+fence_wait(const struct fence *fence)
+{
+	return call_on_event(fence, driver.event_synchronize);
+}
+
+void
+fence_destroy(struct fence *fence)
+{
+	if (fence->event)
+		call_on_event(fence, driver.event_destroy);
+	fence->event = NULL;
+}

@@ -1,0 +1,4 @@
+driver_library = static_library('driver',
+  'capture.c', 'context.c', 'driver.c', 'fence.c',
+  kwargs: layer_settings,
+)

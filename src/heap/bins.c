@@ -1,0 +1,206 @@
+#include "heap/bins.h"
+
+#include <string.h>
+
+#include "base/units.h"
+
+#define STEP_BITS 5
+#define BIN_COUNT (BINS_LEVELS * BINS_STEPS)
+
+/* How many ranges of its own step a request looks at. */
+#define PROBE_LIMIT 8
+
+static int
+bin_of(uint64_t size_bytes)
+{
+	uint64_t units = size_bytes / HEAP_UNIT_BYTES;
+	if (units < BINS_STEPS)
+		return (int)units;
+	int shift = 63 - __builtin_clzll(units) - STEP_BITS;
+	return shift * BINS_STEPS + (int)(units >> shift);
+}
+
+static struct range *
+head_at_or_above(const struct bins *bins, int bin)
+{
+	if (bin >= BIN_COUNT)
+		return NULL;
+	int level = bin / BINS_STEPS;
+	uint32_t steps = bins->step_maps[level] & ~0u << bin % BINS_STEPS;
+	if (!steps) {
+		uint64_t levels = bins->level_map & ~UINT64_C(1) << level;
+		if (!levels)
+			return NULL;
+		level = __builtin_ctzll(levels);
+		steps = bins->step_maps[level];
+	}
+	return bins->heads[level * BINS_STEPS + __builtin_ctz(steps)];
+}
+
+static struct range *
+head_at_or_below(const struct bins *bins, int bin)
+{
+	if (bin < 0)
+		return NULL;
+	int level = bin / BINS_STEPS;
+	uint32_t steps =
+		bins->step_maps[level] & ~0u >> (31 - bin % BINS_STEPS);
+	if (!steps) {
+		uint64_t levels =
+			bins->level_map & ((UINT64_C(1) << level) - 1);
+		if (!levels)
+			return NULL;
+		level = 63 - __builtin_clzll(levels);
+		steps = bins->step_maps[level];
+	}
+	return bins->heads[level * BINS_STEPS + 31 - __builtin_clz(steps)];
+}
+
+void
+bins_init(struct bins *bins, uint64_t page_bytes, bool is_backed)
+{
+	memset(bins, 0, sizeof(*bins));
+	bins->page_bytes = page_bytes;
+	bins->is_backed = is_backed;
+}
+
+uint64_t
+bins_releasable_bytes(const struct bins *bins, const struct range *range)
+{
+	if (bins->page_bytes == 0)
+		return range->below || range->above ? 0 : range->size_bytes;
+	return excess(
+		round_down(range->start + range->size_bytes, bins->page_bytes),
+		round_up(range->start, bins->page_bytes));
+}
+
+void
+bins_insert(struct bins *bins, struct range *range)
+{
+	int bin = bin_of(range->size_bytes);
+	range->bins = bins;
+	range->prev = NULL;
+	range->next = bins->heads[bin];
+	if (range->next)
+		range->next->prev = range;
+	bins->heads[bin] = range;
+	bins->step_maps[bin / BINS_STEPS] |= 1u << bin % BINS_STEPS;
+	bins->level_map |= UINT64_C(1) << bin / BINS_STEPS;
+
+	bins->count++;
+	bins->free_bytes += range->size_bytes;
+	bins->releasable_bytes += bins_releasable_bytes(bins, range);
+}
+
+void
+bins_remove(struct range *range)
+{
+	struct bins *bins = range->bins;
+	if (range->next)
+		range->next->prev = range->prev;
+	if (range->prev) {
+		range->prev->next = range->next;
+	} else {
+		int bin = bin_of(range->size_bytes);
+		int level = bin / BINS_STEPS;
+		bins->heads[bin] = range->next;
+		if (!range->next)
+			bins->step_maps[level] &= ~(1u << bin % BINS_STEPS);
+		if (!bins->step_maps[level])
+			bins->level_map &= ~(UINT64_C(1) << level);
+	}
+	range->bins = NULL;
+
+	bins->count--;
+	bins->free_bytes -= range->size_bytes;
+	bins->releasable_bytes -= bins_releasable_bytes(bins, range);
+}
+
+struct range *
+bins_find(const struct bins *bins, uint64_t size_bytes)
+{
+	/*
+	 * Going straight to the next step would skip the block that a request
+	 * of the same size has just freed, which is the commonest fit of all.
+	 */
+	int bin = bin_of(size_bytes);
+	struct range *best = NULL;
+	struct range *range = bins->heads[bin];
+	for (int i = 0; range && i < PROBE_LIMIT; i++, range = range->next) {
+		if (range->size_bytes == size_bytes)
+			return range;
+		if (range->size_bytes > size_bytes &&
+		    (!best || range->size_bytes < best->size_bytes))
+			best = range;
+	}
+	return best ? best : head_at_or_above(bins, bin + 1);
+}
+
+struct range *
+bins_from(const struct bins *bins, uint64_t size_bytes)
+{
+	return head_at_or_above(bins, bin_of(size_bytes));
+}
+
+struct range *
+bins_larger(const struct range *range)
+{
+	if (range->next)
+		return range->next;
+	return head_at_or_above(range->bins, bin_of(range->size_bytes) + 1);
+}
+
+struct range *
+bins_top(const struct bins *bins)
+{
+	return head_at_or_below(bins, BIN_COUNT - 1);
+}
+
+struct range *
+bins_smaller(const struct range *range)
+{
+	if (range->next)
+		return range->next;
+	return head_at_or_below(range->bins, bin_of(range->size_bytes) - 1);
+}
+
+static const char *
+check_range(const struct bins *bins, int bin, const struct range *range)
+{
+	if (range->bins != bins || bin_of(range->size_bytes) != bin)
+		return "a range is in the wrong bin";
+	if (range->next && range->next->prev != range)
+		return "a bin's links disagree";
+	if ((range->below && range->below->bins == bins) ||
+	    (range->above && range->above->bins == bins))
+		return "free neighbours are not merged";
+	return NULL;
+}
+
+const char *
+bins_check(const struct bins *bins)
+{
+	size_t count = 0;
+	uint64_t free_bytes = 0;
+	uint64_t releasable_bytes = 0;
+	for (int bin = 0; bin < BIN_COUNT; bin++) {
+		int level = bin / BINS_STEPS;
+		uint32_t steps = bins->step_maps[level];
+		if (!(steps >> bin % BINS_STEPS & 1) != !bins->heads[bin] ||
+		    !(bins->level_map >> level & 1) != !steps)
+			return "a bitmap disagrees with its bin";
+		for (const struct range *range = bins->heads[bin]; range;
+		     range = range->next) {
+			const char *fault = check_range(bins, bin, range);
+			if (fault)
+				return fault;
+			count++;
+			free_bytes += range->size_bytes;
+			releasable_bytes += bins_releasable_bytes(bins, range);
+		}
+	}
+	if (count != bins->count || free_bytes != bins->free_bytes ||
+	    releasable_bytes != bins->releasable_bytes)
+		return "the totals of a set of bins are wrong";
+	return NULL;
+}

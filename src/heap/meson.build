@@ -1,0 +1,3 @@
+heap_library = static_library('heap', 'bins.c', 'heap.c',
+  kwargs: layer_settings,
+)
