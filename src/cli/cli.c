@@ -1,0 +1,68 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void *
+or_exit(void *memory)
+{
+	if (!memory) {
+		fputs("vrampool: out of host memory\n", stderr);
+		exit(CLI_SYSTEM);
+	}
+	return memory;
+}
+
+static char *
+format_list(const char *format, va_list arguments)
+{
+	char *text = NULL;
+	return or_exit(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+void
+cli_say(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *text = format_list(format, arguments);
+	va_end(arguments);
+
+	/* Messages quote files and arguments, which may hold anything. */
+	for (char *at = text; *at; at++) {
+		if ((unsigned char)*at < ' ' || *at == '\x7f')
+			*at = '?';
+	}
+	fprintf(stderr, "vrampool: %s\n", text);
+	free(text);
+}
+
+void *
+cli_zeroed(size_t count, size_t size)
+{
+	return or_exit(calloc(count ? count : 1, size));
+}
+
+void *
+cli_resize(void *array, size_t count, size_t size)
+{
+	return or_exit(reallocarray(array, count, size));
+}
+
+char *
+cli_format(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *text = format_list(format, arguments);
+	va_end(arguments);
+	return text;
+}
+
+void
+cli_set_variable(const char *name, const char *value)
+{
+	if ((value ? setenv(name, value, 1) : unsetenv(name)) != 0)
+		or_exit(NULL);
+}

@@ -1,0 +1,11 @@
+/* commands.h: the subcommands. Each gets the arguments after its own name. */
+#pragma once
+
+#include "cli/cli.h"
+
+/* What replay starts under the preload. It is no part of the interface. */
+#define PLAYER_COMMAND "internal-player"
+
+enum cli_status run_command(char **arguments);
+enum cli_status replay_command(char **arguments);
+enum cli_status player_command(char **arguments);

@@ -1,0 +1,34 @@
+/*
+ * csv.h: splits delimited text into rows of fields, one row a line.
+ *
+ * It takes what editors and spreadsheets write: any line ending, a byte order
+ * mark, quotes, and spaces round a field. Blank rows and lines that start with
+ * # are skipped. The first row decides between commas, semicolons and tabs.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define CSV_MAX_LINE_BYTES 65536
+#define CSV_MAX_FIELDS 256
+
+enum csv_status {
+	CSV_ROW,
+	CSV_END,
+	CSV_ERROR,
+};
+
+/* Start from all zeroes, with `file` set. The caller owns the file. */
+struct csv {
+	FILE *file;
+	char separator;
+	uint64_t line; /* Of the last row or error, from 1. */
+	const char *error;
+	int field_count;
+	const char *fields[CSV_MAX_FIELDS]; /* These point into text. */
+	char text[CSV_MAX_LINE_BYTES + 1];
+};
+
+enum csv_status csv_next_row(struct csv *csv);

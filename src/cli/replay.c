@@ -1,0 +1,290 @@
+/* replay.c: `vrampool replay`. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/parse.h"
+#include "cli/attempt.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/replay_report.h"
+#include "cli/search.h"
+#include "cli/trace_csv.h"
+
+/* Without a bound from the user, leave room for a small POOL_FRACTION. */
+#define SEARCH_HEADROOM_FACTOR 16
+#define SEARCH_MOST_BYTES (1024 * GIB)
+
+struct replay {
+	struct trace trace;
+	struct play_settings settings;
+	struct preload_choice choice;
+	struct replay_report report;
+	enum cli_status status; /* Of starting the last attempt. */
+	bool json;
+};
+
+static void
+say_at_line(const char *name, uint64_t line, const char *message)
+{
+	if (line)
+		cli_say("%s:%" PRIu64 ": %s", name, line, message);
+	else
+		cli_say("%s: %s", name, message);
+}
+
+static bool
+read_trace(const char *path, struct trace *trace, struct trace_error *error)
+{
+	FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+	if (!file)
+		return trace_fail(error, 0, "cannot open the trace: %s",
+				  strerror(errno));
+
+	struct stat status;
+	bool read =
+		fstat(fileno(file), &status) == 0 && S_ISDIR(status.st_mode)
+			? trace_fail(
+				  error, 0,
+				  "this is a folder; name one trace file in it")
+			: trace_read_csv(file, trace, error);
+	if (file != stdin)
+		fclose(file);
+	return read;
+}
+
+static void
+play(struct replay *replay)
+{
+	replay->status = attempt_play(&replay->trace, &replay->settings,
+				      &replay->choice, &replay->report.result);
+}
+
+static void
+play_at_size(struct replay *replay, uint64_t size_bytes)
+{
+	if (replay->report.search == REPLAY_FIND_CARD) {
+		for (int i = 0; i < replay->choice.card_count; i++)
+			replay->choice.card_bytes[i] = size_bytes;
+	} else {
+		char *limit = cli_format("%" PRIu64, size_bytes);
+		cli_set_variable("POOL_LIMIT", limit);
+		free(limit);
+	}
+	play(replay);
+}
+
+static enum search_verdict
+try_size(uint64_t size_bytes, void *context)
+{
+	struct replay *replay = context;
+
+	replay->report.attempts++;
+	play_at_size(replay, size_bytes);
+	if (replay->status != CLI_OK)
+		return SEARCH_STOP;
+	if (replay->report.result.outcome == PLAY_OUT_OF_MEMORY)
+		return SEARCH_TOO_SMALL;
+	return replay->report.result.outcome == PLAY_COMPLETED ? SEARCH_FITS
+							       : SEARCH_STOP;
+}
+
+static uint64_t
+search_bound_bytes(const struct replay *replay, uint64_t peak_bytes)
+{
+	uint64_t given_bytes = 0;
+	for (int i = 0; i < replay->choice.card_count; i++)
+		given_bytes =
+			max_u64(given_bytes, replay->choice.card_bytes[i]);
+	if (given_bytes)
+		return given_bytes;
+	if (peak_bytes >= SEARCH_MOST_BYTES / SEARCH_HEADROOM_FACTOR)
+		return max_u64(SEARCH_MOST_BYTES, peak_bytes);
+	return peak_bytes * SEARCH_HEADROOM_FACTOR + GIB;
+}
+
+/* Sets a variable, and returns a copy of its old value or NULL. */
+static char *
+swap_variable(const char *name, const char *value)
+{
+	const char *old = getenv(name);
+	char *copy = old ? cli_format("%s", old) : NULL;
+	cli_set_variable(name, value);
+	return copy;
+}
+
+static void
+restore_variable(const char *name, char *old)
+{
+	cli_set_variable(name, old);
+	free(old);
+}
+
+static void
+search(struct replay *replay)
+{
+	const struct trace_totals *totals = &replay->trace.totals;
+	uint64_t peak_bytes = trace_card_peak_bytes(totals);
+	uint64_t most_bytes = search_bound_bytes(replay, peak_bytes);
+
+	if (replay->report.search == REPLAY_FIND_CARD)
+		replay->choice.card_count =
+			(int)min_u64(totals->devices, PRELOAD_MAX_CARDS);
+
+	/* Only a last play, at the size found, writes the log and the trace. */
+	char *level = swap_variable("POOL_LOG_LEVEL", "off");
+	char *recording = swap_variable("POOL_TRACE", NULL);
+	uint64_t size_bytes =
+		search_smallest(peak_bytes, most_bytes, try_size, replay);
+	restore_variable("POOL_LOG_LEVEL", level);
+	restore_variable("POOL_TRACE", recording);
+	if (!size_bytes)
+		return;
+
+	play_at_size(replay, size_bytes);
+	if (replay->report.result.outcome == PLAY_COMPLETED)
+		replay->report.smallest_bytes = size_bytes;
+}
+
+static enum cli_status
+exit_status(enum play_outcome outcome)
+{
+	switch (outcome) {
+	case PLAY_COMPLETED:
+		return CLI_OK;
+	case PLAY_OUT_OF_MEMORY:
+		return CLI_OUT_OF_MEMORY;
+	case PLAY_CORRUPTED:
+		return CLI_CORRUPTED;
+	case PLAY_UNAVAILABLE:
+		return CLI_UNAVAILABLE;
+	case PLAY_CUDA_ERROR:
+	case PLAY_CRASHED:
+		break;
+	}
+	return CLI_FAILED;
+}
+
+static enum cli_status
+conclude(const struct replay *replay)
+{
+	const struct replay_report *report = &replay->report;
+	const struct play_result *result = &report->result;
+
+	if (replay->status != CLI_OK)
+		return replay->status;
+	if (result->outcome == PLAY_UNAVAILABLE) {
+		cli_say("%s", result->message);
+		return CLI_UNAVAILABLE;
+	}
+	if (result->outcome != PLAY_COMPLETED)
+		say_at_line(report->trace_name, result->line, result->message);
+	if (replay->json)
+		replay_report_json(report);
+	else
+		replay_report_text(report);
+	return exit_status(result->outcome);
+}
+
+/* Returns false, with the exit status in `replay`, if nothing is to be played.
+ */
+static bool
+read_command_line(struct replay *replay, char **arguments)
+{
+	const char *calls = "malloc", *cudart = "";
+	const char *simulate = NULL, *no_pool = NULL, *json = NULL;
+	const char *find_card = NULL, *find_limit = NULL;
+	const struct flag flags[] = {
+		{"calls", "KIND",
+		 "malloc for cudaMalloc (the default), or async for stream-ordered calls.",
+		 &calls},
+		{"simulate", "SIZES",
+		 "Use empty simulated cards, such as 24G or 24G,80G.",
+		 &simulate},
+		{"find-card", NULL,
+		 "Search for the smallest simulated card that fits, up to the size of --simulate if that is given.",
+		 &find_card},
+		{"find-limit", NULL,
+		 "Search for the smallest POOL_LIMIT that fits, on the real card or on that of --simulate.",
+		 &find_limit},
+		{"json", NULL, "Print the result as one line of JSON.", &json},
+		{"no-pool", NULL, "Leave the pool out, for comparison.",
+		 &no_pool},
+		{"cudart", "PATH",
+		 "Use this libcudart instead of searching for one.", &cudart},
+		{0},
+	};
+	const struct syntax syntax = {
+		.command = "replay",
+		.operands = "TRACE",
+		.description =
+			"Plays an allocation trace through the pool, and checks each block's data.\n"
+			"TRACE is CSV with the header op,id,bytes,stream; - is standard input.\n"
+			"Exits with 3 if it does not fit, 4 if data is corrupted, 65 if it is malformed.",
+		.flags = flags,
+		.has_settings = true,
+	};
+	const char *problem = NULL;
+	int kind = PLAY_MALLOC;
+
+	if (!flags_parse(&syntax, arguments, &replay->status))
+		return false;
+	if (!arguments[0] || arguments[1])
+		problem = "name exactly one trace";
+	else if (find_card && find_limit)
+		problem = "choose one of --find-card and --find-limit";
+	else if (find_limit && no_pool)
+		problem =
+			"--find-limit needs the pool, so it cannot go with --no-pool";
+	if (problem) {
+		replay->status = flags_misuse(&syntax, problem);
+		return false;
+	}
+
+	replay->status = CLI_BAD_SETTING;
+	if (!parse_word(calls, replay_calls_names, &kind))
+		cli_say("--calls \"%s\" is not valid; expected malloc or async",
+			calls);
+	else if (!parse_trim(cudart, replay->settings.cudart_path, PATH_MAX))
+		cli_say("the path of --cudart is too long");
+	else
+		replay->status =
+			preload_choose(&replay->choice, simulate, no_pool);
+
+	replay->json = json != NULL;
+	replay->settings.calls = kind;
+	replay->report = (struct replay_report){
+		.trace_name = arguments[0],
+		.totals = &replay->trace.totals,
+		.calls = kind,
+		.search = find_card    ? REPLAY_FIND_CARD
+			  : find_limit ? REPLAY_FIND_LIMIT
+				       : REPLAY_ONCE,
+	};
+	return replay->status == CLI_OK;
+}
+
+enum cli_status
+replay_command(char **arguments)
+{
+	struct replay replay = {0};
+	struct trace_error error;
+
+	if (!read_command_line(&replay, arguments))
+		return replay.status;
+	if (!read_trace(replay.report.trace_name, &replay.trace, &error)) {
+		say_at_line(replay.report.trace_name, error.line,
+			    error.message);
+		return CLI_BAD_TRACE;
+	}
+	if (replay.report.search == REPLAY_ONCE)
+		play(&replay);
+	else
+		search(&replay);
+
+	enum cli_status status = conclude(&replay);
+	trace_destroy(&replay.trace);
+	return status;
+}

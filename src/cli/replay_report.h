@@ -1,0 +1,26 @@
+/* replay_report.h: prints how a replay went, for people or as JSON. */
+#pragma once
+
+#include "cli/player.h"
+
+enum replay_search {
+	REPLAY_ONCE,
+	REPLAY_FIND_CARD,
+	REPLAY_FIND_LIMIT,
+};
+
+struct replay_report {
+	const char *trace_name;
+	const struct trace_totals *totals;
+	enum play_calls calls;
+	struct play_result result; /* Of the last attempt. */
+	enum replay_search search;
+	unsigned attempts;
+	uint64_t smallest_bytes; /* 0 if the search found nothing. */
+};
+
+/* The words for --calls, by enum play_calls, and then NULL. */
+extern const char *const replay_calls_names[];
+
+void replay_report_text(const struct replay_report *report);
+void replay_report_json(const struct replay_report *report);
