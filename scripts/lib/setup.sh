@@ -92,3 +92,16 @@ cuda_root() {
 	[ -e "$cached/include/cuda.h" ] || fetch_cuda "$1" "$cached" || return 1
 	echo "$cached"
 }
+
+# need_python_tool COMMAND REQUIREMENT: the same as `need`, from PyPI.
+need_python_tool() {
+	have "$1" || tools_pip install "$2" ||
+		die "$1 is missing. Install it with: pip install $2"
+}
+
+need_test_tools() {
+	need pkg-config pkg-config
+	pkg-config --exists cmocka || apt_install libcmocka-dev ||
+		die "cmocka is missing. On Debian or Ubuntu: sudo apt-get install libcmocka-dev"
+	need_python_tool pytest 'pytest>=7'
+}
