@@ -133,6 +133,15 @@ vmm_unmap_page(const struct vmm *vmm, struct vmm_space *space, uint64_t address,
 	return result;
 }
 
+void
+vmm_unmap(const struct vmm *vmm, struct vmm_space *space, uint64_t start,
+	  uint64_t size_bytes)
+{
+	CUmemGenericAllocationHandle page;
+	for (uint64_t at = 0; at < size_bytes; at += vmm->page_bytes)
+		vmm_unmap_page(vmm, space, start + at, &page);
+}
+
 CUresult
 vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,
 	const CUmemGenericAllocationHandle *pages, size_t count)
@@ -153,9 +162,7 @@ vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,
 		return CUDA_SUCCESS;
 	}
 
-	CUmemGenericAllocationHandle page;
-	for (; start < end; start += vmm->page_bytes)
-		vmm_unmap_page(vmm, space, start, &page);
+	vmm_unmap(vmm, space, start, end - start);
 	return result;
 }
 

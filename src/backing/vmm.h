@@ -44,6 +44,10 @@ bool vmm_release_page(CUmemGenericAllocationHandle page);
 CUresult vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,
 		 const CUmemGenericAllocationHandle *pages, size_t count);
 
+/* Undoes vmm_map(). */
+void vmm_unmap(const struct vmm *vmm, struct vmm_space *space, uint64_t start,
+	       uint64_t size_bytes);
+
 /* The caller then owns `page`. */
 CUresult vmm_unmap_page(const struct vmm *vmm, struct vmm_space *space,
 			uint64_t address, CUmemGenericAllocationHandle *page);

@@ -39,7 +39,6 @@ X(context_device, "cuCtxGetDevice", (CUdevice *)) \
 X(context_synchronize, "cuCtxSynchronize", (void)) \
 X(context_record, "cuCtxRecordEvent", (CUcontext, CUevent)) \
 X(peer_enable, "cuCtxEnablePeerAccess", (CUcontext, unsigned)) \
-X(peer_disable, "cuCtxDisablePeerAccess", (CUcontext)) \
 X(stream_context, "cuStreamGetCtx", (CUstream, CUcontext *)) \
 X(stream_synchronize, "cuStreamSynchronize", (CUstream)) \
 X(stream_destroy, "cuStreamDestroy_v2", (CUstream)) \

@@ -1,0 +1,180 @@
+/* Blocks under 256 KiB: size classes, in slabs that are cut from chunks. */
+#include <stdlib.h>
+
+#include "pool/internal.h"
+
+/* Classes rise by one unit up to this many, then by an eighth at most. */
+#define EXACT_UNITS 16
+
+#define SLAB_LEAST_BYTES (32 * KIB)
+#define SLAB_MOST_BYTES (512 * KIB)
+
+static int
+class_of(uint64_t size_bytes)
+{
+	uint32_t last_unit = (uint32_t)((size_bytes - 1) / HEAP_UNIT_BYTES);
+	if (last_unit < EXACT_UNITS)
+		return (int)last_unit;
+	int shift = 28 - __builtin_clz(last_unit);
+	return shift * 8 + (int)(last_unit >> shift);
+}
+
+static uint32_t
+class_bytes(int size_class)
+{
+	uint32_t index = (uint32_t)size_class;
+	uint32_t units = index < EXACT_UNITS
+				 ? index + 1
+				 : (index % 8 + 9) << (index / 8 - 1);
+	return units * HEAP_UNIT_BYTES;
+}
+
+static uint64_t
+full_map(const struct slab *slab)
+{
+	return ~UINT64_C(0) >> (64 - slab->slot_count);
+}
+
+/* A slab is cut from clean memory, since any stream may use its slots. */
+static struct slab *
+add_slab_locked(struct pool *pool, struct arena *arena, int size_class)
+{
+	/* Slabs grow with their class, so a rare size holds little. */
+	uint64_t slot_bytes = class_bytes(size_class);
+	uint64_t count = max_u64(arena->slot_counts[size_class] / 2,
+				 SLAB_LEAST_BYTES / slot_bytes);
+	count = min_u64(max_u64(count, 1),
+			min_u64(64, SLAB_MOST_BYTES / slot_bytes));
+
+	struct range *range =
+		bins_find(&arena->clean.shared, count * slot_bytes);
+	if (!range) {
+		range = bins_find(&arena->clean.shared, slot_bytes);
+		if (!range)
+			return NULL;
+		count = min_u64(count, range->size_bytes / slot_bytes);
+	}
+	struct slab *slab = malloc(sizeof(*slab));
+	if (!slab)
+		return NULL;
+
+	*slab = (struct slab){
+		.memory =
+			block_of(heap_carve(&pool->records, range, range->start,
+					    count * slot_bytes)),
+		.slot_bytes = (uint32_t)slot_bytes,
+		.slot_count = (uint8_t)count,
+		.size_class = (uint8_t)size_class,
+	};
+	slab->free_map = full_map(slab);
+	slab->memory->tier = TIER_SLAB;
+	slab->memory->slab = slab;
+	list_append(&arena->open_slabs[size_class], &slab->link);
+	arena->slot_counts[size_class] += slab->slot_count;
+	return slab;
+}
+
+static void
+dissolve_locked(struct pool *pool, struct arena *arena, struct slab *slab)
+{
+	list_remove(&slab->link);
+	arena->slot_counts[slab->size_class] -= slab->slot_count;
+	heap_free(&pool->records, &slab->memory->range, &arena->clean.shared,
+		  0);
+	free(slab);
+}
+
+struct block *
+slab_take_locked(struct pool *pool, enum arena_kind kind, struct lane *lane,
+		 uint64_t size_bytes)
+{
+	int size_class = class_of(size_bytes);
+	if (lane && lane->shelves[kind].slots[size_class]) {
+		struct shelf *shelf = &lane->shelves[kind];
+		struct range *slot = shelf->slots[size_class];
+		shelf->slots[size_class] = slot->next;
+		shelf->slot_count--;
+		return block_of(slot);
+	}
+
+	struct arena *arena = &pool->arenas[kind];
+	struct list *open = &arena->open_slabs[size_class];
+	struct slab *slab =
+		list_is_empty(open)
+			? add_slab_locked(pool, arena, size_class)
+			: CONTAINER_OF(open->next, struct slab, link);
+	if (!slab)
+		return NULL;
+
+	uint64_t index = (uint64_t)__builtin_ctzll(slab->free_map);
+	slab->free_map &= slab->free_map - 1;
+	if (!slab->free_map)
+		list_remove(&slab->link);
+	return block_of(
+		heap_add(&pool->records, slab,
+			 slab->memory->range.start + index * slab->slot_bytes,
+			 slab->slot_bytes));
+}
+
+void
+slab_put_locked(struct pool *pool, struct block *slot, struct lane *lane)
+{
+	struct slab *slab = slot->range.region;
+	if (lane) {
+		struct shelf *shelf = &lane->shelves[slot->arena];
+		slot->range.stamp = lane->stamp;
+		slot->range.next = shelf->slots[slab->size_class];
+		shelf->slots[slab->size_class] = &slot->range;
+		shelf->slot_count++;
+		return;
+	}
+
+	struct arena *arena = &pool->arenas[slot->arena];
+	struct list *open = &arena->open_slabs[slab->size_class];
+	uint32_t offset =
+		(uint32_t)(slot->range.start - slab->memory->range.start);
+	store_give(&pool->records, slot);
+	if (!slab->free_map)
+		list_append(open, &slab->link);
+	slab->free_map |= UINT64_C(1) << offset / slab->slot_bytes;
+
+	/* The last open slab stays, or a lone block would remake it each time.
+	 */
+	if (slab->free_map == full_map(slab) && open->next != open->prev)
+		dissolve_locked(pool, arena, slab);
+}
+
+void
+slab_retire_locked(struct pool *pool, struct shelf *shelf, uint64_t stamp)
+{
+	for (int i = 0; i < SLOT_CLASSES && shelf->slot_count > 0; i++) {
+		struct range **place = &shelf->slots[i];
+		while (*place && (*place)->stamp > stamp)
+			place = &(*place)->next;
+		while (*place) {
+			struct range *slot = *place;
+			*place = slot->next;
+			shelf->slot_count--;
+			slab_put_locked(pool, block_of(slot), NULL);
+		}
+	}
+}
+
+bool
+slab_purge_locked(struct pool *pool)
+{
+	bool has_purged = false;
+	for (int i = 0; i < ARENA_COUNT * SLOT_CLASSES; i++) {
+		/* A slab stays empty only if it was alone, so it is first. */
+		struct arena *arena = &pool->arenas[i / SLOT_CLASSES];
+		struct list *open = &arena->open_slabs[i % SLOT_CLASSES];
+		if (list_is_empty(open))
+			continue;
+		struct slab *slab = CONTAINER_OF(open->next, struct slab, link);
+		if (slab->free_map == full_map(slab)) {
+			dissolve_locked(pool, arena, slab);
+			has_purged = true;
+		}
+	}
+	return has_purged;
+}
