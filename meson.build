@@ -49,13 +49,22 @@ libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
 subdir('src')
 
 # These are defined here so that they land at the top of the build folder.
-if is_variable('cli_sources')
-  vrampool_command = executable('vrampool', cli_sources,
-    include_directories: includes,
-    dependencies: [cli_dependencies, cuda_headers, libc_parts],
-    link_with: base_library,
-  )
-endif
+vrampool_library = shared_library('vrampool', intercept_sources,
+  kwargs: layer_settings,
+  link_with: [
+    idle_library, core_library, frameworks_library, sharing_library,
+    report_library, pool_library, budget_library, backing_library,
+    driver_library, heap_library, base_library,
+  ],
+  # Binding at load keeps the loader out of the hooks and the exit path.
+  link_args: ['-Wl,--version-script=' + exports_map, '-Wl,-z,now,-z,nodelete'],
+  link_depends: exports_map,
+)
+vrampool_command = executable('vrampool', cli_sources,
+  include_directories: includes,
+  dependencies: [cli_dependencies, cuda_headers, libc_parts],
+  link_with: base_library,
+)
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -51,18 +51,18 @@ struct vrampool_stats {
 const char *vrampool_version(void);
 
 /* Fills `stats` for a CUDA device ordinal. Pass sizeof(*stats) as `size`. */
-enum vrampool_status vrampool_get_stats(int device,
+enum vrampool_status vrampool_get_stats(int ordinal,
 					struct vrampool_stats *stats,
 					size_t size);
 
 /* Waits for pending frees, then does what an idle pass does. */
-enum vrampool_status vrampool_defragment(int device);
+enum vrampool_status vrampool_defragment(int ordinal);
 
 /*
  * Waits for pending frees, then gives all free memory back to the card. That
  * includes the floor, which the next idle pass takes again.
  */
-enum vrampool_status vrampool_release(int device);
+enum vrampool_status vrampool_release(int ordinal);
 
 /* Writes the current figures to the log, as a `sample` record. */
 enum vrampool_status vrampool_write_report(void);

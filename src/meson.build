@@ -3,7 +3,6 @@ layer_settings = {
   'implicit_include_directories': false,
   'dependencies': [cuda_headers, libc_parts],
   'gnu_symbol_visibility': 'hidden',
-  'pic': true,
 }
 
 subdir('base')
@@ -12,5 +11,11 @@ subdir('driver')
 subdir('backing')
 subdir('budget')
 subdir('pool')
+subdir('report')
+subdir('sharing')
+subdir('frameworks')
+subdir('core')
+subdir('idle')
+subdir('intercept')
 subdir('simgpu')
 subdir('cli')

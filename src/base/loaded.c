@@ -13,6 +13,7 @@ struct object {
 	const char *strings;
 	const Elf64_Sym *symbols;
 	const Elf64_Half *versions;
+	const Elf64_Verdef *definitions;
 	const uint32_t *gnu_hash;
 	const uint32_t *sysv_hash;
 };
@@ -52,6 +53,8 @@ read_object(const struct dl_phdr_info *info, struct object *object)
 			object->symbols = table;
 		else if (entry->d_tag == DT_VERSYM)
 			object->versions = table;
+		else if (entry->d_tag == DT_VERDEF)
+			object->definitions = table;
 		else if (entry->d_tag == DT_GNU_HASH)
 			object->gnu_hash = table;
 		else if (entry->d_tag == DT_HASH)
@@ -117,12 +120,41 @@ find_symbol(const struct object *object, const char *name)
 	return found;
 }
 
+static bool
+defines_version(const struct object *object, const char *version)
+{
+	for (const char *at = (const char *)object->definitions; at;) {
+		const Elf64_Verdef *definition = (const void *)at;
+		const Elf64_Verdaux *names =
+			(const void *)(at + definition->vd_aux);
+		if (strcmp(object->strings + names->vda_name, version) == 0)
+			return true;
+		at = definition->vd_next ? at + definition->vd_next : NULL;
+	}
+	return false;
+}
+
 struct search {
+	const char *version; /* NULL for any. */
+	size_t global_count;
+	size_t visited_count;
 	const char *soname; /* NULL for any library. */
 	const void *after;  /* NULL once that library has been passed. */
 	const char *name;
 	void *found;
 };
+
+static bool
+is_candidate(const struct search *search, const struct object *object)
+{
+	if (search->soname)
+		return strcmp(object->soname, search->soname) == 0;
+	if (!search->version)
+		return true;
+	return object->definitions
+		       ? defines_version(object, search->version)
+		       : search->visited_count <= search->global_count;
+}
 
 static int
 search_object(struct dl_phdr_info *info, size_t size, void *argument)
@@ -130,12 +162,12 @@ search_object(struct dl_phdr_info *info, size_t size, void *argument)
 	(void)size;
 	struct search *search = argument;
 	struct object object;
+	search->visited_count++;
 	if (search->after) {
 		if (holds(info, search->after))
 			search->after = NULL;
 	} else if (read_object(info, &object) &&
-		   (!search->soname ||
-		    strcmp(object.soname, search->soname) == 0)) {
+		   is_candidate(search, &object)) {
 		search->found = find_symbol(&object, search->name);
 	}
 	return search->found != NULL;
@@ -155,6 +187,35 @@ loaded_symbol_after(const void *address, const char *name)
 	struct search search = {.after = address, .name = name};
 	dl_iterate_phdr(search_object, &search);
 	return search.found;
+}
+
+void *
+loaded_versioned_symbol_after(const void *address, const char *name,
+			      const char *version, size_t global_count)
+{
+	struct search search = {.version = version,
+				.global_count = global_count,
+				.after = address,
+				.name = name};
+	dl_iterate_phdr(search_object, &search);
+	return search.found;
+}
+
+static int
+count_object(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)info;
+	(void)size;
+	++*(size_t *)argument;
+	return 0;
+}
+
+size_t
+loaded_count(void)
+{
+	size_t count = 0;
+	dl_iterate_phdr(count_object, &count);
+	return count;
 }
 
 static int

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* What the library with that SONAME defines as `name`, or NULL. */
@@ -14,6 +15,15 @@ void *loaded_symbol(const char *soname, const char *name);
 
 /* The first definition in a library loaded after the one holding `address`. */
 void *loaded_symbol_after(const void *address, const char *name);
+
+/*
+ * As loaded_symbol_after(), for a reference that names a version. A library
+ * with no versions matches only if it is among the first `global_count` loaded.
+ */
+void *loaded_versioned_symbol_after(const void *address, const char *name,
+				    const char *version, size_t global_count);
+
+size_t loaded_count(void);
 
 /* The one of `prefixes` that a loaded library's SONAME starts with, or NULL. */
 const char *loaded_library(const char *const *prefixes);

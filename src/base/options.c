@@ -13,8 +13,8 @@ const char *const growth_mode_names[] = {"auto_growth", "naive_best_fit",
 const char *const backing_names[] = {"auto", "driver", "vmm", "none", NULL};
 const char *const free_mode_names[] = {"sync", "deferred", NULL};
 static const char *const format_names[] = {"text", "json", NULL};
-static const char *const level_names[] = {"off",    "error", "warn", "summary",
-					  "events", "debug", NULL};
+const char *const level_names[] = {"off",    "error", "warn", "summary",
+				   "events", "debug", NULL};
 
 const struct option_spec option_table[] = {
 	{"POOL_FRACTION", "fraction", OPTION_FRACTION, FIELD(fraction), NULL,

@@ -100,6 +100,7 @@ extern const size_t option_count;
 extern const char *const growth_mode_names[];
 extern const char *const backing_names[];
 extern const char *const free_mode_names[];
+extern const char *const level_names[];
 
 void options_set_defaults(struct options *options);
 

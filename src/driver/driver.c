@@ -49,6 +49,12 @@ driver_load(void)
 	return true;
 }
 
+bool
+driver_is_loaded(void)
+{
+	return is_loaded;
+}
+
 void
 driver_pin(void)
 {

@@ -115,6 +115,7 @@ extern struct driver driver;
 
 /* Loads the driver if nobody has. It starts nothing. False if there is none. */
 bool driver_load(void);
+bool driver_is_loaded(void);
 
 /* Keeps the driver loaded for good. This erases the thread's dlerror(). */
 void driver_pin(void);

@@ -17,6 +17,15 @@ pool_owns_locked(const struct pool *pool, uint64_t address)
 	return region_around(pool, address) != NULL;
 }
 
+bool
+pool_owns(struct pool *pool, uint64_t address)
+{
+	pool_lock(pool);
+	bool owns = pool_owns_locked(pool, address);
+	pool_unlock(pool);
+	return owns;
+}
+
 /*
  * Where a block around the address would start. Only queries about the inside
  * of a block come here, so they walk and allocations keep no index.

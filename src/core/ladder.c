@@ -1,0 +1,141 @@
+#include "core/ladder.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "core/mempool.h"
+#include "core/refusal.h"
+#include "report/log.h"
+
+/* Other threads can take the room that is made, so the climb is bounded. */
+#define RUNG_LIMIT 256
+
+/* The first guess at what a request of unknown size lacks. */
+#define GUESS_BYTES (16 * MIB)
+
+static struct supply
+measure(const struct attempt *attempt)
+{
+	struct device *device = attempt->device;
+	struct budget *budget = &device->budget;
+	struct supply supply = {.spare_bytes = mempool_refresh(device)};
+	uint64_t free_bytes;
+	uint64_t usable_bytes;
+	pool_read_free(device->pool, &free_bytes, &usable_bytes);
+	supply.spare_bytes += free_bytes;
+
+	/* What other threads have only reserved may yet come back. */
+	uint64_t held_bytes = excess(budget->held_bytes, budget->managed_bytes);
+	supply.room_bytes = excess(budget->cap_bytes, held_bytes);
+
+	CUcontext context = attempt->place.context;
+	if (!context)
+		context = pool_context(device->pool);
+	if (!context ||
+	    context_card_free(context, &supply.card_free_bytes) != CUDA_SUCCESS)
+		supply.card_free_bytes =
+			excess(budget->total_bytes, held_bytes);
+	return supply;
+}
+
+static uint64_t
+unheld_bytes(const struct supply *supply)
+{
+	return min_u64(supply->room_bytes, supply->card_free_bytes);
+}
+
+/* Frameworks probe with huge requests, which must cost nothing. */
+static bool
+is_hopeless(const struct attempt *attempt, const struct supply *supply)
+{
+	return attempt->size_bytes > unheld_bytes(supply) + supply->spare_bytes;
+}
+
+static bool
+wait_for_reservations(struct budget *budget)
+{
+	if (budget->charged_bytes + budget->managed_bytes == budget->held_bytes)
+		return false;
+	clock_sleep_us(200);
+	return true;
+}
+
+static bool
+make_room(struct attempt *attempt, uint64_t wanted_bytes, int *trim_count)
+{
+	struct device *device = attempt->device;
+	if (pool_make_room(device->pool, &attempt->place, wanted_bytes,
+			   attempt->uses_pages))
+		return true;
+	/* The driver's pools are trimmed as they are, then after a wait. */
+	while (*trim_count < 2)
+		if (mempool_make_room(device, attempt->place.context,
+				      (*trim_count)++ > 0))
+			return true;
+	return wait_for_reservations(&device->budget);
+}
+
+static CUresult
+retry(struct attempt *attempt, const struct supply *supply)
+{
+	uint64_t wanted_bytes = attempt->size_bytes == 0
+					? GUESS_BYTES
+					: max_u64(excess(attempt->size_bytes,
+							 unheld_bytes(supply)),
+						  2 * MIB);
+	int trim_count = 0;
+	attempt->is_retry = true;
+	for (int rung = 1;; rung++) {
+		attempt->is_last_try =
+			rung == RUNG_LIMIT ||
+			!make_room(attempt, wanted_bytes, &trim_count);
+		CUresult result = attempt->run(attempt);
+		if (result != CUDA_ERROR_OUT_OF_MEMORY || attempt->is_last_try)
+			return result;
+		wanted_bytes = min_u64(2 * wanted_bytes, UINT64_MAX / 4);
+	}
+}
+
+static CUresult
+retry_on_record(struct attempt *attempt, const struct supply *supply)
+{
+	if (!log_wants(LEVEL_EVENTS))
+		return retry(attempt, supply);
+	struct device_snapshot before;
+	struct device_snapshot after;
+	device_snapshot(attempt->device, false, &before);
+	CUresult result = retry(attempt, supply);
+	device_snapshot(attempt->device, false, &after);
+	if (result == CUDA_SUCCESS && before.pool.now.free_bytes > 0)
+		log_defrag(&before, &after, "emergency");
+	return result;
+}
+
+static CUresult
+rescue(struct attempt *attempt)
+{
+	struct device *device = attempt->device;
+	struct supply supply = measure(attempt);
+	CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+	if (!is_hopeless(attempt, &supply)) {
+		result = retry_on_record(attempt, &supply);
+		if (result == CUDA_ERROR_OUT_OF_MEMORY)
+			supply = measure(attempt);
+	}
+	if (result == CUDA_ERROR_OUT_OF_MEMORY && attempt->size_bytes > 0)
+		refusal_note(device, attempt->size_bytes, &supply);
+	return result;
+}
+
+CUresult
+ladder_climb(struct attempt *attempt)
+{
+	struct device *device = attempt->device;
+	if (!device->is_used && attempt->size_bytes > 0)
+		device->is_used = true;
+	CUresult result = attempt->run(attempt);
+	if (result == CUDA_ERROR_OUT_OF_MEMORY)
+		result = rescue(attempt);
+	if (result == CUDA_SUCCESS && device->episode.awaits_recovery)
+		refusal_note_success(device, attempt->size_bytes);
+	return result;
+}

@@ -1,0 +1,7 @@
+core_library = static_library('core',
+  'arrays.c', 'bypass.c', 'device.c', 'handles.c', 'ladder.c', 'lifecycle.c',
+  'mempool.c', 'mempool_calls.c', 'outside.c', 'process.c', 'queries.c',
+  'refusal.c',
+  'request.c', 'upkeep.c',
+  kwargs: layer_settings,
+)

@@ -1,0 +1,106 @@
+#include "core/refusal.h"
+
+#include "backing/native.h"
+#include "base/clock.h"
+#include "driver/capture.h"
+#include "report/log.h"
+
+/* Refusals with one cause make one record in this long. */
+#define EPISODE_MS 5000
+
+/* A framework that empties its cache and retries has done so by then. */
+#define RECOVERY_MS 500
+
+static enum refusal_cause
+cause_of(const struct device *device, uint64_t requested_bytes,
+	 const struct supply *supply)
+{
+	uint64_t needed_bytes = excess(requested_bytes, supply->spare_bytes);
+	uint64_t room_bytes = round_down(supply->room_bytes, NATIVE_PAGE_BYTES);
+	uint64_t card_bytes =
+		round_down(supply->card_free_bytes, NATIVE_PAGE_BYTES);
+	if (budget_is_capped(&device->budget) && needed_bytes > room_bytes)
+		return CAUSE_CAP;
+	if (needed_bytes > card_bytes)
+		return CAUSE_CARD_FULL;
+	if (requested_bytes > min_u64(room_bytes, card_bytes))
+		return CAUSE_FRAGMENTATION;
+	/* It seems to fit, but the driver rounded it up or had no room. */
+	return room_bytes < card_bytes ? CAUSE_CAP : CAUSE_CARD_FULL;
+}
+
+static void
+tell_outcome_locked(struct episode *episode)
+{
+	if (episode->is_untold)
+		log_refusal_outcome(&episode->latest);
+	episode->has_alarmed |=
+		episode->is_untold && !episode->latest.is_recovered;
+	episode->is_untold = false;
+}
+
+void
+refusal_note(struct device *device, uint64_t requested_bytes,
+	     const struct supply *supply)
+{
+	struct pool_figures figures;
+	pool_read_figures(device->pool, false, &figures);
+	struct budget *budget = &device->budget;
+	struct refusal refusal = {
+		.device = device->ordinal,
+		.cause = cause_of(device, requested_bytes, supply),
+		.requested_bytes = requested_bytes,
+		.total_bytes = budget->total_bytes,
+		.cap_bytes = budget->cap_bytes,
+		.card_free_bytes = supply->card_free_bytes,
+		.other_bytes = excess(budget->total_bytes,
+				      supply->card_free_bytes +
+					      excess(budget->held_bytes,
+						     budget->managed_bytes)),
+		.pool = figures.now,
+		.is_in_capture = capture_is_under_way(),
+	};
+
+	struct episode *episode = &device->episode;
+	uint64_t now_ms = clock_now_ms();
+	pthread_mutex_lock(&episode->lock);
+	refusal.ordinal = episode->latest.ordinal + 1;
+	if (refusal.ordinal == 1 || refusal.cause != episode->latest.cause ||
+	    now_ms - episode->began_ms >= EPISODE_MS) {
+		tell_outcome_locked(episode);
+		episode->began_ms = now_ms;
+		episode->has_alarmed = false;
+		log_refusal(&refusal);
+	}
+	episode->latest = refusal;
+	episode->latest_ms = now_ms;
+	episode->is_untold = !episode->has_alarmed;
+	episode->awaits_recovery = true;
+	pthread_mutex_unlock(&episode->lock);
+}
+
+void
+refusal_note_success(struct device *device, uint64_t size_bytes)
+{
+	/* Frameworks retry at the same size, at nine tenths, or at half. */
+	struct episode *episode = &device->episode;
+	pthread_mutex_lock(&episode->lock);
+	if (size_bytes >= episode->latest.requested_bytes / 5 * 2) {
+		episode->latest.is_recovered = true;
+		episode->awaits_recovery = false;
+	}
+	pthread_mutex_unlock(&episode->lock);
+}
+
+void
+refusal_settle(struct device *device, bool is_exiting)
+{
+	struct episode *episode = &device->episode;
+	if (!clock_lock_within(&episode->lock, 500))
+		return;
+	if (is_exiting || clock_now_ms() - episode->latest_ms >= RECOVERY_MS) {
+		tell_outcome_locked(episode);
+		episode->awaits_recovery = false;
+	}
+	pthread_mutex_unlock(&episode->lock);
+}

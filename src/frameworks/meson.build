@@ -1,0 +1,3 @@
+frameworks_library = static_library('frameworks', 'environment.c',
+  kwargs: layer_settings,
+)

@@ -1,0 +1,1 @@
+idle_library = static_library('idle', 'idle.c', kwargs: layer_settings)

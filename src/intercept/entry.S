@@ -1,0 +1,99 @@
+/*
+ * The library's exports. Each only jumps, so the function that it reaches sees
+ * the job's own return address, at any optimisation level.
+ */
+
+#if defined(__x86_64__)
+#define LANDING endbr64
+#define JUMP jmp
+#elif defined(__aarch64__)
+#define LANDING hint 34 /* bti c */
+#define JUMP b
+#else
+#error "vrampool supports x86-64 and aarch64"
+#endif
+
+	.text
+
+/*
+ * glibc's dlsym decides what RTLD_NEXT and RTLD_DEFAULT mean by its caller's
+ * address, so it must be jumped to. router_route() returns two words: an answer
+ * of ours, or else the function to jump to. It has no version, because callers
+ * import several.
+ */
+	.globl dlsym
+	.type dlsym, %function
+	.p2align 4
+dlsym:
+	.cfi_startproc
+	LANDING
+#if defined(__x86_64__)
+	mov (%rsp), %rdx
+	sub $24, %rsp
+	.cfi_adjust_cfa_offset 24
+	mov %rdi, (%rsp)
+	mov %rsi, 8(%rsp)
+	call router_route
+	mov (%rsp), %rdi
+	mov 8(%rsp), %rsi
+	add $24, %rsp
+	.cfi_adjust_cfa_offset -24
+	test %rdx, %rdx
+	jz 1f
+	jmp *%rdx
+1:	ret
+#else
+	mov x2, x30
+	stp x29, x30, [sp, #-32]!
+	.cfi_def_cfa_offset 32
+	.cfi_offset x29, -32
+	.cfi_offset x30, -24
+	mov x29, sp
+	stp x0, x1, [sp, #16]
+	bl router_route
+	mov x16, x1
+	cbz x16, 1f
+	ldp x0, x1, [sp, #16]
+1:	ldp x29, x30, [sp], #32
+	.cfi_restore x29
+	.cfi_restore x30
+	.cfi_def_cfa_offset 0
+	cbz x16, 2f
+	br x16
+2:	ret
+#endif
+	.cfi_endproc
+	.size dlsym, . - dlsym
+
+/*
+ * A non-default version catches programs that are linked to CUDA, and is hidden
+ * from dlsym, so a program that probes for a driver does not find a fake one.
+ */
+	.macro export label, versioned, function
+	.globl vrampool_entry_\label
+	.type vrampool_entry_\label, %function
+	.p2align 4
+vrampool_entry_\label:
+	LANDING
+	JUMP \function
+	.size vrampool_entry_\label, . - vrampool_entry_\label
+	.symver vrampool_entry_\label, \versioned
+	.endm
+
+#define HOOK(name, suffix, version, flavour, function) \
+	export name##suffix, name##suffix@VRAMPOOL_UNVERSIONED, function
+#include "intercept/hooks.def"
+
+/* Two runtime majors can share a process; the version tells them apart. */
+	.macro export_runtime label, version
+	export malloc_\label, cudaMalloc@\version, runtime_malloc_\label
+	export free_\label, cudaFree@\version, runtime_free_\label
+	export info_\label, cudaMemGetInfo@\version, runtime_info_\label
+	.endm
+
+	export_runtime any, VRAMPOOL_UNVERSIONED
+	export_runtime 11, libcudart.so.11.0
+	export_runtime 12, libcudart.so.12
+	export_runtime 13, libcudart.so.13
+
+	.section .note.GNU-stack, "", %progbits

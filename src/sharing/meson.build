@@ -1,0 +1,3 @@
+sharing_library = static_library('sharing', 'pointers.c',
+  kwargs: layer_settings,
+)
