@@ -1,0 +1,44 @@
+simgpu_dir = meson.current_build_dir()
+
+# Ending threads run the driver's code, so it must never be unloaded.
+simgpu_link_args = ['-Wl,-Bsymbolic', '-Wl,-z,nodelete']
+
+simgpu_driver = shared_library('cuda',
+  files(
+    'driver/alloc.c', 'driver/arena.c', 'driver/base.c', 'driver/bytes.c',
+    'driver/calls.c', 'driver/capture.c', 'driver/context.c',
+    'driver/controls.c', 'driver/copy.c', 'driver/costs.c', 'driver/device.c',
+    'driver/errors.c', 'driver/event.c', 'driver/exports.c', 'driver/graph.c',
+    'driver/graph_memory.c', 'driver/handles.c', 'driver/ipc.c',
+    'driver/ledger.c', 'driver/memory.c', 'driver/opaque.c', 'driver/pointer.c',
+    'driver/pool.c', 'driver/queue.c', 'driver/settings.c', 'driver/space.c',
+    'driver/stream.c', 'driver/transfer.c', 'driver/tree.c', 'driver/vmm.c',
+  ),
+  soversion: '1',
+  dependencies: [cuda_headers, libc_parts],
+  gnu_symbol_visibility: 'hidden',
+  link_args: simgpu_link_args,
+)
+
+simgpu_runtimes = {}
+foreach major, headers : cuda_headers_by_major
+  exports = configure_file(input: 'runtime/exports.map.in',
+    output: 'cudart@0@.map'.format(major), configuration: {'MAJOR': major})
+  # Meson wants distinct target names, so the prefix moves into one of them.
+  simgpu_runtimes += {
+    major: shared_library(major == '12' ? 'libcudart' : 'cudart',
+      files(
+        'runtime/copies.c', 'runtime/devices.c', 'runtime/errors.c',
+        'runtime/kernels.c', 'runtime/memory.c', 'runtime/start.c',
+        'runtime/streams.c',
+      ),
+      name_prefix: major == '12' ? '' : 'lib',
+      name_suffix: 'so.' + major,
+      dependencies: [headers, libc_parts],
+      gnu_symbol_visibility: 'hidden',
+      link_args: simgpu_link_args +
+        ['-Wl,--version-script=' + (simgpu_dir / 'cudart@0@.map'.format(major))],
+      link_depends: exports,
+    ),
+  }
+endforeach

@@ -7,6 +7,8 @@
 #include <cuda.h>
 #include <stdint.h>
 
+#pragma GCC visibility push(default)
+
 enum simgpu_pace {
 	/* Queued work runs when something queries it or waits for it. */
 	SIMGPU_LAZY,
@@ -53,3 +55,5 @@ struct simgpu_objects {
 };
 
 void simgpu_count_objects(struct simgpu_objects *objects);
+
+#pragma GCC visibility pop

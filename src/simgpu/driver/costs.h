@@ -1,0 +1,23 @@
+/* costs.h: the time that calls would have taken. Nothing really sleeps. */
+#pragma once
+
+#include <stdint.h>
+
+enum cost {
+	COST_CREATE,
+	COST_MAP,
+	COST_SET_ACCESS,
+	COST_UNMAP,
+	COST_RELEASE,
+	COST_ALLOC_PAGES,
+	COST_FREE_PAGES,
+	COST_SMALL_BLOCK,
+	COST_GET_INFO,
+	COST_POOL_ALLOC,
+	COST_POOL_FREE,
+	COST_POOL_GROW,
+};
+
+/* Adds one operation on `bytes`, which may be 0. */
+void cost_add(enum cost cost, uint64_t bytes);
+uint64_t cost_total_ns(void);

@@ -1,0 +1,204 @@
+#include "settings.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base.h"
+
+#define DEFAULT_CARD_BYTES (24 * GIB)
+#define OLDEST_DRIVER 11030
+
+struct settings settings = {
+	.driver_version = 13000,
+	.max_reservation_bytes = LARGEST_BYTES,
+};
+
+static char *
+trim(char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	size_t length = strlen(text);
+	while (length && isspace((unsigned char)text[length - 1]))
+		text[--length] = '\0';
+	return text;
+}
+
+static char *
+copy_text(const char *text)
+{
+	size_t size = strlen(text) + 1;
+	return memcpy(must_calloc(size, 1), text, size);
+}
+
+bool
+settings_each_item(const char *list, bool (*accept)(char *item))
+{
+	char *copy = copy_text(list);
+	bool good = true;
+	for (char *rest = copy; rest && good;)
+		good = accept(trim(strsep(&rest, ",")));
+	free(copy);
+	return good;
+}
+
+bool
+settings_read_list(const char *name, bool (*accept)(char *item),
+		   const char *expected)
+{
+	const char *value = getenv(name);
+	if (!value || !*value || settings_each_item(value, accept))
+		return true;
+	say("%s=%s is not valid: expected %s", name, value, expected);
+	return false;
+}
+
+/* Returns the text after the digits, or NULL if they are absent or too many. */
+static const char *
+read_digits(const char *text, uint64_t *number)
+{
+	if (!isdigit((unsigned char)*text))
+		return NULL;
+	for (*number = 0; isdigit((unsigned char)*text); text++) {
+		*number = *number * 10 + (uint64_t)(*text - '0');
+		if (*number > LARGEST_BYTES)
+			return NULL;
+	}
+	return text;
+}
+
+bool
+settings_parse_number(const char *text, uint64_t *number)
+{
+	text = read_digits(text, number);
+	return text && !*text;
+}
+
+/* By hand, because strtod follows the job's locale. */
+static bool
+parse_size(const char *text, uint64_t *bytes)
+{
+	uint64_t whole;
+	text = read_digits(text, &whole);
+	if (!text)
+		return false;
+	double value = (double)whole;
+	if (*text == '.') {
+		double digits = 0;
+		double scale = 1;
+		for (text++; isdigit((unsigned char)*text); text++) {
+			digits = digits * 10 + (*text - '0');
+			scale *= 10;
+		}
+		value += digits / scale;
+	}
+	text += strspn(text, " ");
+
+	static const char units[] = "KMGT";
+	const char *unit =
+		*text ? strchr(units, toupper((unsigned char)*text)) : NULL;
+	if (unit) {
+		value *= (double)(UINT64_C(1024) << 10 * (unit - units));
+		text++;
+		if (*text == 'i' || *text == 'I')
+			text++;
+	}
+	if (*text == 'b' || *text == 'B')
+		text++;
+	if (*text || !(value >= 1 && value <= (double)LARGEST_BYTES))
+		return false;
+	*bytes = (uint64_t)value;
+	return true;
+}
+
+static void
+add_card(uint64_t bytes)
+{
+	settings.card_bytes =
+		must_realloc(settings.card_bytes,
+			     (size_t)settings.card_count + 1, sizeof(uint64_t));
+	settings.card_bytes[settings.card_count++] = bytes;
+}
+
+static bool
+accept_card(char *item)
+{
+	uint64_t bytes;
+	if (!parse_size(item, &bytes))
+		return false;
+	add_card(bytes);
+	return true;
+}
+
+static bool
+accept_denial(char *item)
+{
+	static const char *const names[] = {"vmm", "reserve", "peer", "pools",
+					    "rdma"};
+	for (size_t i = 0; i < LENGTH(names); i++) {
+		if (strcasecmp(item, names[i]) == 0) {
+			settings.denied |= 1U << i;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool
+accept_reservation(char *item)
+{
+	return parse_size(item, &settings.max_reservation_bytes);
+}
+
+static bool
+accept_costs(char *item)
+{
+	settings.high_costs = strcasecmp(item, "high") == 0;
+	return settings.high_costs || strcasecmp(item, "low") == 0;
+}
+
+static bool
+accept_version(char *item)
+{
+	uint64_t version;
+	if (!settings_parse_number(item, &version) || version < OLDEST_DRIVER ||
+	    version > 99999)
+		return false;
+	settings.driver_version = (int)version;
+	return true;
+}
+
+static char *
+read_path(const char *name)
+{
+	const char *value = getenv(name);
+	return value && *value ? copy_text(value) : NULL;
+}
+
+bool
+settings_read_early(void)
+{
+	return settings_read_list(
+		"SIMGPU_DRIVER_VERSION", accept_version,
+		"a number from 11030 up, such as 12040 for CUDA 12.4");
+}
+
+bool
+settings_read(void)
+{
+	bool good = settings_read_list(
+		"SIMGPU_CARDS", accept_card,
+		"sizes with commas between, such as 24G,1.5G,1073741824");
+	good &= settings_read_list("SIMGPU_DENY", accept_denial,
+				   "some of vmm,reserve,peer,pools,rdma");
+	good &= settings_read_list("SIMGPU_MAX_RESERVATION", accept_reservation,
+				   "a size, such as 8G");
+	good &= settings_read_list("SIMGPU_COSTS", accept_costs, "low or high");
+	settings.state_folder = read_path("SIMGPU_STATE");
+	settings.stats_path = read_path("SIMGPU_STATS");
+	if (!settings.card_count)
+		add_card(DEFAULT_CARD_BYTES);
+	return good;
+}

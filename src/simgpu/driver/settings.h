@@ -1,0 +1,46 @@
+/* settings.h: the SIMGPU_ variables. A bad value is explained on stderr. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum denial {
+	DENY_VMM = 1 << 0,
+	DENY_RESERVE = 1 << 1,
+	DENY_PEER = 1 << 2,
+	DENY_POOLS = 1 << 3,
+	DENY_RDMA = 1 << 4,
+};
+
+/* Each field is written once, before any call that reads it can succeed. */
+struct settings {
+	/* Read at the first call of any kind. */
+	int driver_version;
+	/* Read by cuInit. */
+	int card_count;
+	uint64_t *card_bytes;
+	unsigned denied;
+	uint64_t max_reservation_bytes;
+	bool high_costs;
+	char *state_folder;
+	char *stats_path;
+};
+
+extern struct settings settings;
+
+/* These return whether every value was good. */
+bool settings_read_early(void);
+bool settings_read(void);
+
+/*
+ * Calls `accept` on each comma-separated item of `list`, without the spaces
+ * around it. Returns false at the first item that is refused.
+ */
+bool settings_each_item(const char *list, bool (*accept)(char *item));
+
+/* The same for a variable, if it is set; a refusal prints `expected`. */
+bool settings_read_list(const char *name, bool (*accept)(char *item),
+			const char *expected);
+
+/* Accepts digits only. */
+bool settings_parse_number(const char *text, uint64_t *number);

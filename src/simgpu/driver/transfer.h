@@ -1,0 +1,26 @@
+/* transfer.h: one copy or fill, and the checks on the addresses it touches. */
+#pragma once
+
+#include "context.h"
+
+struct side {
+	uint64_t address;
+	uint64_t pitch;
+	bool pageable; /* Plain host memory, unknown to the driver. */
+};
+
+struct transfer {
+	struct side to;
+	struct side from; /* Not used by a fill. */
+	uint64_t width;
+	uint64_t height;
+	bool is_fill;
+	bool is_peer; /* Each side is reached through its own device. */
+	uint32_t pattern;
+	void *staged; /* Owned: a pageable source as it was when queued. */
+};
+
+/* On a bad address, both fault the context and say why on stderr. */
+CUresult transfer_check(const struct transfer *transfer,
+			struct context *context);
+void transfer_run(const struct transfer *transfer, struct context *context);

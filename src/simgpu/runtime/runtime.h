@@ -1,0 +1,116 @@
+/*
+ * runtime.h: the simulated CUDA runtime. Like NVIDIA's, it is a layer over
+ * whichever libcuda.so.1 it finds, and reaches it only by cuGetProcAddress.
+ */
+#pragma once
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "../variadic.h"
+
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+/* The driver and the runtime number their errors alike, so both are ints. */
+#define TRY(call)                                                              \
+	do {                                                                   \
+		int tried = (int)(call);                                       \
+		if (tried)                                                     \
+			return tried;                                          \
+	} while (0)
+
+/* Older headers lack these. */
+struct CUctxCreateParams_st;
+struct CUgraphEdgeData_st;
+struct CUgreenCtx_st;
+
+/* An entry that the driver lacks fails with "not supported". */
+struct driver {
+#define ROW(form, name, suffix, since, rules, function, ...)                   \
+	int (*name##suffix)(__VA_ARGS__);
+#include "../entry_points.inc"
+#undef ROW
+};
+
+/* What a call starts before its body runs. Each includes those above it. */
+enum need {
+	NEEDS_NOTHING,
+	NEEDS_LIBRARY, /* libcuda.so.1 is loaded. */
+	NEEDS_DRIVER,  /* cuInit has succeeded. */
+	NEEDS_CONTEXT, /* A usable context is current. */
+};
+
+int runtime_start(enum need need);
+
+/* The table in which stream 0 is the legacy or the per-thread stream. */
+const struct driver *runtime_driver(bool per_thread);
+
+/* Keeps a failure as the thread's last error. */
+cudaError_t runtime_finish(int result);
+
+/* The runtime retains each primary context once, until the device is reset. */
+int runtime_primary_context(int device, CUcontext *context);
+int runtime_reset_device(int device);
+
+int runtime_set_device(int device);
+int runtime_get_device(int *device);
+
+static inline CUdeviceptr
+address_of(const void *pointer)
+{
+	return (uintptr_t)pointer;
+}
+
+/*
+ * API(name, need, (type, parameter)...) { body } defines an export. The body
+ * has the driver as `cu`, and returns an error of either kind. STREAM_API also
+ * defines the per-thread-stream export, whose suffix it is given.
+ */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types. */
+#define EXPORTED __attribute__((visibility("default")))
+#define TYPE_AND_NAME(type, name) type name
+#define NAME_ONLY(type, name) name
+#define PARAMETER(number, pair) TYPE_AND_NAME pair
+#define ARGUMENT(number, pair) NAME_ONLY pair
+#define QUOTE(text) #text
+
+#define BODY(body, ...)                                                        \
+	static int body(__attribute__((unused)) const struct driver *cu,       \
+			EACH(PARAMETER, __VA_ARGS__))
+
+#define WRAPPER(wrapper, symbol, body, need, per_thread, ...)                  \
+	EXPORTED cudaError_t wrapper(EACH(PARAMETER, __VA_ARGS__)) __asm__(    \
+		symbol);                                                       \
+	cudaError_t wrapper(EACH(PARAMETER, __VA_ARGS__))                      \
+	{                                                                      \
+		int result = runtime_start(need);                              \
+		if (!result)                                                   \
+			result = body(runtime_driver(per_thread),              \
+				      EACH(ARGUMENT, __VA_ARGS__));            \
+		return runtime_finish(result);                                 \
+	}
+
+#define MATCHES_HEADER(wrapper, name)                                          \
+	_Static_assert(__builtin_types_compatible_p(__typeof__(wrapper),       \
+						    __typeof__(name)),         \
+		       "the signature is the header's")
+
+/* QUOTE sees the name after the header has added any version suffix to it. */
+/* clang-format off */
+#define API(name, need, ...) \
+	BODY(body_##name, __VA_ARGS__); \
+	WRAPPER(export_##name, QUOTE(name), body_##name, need, false, __VA_ARGS__) \
+	MATCHES_HEADER(export_##name, name); \
+	BODY(body_##name, __VA_ARGS__)
+
+#define STREAM_API(name, suffix, need, ...) \
+	BODY(body_##name, __VA_ARGS__); \
+	WRAPPER(export_##name, QUOTE(name), body_##name, need, false, __VA_ARGS__) \
+	WRAPPER(export_##name##suffix, QUOTE(name) #suffix, body_##name, need, true, __VA_ARGS__) \
+	MATCHES_HEADER(export_##name, name); \
+	BODY(body_##name, __VA_ARGS__)
+/* clang-format on */
+/* NOLINTEND(bugprone-macro-parentheses) */
