@@ -150,12 +150,14 @@ split(struct csv *csv, char *at)
 static bool
 holds_no_data(const struct csv *csv, char *line)
 {
-	/* Excel reads a leading "sep=;" as a hint, so some programs write it.
+	/*
+	 * Excel reads "sep=;" as a hint, so some programs write it. Past the
+	 * first row, either of these could be the start of a field.
 	 */
-	if (!csv->separator && strncasecmp(line, "sep=", 4) == 0)
+	if (!csv->separator &&
+	    (strncasecmp(line, "sep=", 4) == 0 || *skip_blanks(line, 0) == '#'))
 		return true;
-	return *skip_blanks(line, 0) == '#' ||
-	       line[strspn(line, SEPARATORS " \"" NO_BREAK_SPACE)] == '\0';
+	return line[strspn(line, SEPARATORS " \"" NO_BREAK_SPACE)] == '\0';
 }
 
 enum csv_status

@@ -2,8 +2,9 @@
  * csv.h: splits delimited text into rows of fields, one row a line.
  *
  * It takes what editors and spreadsheets write: any line ending, a byte order
- * mark, quotes, and spaces round a field. Blank rows and lines that start with
- * # are skipped. The first row decides between commas, semicolons and tabs.
+ * mark, quotes, and spaces round a field. Blank rows are skipped, as are lines
+ * that start with # above the first row, which decides between commas,
+ * semicolons and tabs.
  */
 #pragma once
 

@@ -8,3 +8,9 @@ foreach name : ['pattern', 'search', 'trace']
     protocol: 'tap',
   )
 endforeach
+
+# What it does not define comes from the simulated runtime.
+shared_module('faulty_runtime', 'faulty_runtime.c',
+  dependencies: [cuda_headers, libc_parts],
+  link_with: simgpu_runtimes[cuda_major],
+)

@@ -69,6 +69,7 @@ every_spelling_reads_the_same(void **state)
 		"op\tid\tbytes\tstream\nalloc\t7\t4096\t0\nalloc\t8\t100\t3\nfree\t7\t\t3\n",
 		"\"op\",\"id\",\"bytes\",\"stream\",\"a;;;;;\"\n\"alloc\",\"7\",\"4096\",\"0\",\"x,\"\"y\"\"\"\nalloc, \"8\" ,100,3\nfree,7,\"\",3\n",
 		" op , id,\tbytes ,stream \n alloc ,7, 4096,0\t\nalloc,8,100\xc2\xa0,3\nfree,7,0,3\n",
+		"tag,op,id,bytes,stream\n#1,alloc,7,4096,0\n#2,alloc,8,100,3\n#3,free,7,4096,3\n",
 		"OP,Id,Bytes,STREAM\nALLOC,7,4096,0\nAlloc,8,100,3\nFree,7,4096,3\n",
 		"stream,time_us,bytes,device,id,op\n0,1.5,4096,0,7,alloc\n3,2,100,0,8,alloc\n3,9,,,7,free\n",
 		"\n# note\n" HEADER
