@@ -1,2 +1,4 @@
+subdir('unit')
 subdir('simgpu')
 subdir('cli')
+subdir('e2e')

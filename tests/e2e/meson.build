@@ -1,0 +1,57 @@
+# The programs that the pytest files here run under the preload.
+foreach major, runtime : simgpu_runtimes
+  headers = cuda_headers_by_major[major]
+  executable('jobs' + major,
+    files(
+      'jobs/caps.c', 'jobs/captures.c', 'jobs/job.c', 'jobs/lifecycle.c',
+      'jobs/ordering.c', 'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
+    ),
+    include_directories: includes,
+    dependencies: [headers, libc_parts],
+    link_with: [runtime, simgpu_driver],
+  )
+  shared_library('plugin' + major, 'loader/plugin.c',
+    c_args: '-DUSES_RUNTIME',
+    dependencies: [headers, libc_parts],
+    link_with: runtime,
+  )
+
+  foreach folder : ['lib64', 'lib']
+    nvidia = cuda_roots[major] / folder
+    linkages = {
+      'static': nvidia / 'libcudart_static.a',
+      'shared': nvidia / 'libcudart.so.' + major,
+    }
+    foreach linkage, file : linkages
+      if fs.exists(file)
+        executable('nvidia_@0@@1@'.format(linkage, major), 'loader/nvidia_job.c',
+          dependencies: [headers, libc_parts, cc.find_library('rt')],
+          link_args: [file, '-Wl,--disable-new-dtags,-rpath,' + nvidia],
+        )
+      endif
+    endforeach
+    if fs.exists(linkages['shared'])
+      break
+    endif
+  endforeach
+endforeach
+
+# A sanitizer's own dlsym calls would come before these are ready.
+plain = {
+  'dependencies': [cuda_headers, libc_parts],
+  'override_options': ['b_sanitize=none'],
+}
+executable('host', 'loader/host.c', dependencies: libc_parts)
+shared_library('plugin_driver', 'loader/plugin.c',
+  link_with: simgpu_driver,
+  dependencies: [cuda_headers, libc_parts],
+)
+shared_library('wrapper', 'loader/wrapper.c', kwargs: plain)
+foreach name : ['chain_a', 'chain_b', 'mpi_lookalike']
+  shared_library(name, 'loader/chain.c', kwargs: plain)
+endforeach
+executable('lone_job', 'loader/lone_job.c',
+  dependencies: cuda_headers,
+  link_with: shared_library('lone_runtime', 'loader/lone_runtime.c',
+    kwargs: plain),
+)

@@ -1,0 +1,162 @@
+#include "unit.h"
+
+#include "base/units.h"
+#include "heap/heap.h"
+
+#define REGION_BYTES (64 * GIB)
+
+static struct store records;
+static struct bins clean;
+static struct bins pending;
+static struct range *first;
+
+static int
+set_up(void **state)
+{
+	(void)state;
+	store_init(&records, sizeof(struct range));
+	bins_init(&clean, 2 * MIB, true);
+	bins_init(&pending, 2 * MIB, true);
+	assert_true(store_reserve(&records, 4096));
+	first = heap_free(&records, heap_add(&records, NULL, 0, REGION_BYTES),
+			  &clean, 0);
+	return 0;
+}
+
+static int
+tear_down(void **state)
+{
+	(void)state;
+	store_destroy(&records);
+	return 0;
+}
+
+static struct range *
+take(uint64_t size_bytes)
+{
+	struct range *range = bins_find(&clean, size_bytes);
+	return range ? heap_carve(&records, range, range->start, size_bytes)
+		     : NULL;
+}
+
+static void
+the_smallest_range_that_fits_is_chosen(void **state)
+{
+	(void)state;
+	uint64_t sizes[] = {9 * MIB, 3 * MIB + 512, 3 * MIB + 1024, 5 * MIB};
+	struct range *gaps[4];
+	for (int i = 0; i < 4; i++) {
+		gaps[i] = take(sizes[i]);
+		take(MIB);
+	}
+	for (int i = 0; i < 4; i++)
+		heap_free(&records, gaps[i], &clean, 0);
+
+	assert_ptr_equal(bins_find(&clean, 3 * MIB), gaps[1]);
+	assert_ptr_equal(bins_find(&clean, 3 * MIB + 1024), gaps[2]);
+	assert_ptr_equal(bins_find(&clean, 3 * MIB + 1536), gaps[3]);
+	assert_ptr_equal(bins_find(&clean, 9 * MIB), gaps[0]);
+	assert_null(bins_find(&clean, REGION_BYTES));
+}
+
+static void
+only_whole_pages_are_releasable(void **state)
+{
+	(void)state;
+	take(MIB);
+	struct range *middle = take(6 * MIB);
+	take(REGION_BYTES - 7 * MIB);
+	heap_free(&records, middle, &clean, 0);
+	assert_int_equal(clean.free_bytes, 6 * MIB);
+	assert_int_equal(clean.releasable_bytes, 4 * MIB);
+}
+
+static void
+a_merged_range_waits_for_its_latest_part(void **state)
+{
+	(void)state;
+	struct range *a = take(MIB);
+	struct range *b = take(MIB);
+	heap_free(&records, b, &pending, 2);
+	heap_free(&records, a, &pending, 1);
+	assert_int_equal(heap_longest_run(&pending), REGION_BYTES);
+
+	heap_transfer(&records, &pending, &clean, 1);
+	assert_int_equal(pending.free_bytes, 2 * MIB);
+	heap_transfer(&records, &pending, &clean, 2);
+	assert_int_equal(clean.free_bytes, REGION_BYTES);
+	assert_int_equal(clean.count, 1);
+}
+
+/* A miss may pass over a fit, but only one in the request's own step. */
+static void
+check_miss(uint64_t size_bytes)
+{
+	for (struct range *range = first; range; range = range->above)
+		assert_false(range->bins == &clean &&
+			     range->size_bytes > size_bytes + size_bytes / 32);
+}
+
+static void
+random_use_keeps_every_invariant(void **state)
+{
+	(void)state;
+	struct range *taken[400] = {0};
+	uint64_t taken_bytes = 0;
+	uint64_t seed = 3;
+	for (uint64_t step = 1; step <= 30000; step++) {
+		struct range **slot = &taken[random_below(&seed, 400)];
+		if (*slot) {
+			taken_bytes -= (*slot)->size_bytes;
+			heap_free(&records, *slot,
+				  random_below(&seed, 2) ? &clean : &pending,
+				  step);
+			*slot = NULL;
+		} else {
+			uint64_t limit = UINT64_C(2) << random_below(&seed, 24);
+			uint64_t bytes = (random_below(&seed, limit) + 1) * 512;
+			if ((*slot = take(bytes)))
+				taken_bytes += bytes;
+			else
+				check_miss(bytes);
+		}
+		if (random_below(&seed, 50) == 0)
+			heap_transfer(&records, &pending, &clean, step - 20);
+
+		assert_sound(bins_check(&clean));
+		assert_sound(bins_check(&pending));
+		assert_sound(heap_check_region(first, 0, REGION_BYTES));
+		assert_int_equal(clean.free_bytes + pending.free_bytes,
+				 REGION_BYTES - taken_bytes);
+	}
+
+	for (int i = 0; i < 400; i++)
+		if (taken[i])
+			heap_free(&records, taken[i], &clean, 0);
+	heap_transfer(&records, &pending, &clean, UINT64_MAX);
+	assert_int_equal(first->size_bytes, REGION_BYTES);
+}
+
+static void
+the_checkers_notice_damage(void **state)
+{
+	(void)state;
+	take(MIB)->above->size_bytes -= 512;
+	assert_non_null(bins_check(&clean));
+	assert_non_null(heap_check_region(first, 0, REGION_BYTES));
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(the_smallest_range_that_fits_is_chosen),
+		TEST(only_whole_pages_are_releasable),
+		TEST(a_merged_range_waits_for_its_latest_part),
+		TEST(random_use_keeps_every_invariant),
+		TEST(the_checkers_notice_damage),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

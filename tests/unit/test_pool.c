@@ -1,0 +1,253 @@
+/*
+ * The pool at random on the simulated GPU, against its checker and a model of
+ * each block's bytes. Streams are held back, so early reuse shows as bad data.
+ */
+#include "unit.h"
+
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "driver/capture.h"
+#include "pool/pool.h"
+#include "simgpu/simgpu.h"
+
+#define STREAMS 3
+#define BLOCKS 150
+#define STEPS 6000
+#define CAP_BYTES (384 * MIB)
+
+struct variant {
+	enum arena_kind plain_arena;
+	bool has_ordered;
+	bool defers_frees;
+	uint64_t floor_bytes;
+	bool has_failures;
+};
+
+struct model {
+	struct pool_block block;
+	CUstream stream;
+	unsigned char value;
+};
+
+static CUcontext context;
+static CUstream streams[STREAMS];
+static struct budget budget;
+static struct pool *pool;
+static struct model models[BLOCKS];
+static uint64_t seed;
+static atomic_uint no_interruptions;
+
+static struct place
+place_on(CUstream stream)
+{
+	return (struct place){.context = context, .stream = stream};
+}
+
+static uint64_t
+random_size(void)
+{
+	static const uint64_t limits[] = {4 * KIB, 256 * KIB, MIB, 8 * MIB,
+					  40 * MIB};
+	return 1 + random_below(&seed, limits[random_below(&seed, 5)]);
+}
+
+static void
+scribble(const struct model *model, unsigned char value)
+{
+	uint64_t size_bytes = model->block.size_bytes;
+	for (uint64_t i = 0; i <= 4; i++)
+		assert_int_equal(
+			cuMemsetD8Async(model->block.address +
+						(size_bytes - 1) * i / 4,
+					value, 1, model->stream),
+			CUDA_SUCCESS);
+}
+
+static void
+verify(const struct model *model)
+{
+	for (uint64_t i = 0; i <= 4; i++) {
+		unsigned char value;
+		cuMemcpyDtoHAsync(&value,
+				  model->block.address +
+					  (model->block.size_bytes - 1) * i / 4,
+				  1, model->stream);
+		assert_int_equal(cuStreamSynchronize(model->stream),
+				 CUDA_SUCCESS);
+		assert_int_equal(value, model->value);
+	}
+}
+
+static void
+allocate(const struct variant *variant, struct model *model)
+{
+	model->stream = streams[random_below(&seed, STREAMS)];
+	bool is_ordered = variant->has_ordered && random_below(&seed, 3) > 0;
+	struct pool_request request = {
+		.place = place_on(is_ordered ? model->stream : NULL),
+		.size_bytes = random_size(),
+		.arena = is_ordered ? ARENA_VMM : variant->plain_arena,
+	};
+	while (pool_alloc(pool, &request, &model->block) != CUDA_SUCCESS) {
+		assert_sound(pool_check(pool));
+		if (request.is_last_try)
+			return;
+		request.is_last_try =
+			!pool_make_room(pool, &request.place, 8 * MIB,
+					request.arena == ARENA_VMM);
+	}
+
+	assert_int_equal(model->block.address % 512, 0);
+	struct pool_block found;
+	assert_int_equal(
+		pool_find(pool,
+			  model->block.address +
+				  random_below(&seed, request.size_bytes),
+			  &found),
+		CUDA_SUCCESS);
+	assert_int_equal(found.serial, model->block.serial);
+	model->value = (unsigned char)(1 + random_below(&seed, 255));
+	scribble(model, model->value);
+}
+
+static void
+release(struct model *model)
+{
+	if (random_below(&seed, 4) == 0)
+		verify(model);
+	/* If the block is reused too soon, this lands on its next owner. */
+	scribble(model, 0);
+	model->value = 0;
+
+	struct place order = place_on(model->stream);
+	struct pool_block freed;
+	if (pool_free(pool, model->block.address,
+		      random_below(&seed, 4) > 0 ? &order : NULL,
+		      &freed) == CUDA_SUCCESS) {
+		assert_int_equal(freed.size_bytes, model->block.size_bytes);
+		model->block.address = 0;
+	}
+}
+
+static void
+tidy(bool keeps_floor)
+{
+	assert_true(capture_exclude());
+	pool_tidy(pool, &(struct pool_pass){keeps_floor, &no_interruptions});
+	capture_allow();
+}
+
+static const char *const fallible[] = {
+	"cuMemCreate",  "cuMemMap",         "cuMemSetAccess",
+	"cuMemUnmap",   "cuMemRelease",     "cuMemAlloc",
+	"cuMemFree",    "cuEventCreate",    "cuEventRecord",
+	"cuEventQuery", "cuCtxRecordEvent", "cuEventSynchronize",
+	"cuMemGetInfo", "cuCtxSynchronize", "cuMemAddressReserve"};
+#define FALLIBLE_COUNT (sizeof(fallible) / sizeof(*fallible))
+
+static void
+disturb(const struct variant *variant)
+{
+	uint64_t choice = random_below(&seed, 100);
+	CUstream stream = streams[random_below(&seed, STREAMS)];
+	if (choice < 2)
+		tidy(true);
+	else if (choice < 8)
+		simgpu_set_pace(stream, choice < 6 ? SIMGPU_HELD : SIMGPU_LAZY);
+	else if (choice < 20 && variant->has_failures)
+		simgpu_fail_call(fallible[random_below(&seed, FALLIBLE_COUNT)],
+				 1 + random_below(&seed, 5),
+				 choice % 2 ? CUDA_ERROR_OUT_OF_MEMORY
+					    : CUDA_ERROR_UNKNOWN);
+}
+
+static void
+finish(const struct simgpu_objects *before)
+{
+	for (size_t i = 0; i < FALLIBLE_COUNT; i++)
+		simgpu_fail_call(fallible[i], 0, CUDA_SUCCESS);
+	assert_int_equal(cuCtxSynchronize(), CUDA_SUCCESS);
+	for (int i = 0; i < BLOCKS; i++) {
+		if (models[i].block.address) {
+			verify(&models[i]);
+			release(&models[i]);
+		}
+	}
+	pool_wait_for_frees(pool);
+	tidy(false);
+	assert_int_equal(budget.held_bytes, 0);
+	assert_int_equal(budget.charged_bytes, 0);
+	pool_destroy(pool);
+
+	struct simgpu_objects after;
+	simgpu_count_objects(&after);
+	assert_memory_equal(before, &after, sizeof(after));
+}
+
+static void
+random_use_keeps_data_and_invariants(void **state)
+{
+	const struct variant *variant = *state;
+	struct simgpu_objects before;
+	simgpu_count_objects(&before);
+	budget_init(&budget, 24 * GIB, CAP_BYTES);
+	pool = pool_create(0, &budget, variant->defers_frees);
+	if (variant->has_ordered)
+		assert_null(pool_open_vmm(pool));
+	pool_set_floor(pool, variant->plain_arena, variant->floor_bytes);
+
+	for (int step = 0; step < STEPS; step++) {
+		struct model *model = &models[random_below(&seed, BLOCKS)];
+		if (model->block.address)
+			release(model);
+		else
+			allocate(variant, model);
+		disturb(variant);
+
+		assert_sound(pool_check(pool));
+		assert_int_equal(simgpu_used_bytes(0), budget.held_bytes);
+		assert_in_range(budget.held_bytes, 0, CAP_BYTES);
+	}
+	finish(&before);
+}
+
+static int
+start_cuda(void **state)
+{
+	(void)state;
+	const char *chosen = getenv("TEST_SEED");
+	seed = chosen ? strtoull(chosen, NULL, 10) : 1;
+	if (cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) ||
+	    cuCtxSetCurrent(context) || !driver_load())
+		return -1;
+	for (int i = 0; i < STREAMS; i++)
+		if (cuStreamCreate(&streams[i], CU_STREAM_NON_BLOCKING))
+			return -1;
+	return 0;
+}
+
+#define VARIANT(name, ...)                                                     \
+	{                                                                      \
+		name, random_use_keeps_data_and_invariants, NULL, NULL,        \
+			&(struct variant){__VA_ARGS__},                        \
+	}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		VARIANT("driver", .plain_arena = ARENA_DRIVER),
+		VARIANT("driver, deferred, with ballast", ARENA_DRIVER,
+			.defers_frees = true, .floor_bytes = CAP_BYTES),
+		VARIANT("vmm", ARENA_VMM, .has_ordered = true),
+		VARIANT("vmm, deferred, with a floor", ARENA_VMM, true, true,
+			.floor_bytes = CAP_BYTES),
+		VARIANT("both arenas", ARENA_DRIVER, .has_ordered = true),
+		VARIANT("both arenas, driver calls failing", ARENA_DRIVER, true,
+			.has_failures = true),
+		VARIANT("vmm with a floor, driver calls failing", ARENA_VMM,
+			true, true, CAP_BYTES / 2, true),
+	};
+	return cmocka_run_group_tests(tests, start_cuda, NULL);
+}
