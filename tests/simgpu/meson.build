@@ -1,0 +1,36 @@
+simgpu_tap = {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}
+
+foreach name : ['capture', 'memory', 'setup', 'sharing', 'streams']
+  test('simgpu_' + name,
+    executable('test_simgpu_' + name, 'test_@0@.c'.format(name), 'support.c',
+      include_directories: includes,
+      dependencies: [cuda_headers, libc_parts, cmocka],
+      link_with: simgpu_driver,
+    ),
+    env: simgpu_tap, protocol: 'tap', suite: 'simgpu', timeout: 300,
+  )
+endforeach
+
+foreach major, runtime : simgpu_runtimes
+  test('simgpu_runtime_' + major,
+    executable('test_simgpu_runtime_' + major, 'test_runtime.c', 'support.c',
+      include_directories: includes,
+      dependencies: [cuda_headers_by_major[major], libc_parts, cmocka],
+      link_with: [runtime, simgpu_driver],
+    ),
+    env: simgpu_tap, protocol: 'tap', suite: 'simgpu', timeout: 300,
+  )
+endforeach
+
+# A program without a sanitizer cannot load libraries that have one.
+nvcc = find_program('nvcc', required: false)
+if nvcc.found() and get_option('b_sanitize') == 'none'
+  kernel = custom_target('simgpu_kernel', input: 'kernel.cu', output: 'kernel',
+    command: [nvcc, '-cudart', 'shared', '-o', '@OUTPUT@', '@INPUT@'],
+  )
+  test('simgpu_nvcc', find_program('env'),
+    args: ['LD_LIBRARY_PATH=' + simgpu_dir, kernel.full_path()],
+    depends: [kernel, simgpu_driver],
+    suite: 'simgpu',
+  )
+endif

@@ -14,18 +14,18 @@
 #include "stream.h"
 
 CUresult
-simgpu_set_pace(CUstream handle, enum simgpu_pace pace)
+simgpu_set_pace(CUstream stream, enum simgpu_pace pace)
 {
 	if (!driver_is_ready())
 		return CUDA_ERROR_NOT_INITIALIZED;
 	if ((unsigned)pace > SIMGPU_STALLED)
 		return CUDA_ERROR_INVALID_VALUE;
 	driver_lock();
-	struct stream *stream;
+	struct stream *found;
 	CUresult result =
-		stream_find(handle ? handle : CU_STREAM_LEGACY, &stream);
+		stream_find(stream ? stream : CU_STREAM_LEGACY, &found);
 	if (result == CUDA_SUCCESS) {
-		stream->pace = pace;
+		found->pace = pace;
 		driver_wake();
 	}
 	driver_unlock();

@@ -1,0 +1,32 @@
+/* kernel.cu: an ordinary CUDA program, for nvcc and the shared runtime. */
+#include <stdio.h>
+
+__device__ int launches;
+
+__global__ void
+touch(int *values)
+{
+	values[threadIdx.x] = launches++;
+}
+
+int
+main()
+{
+	int *values;
+	int sent = 42;
+	int received = 0;
+	cudaDeviceProp properties;
+	cudaGetDeviceProperties(&properties, 0);
+	cudaMalloc(&values, 1024);
+	touch<<<1, 32>>>(values);
+	cudaMemcpy(values, &sent, sizeof(sent), cudaMemcpyDefault);
+	cudaMemcpy(&received, values, sizeof(sent), cudaMemcpyDeviceToHost);
+	cudaFree(values);
+	cudaError_t good = cudaGetLastError();
+	touch<<<1, 2048>>>(values);
+	cudaError_t bad = cudaGetLastError();
+
+	printf("%s: %d, %s, %s\n", properties.name, received,
+	        cudaGetErrorName(good), cudaGetErrorName(bad));
+	return received != sent || good || bad != cudaErrorInvalidConfiguration;
+}

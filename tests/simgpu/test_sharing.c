@@ -1,0 +1,219 @@
+/* Cards and memory that several processes share. */
+#include "support.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PARENT 0
+#define CHILD 1
+#define RACERS 8
+
+static char folder[] = "/tmp/simgpu-state-XXXXXX";
+static int channel[2];
+
+static void
+share_cards(void)
+{
+	assert_non_null(mkdtemp(folder));
+	setenv("SIMGPU_STATE", folder, 1);
+}
+
+static void
+remove_state(void)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "%s/simgpu-cards", folder);
+	OK(unlink(path));
+	OK(rmdir(folder));
+}
+
+static void
+open_channel(void)
+{
+	OK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, channel));
+}
+
+static void
+tell(int side, const void *data, size_t size)
+{
+	assert_int_equal(write(channel[side], data, size), size);
+}
+
+static void
+hear(int side, void *data, size_t size)
+{
+	assert_int_equal(read(channel[side], data, size), size);
+}
+
+static void
+fill_card_and_pause(void)
+{
+	start("1G");
+	CUdeviceptr address;
+	size_t taken = 0;
+	while (cuMemAlloc(&address, PAGE) == CUDA_SUCCESS)
+		taken += PAGE;
+	tell(CHILD, &taken, sizeof(taken));
+	pause();
+}
+
+static void
+racers_share_a_card_until_killed(void)
+{
+	share_cards();
+	open_channel();
+	pid_t racers[RACERS];
+	size_t total = 0;
+	for (int i = 0; i < RACERS; i++)
+		racers[i] = spawn(fill_card_and_pause);
+	for (int i = 0; i < RACERS; i++) {
+		size_t taken;
+		hear(PARENT, &taken, sizeof(taken));
+		total += taken;
+	}
+	start("1G");
+	assert_in_range(total, GIB - RACERS * PAGE, GIB);
+	assert_int_equal(simgpu_used_bytes(0), total);
+	CUdeviceptr address;
+	FAILS(cuMemAlloc(&address, GIB), OUT_OF_MEMORY);
+
+	for (int i = 0; i < RACERS; i++) {
+		OK(kill(racers[i], SIGKILL));
+		assert_int_equal(waitpid(racers[i], NULL, 0), racers[i]);
+	}
+	allocate(GIB);
+	assert_int_equal(simgpu_peak_used_bytes(0), GIB);
+	remove_state();
+}
+
+static void
+start_one_card(void)
+{
+	start("1G");
+}
+
+static void
+processes_must_agree_on_the_cards(void)
+{
+	share_cards();
+	join(spawn(start_one_card));
+	setenv("SIMGPU_CARDS", "2G", 1);
+	watch_stderr();
+	CUresult result = cuInit(0);
+	assert_stderr_has("other cards");
+	FAILS(result, INVALID_VALUE);
+	remove_state();
+}
+
+static void
+open_and_answer(void)
+{
+	start("1G");
+	CUipcMemHandle handle;
+	CUdeviceptr address;
+	CUdeviceptr again;
+	hear(CHILD, &handle, sizeof(handle));
+	OK(cuIpcOpenMemHandle(&address, handle, 0));
+	OK(cuIpcOpenMemHandle(&again, handle, 0));
+	assert_int_equal(again, address);
+	assert_int_equal(peek(address), 'p');
+	OK(cuMemcpyHtoD(address + 1, "c", 1));
+	FAILS(cuMemFree(address), INVALID_VALUE);
+	OK(cuIpcCloseMemHandle(address));
+	OK(cuIpcCloseMemHandle(address));
+	FAILS(cuIpcCloseMemHandle(address), INVALID_VALUE);
+	handle.reserved[33] ^= 1;
+	FAILS(cuIpcOpenMemHandle(&address, handle, 0), INVALID_VALUE);
+
+	hear(CHILD, &handle, sizeof(handle));
+	FAILS(cuIpcOpenMemHandle(&address, handle, 0), INVALID_HANDLE);
+}
+
+static void
+ipc_shares_the_whole_block(void)
+{
+	open_channel();
+	pid_t child = spawn(open_and_answer);
+	start("1G");
+	CUipcMemHandle handle;
+	CUipcMemHandle stale;
+	allocate(512);
+	CUdeviceptr block = allocate(4096);
+	OK(cuMemcpyHtoD(block, "p", 1));
+	OK(cuIpcGetMemHandle(&handle, block + 1000));
+	tell(PARENT, &handle, sizeof(handle));
+	CUdeviceptr freed = allocate(PAGE);
+	OK(cuIpcGetMemHandle(&stale, freed));
+	OK(cuMemFree(freed));
+	tell(PARENT, &stale, sizeof(stale));
+	join(child);
+	assert_int_equal(peek(block + 1), 'c');
+	FAILS(cuIpcOpenMemHandle(&block, handle, 0), INVALID_CONTEXT);
+}
+
+static void
+ipc_refuses_other_memory(void)
+{
+	start("1G");
+	CUipcMemHandle handle;
+	CUdeviceptr address = reserve(PAGE);
+	map(address, PAGE, create(PAGE));
+	FAILS(cuIpcGetMemHandle(&handle, address), INVALID_VALUE);
+	OK(cuMemAllocAsync(&address, PAGE, NULL));
+	FAILS(cuIpcGetMemHandle(&handle, address), INVALID_VALUE);
+	memset(&handle, 0, sizeof(handle));
+	FAILS(cuIpcOpenMemHandle(&address, handle, 0), INVALID_VALUE);
+}
+
+static void
+an_export_keeps_its_memory_alive(void)
+{
+	const CUmemAllocationHandleType type =
+		CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+	start("1G");
+	int file;
+	CUmemGenericAllocationHandle handle = create(PAGE);
+	FAILS(cuMemExportToShareableHandle(&file, handle, type, 0),
+	      INVALID_VALUE);
+	OK(cuMemRelease(handle));
+
+	CUmemAllocationProp properties = properties_for(0);
+	properties.requestedHandleTypes = type;
+	OK(cuMemCreate(&handle, PAGE, &properties, 0));
+	CUdeviceptr address = reserve(PAGE);
+	map(address, PAGE, handle);
+	OK(cuMemcpyHtoD(address, "e", 1));
+	OK(cuMemExportToShareableHandle(&file, handle, type, 0));
+	OK(cuMemUnmap(address, PAGE));
+	OK(cuMemRelease(handle));
+	assert_int_equal(simgpu_used_bytes(0), PAGE);
+
+	OK(cuMemImportFromShareableHandle(&handle, (void *)(intptr_t)file,
+					  type));
+	OK(close(file));
+	map(address, PAGE, handle);
+	OK(cuMemRelease(handle));
+	assert_int_equal(peek(address), 'e');
+	assert_int_equal(simgpu_used_bytes(0), PAGE);
+	OK(cuMemUnmap(address, PAGE));
+	assert_int_equal(simgpu_used_bytes(0), 0);
+	FAILS(cuMemImportFromShareableHandle(&handle, (void *)(intptr_t)file,
+					     type),
+	      INVALID_VALUE);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		ISOLATED(racers_share_a_card_until_killed),
+		ISOLATED(processes_must_agree_on_the_cards),
+		ISOLATED(ipc_shares_the_whole_block),
+		ISOLATED(ipc_refuses_other_memory),
+		ISOLATED(an_export_keeps_its_memory_alive),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
