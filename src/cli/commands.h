@@ -8,4 +8,5 @@
 
 enum cli_status run_command(char **arguments);
 enum cli_status replay_command(char **arguments);
+enum cli_status doctor_command(char **arguments);
 enum cli_status player_command(char **arguments);

@@ -12,6 +12,8 @@ static const struct {
 	{"run", run_command, "Run a job with the pool preloaded"},
 	{"replay", replay_command,
 	 "Play an allocation trace through the pool, and check its data"},
+	{"doctor", doctor_command,
+	 "Check the preload, the cap, and what the card and its driver do"},
 	{PLAYER_COMMAND, player_command, NULL},
 };
 

@@ -28,6 +28,8 @@ cli_sources = files(
   'attempt.c', 'cudart.c', 'flags.c', 'job.c', 'main.c', 'player.c',
   'preload.c', 'replay.c', 'replay_report.c', 'run.c',
 )
+subdir('doctor')
+cli_sources += doctor_sources
 
 # The demo is linked to NVIDIA's real runtime, like any CUDA program. There is
 # one for each major version, because an older driver refuses a newer runtime.

@@ -1,0 +1,1 @@
+doctor_sources = files('doctor.c')
