@@ -22,11 +22,23 @@
 
 #define MIN_CARD_BYTES (2 * MIB)
 
-/* A build has a runtime for each major version whose headers it found. */
+/*
+ * A build has a runtime for each major version whose headers it found.
+ *
+ * The driver and NVML are found through LD_LIBRARY_PATH, as no wheel carries
+ * them. Their symbols have no versions, so a preloaded driver would capture the
+ * calls that TensorFlow makes to its own stubs, and those would miss the pool.
+ */
 static const char *const simulator_libraries[] = {
-	SIMULATED_DRIVER,
 	SIMULATOR_FOLDER "/libcudart.so.13",
 	SIMULATOR_FOLDER "/libcudart.so.12",
+	SIMULATOR_FOLDER "/libcublas.so.13",
+	SIMULATOR_FOLDER "/libcublas.so.12",
+	SIMULATOR_FOLDER "/libcublasLt.so.13",
+	SIMULATOR_FOLDER "/libcublasLt.so.12",
+	SIMULATOR_FOLDER "/libnvrtc.so.13",
+	SIMULATOR_FOLDER "/libnvrtc.so.12",
+	SIMULATOR_FOLDER "/libcudnn.so.9",
 };
 
 static bool

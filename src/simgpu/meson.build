@@ -8,8 +8,9 @@ simgpu_driver = shared_library('cuda',
     'driver/alloc.c', 'driver/arena.c', 'driver/base.c', 'driver/bytes.c',
     'driver/calls.c', 'driver/capture.c', 'driver/context.c',
     'driver/controls.c', 'driver/copy.c', 'driver/costs.c', 'driver/device.c',
-    'driver/errors.c', 'driver/event.c', 'driver/exports.c', 'driver/graph.c',
-    'driver/graph_memory.c', 'driver/handles.c', 'driver/ipc.c',
+    'driver/errors.c', 'driver/event.c', 'driver/exports.c',
+    'driver/function.c', 'driver/graph.c', 'driver/graph_memory.c',
+    'driver/handles.c', 'driver/ipc.c',
     'driver/ledger.c', 'driver/memory.c', 'driver/opaque.c', 'driver/pointer.c',
     'driver/pool.c', 'driver/queue.c', 'driver/settings.c', 'driver/space.c',
     'driver/stream.c', 'driver/transfer.c', 'driver/tree.c', 'driver/vmm.c',
@@ -29,8 +30,8 @@ foreach major, headers : cuda_headers_by_major
     major: shared_library(major == '12' ? 'libcudart' : 'cudart',
       files(
         'runtime/copies.c', 'runtime/devices.c', 'runtime/errors.c',
-        'runtime/kernels.c', 'runtime/memory.c', 'runtime/start.c',
-        'runtime/streams.c',
+        'runtime/functions.c', 'runtime/kernels.c', 'runtime/memory.c',
+        'runtime/start.c', 'runtime/streams.c', 'runtime/unsupported.c',
       ),
       name_prefix: major == '12' ? '' : 'lib',
       name_suffix: 'so.' + major,
@@ -41,4 +42,33 @@ foreach major, headers : cuda_headers_by_major
       link_depends: exports,
     ),
   }
+endforeach
+
+simgpu_nvml = shared_library('nvidia-ml', 'nvml/nvml.c',
+  soversion: '1',
+  dependencies: cuda_headers,
+  gnu_symbol_visibility: 'hidden',
+  link_args: simgpu_link_args,
+  link_with: simgpu_driver,
+)
+
+# Each math library versions its symbols by its own SONAME, as NVIDIA's do.
+foreach library : [
+  ['cublas', '12'], ['cublas', '13'], ['cublasLt', '12'], ['cublasLt', '13'],
+  ['nvrtc', '12'], ['nvrtc', '13'], ['cudnn', '9'],
+]
+  name = library[0]
+  major = library[1]
+  soname = 'lib@0@.so.@1@'.format(name, major)
+  exports = configure_file(input: 'math/exports.map.in',
+    output: soname + '.map', configuration: {'SONAME': soname})
+  shared_library(major == '12' ? 'lib' + name : name,
+    'math' / name.to_lower() + '.c',
+    name_prefix: major == '12' ? '' : 'lib',
+    name_suffix: 'so.' + major,
+    c_args: '-DCUDA_MAJOR=' + major,
+    gnu_symbol_visibility: 'hidden',
+    link_args: '-Wl,--version-script=' + (simgpu_dir / soname + '.map'),
+    link_depends: exports,
+  )
 endforeach

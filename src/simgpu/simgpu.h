@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #pragma GCC visibility push(default)
@@ -55,5 +56,29 @@ struct simgpu_objects {
 };
 
 void simgpu_count_objects(struct simgpu_objects *objects);
+
+/*
+ * What the simulated NVML is built on. These number the cards as SIMGPU_CARDS
+ * does, whatever is visible, and do not start the driver. The count is 0 after
+ * a bad setting, and with SIMGPU_DENY=nvml.
+ */
+int simgpu_card_count(void);
+
+struct simgpu_card {
+	char uuid[48];
+	uint64_t total_bytes;
+	uint64_t used_bytes;
+};
+
+void simgpu_read_card(int card, struct simgpu_card *answer);
+
+struct simgpu_user {
+	int cursor;
+	int pid;
+	uint64_t used_bytes;
+};
+
+/* Gives each process that has memory on a card, then false. Start with 0s. */
+bool simgpu_next_user(int card, struct simgpu_user *user);
 
 #pragma GCC visibility pop

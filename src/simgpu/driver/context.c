@@ -5,7 +5,9 @@
 #include "capture.h"
 #include "device.h"
 #include "handles.h"
+#include "memory.h"
 #include "pool.h"
+#include "settings.h"
 #include "stream.h"
 
 #define STACK_DEPTH 64
@@ -68,11 +70,15 @@ new_context(int device, bool primary)
 	return context;
 }
 
-static void
+static CUresult
 activate(struct context *context)
 {
+	if (settings.context_bytes &&
+	    !memory_charge(context->device, settings.context_bytes))
+		return CUDA_ERROR_OUT_OF_MEMORY;
 	context->legacy_stream = stream_new(context, CU_STREAM_DEFAULT);
 	context->id = unique_id();
+	return CUDA_SUCCESS;
 }
 
 static void
@@ -81,6 +87,8 @@ deactivate(struct context *context)
 	/* Other threads may queue more while the wait drops the lock. */
 	while (context->busy_streams.first)
 		context_wait(context);
+	if (context->id && settings.context_bytes)
+		memory_credit(context->device, settings.context_bytes);
 	context->id = 0;
 	LIST_FOR_EACH (link, &context->possessions) {
 		struct possession *possession =
@@ -116,7 +124,7 @@ primary_retain(CUcontext *handle, CUdevice device)
 	if (!handle)
 		return CUDA_ERROR_INVALID_VALUE;
 	if (!context->id)
-		activate(context);
+		TRY(activate(context));
 	context->retains++;
 	*handle = context->handle;
 	return CUDA_SUCCESS;
@@ -179,7 +187,7 @@ context_create(CUcontext *handle, unsigned flags, CUdevice device)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	struct context *context = new_context(device, false);
 	context->flags = flags;
-	activate(context);
+	TRY(activate(context));
 	*handle = context->handle;
 	return context_push(context->handle);
 }

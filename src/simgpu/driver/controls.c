@@ -118,3 +118,29 @@ write_stats(void)
 		close(file);
 	free(line);
 }
+
+int
+simgpu_card_count(void)
+{
+	return cards_open() && !(settings.denied & DENY_NVML)
+		       ? settings.card_count
+		       : 0;
+}
+
+void
+simgpu_read_card(int card, struct simgpu_card *answer)
+{
+	*answer = (struct simgpu_card){
+		.total_bytes = settings.card_bytes[card],
+	};
+	card_uuid_text(card, answer->uuid, sizeof(answer->uuid));
+	for (struct simgpu_user user = {0}; ledger_next_user(card, &user);)
+		answer->used_bytes += user.used_bytes;
+	answer->used_bytes = smaller(answer->used_bytes, answer->total_bytes);
+}
+
+bool
+simgpu_next_user(int card, struct simgpu_user *user)
+{
+	return ledger_next_user(card, user);
+}

@@ -1,5 +1,6 @@
 #include "device.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -87,18 +88,24 @@ card_uuid(int card)
 	return uuid;
 }
 
-static bool
-uuid_starts_with(int card, const char *prefix)
+void
+card_uuid_text(int card, char *text, size_t capacity)
 {
 	CUuuid uuid = card_uuid(card);
-	char text[48] = "GPU";
-	size_t length = strlen(text);
+	size_t length = (size_t)snprintf(text, capacity, "GPU");
 	for (size_t i = 0; i < sizeof(uuid.bytes); i++) {
 		bool dash = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-		length += (size_t)snprintf(text + length, sizeof(text) - length,
+		length += (size_t)snprintf(text + length, capacity - length,
 					   "%s%02x", dash ? "-" : "",
 					   (unsigned char)uuid.bytes[i]);
 	}
+}
+
+static bool
+uuid_starts_with(int card, const char *prefix)
+{
+	char text[48];
+	card_uuid_text(card, text, sizeof(text));
 	return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
@@ -134,10 +141,26 @@ accept_visible(char *item)
 	return true;
 }
 
+static bool are_cards_open;
+
+static void
+open_cards(void)
+{
+	are_cards_open = settings_read() && ledger_open();
+}
+
+bool
+cards_open(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, open_cards);
+	return are_cards_open;
+}
+
 static CUresult
 start(void)
 {
-	if (!settings_read() || !ledger_open())
+	if (!cards_open() || !ledger_join())
 		return CUDA_ERROR_INVALID_VALUE;
 
 	cards = must_calloc((size_t)settings.card_count, sizeof(int));

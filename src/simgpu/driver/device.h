@@ -31,3 +31,9 @@ CUresult device_check_access(const CUmemAccessDesc *wanted, size_t count,
 /* Applies a checked request to a table of access flags by device. */
 void device_apply_access(uint8_t *access, const CUmemAccessDesc *wanted,
 			 size_t count);
+
+/* Reads the settings and opens the ledger, once. Needs no lock. */
+bool cards_open(void);
+
+/* "GPU-" and 36 more characters, which `capacity` must allow for. */
+void card_uuid_text(int card, char *text, size_t capacity);

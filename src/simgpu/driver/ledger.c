@@ -30,12 +30,14 @@ struct account {
 struct ledger {
 	_Atomic uint64_t signature; /* Of the list of cards. */
 	_Atomic int seats_used;
+	_Atomic int pids[SEATS]; /* As each process knows its own. */
 	struct account accounts[];
 };
 
 static struct ledger *ledger;
 static int file = -1;
 static int own_seat;
+static _Atomic int seated_pid; /* A forked child has no seat. */
 
 /* Process locks, unlike those of an open file, do not pass to a child. */
 static bool
@@ -121,12 +123,21 @@ ledger_open(void)
 	else if (!agree_on_cards())
 		say("SIMGPU_STATE=%s holds other cards than SIMGPU_CARDS lists",
 		    folder);
-	else if (!take_seat())
-		say("SIMGPU_STATE=%s cannot be locked, or has %d processes already",
-		    folder, SEATS);
 	else
 		return true;
 	return false;
+}
+
+bool
+ledger_join(void)
+{
+	if (file >= 0 && !take_seat()) {
+		say("SIMGPU_STATE=%s cannot be locked, or has %d processes already",
+		    settings.state_folder, SEATS);
+		return false;
+	}
+	seated_pid = ledger->pids[own_seat] = getpid();
+	return true;
 }
 
 static uint64_t
@@ -205,4 +216,30 @@ uint64_t
 ledger_peak_bytes(int card)
 {
 	return ledger->accounts[card].peak_bytes;
+}
+
+/* The kernel does not tell a process of its own locks. */
+static bool
+is_seat_taken(int seat)
+{
+	if (seated_pid == getpid() && seat == own_seat)
+		return true;
+	struct flock lock = {.l_type = F_WRLCK,
+			     .l_whence = SEEK_SET,
+			     .l_start = seat,
+			     .l_len = 1};
+	return fcntl(file, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool
+ledger_next_user(int card, struct simgpu_user *user)
+{
+	while (user->cursor < ledger->seats_used) {
+		int seat = user->cursor++;
+		user->pid = ledger->pids[seat];
+		user->used_bytes = ledger->accounts[card].seat_bytes[seat];
+		if (user->used_bytes > 0 && is_seat_taken(seat))
+			return true;
+	}
+	return false;
 }

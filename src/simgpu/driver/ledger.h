@@ -8,8 +8,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Explains a failure on stderr. */
+#include "../simgpu.h"
+
+/* Opening is enough for watching. Both explain a failure on stderr. */
 bool ledger_open(void);
+bool ledger_join(void);
 
 /* Returns false, and charges nothing, if the card has no room. */
 bool ledger_charge(int card, uint64_t bytes);
@@ -17,5 +20,6 @@ void ledger_credit(int card, uint64_t bytes);
 
 uint64_t ledger_used_bytes(int card);
 
-/* This one needs no lock. */
+/* These need no lock. */
 uint64_t ledger_peak_bytes(int card);
+bool ledger_next_user(int card, struct simgpu_user *user);

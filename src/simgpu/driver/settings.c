@@ -135,8 +135,8 @@ accept_card(char *item)
 static bool
 accept_denial(char *item)
 {
-	static const char *const names[] = {"vmm", "reserve", "peer", "pools",
-					    "rdma"};
+	static const char *const names[] = {"vmm",   "reserve", "peer",
+					    "pools", "rdma",    "nvml"};
 	for (size_t i = 0; i < LENGTH(names); i++) {
 		if (strcasecmp(item, names[i]) == 0) {
 			settings.denied |= 1U << i;
@@ -150,6 +150,13 @@ static bool
 accept_reservation(char *item)
 {
 	return parse_size(item, &settings.max_reservation_bytes);
+}
+
+static bool
+accept_context(char *item)
+{
+	return strcmp(item, "0") == 0 ||
+	       parse_size(item, &settings.context_bytes);
 }
 
 static bool
@@ -192,9 +199,11 @@ settings_read(void)
 		"SIMGPU_CARDS", accept_card,
 		"sizes with commas between, such as 24G,1.5G,1073741824");
 	good &= settings_read_list("SIMGPU_DENY", accept_denial,
-				   "some of vmm,reserve,peer,pools,rdma");
+				   "some of vmm,reserve,peer,pools,rdma,nvml");
 	good &= settings_read_list("SIMGPU_MAX_RESERVATION", accept_reservation,
 				   "a size, such as 8G");
+	good &= settings_read_list("SIMGPU_CONTEXT_BYTES", accept_context,
+				   "a size, such as 300M");
 	good &= settings_read_list("SIMGPU_COSTS", accept_costs, "low or high");
 	settings.state_folder = read_path("SIMGPU_STATE");
 	settings.stats_path = read_path("SIMGPU_STATS");

@@ -10,17 +10,19 @@ enum denial {
 	DENY_PEER = 1 << 2,
 	DENY_POOLS = 1 << 3,
 	DENY_RDMA = 1 << 4,
+	DENY_NVML = 1 << 5,
 };
 
 /* Each field is written once, before any call that reads it can succeed. */
 struct settings {
 	/* Read at the first call of any kind. */
 	int driver_version;
-	/* Read by cuInit. */
+	/* Read by cuInit, or by NVML before it. */
 	int card_count;
 	uint64_t *card_bytes;
 	unsigned denied;
 	uint64_t max_reservation_bytes;
+	uint64_t context_bytes;
 	bool high_costs;
 	char *state_folder;
 	char *stats_path;

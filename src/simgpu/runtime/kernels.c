@@ -82,6 +82,14 @@ STREAM_API(cudaLaunchKernelExC, _ptsz, NEEDS_CONTEXT,
 				     launch->dynamicSmemBytes, launch->stream);
 }
 
+STREAM_API(cudaLaunchCooperativeKernel, _ptsz, NEEDS_CONTEXT,
+	   (const void *, kernel), (dim3, grid), (dim3, block),
+	   (void **, arguments), (size_t, shared_bytes), (cudaStream_t, stream))
+{
+	return body_cudaLaunchKernel(cu, kernel, grid, block, arguments,
+				     shared_bytes, stream);
+}
+
 /* The rest is declared only in headers that nvcc alone can read. */
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 

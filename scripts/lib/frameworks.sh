@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# Installs the real frameworks' CUDA wheels from PyPI. Each has an environment
+# of its own under the cache, since they want different NVIDIA libraries.
+# Source setup.sh first.
+
+# shellcheck disable=SC2154 # setup.sh sets it.
+frameworks_folder=$cache/frameworks
+
+framework_requirements() {
+	case $1 in
+	torch) echo torch==2.16.0 transformers==5.27.1 numpy==2.4.6 ;;
+	tensorflow) echo 'tensorflow[and-cuda]==2.22.0' keras==3.16.0 ;;
+	*) return 1 ;;
+	esac
+}
+
+# need_framework NAME: leaves $frameworks_folder/NAME/bin/python.
+need_framework() {
+	local folder=$frameworks_folder/$1 wanted requirements
+	wanted=$(framework_requirements "$1") || die "$1 is not a known framework"
+	# The list is written last, so an interrupted install starts again.
+	[ "$(cat "$folder/installed" 2>/dev/null)" != "$wanted" ] || return 0
+
+	say "installing $wanted (about 6 GB) in $folder"
+	read -ra requirements <<<"$wanted"
+	need python3 python3
+	python3 -m venv --clear "$folder" >/dev/null 2>&1 ||
+		{ apt_install python3-venv && python3 -m venv --clear "$folder"; } ||
+		die "Python's venv is missing. On Debian or Ubuntu: sudo apt-get install python3-venv"
+	"$folder/bin/pip" install --quiet --disable-pip-version-check \
+		--no-cache-dir "${requirements[@]}" >&2 ||
+		die "pip cannot install $wanted"
+	echo "$wanted" >"$folder/installed"
+}

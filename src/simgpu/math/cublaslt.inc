@@ -1,0 +1,22 @@
+/* cublaslt.inc: the calls of cuBLASLt. stand_in.h explains the rows. */
+/* clang-format off */
+
+TELLS_VERSION(cublasLtGetProperty, CUDA_MAJOR, 9)
+EXPLAINS(cublasLtGetStatusName)
+EXPLAINS(cublasLtGetStatusString)
+CREATES(cublasLtCreate)
+CREATES(cublasLtMatmulDescCreate)
+CREATES(cublasLtMatmulPreferenceCreate)
+CREATES(cublasLtMatrixLayoutCreate)
+SUCCEEDS(cublasLtDestroy)
+SUCCEEDS(cublasLtMatmul)
+SUCCEEDS(cublasLtMatmulAlgoConfigSetAttribute)
+SUCCEEDS(cublasLtMatmulAlgoInit)
+SUCCEEDS(cublasLtMatmulDescDestroy)
+SUCCEEDS(cublasLtMatmulDescSetAttribute)
+SUCCEEDS(cublasLtMatmulPreferenceDestroy)
+SUCCEEDS(cublasLtMatmulPreferenceSetAttribute)
+SUCCEEDS(cublasLtMatrixLayoutDestroy)
+SUCCEEDS(cublasLtMatrixLayoutSetAttribute)
+REFUSES(cublasLtMatmulAlgoCheck)
+REFUSES(cublasLtMatmulAlgoConfigGetAttribute)

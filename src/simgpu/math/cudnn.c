@@ -1,0 +1,127 @@
+/* cudnn.c: the stand-in for cuDNN, whose one engine needs no workspace. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "stand_in.h"
+
+#define STATUS_NOT_SUPPORTED 3000
+#define STATUS_NO_HOST_MEMORY 4003
+
+/* Frameworks refuse a cuDNN that is older than the one they were built with. */
+#define CUDNN_MAJOR 9
+#define CUDNN_MINOR 99
+
+#include "cudnn.inc"
+
+enum attribute {
+	HEURISTIC_RESULTS = 202,
+	CONFIGURATION_ENGINE = 300,
+	CONFIGURATION_WORKSPACE_BYTES = 303,
+	CONFIGURATION_SHARED_BYTES = 304,
+	PLAN_WORKSPACE_BYTES = 402,
+	GRAPH_ENGINE_COUNT = 802,
+	ENGINE_INDEX = 1301,
+};
+
+EXPORTED size_t
+cudnnGetVersion(void)
+{
+	return CUDNN_MAJOR * 10000 + CUDNN_MINOR * 100;
+}
+
+/* One library serves both major versions of CUDA. */
+EXPORTED size_t
+cudnnGetCudartVersion(void)
+{
+	return 12090;
+}
+
+EXPORTED void
+cudnnGetLastErrorString(char *text, size_t capacity)
+{
+	if (capacity > 0)
+		*text = '\0';
+}
+
+/* Callers tell descriptors apart by address, so each has its own. */
+EXPORTED int
+cudnnBackendCreateDescriptor(int type, void **descriptor)
+{
+	(void)type;
+	*descriptor = malloc(1);
+	return *descriptor ? 0 : STATUS_NO_HOST_MEMORY;
+}
+
+EXPORTED int
+cudnnBackendDestroyDescriptor(void *descriptor)
+{
+	free(descriptor);
+	return 0;
+}
+
+SUCCEEDS(cudnnBackendSetAttribute)
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+
+EXPORTED int
+cudnnBackendGetAttribute(void *descriptor, int attribute, int type,
+			 int64_t capacity, int64_t *count, void *values)
+{
+	int64_t number = attribute == GRAPH_ENGINE_COUNT;
+	size_t size = 0;
+	int64_t found = 1;
+	switch (attribute) {
+	case HEURISTIC_RESULTS:
+	case CONFIGURATION_ENGINE:
+		/* The caller made the descriptor that receives the answer. */
+		break;
+	case CONFIGURATION_SHARED_BYTES:
+		size = sizeof(int32_t);
+		break;
+	case CONFIGURATION_WORKSPACE_BYTES:
+	case PLAN_WORKSPACE_BYTES:
+	case GRAPH_ENGINE_COUNT:
+	case ENGINE_INDEX:
+		size = sizeof(int64_t);
+		break;
+	default:
+		/* The rest are lists, of knobs and notes. */
+		found = 0;
+	}
+	if (values && capacity > 0)
+		memcpy(values, &number, size);
+	if (count)
+		*count = found;
+	return 0;
+}
+
+EXPORTED int
+cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(
+	void *handle, int mode, int operations, void *x, void *z, void *y,
+	void *scale, void *activation, size_t *size)
+{
+	*size = 0;
+	return 0;
+}
+
+EXPORTED int
+cudnnGetBatchNormalizationBackwardExWorkspaceSize(
+	void *handle, int mode, int operations, void *x, void *y, void *dy,
+	void *dz, void *dx, void *scale, void *activation, size_t *size)
+{
+	*size = 0;
+	return 0;
+}
+
+EXPORTED int
+cudnnGetBatchNormalizationTrainingExReserveSpaceSize(void *handle, int mode,
+						     int operations,
+						     void *activation, void *x,
+						     size_t *size)
+{
+	*size = 0;
+	return 0;
+}
+
+/* NOLINTEND(misc-unused-parameters) */
