@@ -24,6 +24,12 @@ vmm_open(struct vmm *vmm, int device)
 		device,
 		CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
 
+	if (driver_attribute(
+		    device,
+		    CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
+		vmm->properties.requestedHandleTypes =
+			CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
 	size_t granularity;
 	if (driver.mem_granularity(&granularity, &vmm->properties,
 				   CU_MEM_ALLOC_GRANULARITY_MINIMUM) !=

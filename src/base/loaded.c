@@ -1,7 +1,10 @@
 #include "base/loaded.h"
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <link.h>
-#include <stddef.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 
 #define VERSION_HIDDEN 0x8000
@@ -252,6 +255,78 @@ loaded_before(const void *first, const void *second)
 {
 	const void *addresses[] = {first, second};
 	return dl_iterate_phdr(which_first, addresses) == 1;
+}
+
+struct naming {
+	const void *address;
+	char *name;
+	size_t capacity;
+};
+
+static int
+name_holder(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)size;
+	struct naming *naming = argument;
+	if (!holds(info, naming->address))
+		return 0;
+	const char *path =
+		*info->dlpi_name ? info->dlpi_name : program_invocation_name;
+	const char *slash = strrchr(path, '/');
+	snprintf(naming->name, naming->capacity, "%s",
+		 slash ? slash + 1 : path);
+	return 1;
+}
+
+bool
+loaded_file_name(const void *address, char *name, size_t capacity)
+{
+	return dl_iterate_phdr(name_holder,
+			       &(struct naming){address, name, capacity});
+}
+
+#define PIN_LIMIT 64
+
+static struct {
+	const void *_Atomic address;
+	atomic_bool is_pinned;
+} pins[PIN_LIMIT];
+
+bool
+loaded_pin(const void *address)
+{
+	for (int i = 0; i < PIN_LIMIT; i++) {
+		const void *found = pins[i].address;
+		if (!found && atomic_compare_exchange_strong(&pins[i].address,
+							     &found, address))
+			return false;
+		if (found == address)
+			return pins[i].is_pinned;
+	}
+	return false;
+}
+
+static int
+path_of_holder(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)size;
+	struct naming *naming = argument;
+	return holds(info, naming->address) &&
+	       snprintf(naming->name, naming->capacity, "%s",
+			info->dlpi_name) >= 0;
+}
+
+void
+loaded_pin_wanted(void)
+{
+	char path[4096];
+	for (int i = 0; i < PIN_LIMIT && pins[i].address; i++)
+		if (!pins[i].is_pinned &&
+		    dl_iterate_phdr(path_of_holder,
+				    &(struct naming){pins[i].address, path,
+						     sizeof(path)}))
+			pins[i].is_pinned = dlopen(
+				path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 static int

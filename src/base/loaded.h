@@ -31,5 +31,15 @@ const char *loaded_library(const char *const *prefixes);
 /* Whether the library holding `first` was loaded before that of `second`. */
 bool loaded_before(const void *first, const void *second);
 
+/* The file name of the library or program that holds `address`. */
+bool loaded_file_name(const void *address, char *name, size_t capacity);
+
+/*
+ * Asks for the library holding `address` to be kept loaded for good, and
+ * returns whether it has been. loaded_pin_wanted() does it, with dlopen().
+ */
+bool loaded_pin(const void *address);
+void loaded_pin_wanted(void);
+
 /* Changes whenever a library is loaded or unloaded. */
 uint64_t loaded_generation(void);

@@ -53,6 +53,9 @@ const struct option_spec option_table[] = {
 	{"POOL_TRACE", "trace", OPTION_PATH, FIELD(trace), NULL, "none",
 	 "a file or folder; %p, %h, %r and %j are replaced",
 	 "Where every allocation is recorded, for vrampool replay"},
+	{"POOL_STATE_DIR", "state-dir", OPTION_PATH, FIELD(state_dir), NULL,
+	 "a private folder of the user's", "a folder",
+	 "Where running and killed processes keep their figures"},
 	{"POOL_DISABLE", "disable", OPTION_FLAG, FIELD(disable), NULL, "0",
 	 "0 or 1", "Makes the library do nothing"},
 };

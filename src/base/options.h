@@ -70,6 +70,7 @@ struct options {
 	int log_level;  /* enum message_level */
 	int64_t log_interval_ms;
 	char trace[PATH_MAX];
+	char state_dir[PATH_MAX];
 	bool disable;
 };
 

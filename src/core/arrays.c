@@ -72,6 +72,7 @@ static CUresult
 create(struct array_call *call, const CUDA_ARRAY3D_DESCRIPTOR *shape)
 {
 	call->call.kind = OUTSIDE_ARRAY;
+	call->call.route = ROUTE_ARRAY;
 	call->call.size_bytes =
 		call->array && shape ? size_of(shape, call->level_count) : 0;
 	if (call->call.size_bytes == 0)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "backing/native.h"
+#include "core/holders.h"
 #include "core/process.h"
 #include "core/refusal.h"
 
@@ -33,7 +34,8 @@ bypass_charge(struct device *device, uint64_t address, uint64_t size_bytes,
 	}
 
 	budget_settle(budget, cost_bytes, cost_bytes);
-	*record = (struct outside){.device = device,
+	*record = (struct outside){.origin = holders_origin(ROUTE_MALLOC),
+				   .device = device,
 				   .size_bytes = size_bytes,
 				   .charged_bytes = cost_bytes};
 	has_blocks = true;

@@ -5,8 +5,10 @@
 #include "base/clock.h"
 #include "base/loaded.h"
 #include "base/units.h"
+#include "core/holders.h"
 #include "core/process.h"
 #include "driver/fence.h"
+#include "report/state.h"
 
 /* These register cudaMalloc memory in ways that mapped memory can fail. */
 static const char *const transport_libraries[] = {
@@ -144,8 +146,13 @@ add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
 	pthread_mutex_lock(&setup_lock);
 	struct device *device = device_find(ordinal);
 	if (!device && (device = create(ordinal, total_bytes))) {
-		if (has_driver)
+		if (has_driver) {
+			driver_uuid(ordinal, device->uuid);
 			choose_backing(device, transport);
+		}
+		device->counters = state_add_device(ordinal, device->uuid,
+						    &device->budget);
+		pool_mirror_to(device->pool, device->counters);
 		publish_locked(device);
 	}
 	pthread_mutex_unlock(&setup_lock);
@@ -208,6 +215,8 @@ device_snapshot(struct device *device, bool is_urgent,
 {
 	*snapshot = (struct device_snapshot){
 		.device = device->ordinal,
+		.uuid = device->uuid,
+		.holder_names = holders_names,
 		.total_bytes = device->budget.total_bytes,
 		.cap_bytes = device->budget.cap_bytes,
 		.floor_bytes = device->floor_bytes,

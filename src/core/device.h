@@ -20,6 +20,8 @@ struct episode {
 struct device {
 	struct device *_Atomic next; /* By ordinal. */
 	int ordinal;
+	char uuid[DRIVER_UUID_BYTES];
+	struct state_counters *counters; /* In the state file, or NULL. */
 	struct budget budget;
 	struct pool *pool;
 	uint64_t floor_bytes;

@@ -5,12 +5,14 @@
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/spans.h"
+#include "core/holders.h"
 #include "core/ladder.h"
 #include "report/trace.h"
 
 struct memory {
 	struct hash_link link; /* In `memories` while it has a reference. */
 	struct device *device;
+	struct origin origin;
 	uint64_t size_bytes;
 	uint64_t serial;
 	size_t reference_count;
@@ -81,10 +83,12 @@ handles_create(CUmemGenericAllocationHandle *handle, size_t size_bytes,
 		return result;
 	}
 
+	struct origin origin = holders_origin(ROUTE_HANDLE);
 	*memory = (struct memory){
+		.origin = origin,
 		.device = device,
 		.size_bytes = size_bytes,
-		.serial = pool_count_alloc(device->pool, size_bytes),
+		.serial = pool_count_alloc(device->pool, origin, size_bytes),
 		.reference_count = 1,
 	};
 	if (trace_is_on)
@@ -109,7 +113,7 @@ retire_if_unused_locked(struct memory *memory)
 	if (memory->reference_count > 0 || memory->mapping_count > 0)
 		return;
 	struct device *device = memory->device;
-	pool_count_free(device->pool, memory->size_bytes);
+	pool_count_free(device->pool, memory->origin, memory->size_bytes);
 	budget_credit(&device->budget, memory->size_bytes);
 	if (trace_is_on)
 		trace_event(false, device->ordinal, memory->serial,

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "core/holders.h"
 #include "core/ladder.h"
+#include "core/lingering.h"
 #include "core/outside.h"
 #include "driver/capture.h"
 
@@ -232,7 +234,7 @@ trim_locked(struct mempool *mempool, enum trim trim)
 static uint64_t
 visit_all(struct device *device, enum trim trim)
 {
-	uint64_t spare_bytes = 0;
+	uint64_t spare_bytes = lingering_collect(device);
 	pthread_mutex_lock(&lock);
 	LIST_FOR_EACH (link, &mempools) {
 		struct mempool *mempool =
@@ -286,8 +288,11 @@ static bool
 breaks_cap_locked(const struct mempool *mempool, uint64_t now_bytes,
 		  uint64_t reserved_bytes)
 {
-	return excess(now_bytes, mempool->charged_bytes) >
-	       reserved_bytes + budget_room_bytes(&mempool->device->budget);
+	const struct budget *budget = &mempool->device->budget;
+	return budget_is_capped(budget) &&
+	       excess(budget->charged_bytes + now_bytes,
+		      mempool->charged_bytes + reserved_bytes) >
+		       budget->cap_bytes;
 }
 
 /*
@@ -377,9 +382,12 @@ mempool_charge_call(struct mempool_call *call, const struct place *place)
 		free(record);
 		return result;
 	}
-	*record = (struct outside){.device = device,
-				   .mempool = call->mempool,
-				   .size_bytes = call->size_bytes};
+	*record = (struct outside){
+		.origin = holders_origin(call->mempool->handle ? ROUTE_ORDERED
+							       : ROUTE_GRAPH),
+		.device = device,
+		.mempool = call->mempool,
+		.size_bytes = call->size_bytes};
 	outside_add(record, call->address, place);
 	return CUDA_SUCCESS;
 }

@@ -1,5 +1,6 @@
 core_library = static_library('core',
-  'arrays.c', 'bypass.c', 'device.c', 'handles.c', 'ladder.c', 'lifecycle.c',
+  'arrays.c', 'bypass.c', 'device.c', 'handles.c', 'holders.c', 'ladder.c',
+  'lifecycle.c', 'lingering.c',
   'mempool.c', 'mempool_calls.c', 'outside.c', 'process.c', 'queries.c',
   'refusal.c',
   'request.c', 'upkeep.c',

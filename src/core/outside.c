@@ -4,7 +4,9 @@
 
 #include "backing/native.h"
 #include "base/list.h"
+#include "core/holders.h"
 #include "core/ladder.h"
+#include "core/lingering.h"
 #include "core/mempool.h"
 #include "report/trace.h"
 
@@ -41,11 +43,13 @@ static void
 retire(struct outside *record, const struct place *order)
 {
 	struct device *device = record->device;
-	pool_count_free(device->pool, record->size_bytes);
+	pool_count_free(device->pool, record->origin, record->size_bytes);
 	if (record->mempool)
 		mempool_note_free(record->mempool, record->size_bytes);
 	else if (record->kind == OUTSIDE_MANAGED)
 		budget_remove_managed(&device->budget, record->charged_bytes);
+	else if (order)
+		lingering_add(device, order, record->charged_bytes);
 	else
 		budget_credit(&device->budget, record->charged_bytes);
 	if (trace_is_on)
@@ -73,7 +77,8 @@ outside_add(struct outside *record, uint64_t key, const struct place *order)
 		retire(stale, NULL);
 
 	struct device *device = record->device;
-	record->serial = pool_count_alloc(device->pool, record->size_bytes);
+	record->serial = pool_count_alloc(device->pool, record->origin,
+					  record->size_bytes);
 	if (trace_is_on)
 		trace_event(true, device->ordinal, record->serial,
 			    record->size_bytes, order);
@@ -129,6 +134,7 @@ outside_alloc(struct device *device, const struct place *place,
 
 	*record = (struct outside){
 		.kind = call->kind,
+		.origin = holders_origin(call->route),
 		.device = device,
 		.context = place->context,
 		.size_bytes = call->size_bytes,
@@ -162,6 +168,7 @@ sweep_locked(struct hash_link *link, void *argument)
 void
 outside_forget_context(CUcontext context)
 {
+	lingering_forget_context(context);
 	struct sweep sweep = {context, NULL};
 	pthread_mutex_lock(&lock);
 	hash_for_each(&blocks, sweep_locked, &sweep);

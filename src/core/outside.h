@@ -18,6 +18,7 @@ enum outside_kind {
 struct outside {
 	struct hash_link link;
 	enum outside_kind kind;
+	struct origin origin;
 	struct device *device;
 	CUcontext context;       /* The one that it dies with, or NULL. */
 	struct mempool *mempool; /* The one that is charged for it, or NULL. */
@@ -33,6 +34,7 @@ struct outside_call {
 	/* For a corrected size that breaks the cap. */
 	CUresult (*undo)(CUdeviceptr key);
 	enum outside_kind kind;
+	enum route route;
 	uint64_t size_bytes;
 	uint64_t key;
 };

@@ -13,6 +13,7 @@
 #include "report/buffer.h"
 #include "report/log.h"
 #include "report/output.h"
+#include "report/state.h"
 #include "report/trace.h"
 
 /* How long an exit waits for a background step to end. */
@@ -129,6 +130,7 @@ activate(void)
 	hint_at_near_misses();
 	if (*settings.trace)
 		trace_open(settings.trace, &identity);
+	state_open(settings.state_dir, &identity);
 	pthread_atfork(NULL, NULL, after_fork_in_child);
 	atexit(stop_background);
 	process_state = PROCESS_ACTIVE;
@@ -160,6 +162,7 @@ process_finish(void)
 	struct snapshot_source devices = device_snapshots(true);
 	log_summary(&devices);
 	trace_flush();
+	state_remove();
 }
 
 bool

@@ -72,6 +72,8 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 		episode->has_alarmed = false;
 		log_refusal(&refusal);
 	}
+	if (device->counters)
+		device->counters->refusals = refusal.ordinal;
 	episode->latest = refusal;
 	episode->latest_ms = now_ms;
 	episode->is_untold = !episode->has_alarmed;

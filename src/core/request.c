@@ -1,6 +1,7 @@
 #include "core/request.h"
 
 #include "base/units.h"
+#include "core/holders.h"
 #include "core/ladder.h"
 #include "core/mempool_calls.h"
 #include "core/outside.h"
@@ -21,8 +22,13 @@ static CUresult
 run_pooled(struct attempt *attempt)
 {
 	struct pooled_attempt *pooled = (struct pooled_attempt *)attempt;
-	struct pool_request request = {attempt->place, attempt->size_bytes,
-				       pooled->arena, attempt->is_retry,
+	struct pool_request request = {attempt->place,
+				       attempt->size_bytes,
+				       pooled->arena,
+				       holders_origin(attempt->place.stream
+							      ? ROUTE_ORDERED
+							      : ROUTE_MALLOC),
+				       attempt->is_retry,
 				       attempt->is_last_try};
 	return pool_alloc(attempt->device->pool, &request, &pooled->block);
 }
@@ -107,12 +113,13 @@ CUresult
 request_alloc_pitch(CUdeviceptr *address, size_t *pitch_bytes,
 		    size_t width_bytes, size_t height, unsigned element_bytes)
 {
-	struct pitched_call pitched = {
-		{.run = run_pitched, .undo = driver.mem_free},
-		pitch_bytes,
-		width_bytes,
-		height,
-		element_bytes};
+	struct pitched_call pitched = {{.run = run_pitched,
+					.route = ROUTE_PITCHED,
+					.undo = driver.mem_free},
+				       pitch_bytes,
+				       width_bytes,
+				       height,
+				       element_bytes};
 	if (!address || !pitch_bytes ||
 	    __builtin_mul_overflow(round_up(width_bytes, PITCH_GUESS_BYTES),
 				   height, &pitched.call.size_bytes) ||
@@ -153,6 +160,7 @@ request_alloc_managed(CUdeviceptr *address, size_t size_bytes, unsigned flags)
 		return driver.mem_alloc_managed(address, size_bytes, flags);
 	struct managed_call managed = {{.run = run_managed,
 					.kind = OUTSIDE_MANAGED,
+					.route = ROUTE_MANAGED,
 					.size_bytes = size_bytes},
 				       flags};
 	struct place place;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/loaded.h"
@@ -71,6 +72,23 @@ driver_error_name(CUresult result)
 	if (driver.get_error_name(result, &name) != CUDA_SUCCESS || !name)
 		return "an unknown error";
 	return name;
+}
+
+void
+driver_uuid(int device, char text[DRIVER_UUID_BYTES])
+{
+	CUuuid uuid;
+	*text = '\0';
+	if (driver.device_uuid(&uuid, device) != CUDA_SUCCESS)
+		return;
+	int length = snprintf(text, DRIVER_UUID_BYTES, "GPU");
+	for (int i = 0; i < 16; i++) {
+		bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+		length += snprintf(text + length,
+				   (size_t)(DRIVER_UUID_BYTES - length),
+				   "%s%02x", starts_group ? "-" : "",
+				   (unsigned char)uuid.bytes[i]);
+	}
 }
 
 int

@@ -23,6 +23,7 @@ X(get_proc_address_v1, "cuGetProcAddress", (const char *, void **, int, cuuint64
 X(get_proc_address, "cuGetProcAddress_v2", (const char *, void **, int, cuuint64_t, void *)) \
 X(device_count, "cuDeviceGetCount", (int *)) \
 X(device_attribute, "cuDeviceGetAttribute", (int *, CUdevice_attribute, CUdevice)) \
+X(device_uuid, "cuDeviceGetUuid_v2", (CUuuid *, CUdevice)) \
 X(device_total, "cuDeviceTotalMem_v2", (size_t *, CUdevice)) \
 X(device_can_access, "cuDeviceCanAccessPeer", (int *, CUdevice, CUdevice)) \
 X(primary_retain, "cuDevicePrimaryCtxRetain", (CUcontext *, CUdevice)) \
@@ -65,6 +66,12 @@ X(mem_address_range, "cuMemGetAddressRange_v2", (CUdeviceptr *, size_t *, CUdevi
 X(pointer_attribute, "cuPointerGetAttribute", (void *, CUpointer_attribute, CUdeviceptr)) \
 X(pointer_attributes, "cuPointerGetAttributes", (unsigned, CUpointer_attribute *, void **, CUdeviceptr)) \
 X(ipc_get_handle, "cuIpcGetMemHandle", (CUipcMemHandle *, CUdeviceptr)) \
+X(ipc_open_v1, "cuIpcOpenMemHandle", (CUdeviceptr *, CUipcMemHandle, unsigned)) \
+X(ipc_open, "cuIpcOpenMemHandle_v2", (CUdeviceptr *, CUipcMemHandle, unsigned)) \
+X(ipc_close, "cuIpcCloseMemHandle", (CUdeviceptr)) \
+X(pointer_set_attribute, "cuPointerSetAttribute", (const void *, CUpointer_attribute, CUdeviceptr)) \
+X(mem_export, "cuMemExportToShareableHandle", (void *, CUmemGenericAllocationHandle, CUmemAllocationHandleType, unsigned long long)) \
+X(mem_import, "cuMemImportFromShareableHandle", (CUmemGenericAllocationHandle *, void *, CUmemAllocationHandleType)) \
 X(array_create, "cuArrayCreate_v2", (CUarray *, const CUDA_ARRAY_DESCRIPTOR *)) \
 X(array_create_3d, "cuArray3DCreate_v2", (CUarray *, const CUDA_ARRAY3D_DESCRIPTOR *)) \
 X(array_destroy, "cuArrayDestroy", (CUarray)) \
@@ -122,6 +129,11 @@ void driver_pin(void);
 
 /* "CUDA_ERROR_OUT_OF_MEMORY", for messages. */
 const char *driver_error_name(CUresult result);
+
+#define DRIVER_UUID_BYTES 48
+
+/* "GPU-..." as nvidia-smi shows it, or an empty string. */
+void driver_uuid(int device, char text[DRIVER_UUID_BYTES]);
 
 /* An attribute's value, or 0 where the driver does not know it. */
 int driver_attribute(int device, CUdevice_attribute attribute);

@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/loaded.h"
 #include "base/units.h"
 #include "core/process.h"
 #include "core/refusal.h"
 #include "core/upkeep.h"
 #include "report/log.h"
+#include "report/state.h"
 #include "report/trace.h"
 
 /*
@@ -18,6 +20,8 @@
 #define LOOKS_PER_PERIOD 8
 #define SHORTEST_TICK_MS 2
 #define LONGEST_TICK_MS 250
+
+#define STATE_INTERVAL_MS 500
 
 static uint64_t
 tick_ms(void)
@@ -51,6 +55,7 @@ run(void *unused)
 	pthread_setname_np(pthread_self(), "vrampool");
 	/* Here, dlopen() cannot erase an error that the job has yet to read. */
 	driver_pin();
+	state_prune();
 	struct visit for_good;
 	if (driver_is_loaded())
 		visit_begin(&for_good, NULL);
@@ -61,7 +66,8 @@ run(void *unused)
 			: 0;
 	uint64_t sample_at_ms =
 		interval_ms ? clock_now_ms() + interval_ms : UINT64_MAX;
-	for (;;) {
+	for (uint64_t state_at_ms = 0;;) {
+		loaded_pin_wanted();
 		clock_sleep_us(1000 *
 			       min_u64(tick_ms(),
 				       excess(sample_at_ms, clock_now_ms())));
@@ -76,6 +82,12 @@ run(void *unused)
 		for (struct device *device = device_first(); device;
 		     device = device->next)
 			look_at(device, now_ms);
+		if (now_ms >= state_at_ms) {
+			struct snapshot_source devices =
+				device_snapshots(false);
+			state_write_sample(&devices);
+			state_at_ms = now_ms + STATE_INTERVAL_MS;
+		}
 		process_end_background();
 		device_watch_libraries();
 		trace_flush();

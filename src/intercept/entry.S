@@ -85,15 +85,14 @@ vrampool_entry_\label:
 #include "intercept/hooks.def"
 
 /* Two runtime majors can share a process; the version tells them apart. */
-	.macro export_runtime label, version
-	export malloc_\label, cudaMalloc@\version, runtime_malloc_\label
-	export free_\label, cudaFree@\version, runtime_free_\label
-	export info_\label, cudaMemGetInfo@\version, runtime_info_\label
+	.macro export_runtime name
+	export any_\name, \name@VRAMPOOL_UNVERSIONED, runtime_any_\name
+	export v11_\name, \name@libcudart.so.11.0, runtime_v11_\name
+	export v12_\name, \name@libcudart.so.12, runtime_v12_\name
+	export v13_\name, \name@libcudart.so.13, runtime_v13_\name
 	.endm
 
-	export_runtime any, VRAMPOOL_UNVERSIONED
-	export_runtime 11, libcudart.so.11.0
-	export_runtime 12, libcudart.so.12
-	export_runtime 13, libcudart.so.13
+#define RUNTIME(name, handler) export_runtime name
+#include "intercept/runtime.def"
 
 	.section .note.GNU-stack, "", %progbits

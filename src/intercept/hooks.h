@@ -1,6 +1,7 @@
 /* hooks.h: what the driver hooks share. */
 #pragma once
 
+#include "core/holders.h"
 #include "core/process.h"
 #include "driver/driver.h"
 
@@ -34,6 +35,19 @@ hook_own_stream(CUstream stream)
 {
 	return stream ? stream : CU_STREAM_PER_THREAD;
 }
+
+static inline void
+hook_restore_caller(const void *const *outer)
+{
+	holders_caller = *outer;
+}
+
+/* Until the function returns, charges its caller, unless an outer hook has. */
+#define NOTE_CALLER()                                                          \
+	__attribute__((cleanup(hook_restore_caller), unused))                  \
+	const void *const outer_caller = holders_caller;                       \
+	holders_caller =                                                       \
+		outer_caller ? outer_caller : __builtin_return_address(0)
 
 /* Defines a hook that is named only in hooks.def. */
 #define DEFINE_HOOK(function, ...)                                             \

@@ -2,7 +2,6 @@
 #include "core/arrays.h"
 #include "core/handles.h"
 #include "core/mempool_calls.h"
-#include "core/queries.h"
 #include "core/request.h"
 #include "intercept/hooks.h"
 
@@ -23,6 +22,7 @@ DEFINE_HOOK(hook_mem_get_info, size_t *free_bytes, size_t *total_bytes)
 
 DEFINE_HOOK(hook_mem_alloc, CUdeviceptr *address, size_t size_bytes)
 {
+	NOTE_CALLER();
 	hook_was_reached = true;
 	DISPATCH(request_alloc(address, size_bytes),
 		 driver.mem_alloc(address, size_bytes));
@@ -31,6 +31,7 @@ DEFINE_HOOK(hook_mem_alloc, CUdeviceptr *address, size_t size_bytes)
 DEFINE_HOOK(hook_mem_alloc_pitch, CUdeviceptr *address, size_t *pitch_bytes,
 	    size_t width_bytes, size_t height, unsigned element_bytes)
 {
+	NOTE_CALLER();
 	DISPATCH(request_alloc_pitch(address, pitch_bytes, width_bytes, height,
 				     element_bytes),
 		 driver.mem_alloc_pitch(address, pitch_bytes, width_bytes,
@@ -40,6 +41,7 @@ DEFINE_HOOK(hook_mem_alloc_pitch, CUdeviceptr *address, size_t *pitch_bytes,
 DEFINE_HOOK(hook_mem_alloc_managed, CUdeviceptr *address, size_t size_bytes,
 	    unsigned flags)
 {
+	NOTE_CALLER();
 	DISPATCH(request_alloc_managed(address, size_bytes, flags),
 		 driver.mem_alloc_managed(address, size_bytes, flags));
 }
@@ -53,6 +55,7 @@ DEFINE_HOOK(hook_mem_free, CUdeviceptr address)
 DEFINE_HOOK(hook_mem_alloc_async, CUdeviceptr *address, size_t size_bytes,
 	    CUstream stream)
 {
+	NOTE_CALLER();
 	DISPATCH(request_alloc_ordered(address, size_bytes, NULL, stream),
 		 driver.mem_alloc_async(address, size_bytes, stream));
 }
@@ -60,6 +63,7 @@ DEFINE_HOOK(hook_mem_alloc_async, CUdeviceptr *address, size_t size_bytes,
 DEFINE_HOOK(hook_mem_alloc_async_ptsz, CUdeviceptr *address, size_t size_bytes,
 	    CUstream stream)
 {
+	NOTE_CALLER();
 	return hook_mem_alloc_async(address, size_bytes,
 				    hook_own_stream(stream));
 }
@@ -67,6 +71,7 @@ DEFINE_HOOK(hook_mem_alloc_async_ptsz, CUdeviceptr *address, size_t size_bytes,
 DEFINE_HOOK(hook_mem_alloc_from_pool, CUdeviceptr *address, size_t size_bytes,
 	    CUmemoryPool pool, CUstream stream)
 {
+	NOTE_CALLER();
 	DISPATCH(pool ? request_alloc_ordered(address, size_bytes, pool, stream)
 		      : CUDA_ERROR_INVALID_VALUE,
 		 driver.mem_alloc_from_pool(address, size_bytes, pool, stream));
@@ -75,6 +80,7 @@ DEFINE_HOOK(hook_mem_alloc_from_pool, CUdeviceptr *address, size_t size_bytes,
 DEFINE_HOOK(hook_mem_alloc_from_pool_ptsz, CUdeviceptr *address,
 	    size_t size_bytes, CUmemoryPool pool, CUstream stream)
 {
+	NOTE_CALLER();
 	return hook_mem_alloc_from_pool(address, size_bytes, pool,
 					hook_own_stream(stream));
 }
@@ -93,6 +99,7 @@ DEFINE_HOOK(hook_mem_free_async_ptsz, CUdeviceptr address, CUstream stream)
 DEFINE_HOOK(hook_array_create, CUarray *array,
 	    const CUDA_ARRAY_DESCRIPTOR *shape)
 {
+	NOTE_CALLER();
 	DISPATCH(arrays_create(array, shape),
 		 driver.array_create(array, shape));
 }
@@ -100,6 +107,7 @@ DEFINE_HOOK(hook_array_create, CUarray *array,
 DEFINE_HOOK(hook_array_create_3d, CUarray *array,
 	    const CUDA_ARRAY3D_DESCRIPTOR *shape)
 {
+	NOTE_CALLER();
 	DISPATCH(arrays_create_3d(array, shape),
 		 driver.array_create_3d(array, shape));
 }
@@ -112,6 +120,7 @@ DEFINE_HOOK(hook_array_destroy, CUarray array)
 DEFINE_HOOK(hook_mipmap_create, CUmipmappedArray *array,
 	    const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned level_count)
 {
+	NOTE_CALLER();
 	DISPATCH(arrays_create_mipmap(array, shape, level_count),
 		 driver.mipmap_create(array, shape, level_count));
 }
@@ -125,6 +134,7 @@ DEFINE_HOOK(hook_mem_create, CUmemGenericAllocationHandle *handle,
 	    size_t size_bytes, const CUmemAllocationProp *properties,
 	    unsigned long long flags)
 {
+	NOTE_CALLER();
 	DISPATCH(handles_create(handle, size_bytes, properties, flags),
 		 driver.mem_create(handle, size_bytes, properties, flags));
 }
@@ -203,6 +213,7 @@ DEFINE_HOOK(hook_graph_add_alloc, CUgraphNode *node, CUgraph graph,
 	    const CUgraphNode *dependencies, size_t count,
 	    CUDA_MEM_ALLOC_NODE_PARAMS *parameters)
 {
+	NOTE_CALLER();
 	DISPATCH(mempool_add_alloc_node(node, graph, dependencies, count,
 					parameters),
 		 driver.graph_add_alloc(node, graph, dependencies, count,
@@ -221,31 +232,4 @@ DEFINE_HOOK(hook_graph_add_free, CUgraphNode *node, CUgraph graph,
 DEFINE_HOOK(hook_graph_trim, CUdevice ordinal)
 {
 	DISPATCH(mempool_trim_graphs(ordinal), driver.graph_trim(ordinal));
-}
-
-DEFINE_HOOK(hook_mem_address_range, CUdeviceptr *start, size_t *size_bytes,
-	    CUdeviceptr address)
-{
-	DISPATCH(queries_address_range(start, size_bytes, address),
-		 driver.mem_address_range(start, size_bytes, address));
-}
-
-DEFINE_HOOK(hook_pointer_attribute, void *value, CUpointer_attribute attribute,
-	    CUdeviceptr address)
-{
-	DISPATCH(queries_attribute(value, attribute, address),
-		 driver.pointer_attribute(value, attribute, address));
-}
-
-DEFINE_HOOK(hook_pointer_attributes, unsigned count,
-	    CUpointer_attribute *attributes, void **values, CUdeviceptr address)
-{
-	DISPATCH(queries_attributes(count, attributes, values, address),
-		 driver.pointer_attributes(count, attributes, values, address));
-}
-
-DEFINE_HOOK(hook_ipc_get_handle, CUipcMemHandle *handle, CUdeviceptr address)
-{
-	DISPATCH(queries_ipc_handle(handle, address),
-		 driver.ipc_get_handle(handle, address));
 }

@@ -21,12 +21,12 @@
 	__attribute__((no_sanitize("address", "thread", "undefined")))
 #endif
 
-struct route {
+struct detour {
 	void *answer;
 	void *(*next)(void *handle, const char *name); /* NULL if answered. */
 };
 
-struct route router_route(void *handle, const char *name, const void *caller);
+struct detour router_route(void *handle, const char *name, const void *caller);
 
 static void *(*next_dlsym)(void *handle, const char *name);
 
@@ -101,21 +101,22 @@ should_swap(void *handle, const char *name, const void *caller)
 	return would_find(real, handle, name, caller);
 }
 
-UNSANITIZED struct route
+UNSANITIZED struct detour
 router_route(void *handle, const char *name, const void *caller)
 {
-	struct route route;
-	route.answer = NULL;
-	route.next = __atomic_load_n(&next_dlsym, __ATOMIC_ACQUIRE);
-	if (!route.next) {
-		route.next = (void *(*)(void *, const char *))find_next_dlsym();
-		__atomic_store_n(&next_dlsym, route.next, __ATOMIC_RELEASE);
+	struct detour detour;
+	detour.answer = NULL;
+	detour.next = __atomic_load_n(&next_dlsym, __ATOMIC_ACQUIRE);
+	if (!detour.next) {
+		detour.next =
+			(void *(*)(void *, const char *))find_next_dlsym();
+		__atomic_store_n(&next_dlsym, detour.next, __ATOMIC_RELEASE);
 	}
 
 	const struct hook *hook = find_hook(name);
 	if (hook && should_swap(handle, name, caller)) {
-		route.answer = (void *)hook->function;
-		route.next = NULL;
+		detour.answer = (void *)hook->function;
+		detour.next = NULL;
 	}
-	return route;
+	return detour;
 }

@@ -1,7 +1,7 @@
 /*
- * cudaMalloc, cudaFree and cudaMemGetInfo. They go on to the job's own runtime,
- * which keeps its lazy start-up and its last error, and which comes back
- * through the driver hooks. So there is one allocation path.
+ * The runtime's exports. They go on to the job's own runtime, which keeps its
+ * lazy start-up and its last error, and which comes back through the driver
+ * hooks. So there is one allocation path.
  */
 #include <driver_types.h>
 
@@ -12,18 +12,19 @@
 
 enum runtime_kind {
 	RUNTIME_any, /* For a reference that names no version. */
-	RUNTIME_11,
-	RUNTIME_12,
-	RUNTIME_13,
-	RUNTIME_COUNT,
+	RUNTIME_v11,
+	RUNTIME_v12,
+	RUNTIME_v13,
 };
 
-struct runtime {
-	uint64_t generation;
-	cudaError_t (*malloc)(void **address, size_t size_bytes);
-	cudaError_t (*free)(void *address);
-	cudaError_t (*info)(size_t *free_bytes, size_t *total_bytes);
-	cudaError_t (*device)(int *ordinal);
+/* The function behind one export. */
+struct target {
+	enum runtime_kind kind;
+	const char *name;
+	void *_Atomic pinned;
+	/* Until then it may be unloaded, so it is good for one generation. */
+	void *_Atomic found;
+	_Atomic uint64_t generation;
 };
 
 static size_t startup_library_count = SIZE_MAX;
@@ -45,39 +46,49 @@ find(enum runtime_kind kind, const char *name)
 					     startup_library_count);
 }
 
-/* A runtime can be unloaded, so what a thread has found is checked each time.
- */
-static struct runtime
-runtime_of(enum runtime_kind kind)
+static void *
+resolve_slowly(struct target *target)
 {
-	static _Thread_local struct runtime found[RUNTIME_COUNT]
-		__attribute__((tls_model("initial-exec")));
-	/* After a fork the loader's lock may have no owner left. */
-	struct runtime *runtime = &found[kind];
-	if (process_state == PROCESS_PASSIVE && !settings.disable &&
-	    runtime->generation)
-		return *runtime;
-
 	uint64_t generation = loaded_generation();
-	if (runtime->generation != generation)
-		*runtime = (struct runtime){
-			generation, find(kind, "cudaMalloc"),
-			find(kind, "cudaFree"), find(kind, "cudaMemGetInfo"),
-			find(kind, "cudaGetDevice")};
-	return *runtime;
+	if (target->generation != generation) {
+		target->found = find(target->kind, target->name);
+		target->generation = generation;
+	}
+	void *function = target->found;
+	if (function && loaded_pin(function))
+		target->pinned = function;
+	return function;
 }
 
-static void
-before_call(void)
+static inline void *
+resolve(struct target *target)
+{
+	void *function = target->pinned;
+	return function ? function : resolve_slowly(target);
+}
+
+static inline cudaError_t
+pass_on(struct target *target, uintptr_t a, uintptr_t b, uintptr_t c,
+	uintptr_t d)
+{
+	cudaError_t (*function)(uintptr_t, uintptr_t, uintptr_t, uintptr_t) =
+		resolve(target);
+	return function ? function(a, b, c, d)
+			: cudaErrorSharedObjectSymbolNotFound;
+}
+
+static cudaError_t
+pass_on_watched(struct target *target, uintptr_t a, uintptr_t b)
 {
 	if (process_state == PROCESS_NEW)
 		process_configure();
 	hook_was_reached = false;
+	return pass_on(target, a, b, 0, 0);
 }
 
 /* The device of a call that has succeeded without reaching a hook. */
 static struct device *
-bypassed_device(const struct runtime *runtime, size_t *free_bytes)
+bypassed_device(enum runtime_kind kind, size_t *free_bytes)
 {
 	if (hook_was_reached || process_state == PROCESS_PASSIVE)
 		return NULL;
@@ -86,13 +97,15 @@ bypassed_device(const struct runtime *runtime, size_t *free_bytes)
 	WARN_ONCE(
 		"the CUDA runtime reached the driver unseen; its cudaMalloc is counted and capped, but not pooled");
 
+	cudaError_t (*get_device)(int *) = find(kind, "cudaGetDevice");
+	cudaError_t (*get_info)(size_t *, size_t *) =
+		find(kind, "cudaMemGetInfo");
 	int ordinal = 0;
 	size_t total_bytes;
 	struct device *device = NULL;
-	if (runtime->device)
-		runtime->device(&ordinal);
-	if (runtime->info &&
-	    runtime->info(free_bytes, &total_bytes) == cudaSuccess &&
+	if (get_device)
+		get_device(&ordinal);
+	if (get_info && get_info(free_bytes, &total_bytes) == cudaSuccess &&
 	    (!driver_is_loaded() ||
 	     device_get(ordinal, &device) != CUDA_SUCCESS))
 		device_get_without_driver(ordinal, total_bytes, &device);
@@ -100,35 +113,30 @@ bypassed_device(const struct runtime *runtime, size_t *free_bytes)
 }
 
 static cudaError_t
-call_malloc(enum runtime_kind kind, void **address, size_t size_bytes)
+call_malloc(struct target *target, uintptr_t output, uintptr_t size_bytes, ...)
 {
-	struct runtime runtime = runtime_of(kind);
-	if (!runtime.malloc)
-		return cudaErrorSharedObjectSymbolNotFound;
-	before_call();
-	cudaError_t error = runtime.malloc(address, size_bytes);
+	cudaError_t error = pass_on_watched(target, output, size_bytes);
 	if (error != cudaSuccess || size_bytes == 0)
 		return error;
 
+	void **address = (void **)output;
 	size_t free_bytes;
-	struct device *device = bypassed_device(&runtime, &free_bytes);
+	struct device *device = bypassed_device(target->kind, &free_bytes);
 	if (!device ||
 	    bypass_charge(device, (uintptr_t)*address, size_bytes, free_bytes))
 		return cudaSuccess;
-	runtime.free(*address);
+	cudaError_t (*free_block)(void *) = find(target->kind, "cudaFree");
+	if (free_block)
+		free_block(*address);
 	*address = NULL;
 	return cudaErrorMemoryAllocation;
 }
 
 static cudaError_t
-call_free(enum runtime_kind kind, void *address)
+call_free(struct target *target, uintptr_t address, ...)
 {
-	struct runtime runtime = runtime_of(kind);
-	if (!runtime.free)
-		return cudaErrorSharedObjectSymbolNotFound;
-	before_call();
-	struct outside *record = bypass_take((uintptr_t)address);
-	cudaError_t error = runtime.free(address);
+	struct outside *record = bypass_take(address);
+	cudaError_t error = pass_on_watched(target, address, 0);
 	outside_finish_free(
 		record,
 		error == cudaSuccess ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN, NULL);
@@ -136,45 +144,37 @@ call_free(enum runtime_kind kind, void *address)
 }
 
 static cudaError_t
-call_info(enum runtime_kind kind, size_t *free_bytes, size_t *total_bytes)
+call_info(struct target *target, uintptr_t free_output, uintptr_t total_output,
+	  ...)
 {
-	struct runtime runtime = runtime_of(kind);
-	if (!runtime.info)
-		return cudaErrorSharedObjectSymbolNotFound;
-	before_call();
-	cudaError_t error = runtime.info(free_bytes, total_bytes);
-
+	cudaError_t error = pass_on_watched(target, free_output, total_output);
 	size_t card_free_bytes;
 	struct device *device =
 		error == cudaSuccess
-			? bypassed_device(&runtime, &card_free_bytes)
+			? bypassed_device(target->kind, &card_free_bytes)
 			: NULL;
 	if (device)
-		device_adjust_memory_info(device, free_bytes, total_bytes);
+		device_adjust_memory_info(device, (size_t *)free_output,
+					  (size_t *)total_output);
 	return error;
 }
 
+#define ARGUMENTS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d
+
 /* entry.S exports these. */
-#define DEFINE_RUNTIME(label)                                                  \
-	cudaError_t runtime_malloc_##label(void **address, size_t size_bytes); \
-	cudaError_t runtime_free_##label(void *address);                       \
-	cudaError_t runtime_info_##label(size_t *free_bytes,                   \
-					 size_t *total_bytes);                 \
-	cudaError_t runtime_malloc_##label(void **address, size_t size_bytes)  \
+#define DEFINE_EXPORT(major, function, handler)                                \
+	cudaError_t runtime_##major##_##function(ARGUMENTS);                   \
+	cudaError_t runtime_##major##_##function(ARGUMENTS)                    \
 	{                                                                      \
-		return call_malloc(RUNTIME_##label, address, size_bytes);      \
-	}                                                                      \
-	cudaError_t runtime_free_##label(void *address)                        \
-	{                                                                      \
-		return call_free(RUNTIME_##label, address);                    \
-	}                                                                      \
-	cudaError_t runtime_info_##label(size_t *free_bytes,                   \
-					 size_t *total_bytes)                  \
-	{                                                                      \
-		return call_info(RUNTIME_##label, free_bytes, total_bytes);    \
+		static struct target target = {.kind = RUNTIME_##major,        \
+					       .name = #function};             \
+		NOTE_CALLER();                                                 \
+		return handler(&target, a, b, c, d);                           \
 	}
 
-DEFINE_RUNTIME(any)
-DEFINE_RUNTIME(11)
-DEFINE_RUNTIME(12)
-DEFINE_RUNTIME(13)
+#define RUNTIME(name, handler)                                                 \
+	DEFINE_EXPORT(any, name, handler)                                      \
+	DEFINE_EXPORT(v11, name, handler)                                      \
+	DEFINE_EXPORT(v12, name, handler)                                      \
+	DEFINE_EXPORT(v13, name, handler)
+#include "intercept/runtime.def"

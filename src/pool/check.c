@@ -22,6 +22,7 @@ struct totals {
 	uint64_t cached_bytes;
 	uint64_t ballast_bytes;
 	size_t live_count;
+	size_t kept_count; /* Of those, the freed but pinned. */
 	size_t pending_slot_count;
 };
 
@@ -29,9 +30,12 @@ static bool
 count_if_live(struct pool *pool, uint64_t address, struct totals *totals)
 {
 	struct hash_link *link = hash_find(&pool->live, address);
-	if (!link)
+	const struct block *block =
+		link ? CONTAINER_OF(link, struct block, link)
+		     : pin_kept_block_locked(pool, address);
+	if (!block)
 		return false;
-	const struct block *block = CONTAINER_OF(link, struct block, link);
+	totals->kept_count += !link;
 	totals->used_bytes[block->arena] += block->range.size_bytes;
 	totals->live_count++;
 	return true;
@@ -179,7 +183,7 @@ check_locked(struct pool *pool)
 		held_bytes += arena->held_bytes;
 	}
 
-	REQUIRE(totals.live_count == pool->live.count,
+	REQUIRE(totals.live_count - totals.kept_count == pool->live.count,
 		"a live block lies in no region");
 	REQUIRE(totals.pending_slot_count == 0, "a slot is lost");
 	REQUIRE(totals.chunk_bytes == pool->chunk_bytes &&

@@ -125,6 +125,7 @@ pool_forget_context(struct pool *pool, CUcontext context,
 			lane_bury_locked(pool, lane);
 		}
 	}
+	pins_forget_context_locked(pool, context);
 	if (pool->home == context) {
 		pool->activity++;
 		forget_home_locked(&(struct funeral){pool, freed, argument});

@@ -177,6 +177,13 @@ figures_note_locked(struct pool *pool)
 	pool->walk_credit = min_u64(pool->walk_credit + VISITS_PER_CHANGE,
 				    VISIT_CREDIT_LIMIT);
 	bool is_peak = is_peak_held(pool);
+	/* Drawing walks every range, so it waits for a clearly higher peak. */
+	uint64_t live_bytes = pool->figures.now.live_bytes;
+	if (live_bytes >
+	    pool->mapped_live_bytes + pool->mapped_live_bytes / 32) {
+		pool->mapped_live_bytes = live_bytes;
+		map_draw_locked(pool);
+	}
 	if (!is_peak && !may_be_peak_index(pool))
 		return;
 

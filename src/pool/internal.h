@@ -52,6 +52,8 @@ struct block {
 	uint8_t tier;  /* enum tier */
 	bool is_ordered;
 	bool is_exported;
+	bool is_pinned;
+	struct origin origin;
 };
 
 enum region_kind {
@@ -148,6 +150,9 @@ struct pool {
 	uint64_t busy_chunk_bytes; /* Chunks that have a live block. */
 	uint64_t chunk_used_bytes;
 	uint64_t growth_count;
+	struct state_counters *mirror;
+	uint64_t mapped_live_bytes; /* When the map was drawn. */
+	struct hash pins;           /* By address. */
 
 	int device;
 	struct budget *budget;
@@ -196,9 +201,22 @@ pool_lock(struct pool *pool)
 	pool->lock_waiters--;
 }
 
+#define MIRROR(field, value)                                                   \
+	atomic_store_explicit(&pool->mirror->field, value, memory_order_relaxed)
+
 static inline void
 pool_unlock(struct pool *pool)
 {
+	if (pool->mirror) {
+		const struct pool_figures *figures = &pool->figures;
+		MIRROR(live_bytes, figures->now.live_bytes);
+		MIRROR(peak_live_bytes, figures->peak_live_bytes);
+		MIRROR(held_bytes, pool->budget->held_bytes);
+		MIRROR(peak_held_bytes, pool->budget->peak_held_bytes);
+		MIRROR(allocations, figures->allocations);
+		MIRROR(frees, figures->frees);
+		MIRROR(pool_hits, figures->hits);
+	}
 	pthread_mutex_unlock(&pool->lock);
 }
 
@@ -228,10 +246,23 @@ pool_headroom_bytes(const struct pool *pool)
 void pool_describe(const struct block *block, struct pool_block *out);
 /* These take a block that has left pool.live. A NULL lane makes it clean. */
 void pool_count_out_locked(struct pool *pool, struct block *block);
+void pool_shelve_locked(struct pool *pool, struct block *block,
+			struct lane *lane);
+/* Both of those. */
 void pool_put_locked(struct pool *pool, struct block *block, struct lane *lane);
 
 /* find.c */
 bool pool_owns_locked(const struct pool *pool, uint64_t address);
+
+/* pin.c */
+/* Takes a pinned block that the job frees. This may let go of the lock. */
+CUresult pin_keep_locked(struct pool *pool, struct block *block,
+			 const struct place *order);
+struct block *pin_kept_block_locked(struct pool *pool, uint64_t address);
+void pins_forget_context_locked(struct pool *pool, CUcontext context);
+
+/* map.c */
+void map_draw_locked(struct pool *pool);
 
 /* slab.c */
 struct block *slab_take_locked(struct pool *pool, enum arena_kind arena,

@@ -1,6 +1,7 @@
 /* Allocating and freeing: the paths that every request takes. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "driver/capture.h"
 #include "pool/internal.h"
 
@@ -41,6 +42,7 @@ pool_destroy(struct pool *pool)
 	pages_drop_empty_spaces_locked(pool);
 	fence_destroy(&pool->idle_fence);
 	vmm_close(&pool->vmm);
+	hash_clear(&pool->pins);
 	hash_clear(&pool->live);
 	hash_clear(&pool->lanes_by_place);
 	store_destroy(&pool->records);
@@ -61,6 +63,12 @@ pool_open_vmm(struct pool *pool)
 	arena_init(&pool->arenas[ARENA_VMM], page_bytes, page_bytes);
 	bins_init(&pool->holes, page_bytes, false);
 	return NULL;
+}
+
+void
+pool_mirror_to(struct pool *pool, struct state_counters *counters)
+{
+	pool->mirror = counters;
 }
 
 void
@@ -171,19 +179,22 @@ take_slowly_locked(struct pool *pool, const struct pool_request *request,
 }
 
 static uint64_t
-count_alloc_locked(struct pool *pool, uint64_t size_bytes)
+count_alloc_locked(struct pool *pool, struct origin origin, uint64_t size_bytes)
 {
 	struct pool_figures *figures = &pool->figures;
+	usage_add(&figures->usage, origin, size_bytes);
+	figures->allocations++;
 	figures->now.live_bytes += size_bytes;
 	figures->peak_live_bytes =
 		max_u64(figures->peak_live_bytes, figures->now.live_bytes);
 	figures_note_locked(pool);
-	return ++figures->allocations;
+	return figures->allocations;
 }
 
 static void
-count_free_locked(struct pool *pool, uint64_t size_bytes)
+count_free_locked(struct pool *pool, struct origin origin, uint64_t size_bytes)
 {
+	usage_remove(&pool->figures.usage, origin, size_bytes);
 	pool->figures.now.live_bytes -= size_bytes;
 	pool->figures.frees++;
 }
@@ -199,6 +210,8 @@ hand_out_locked(struct pool *pool, struct block *block,
 	block->tier = (uint8_t)tier_of(request->size_bytes);
 	block->is_ordered = request->place.stream != NULL;
 	block->is_exported = false;
+	block->is_pinned = false;
+	block->origin = request->origin;
 	hash_insert(&pool->live, &block->link, block->range.start);
 
 	arena->used_bytes += size_bytes;
@@ -218,7 +231,8 @@ hand_out_locked(struct pool *pool, struct block *block,
 	} else if (request->arena == ARENA_VMM) {
 		pool->plain_vmm_bytes += size_bytes;
 	}
-	block->range.stamp = count_alloc_locked(pool, request->size_bytes);
+	block->range.stamp =
+		count_alloc_locked(pool, request->origin, request->size_bytes);
 }
 
 static CUresult
@@ -272,20 +286,19 @@ void
 pool_count_out_locked(struct pool *pool, struct block *block)
 {
 	pool->activity++;
-	pool->arenas[block->arena].used_bytes -= block->range.size_bytes;
-	if (block->tier != TIER_LARGE)
-		chunk_count_locked(pool, block, false);
 	if (block->is_ordered)
 		pool->ordered.used_bytes -= block->requested_bytes;
 	else if (block->arena == ARENA_VMM)
 		pool->plain_vmm_bytes -= block->range.size_bytes;
-	count_free_locked(pool, block->requested_bytes);
+	count_free_locked(pool, block->origin, block->requested_bytes);
 }
 
 void
-pool_put_locked(struct pool *pool, struct block *block, struct lane *lane)
+pool_shelve_locked(struct pool *pool, struct block *block, struct lane *lane)
 {
-	pool_count_out_locked(pool, block);
+	pool->arenas[block->arena].used_bytes -= block->range.size_bytes;
+	if (block->tier != TIER_LARGE)
+		chunk_count_locked(pool, block, false);
 	if (block->tier == TIER_SLOT) {
 		slab_put_locked(pool, block, lane);
 		return;
@@ -303,6 +316,13 @@ pool_put_locked(struct pool *pool, struct block *block, struct lane *lane)
 	figures_note_locked(pool);
 }
 
+void
+pool_put_locked(struct pool *pool, struct block *block, struct lane *lane)
+{
+	pool_count_out_locked(pool, block);
+	pool_shelve_locked(pool, block, lane);
+}
+
 static CUresult
 free_behind_locked(struct pool *pool, struct block *block,
 		   const struct place *place)
@@ -311,6 +331,33 @@ free_behind_locked(struct pool *pool, struct block *block,
 	CUresult result = lane_open_locked(pool, place, &lane);
 	if (result == CUDA_SUCCESS)
 		pool_put_locked(pool, block, lane);
+	return result;
+}
+
+static CUresult
+free_after_wait_locked(struct pool *pool, struct block *block, bool is_whole,
+		       const struct place *whole_context)
+{
+	/* The driver's own free waits, but perhaps not for peers. */
+	bool goes_back = is_whole && !whole_note_free_locked(pool, block);
+	if (goes_back && pool->peer_count == 0)
+		return whole_hand_back_locked(pool, block, NULL);
+
+	/* Only the driver can wait for the device during a capture. */
+	if (!capture_exclude())
+		return is_whole
+			       ? whole_hand_back_locked(pool, block, NULL)
+			       : free_behind_locked(pool, block, whole_context);
+
+	CUresult result = pool_wait_for_users_locked(pool, pool->home);
+	if (result == CUDA_SUCCESS && goes_back) {
+		result = whole_hand_back_locked(pool, block, NULL);
+	} else if (result == CUDA_SUCCESS) {
+		pool_put_locked(pool, block, NULL);
+		if (is_whole)
+			whole_bound_cache_locked(pool);
+	}
+	capture_allow();
 	return result;
 }
 
@@ -328,22 +375,11 @@ free_plainly_locked(struct pool *pool, struct block *block, bool is_whole)
 	if (pool->defers_frees && pool->peer_count == 0 &&
 	    fence_covers_contexts())
 		return free_behind_locked(pool, block, &whole_context);
-	if (is_whole && !whole_note_free_locked(pool, block))
-		return whole_hand_back_locked(pool, block, NULL);
 
-	/* Only the driver can wait for the device during a capture. */
-	if (!capture_exclude())
-		return is_whole ? whole_hand_back_locked(pool, block, NULL)
-				: free_behind_locked(pool, block,
-						     &whole_context);
-
-	CUresult result = pool_wait_for_users_locked(pool, pool->home);
-	if (result == CUDA_SUCCESS) {
-		pool_put_locked(pool, block, NULL);
-		if (is_whole)
-			whole_bound_cache_locked(pool);
-	}
-	capture_allow();
+	uint64_t began_us = clock_now_us();
+	CUresult result =
+		free_after_wait_locked(pool, block, is_whole, &whole_context);
+	pool->figures.free_wait_us += clock_now_us() - began_us;
 	return result;
 }
 
@@ -363,7 +399,9 @@ free_locked(struct pool *pool, uint64_t address, const struct place *order,
 	hash_remove(&pool->live, link);
 
 	CUresult result;
-	if (block->is_exported)
+	if (block->is_pinned)
+		result = pin_keep_locked(pool, block, order);
+	else if (block->is_exported)
 		result = whole_hand_back_locked(pool, block, order);
 	else if (order)
 		result = free_behind_locked(pool, block, order);
@@ -385,20 +423,20 @@ pool_free(struct pool *pool, uint64_t address, const struct place *order,
 }
 
 uint64_t
-pool_count_alloc(struct pool *pool, uint64_t size_bytes)
+pool_count_alloc(struct pool *pool, struct origin origin, uint64_t size_bytes)
 {
 	pool_lock(pool);
 	pool->activity++;
-	uint64_t serial = count_alloc_locked(pool, size_bytes);
+	uint64_t serial = count_alloc_locked(pool, origin, size_bytes);
 	pool_unlock(pool);
 	return serial;
 }
 
 void
-pool_count_free(struct pool *pool, uint64_t size_bytes)
+pool_count_free(struct pool *pool, struct origin origin, uint64_t size_bytes)
 {
 	pool_lock(pool);
 	pool->activity++;
-	count_free_locked(pool, size_bytes);
+	count_free_locked(pool, origin, size_bytes);
 	pool_unlock(pool);
 }

@@ -9,7 +9,9 @@
 
 #include <stdatomic.h>
 
+#include "base/state_layout.h"
 #include "budget/budget.h"
+#include "budget/usage.h"
 #include "driver/context.h"
 
 enum arena_kind {
@@ -32,6 +34,9 @@ void pool_destroy(struct pool *pool);
 /* Opens the vmm arena. Returns NULL, or why the device cannot have one. */
 const char *pool_open_vmm(struct pool *pool);
 
+/* Keeps a copy of the main counters there, from now on. */
+void pool_mirror_to(struct pool *pool, struct state_counters *counters);
+
 /* The floor is taken at the first allocation. */
 void pool_set_floor(struct pool *pool, enum arena_kind arena, uint64_t bytes);
 
@@ -49,6 +54,7 @@ struct pool_request {
 	struct place place;
 	uint64_t size_bytes; /* Above 0. */
 	enum arena_kind arena;
+	struct origin origin;
 	bool is_retry;
 	/* All else has been tried, so the card's headroom may be used. */
 	bool is_last_try;
@@ -75,9 +81,32 @@ CUresult pool_find(struct pool *pool, uint64_t address,
 /* Another process may open this native block, so it is never reused. */
 void pool_mark_exported(struct pool *pool, uint64_t address);
 
+/*
+ * Keeps the live block that starts at `address` with that serial from being
+ * reused, moved or released, even if the job frees it, until pool_unpin(). Not
+ * for native blocks. If the block's context dies first, so do its pins.
+ */
+struct pool_pin;
+CUresult pool_pin(struct pool *pool, uint64_t address, uint64_t serial,
+		  struct pool_pin **pin);
+void pool_unpin(struct pool *pool, struct pool_pin *pin);
+
+/* The driver's own unit of memory under an address of a pinned block. */
+struct pool_extent {
+	uint64_t start;
+	uint64_t size_bytes;
+	/* 0 for a chunk from cuMemAlloc. Else it can be exported as a file. */
+	CUmemGenericAllocationHandle handle;
+};
+
+CUresult pool_extent_at(struct pool *pool, uint64_t address,
+			struct pool_extent *extent);
+
 /* Counts a block that another route serves. Returns its serial. */
-uint64_t pool_count_alloc(struct pool *pool, uint64_t size_bytes);
-void pool_count_free(struct pool *pool, uint64_t size_bytes);
+uint64_t pool_count_alloc(struct pool *pool, struct origin origin,
+			  uint64_t size_bytes);
+void pool_count_free(struct pool *pool, struct origin origin,
+		     uint64_t size_bytes);
 
 /*
  * Takes the cheapest step that may let a refused request through: reclaiming,
@@ -87,7 +116,7 @@ void pool_count_free(struct pool *pool, uint64_t size_bytes);
 bool pool_make_room(struct pool *pool, const struct place *place,
 		    uint64_t wanted_bytes, bool keeps_pages);
 
-/* Gives back cached driver memory, which a capture would lock in. */
+/* If memory is short, frees what a stream capture would lock in. */
 void pool_prepare_for_capture(struct pool *pool);
 
 /* These need capture_exclude(). */
@@ -132,6 +161,8 @@ struct pool_moment {
 	double fragmentation_percent;
 };
 
+#define POOL_MAP_CELLS 256
+
 struct pool_figures {
 	struct pool_moment now;
 	struct pool_moment at_peak_held;
@@ -142,6 +173,14 @@ struct pool_figures {
 	uint64_t frees;
 	uint64_t hits;
 	uint64_t passes;
+	uint64_t free_wait_us;
+	struct usage usage;
+	/*
+	 * The pool's memory in address order, near its peak. Each digit is a
+	 * cell, from 0 for all free to 9 for all live.
+	 */
+	char peak_map[POOL_MAP_CELLS + 1];
+	uint64_t peak_map_bytes;
 };
 
 /* For exit paths, `is_urgent` reads on even if the lock cannot be had. */

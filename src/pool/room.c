@@ -113,22 +113,44 @@ pool_make_room(struct pool *pool, const struct place *place,
 	return has_progressed;
 }
 
+/* What a capture would put out of reach, since freeing it takes a wait. */
+static uint64_t
+locked_in_bytes_locked(const struct pool *pool)
+{
+	uint64_t bytes = pool->cached_bytes + pool->ballast_bytes;
+	LIST_FOR_EACH (link, &pool->lanes)
+		bytes += CONTAINER_OF(link, struct lane, in_pool)
+				 ->shelves[ARENA_VMM]
+				 .large.free_bytes;
+	return bytes;
+}
+
 void
 pool_prepare_for_capture(struct pool *pool)
 {
 	pool_lock(pool);
-	uint64_t spare_bytes = pool->cached_bytes + pool->ballast_bytes;
+	pool->activity++;
+	lanes_poll_locked(pool);
+	uint64_t bytes = locked_in_bytes_locked(pool);
 	uint64_t card_free_bytes;
-	/* Releasing waits for the device, so it is done only if it matters. */
-	if (spare_bytes > 0 &&
-	    context_card_free(pool->home, &card_free_bytes) == CUDA_SUCCESS &&
-	    spare_bytes >
-		    min_u64(card_free_bytes, budget_room_bytes(pool->budget))) {
-		pool->activity++;
-		reclaim_locked(pool);
-		release_driver_locked(pool, UINT64_MAX);
-	}
+	/* The job expects no wait here, so there is one only if it matters. */
+	bool matters =
+		bytes > 0 &&
+		context_card_free(pool->home, &card_free_bytes) ==
+			CUDA_SUCCESS &&
+		bytes > min_u64(card_free_bytes,
+				budget_room_bytes(pool->budget)) +
+				pool->arenas[ARENA_VMM].clean.large.free_bytes;
 	pool_unlock(pool);
+	if (!matters || !capture_exclude())
+		return;
+
+	pool_wait_for_frees(pool);
+	pool_lock(pool);
+	pool->activity++;
+	release_driver_locked(pool, UINT64_MAX);
+	pool_unlock(pool);
+	capture_allow();
 }
 
 void

@@ -106,6 +106,64 @@ largest_clean_locked(struct pool *pool)
 	return largest;
 }
 
+/* Extends `run`, or starts one, over a hole. False if it was cut short. */
+static bool
+fill_hole_locked(struct progress *progress, struct range *run,
+		 struct range *hole, uint64_t new_bytes, uint64_t moved_bytes)
+{
+	struct pool *pool = progress->pool;
+	uint64_t page_bytes = pool->vmm.page_bytes;
+	for (uint64_t left_bytes = new_bytes + moved_bytes; left_bytes > 0;) {
+		/* The run may have met a free range, which ends the hole. */
+		if (!hole || hole->bins != &pool->holes ||
+		    !store_reserve(&pool->records, RECORDS_PER_STEP))
+			return false;
+		uint64_t step_bytes =
+			progress->pass
+				? min_u64(left_bytes, STEP_PAGES * page_bytes)
+				: left_bytes;
+		struct page_supply supply = {
+			.new_count =
+				min_u64(step_bytes, new_bytes) / page_bytes,
+			.spared = run,
+		};
+		struct range *piece = heap_carve(&pool->records, hole,
+						 hole->start, step_bytes);
+		if (pages_back_locked(pool, &piece, 1, &supply) !=
+		    CUDA_SUCCESS) {
+			heap_free(&pool->records, piece, &pool->holes, 0);
+			return false;
+		}
+		run = heap_free(&pool->records, piece,
+				&pool->arenas[ARENA_VMM].clean.large, 0);
+		hole = run->above;
+		new_bytes -= supply.new_count * page_bytes;
+		left_bytes -= step_bytes;
+		if (!step_done_locked(progress))
+			return false;
+	}
+	return true;
+}
+
+/* Where addresses are short, a floor comes in as many runs as it must. */
+static void
+build_short_runs_locked(struct progress *progress, uint64_t new_bytes)
+{
+	struct pool *pool = progress->pool;
+	for (uint64_t run_bytes = new_bytes; run_bytes > 0;) {
+		struct range *hole = pages_find_hole_locked(pool, run_bytes);
+		if (!hole) {
+			run_bytes =
+				round_down(run_bytes / 2, pool->vmm.page_bytes);
+			continue;
+		}
+		if (!fill_hole_locked(progress, NULL, hole, run_bytes, 0))
+			return;
+		new_bytes -= run_bytes;
+		run_bytes = min_u64(run_bytes, new_bytes);
+	}
+}
+
 /* Makes one run of `new_bytes` of new pages and the scattered free ones. */
 static void
 build_run_locked(struct progress *progress, uint64_t new_bytes)
@@ -126,39 +184,11 @@ build_run_locked(struct progress *progress, uint64_t new_bytes)
 		run = NULL;
 		moved_bytes = clean->releasable_bytes;
 		hole = pages_find_hole_locked(pool, new_bytes + moved_bytes);
-		if (!hole)
-			return;
 	}
-
-	uint64_t page_bytes = pool->vmm.page_bytes;
-	for (uint64_t left_bytes = new_bytes + moved_bytes; left_bytes > 0;) {
-		if (!store_reserve(&pool->records, RECORDS_PER_STEP))
-			return;
-		uint64_t step_bytes =
-			progress->pass
-				? min_u64(left_bytes, STEP_PAGES * page_bytes)
-				: left_bytes;
-		struct page_supply supply = {
-			.new_count =
-				min_u64(step_bytes, new_bytes) / page_bytes,
-			.spared = run,
-		};
-		struct range *piece = heap_carve(&pool->records, hole,
-						 hole->start, step_bytes);
-		if (pages_back_locked(pool, &piece, 1, &supply) !=
-		    CUDA_SUCCESS) {
-			heap_free(&pool->records, piece, &pool->holes, 0);
-			return;
-		}
-		run = heap_free(&pool->records, piece, clean, 0);
-		hole = run->above;
-		new_bytes -= supply.new_count * page_bytes;
-		left_bytes -= step_bytes;
-		/* The run may have met a free range, which ends this hole. */
-		if (!step_done_locked(progress) || !hole ||
-		    hole->bins != &pool->holes)
-			return;
-	}
+	if (hole)
+		fill_hole_locked(progress, run, hole, new_bytes, moved_bytes);
+	else
+		build_short_runs_locked(progress, new_bytes);
 }
 
 static void

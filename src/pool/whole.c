@@ -315,6 +315,8 @@ whole_hand_back_locked(struct pool *pool, struct block *block,
 
 	if (result == CUDA_SUCCESS) {
 		pool_count_out_locked(pool, block);
+		pool->arenas[ARENA_DRIVER].used_bytes -=
+			region->span.size_bytes;
 		discard_locked(pool, region);
 	} else {
 		spans_insert(&pool->regions, &region->span);

@@ -1,6 +1,7 @@
 #include "report/identity.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,6 +39,19 @@ read_rank(char *(*lookup)(const char *name))
 	return *end || rank < 0 || rank > INT_MAX ? -1 : (int)rank;
 }
 
+static void
+read_command(char *command, size_t capacity)
+{
+	int descriptor = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+	if (descriptor < 0)
+		return;
+	ssize_t length = read(descriptor, command, capacity - 1);
+	close(descriptor);
+	for (ssize_t i = 0; i < length - 1; i++)
+		if (command[i] == '\0')
+			command[i] = ' ';
+}
+
 void
 identity_read(struct identity *identity, char *(*lookup)(const char *name))
 {
@@ -49,6 +63,7 @@ identity_read(struct identity *identity, char *(*lookup)(const char *name))
 				      .started_us = clock_now_us()};
 	gethostname(identity->host, sizeof(identity->host) - 1);
 	first_set(job_names, lookup, identity->job, sizeof(identity->job));
+	read_command(identity->command, sizeof(identity->command));
 	snprintf(identity->program, sizeof(identity->program), "%s",
 		 program_invocation_short_name);
 }

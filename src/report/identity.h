@@ -11,6 +11,7 @@ struct identity {
 	char host[256];
 	char job[128];
 	char program[128];
+	char command[1024];
 	uint64_t started_us;
 };
 

@@ -160,10 +160,68 @@ add_refusal(struct buffer *out, const struct refusal *refusal)
 }
 
 static void
+open_list(struct buffer *out, const char *key)
+{
+	add_key(out, key);
+	buffer_add(out, "[");
+}
+
+static void
+open_item(struct buffer *out)
+{
+	buffer_add(out, out->text[out->length - 1] == '[' ? "{" : ",{");
+}
+
+static void
+add_share(struct buffer *out, const char *key, const char *name,
+	  const struct share *share)
+{
+	if (share->allocations == 0)
+		return;
+	open_item(out);
+	add_string(out, key, name);
+	add_count(out, "live_bytes", share->live_bytes);
+	add_count(out, "peak_live_bytes", share->peak_live_bytes);
+	add_count(out, "live_blocks", share->live_blocks);
+	add_count(out, "allocations", share->allocations);
+	buffer_add(out, "}");
+}
+
+static void
+add_usage(struct buffer *out, const struct device_snapshot *device)
+{
+	static const char *const routes[ROUTE_COUNT] = {
+		"malloc", "stream_ordered", "pitched", "managed",
+		"array",  "mem_create",     "graph"};
+	const struct usage *usage = &device->pool.usage;
+	open_list(out, "holders");
+	for (int i = 0; i < HOLDER_LIMIT; i++)
+		add_share(out, "library", device->holder_names[i],
+			  &usage->holders[i]);
+	buffer_add(out, "]");
+	open_list(out, "routes");
+	for (int i = 0; i < ROUTE_COUNT; i++)
+		add_share(out, "route", routes[i], &usage->routes[i]);
+	buffer_add(out, "]");
+
+	open_list(out, "sizes");
+	for (int i = 0; i < SIZE_BUCKETS; i++) {
+		if (usage->sizes[i] == 0)
+			continue;
+		open_item(out);
+		add_count(out, "up_to_bytes", UINT64_C(1) << i);
+		add_count(out, "allocations", usage->sizes[i]);
+		buffer_add(out, "}");
+	}
+	buffer_add(out, "]");
+}
+
+static void
 add_device(struct buffer *out, const struct device_snapshot *device)
 {
 	const struct pool_figures *pool = &device->pool;
 	add_count(out, "device", (uint64_t)device->device);
+	add_string(out, "uuid", device->uuid);
 	add_string(out, "backing", device->backing);
 	add_string(out, "ordered_backing", device->ordered_backing);
 	add_count(out, "total_bytes", device->total_bytes);
@@ -180,6 +238,11 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	add_count(out, "pool_hits", pool->hits);
 	add_count(out, "refusals", device->last_refusal.ordinal);
 	add_count(out, "defrag_passes", pool->passes);
+	add_decimal(out, "free_wait_seconds", (double)pool->free_wait_us / 1e6,
+		    6);
+	add_usage(out, device);
+	add_string(out, "peak_map", pool->peak_map);
+	add_count(out, "peak_map_bytes", pool->peak_map_bytes);
 
 	open_object(out, "at_peak");
 	add_moment(out, &pool->at_peak_held);
@@ -200,11 +263,10 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 static void
 add_devices(struct buffer *out, struct snapshot_source *devices)
 {
-	add_key(out, "devices");
-	buffer_add(out, "[");
+	open_list(out, "devices");
 	struct device_snapshot device;
-	for (int i = 0; devices->next(devices, &device); i++) {
-		buffer_add(out, "%s{", i > 0 ? "," : "");
+	while (devices->next(devices, &device)) {
+		open_item(out);
 		add_device(out, &device);
 		buffer_add(out, "}");
 	}
@@ -218,6 +280,7 @@ json_start(struct buffer *out, const struct identity *identity,
 	open_record(out, identity, "start");
 	add_string(out, "version", VRAMPOOL_VERSION);
 	add_string(out, "program", identity->program);
+	add_string(out, "command", identity->command);
 	add_string(out, "job", identity->job);
 	add_string(out, "growth_mode", growth_mode_names[options->growth_mode]);
 	add_string(out, "backing", backing_names[options->backing]);

@@ -29,6 +29,8 @@ struct device_snapshot {
 	uint64_t cap_bytes;
 	uint64_t floor_bytes;
 	uint64_t managed_bytes;
+	const char *uuid;
+	char (*holder_names)[HOLDER_NAME_BYTES];
 	const char *backing;         /* For cudaMalloc. */
 	const char *ordered_backing; /* For stream-ordered calls. */
 	struct pool_figures pool;

@@ -9,7 +9,9 @@
 #define PERCENT(value) units_decimal(value, 1).text
 
 /* With more devices than this, each gets one line of the summary. */
-#define DETAILED_DEVICE_LIMIT 2
+#define DETAILED_DEVICE_LIMIT 1
+
+#define SHOWN_HOLDER_LIMIT 2
 
 /* A name from outside must not move the terminal's cursor. */
 static void
@@ -111,6 +113,30 @@ add_headline(struct buffer *out, const struct identity *identity,
 		snapshot_is_severe(device) ? " (severe)" : "");
 }
 
+/* The libraries with the highest peaks, highest first. */
+static void
+add_holders(struct buffer *out, const struct device_snapshot *device)
+{
+	const struct share *holders = device->pool.usage.holders;
+	uint64_t shown = 0;
+	for (int line = 0; line < SHOWN_HOLDER_LIMIT; line++) {
+		int top = -1;
+		for (int i = 0; i < HOLDER_LIMIT; i++)
+			if (!(shown >> i & 1) && holders[i].allocations > 0 &&
+			    (top < 0 || holders[i].peak_live_bytes >
+						holders[top].peak_live_bytes))
+				top = i;
+		if (top < 0)
+			return;
+		shown |= UINT64_C(1) << top;
+		buffer_add(out, "  %-15s", line == 0 ? "held by" : "");
+		add_name(out, device->holder_names[top]);
+		buffer_add(out, ": peak %s, %s at exit\n",
+			   SIZE(holders[top].peak_live_bytes),
+			   SIZE(holders[top].live_bytes));
+	}
+}
+
 static void
 add_details(struct buffer *out, const struct device_snapshot *device)
 {
@@ -126,6 +152,7 @@ add_details(struct buffer *out, const struct device_snapshot *device)
 	buffer_add(out, "\n  at exit        %s live, %s held, index %s%%\n",
 		   SIZE(pool->now.live_bytes), SIZE(pool->now.held_bytes),
 		   PERCENT(pool->now.fragmentation_percent));
+	add_holders(out, device);
 	buffer_add(out, "  limits         cap %s of %s, floor %s, backing %s\n",
 		   SIZE(device->cap_bytes), SIZE(device->total_bytes),
 		   SIZE(device->floor_bytes), device->backing);

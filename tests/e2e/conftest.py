@@ -27,6 +27,7 @@ class Machine:
     def __init__(self, folder):
         self.folder = folder
         self.log = folder / "log.jsonl"
+        self.state = folder / "state"
         self.cards = "24G"
         self.jobs = max(self.programs.glob("jobs1[0-9]"))
         (folder / "cards").mkdir()
@@ -42,6 +43,7 @@ class Machine:
             "SIMGPU_CARDS": self.cards,
             "SIMGPU_STATE": self.folder / "cards",
             "POOL_LOG": self.log,
+            "POOL_STATE_DIR": self.state,
             **settings,
         }
         return {k: str(v) for k, v in variables.items() if v is not None}

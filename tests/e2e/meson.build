@@ -3,7 +3,8 @@ foreach major, runtime : simgpu_runtimes
   headers = cuda_headers_by_major[major]
   executable('jobs' + major,
     files(
-      'jobs/caps.c', 'jobs/captures.c', 'jobs/job.c', 'jobs/lifecycle.c',
+      'jobs/caps.c', 'jobs/captures.c', 'jobs/footprint.c', 'jobs/job.c',
+      'jobs/lifecycle.c',
       'jobs/ordering.c', 'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
     ),
     include_directories: includes,

@@ -60,7 +60,7 @@ JOB(unmapping_waits_for_queued_work)
 	job_malloc(2 * MIB);
 	job_write(lower, 400 * MIB, 0xbb, slow);
 	OK(frees_in_order() ? cudaFreeAsync(lower, slow) : cudaFree(lower));
-	expect_new_block_intact(1000 * MIB);
+	expect_new_block_intact(960 * MIB);
 
 	free_while_written(400 * MIB, slow);
 	OK(job_release());

@@ -87,6 +87,7 @@ JOB(each_abi_gets_its_own_hook)
 	{#name, #name #suffix, version, flavour},
 #include "intercept/hooks.def"
 	};
+	OK(cuInit(0));
 	get_v2 = dlsym(open_driver(), "cuGetProcAddress_v2");
 	for (size_t i = 0; i < sizeof(rows) / sizeof(*rows); i++) {
 		void *function;

@@ -1,0 +1,53 @@
+#include "base/state_folder.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int
+open_private(const char *parent, char path[PATH_MAX])
+{
+	snprintf(path, PATH_MAX, "%s/vrampool-%u", parent, (unsigned)geteuid());
+	struct stat status;
+	if ((mkdir(path, 0700) != 0 && errno != EEXIST) ||
+	    lstat(path, &status) != 0)
+		return errno;
+	/* Anyone can take a name in these folders first. */
+	if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+	    (status.st_mode & 077) != 0)
+		return EACCES;
+	return 0;
+}
+
+static void
+make_with_parents(char *path)
+{
+	for (char *c = path + 1; *c; c++) {
+		if (*c == '/' && c[1]) {
+			*c = '\0';
+			mkdir(path, 0777);
+			*c = '/';
+		}
+	}
+	mkdir(path, 0700);
+}
+
+int
+state_folder_open(const char *setting, char path[PATH_MAX])
+{
+	/* Memory first: a mapped file on a disk can stall its writer. */
+	if (!setting || !*setting)
+		return open_private("/dev/shm", path) == 0
+			       ? 0
+			       : open_private("/tmp", path);
+
+	char wanted[PATH_MAX];
+	snprintf(wanted, sizeof(wanted), "%s", setting);
+	make_with_parents(wanted);
+	struct stat status;
+	if (!realpath(wanted, path) || stat(path, &status) != 0)
+		return errno;
+	return S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
+}
