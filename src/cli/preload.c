@@ -255,12 +255,32 @@ export_cards(const struct preload *preload)
 	free(folders);
 }
 
+/*
+ * XLA builds graphs node by node, which the simulated GPU cannot do, and would
+ * time kernels that do not run. Later flags win, so the user's come last.
+ */
+static void
+export_xla_flags(void)
+{
+	const char *inherited = getenv("XLA_FLAGS");
+	/* Anything else names a file of flags. */
+	if (inherited && *inherited && inherited[strspn(inherited, " ")] != '-')
+		return;
+	char *flags = cli_format(
+		"--xla_gpu_enable_command_buffer= --xla_gpu_autotune_level=0 %s",
+		inherited ? inherited : "");
+	cli_set_variable("XLA_FLAGS", flags);
+	free(flags);
+}
+
 void
 preload_export(const struct preload *preload)
 {
 	export_preloads(preload);
-	if (preload->choice->card_count > 0)
+	if (preload->choice->card_count > 0) {
 		export_cards(preload);
+		export_xla_flags();
+	}
 }
 
 static int

@@ -1,6 +1,10 @@
 /* cublaslt.c: the stand-in for cuBLASLt. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "stand_in.h"
 
+#define STATUS_NO_HOST_MEMORY 3
 #define STATUS_NOT_SUPPORTED 15
 
 #include "cublaslt.inc"
@@ -18,6 +22,68 @@ cublasLtGetVersion(void)
 {
 	return CUDA_MAJOR * 10000 + 900;
 }
+
+/* XLA reads back what it has set, so descriptors keep their attributes. */
+#define ATTRIBUTE_LIMIT 64
+
+struct descriptor {
+	uint64_t attributes[ATTRIBUTE_LIMIT];
+};
+
+static int
+create(struct descriptor **answer, struct descriptor contents)
+{
+	*answer = malloc(sizeof(**answer));
+	if (!*answer)
+		return STATUS_NO_HOST_MEMORY;
+	**answer = contents;
+	return 0;
+}
+
+EXPORTED int
+cublasLtMatmulDescCreate(struct descriptor **answer, unsigned compute_type,
+			 unsigned scale_type)
+{
+	return create(answer, (struct descriptor){{compute_type, scale_type}});
+}
+
+EXPORTED int
+cublasLtMatrixLayoutCreate(struct descriptor **answer, unsigned type,
+			   uint64_t rows, uint64_t columns, uint64_t stride)
+{
+	return create(answer,
+		      (struct descriptor){{type, 0, rows, columns, stride, 1}});
+}
+
+#define DESCRIPTOR_CALLS(kind)                                                 \
+	EXPORTED int cublasLt##kind##Destroy(struct descriptor *descriptor)    \
+	{                                                                      \
+		free(descriptor);                                              \
+		return 0;                                                      \
+	}                                                                      \
+	EXPORTED int cublasLt##kind##SetAttribute(                             \
+		struct descriptor *descriptor, unsigned attribute,             \
+		const void *value, size_t size)                                \
+	{                                                                      \
+		if (attribute >= ATTRIBUTE_LIMIT || size > sizeof(uint64_t))   \
+			return STATUS_NOT_SUPPORTED;                           \
+		memcpy(&descriptor->attributes[attribute], value, size);       \
+		return 0;                                                      \
+	}                                                                      \
+	EXPORTED int cublasLt##kind##GetAttribute(                             \
+		const struct descriptor *descriptor, unsigned attribute,       \
+		void *value, size_t size, size_t *written)                     \
+	{                                                                      \
+		if (attribute >= ATTRIBUTE_LIMIT || size > sizeof(uint64_t))   \
+			return STATUS_NOT_SUPPORTED;                           \
+		memcpy(value, &descriptor->attributes[attribute], size);       \
+		if (written)                                                   \
+			*written = size;                                       \
+		return 0;                                                      \
+	}
+
+DESCRIPTOR_CALLS(MatmulDesc)
+DESCRIPTOR_CALLS(MatrixLayout)
 
 /* There is one algorithm, which suits everything and needs no workspace. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"

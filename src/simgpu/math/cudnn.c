@@ -18,6 +18,7 @@ enum attribute {
 	CONFIGURATION_ENGINE = 300,
 	CONFIGURATION_WORKSPACE_BYTES = 303,
 	CONFIGURATION_SHARED_BYTES = 304,
+	PLAN_CONFIGURATION = 401,
 	PLAN_WORKSPACE_BYTES = 402,
 	GRAPH_ENGINE_COUNT = 802,
 	ENGINE_INDEX = 1301,
@@ -74,6 +75,7 @@ cudnnBackendGetAttribute(void *descriptor, int attribute, int type,
 	switch (attribute) {
 	case HEURISTIC_RESULTS:
 	case CONFIGURATION_ENGINE:
+	case PLAN_CONFIGURATION:
 		/* The caller made the descriptor that receives the answer. */
 		break;
 	case CONFIGURATION_SHARED_BYTES:

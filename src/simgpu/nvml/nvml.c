@@ -50,6 +50,16 @@ struct process_v2 {
 	unsigned gpu_instance, compute_instance;
 };
 
+#define FIELD_LINK_COUNT 91
+#define TYPE_UNSIGNED 1
+
+struct field {
+	unsigned id, scope;
+	long long time_us, latency_us;
+	int type, status;
+	unsigned long long value;
+};
+
 static atomic_int starts;
 
 EXPORTED int
@@ -261,16 +271,56 @@ LISTS_PROCESSES(, struct process_v1)
 LISTS_PROCESSES(_v2, struct process_v2)
 LISTS_PROCESSES(_v3, struct process_v2)
 
-/* The cards have no NVLink, and no sensors. */
+#define ANSWERS(name, value)                                                   \
+	EXPORTED int name(uintptr_t handle, unsigned *answer)                  \
+	{                                                                      \
+		struct simgpu_card card;                                       \
+		TRY(read_card(handle, answer, &card));                         \
+		*answer = (value);                                             \
+		return SUCCESS;                                                \
+	}
+
+ANSWERS(nvmlDeviceGetCurrPcieLinkGeneration, 4)
+ANSWERS(nvmlDeviceGetCurrPcieLinkWidth, 16)
+
+/* The answer starts with its own size. All zeros say that there is no fabric.
+ */
+EXPORTED int
+nvmlDeviceGetGpuFabricInfoV(uintptr_t handle, unsigned *version)
+{
+	struct simgpu_card card;
+	TRY(read_card(handle, version, &card));
+	size_t size = *version & 0xffffff;
+	if (size < sizeof(*version))
+		return VERSION_MISMATCH;
+	memset(version + 1, 0, size - sizeof(*version));
+	return SUCCESS;
+}
+
+/* The one field that the cards have is their count of NVLinks: none. */
+EXPORTED int
+nvmlDeviceGetFieldValues(uintptr_t handle, int count, struct field *fields)
+{
+	struct simgpu_card card;
+	TRY(read_card(handle, fields, &card));
+	for (int i = 0; i < count; i++) {
+		fields[i].type = TYPE_UNSIGNED;
+		fields[i].value = 0;
+		fields[i].status = fields[i].id == FIELD_LINK_COUNT
+					   ? SUCCESS
+					   : NOT_SUPPORTED;
+	}
+	return SUCCESS;
+}
+
+/* The cards have no MIG, NVLink or sensors. */
 #define REFUSES(name)                                                          \
 	EXPORTED int name(void)                                                \
 	{                                                                      \
 		return NOT_SUPPORTED;                                          \
 	}
 
-REFUSES(nvmlDeviceGetCurrPcieLinkGeneration)
-REFUSES(nvmlDeviceGetCurrPcieLinkWidth)
-REFUSES(nvmlDeviceGetGpuFabricInfoV)
+REFUSES(nvmlDeviceGetMigMode)
 REFUSES(nvmlDeviceGetNvLinkRemoteDeviceType)
 REFUSES(nvmlDeviceGetNvLinkRemotePciInfo_v2)
 REFUSES(nvmlDeviceGetNvLinkState)

@@ -52,20 +52,26 @@ find_function_locked(const struct driver *cu, CUfunction *function)
 	return cudaSuccess;
 }
 
+API(cudaGetFuncBySymbol, NEEDS_CONTEXT, (cudaFunction_t *, function),
+    (const void *, kernel))
+{
+	if (!function || !kernel)
+		return cudaErrorInvalidDeviceFunction;
+	pthread_mutex_lock(&lock);
+	int result = find_function_locked(cu, function);
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
 STREAM_API(cudaLaunchKernel, _ptsz, NEEDS_CONTEXT, (const void *, kernel),
 	   (dim3, grid), (dim3, block), (void **, arguments),
 	   (size_t, shared_bytes), (cudaStream_t, stream))
 {
-	if (!kernel)
-		return cudaErrorInvalidDeviceFunction;
 	CUfunction function = NULL;
-	pthread_mutex_lock(&lock);
-	int result = find_function_locked(cu, &function);
-	pthread_mutex_unlock(&lock);
-	TRY(result);
-	result = cu->LaunchKernel(function, grid.x, grid.y, grid.z, block.x,
-				  block.y, block.z, (unsigned)shared_bytes,
-				  stream, arguments, NULL);
+	TRY(body_cudaGetFuncBySymbol(cu, &function, kernel));
+	int result = cu->LaunchKernel(function, grid.x, grid.y, grid.z, block.x,
+				      block.y, block.z, (unsigned)shared_bytes,
+				      stream, arguments, NULL);
 	return result == CUDA_ERROR_INVALID_VALUE
 		       ? cudaErrorInvalidConfiguration
 		       : result;
