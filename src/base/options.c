@@ -24,6 +24,9 @@ const struct option_spec option_table[] = {
 	{"POOL_LIMIT", "limit", OPTION_LIMITS, FIELD(limit), NULL, "none",
 	 "a size above 0, such as 6G, or sizes by device, such as 0=6G,1=10G",
 	 "The cap in bytes; the lower cap wins"},
+	{"POOL_OVERHEAD", "overhead", OPTION_SIZE_OR_AUTO, FIELD(overhead),
+	 NULL, "auto", "auto, or a size such as 500M",
+	 "The context memory that is charged to the cap"},
 	{"GROWTH_MODE", "growth-mode", OPTION_WORD, FIELD(growth_mode),
 	 growth_mode_names, "auto_growth",
 	 "auto_growth, naive_best_fit or fixed",
@@ -38,6 +41,9 @@ const struct option_spec option_table[] = {
 	{"POOL_IDLE_MS", "idle-ms", OPTION_MILLISECONDS, FIELD(idle_ms), NULL,
 	 "1000", "milliseconds, or -1 for never",
 	 "The quiet time before the pool defragments and gives back"},
+	{"POOL_PRESSURE", "pressure", OPTION_AMOUNT, FIELD(pressure), NULL,
+	 "10%", "a size or a share of the card, such as 2G or 10%",
+	 "The pool gives back at once when the card has less free"},
 	{"POOL_LOG", "log", OPTION_PATH, FIELD(log), NULL, "stderr",
 	 "a file or folder; %p, %h, %r and %j are replaced",
 	 "Where the log goes"},
@@ -56,6 +62,12 @@ const struct option_spec option_table[] = {
 	{"POOL_STATE_DIR", "state-dir", OPTION_PATH, FIELD(state_dir), NULL,
 	 "a private folder of the user's", "a folder",
 	 "Where running and killed processes keep their figures"},
+	{"POOL_GROUP", "group", OPTION_PATH, FIELD(group), NULL, "none",
+	 "a name", "Processes with the same name share POOL_GROUP_LIMIT"},
+	{"POOL_GROUP_LIMIT", "group-limit", OPTION_LIMITS, FIELD(group_limit),
+	 NULL, "none",
+	 "a size above 0, such as 20G, or sizes by device, such as 0=6G,1=10G",
+	 "What the whole group may hold on each card"},
 	{"POOL_DISABLE", "disable", OPTION_FLAG, FIELD(disable), NULL, "0",
 	 "0 or 1", "Makes the library do nothing"},
 };
@@ -67,6 +79,8 @@ options_set_defaults(struct options *options)
 {
 	memset(options, 0, sizeof(*options));
 	options->idle_ms = 1000;
+	options->pressure.is_share = true;
+	options->pressure.share = 0.1;
 	options->log_format = LOG_FORMAT_BY_PATH;
 	options->log_level = LEVEL_SUMMARY;
 }
@@ -133,6 +147,15 @@ parse_amount(const char *text, struct amount *amount)
 }
 
 static bool
+parse_size_or_auto(const char *text, struct amount *amount)
+{
+	int index;
+	amount->is_set =
+		!parse_word(text, (const char *[]){"auto", NULL}, &index);
+	return !amount->is_set || parse_bytes(text, &amount->bytes);
+}
+
+static bool
 parse_value(void *field, const struct option_spec *spec, char *text)
 {
 	switch (spec->type) {
@@ -142,6 +165,8 @@ parse_value(void *field, const struct option_spec *spec, char *text)
 		return parse_limits(text, field);
 	case OPTION_AMOUNT:
 		return parse_amount(text, field);
+	case OPTION_SIZE_OR_AUTO:
+		return parse_size_or_auto(text, field);
 	case OPTION_WORD:
 		return parse_word(text, spec->words, field);
 	case OPTION_MILLISECONDS:
@@ -280,6 +305,14 @@ options_floor_bytes(const struct options *options, uint64_t cap_bytes)
 }
 
 uint64_t
+options_group_limit_bytes(const struct options *options, int device,
+			  uint64_t total_bytes)
+{
+	uint64_t bytes = options_limit_bytes(&options->group_limit, device);
+	return bytes ? bytes : total_bytes;
+}
+
+uint64_t
 options_cap_bytes(const struct options *options, int device,
 		  uint64_t total_bytes)
 {
@@ -289,6 +322,8 @@ options_cap_bytes(const struct options *options, int device,
 		bool has_floor = options_floor_bytes(options, total_bytes) > 0;
 		fraction = has_floor && limit_bytes == 0 ? 0.9 : 1;
 	}
-	uint64_t cap_bytes = share_of(fraction, total_bytes);
+	uint64_t cap_bytes = min_u64(
+		share_of(fraction, total_bytes),
+		options_group_limit_bytes(options, device, total_bytes));
 	return limit_bytes ? min_u64(limit_bytes, cap_bytes) : cap_bytes;
 }

@@ -60,17 +60,21 @@ struct limits {
 struct options {
 	double fraction; /* 0 when unset. */
 	struct limits limit;
-	int growth_mode; /* enum growth_mode */
+	struct amount overhead; /* Unset for auto. Never a share. */
+	int growth_mode;        /* enum growth_mode */
 	struct amount floor;
 	int backing;   /* enum backing_choice */
 	int free_mode; /* enum free_mode */
 	int64_t idle_ms;
+	struct amount pressure;
 	char log[PATH_MAX];
 	int log_format; /* enum log_format */
 	int log_level;  /* enum message_level */
 	int64_t log_interval_ms;
 	char trace[PATH_MAX];
 	char state_dir[PATH_MAX];
+	char group[PATH_MAX];
+	struct limits group_limit;
 	bool disable;
 };
 
@@ -78,6 +82,7 @@ enum option_type {
 	OPTION_FRACTION,
 	OPTION_LIMITS,
 	OPTION_AMOUNT,
+	OPTION_SIZE_OR_AUTO,
 	OPTION_WORD,
 	OPTION_MILLISECONDS,
 	OPTION_PATH,
@@ -119,9 +124,12 @@ bool options_load(struct options *options, char *(*lookup)(const char *name),
 /* The variable that `name` looks like a slip for, or NULL. */
 const char *options_near_miss(const char *name, size_t length);
 
-/* The cap and the floor that the settings give on one card. */
+/* The cap, the group's limit and the floor that the settings give on one card.
+ */
 uint64_t options_cap_bytes(const struct options *options, int device,
 			   uint64_t total_bytes);
+uint64_t options_group_limit_bytes(const struct options *options, int device,
+				   uint64_t total_bytes);
 uint64_t options_floor_bytes(const struct options *options, uint64_t cap_bytes);
 
 uint64_t options_limit_bytes(const struct limits *limits, int device);

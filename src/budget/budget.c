@@ -9,28 +9,79 @@ budget_init(struct budget *budget, uint64_t total_bytes, uint64_t cap_bytes)
 				  .cap_bytes = cap_bytes};
 }
 
+static bool
+has_group(const struct budget *budget)
+{
+	return neighbours_have_group(budget->neighbours);
+}
+
+static void
+tell_group(struct budget *budget, uint64_t from_bytes, uint64_t to_bytes)
+{
+	if (from_bytes != to_bytes && has_group(budget))
+		neighbours_adjust(budget->neighbours,
+				  (int64_t)(to_bytes - from_bytes));
+}
+
 bool
 budget_is_capped(const struct budget *budget)
 {
-	return budget->cap_bytes < budget->total_bytes;
+	return budget->cap_bytes < budget->total_bytes || has_group(budget);
+}
+
+uint64_t
+budget_allowance_bytes(const struct budget *budget)
+{
+	/* Without a cap the card itself is the judge, overhead and all. */
+	if (!budget_is_capped(budget))
+		return budget->cap_bytes;
+	uint64_t bytes = excess(budget->cap_bytes, budget->overhead_bytes);
+	if (has_group(budget))
+		bytes = min_u64(bytes, budget->charged_bytes +
+					       neighbours_room_bytes(
+						       budget->neighbours));
+	return bytes;
 }
 
 uint64_t
 budget_room_bytes(const struct budget *budget)
 {
-	return excess(budget->cap_bytes, budget->charged_bytes);
+	return excess(budget_allowance_bytes(budget), budget->charged_bytes);
+}
+
+uint64_t
+budget_group_bytes(const struct budget *budget)
+{
+	return has_group(budget) ? neighbours_group_bytes(budget->neighbours)
+				 : 0;
+}
+
+void
+budget_refresh(struct budget *budget)
+{
+	if (has_group(budget))
+		neighbours_refresh(budget->neighbours);
 }
 
 bool
 budget_reserve(struct budget *budget, uint64_t bytes)
 {
+	if (bytes == 0)
+		return true;
+	uint64_t own_bytes =
+		excess(budget->cap_bytes,
+		       budget_is_capped(budget) ? budget->overhead_bytes : 0);
 	uint64_t charged = budget->charged_bytes;
 	do {
-		if (bytes > excess(budget->cap_bytes, charged))
+		if (bytes > excess(own_bytes, charged))
 			return false;
 	} while (!atomic_compare_exchange_weak(&budget->charged_bytes, &charged,
 					       charged + bytes));
-	return true;
+
+	if (!has_group(budget) || neighbours_charge(budget->neighbours, bytes))
+		return true;
+	budget->charged_bytes -= bytes;
+	return false;
 }
 
 static void
@@ -49,6 +100,7 @@ budget_settle(struct budget *budget, uint64_t reserved_bytes,
 {
 	budget->charged_bytes += taken_bytes - reserved_bytes;
 	add_held(budget, taken_bytes);
+	tell_group(budget, reserved_bytes, taken_bytes);
 }
 
 void
@@ -56,6 +108,7 @@ budget_credit(struct budget *budget, uint64_t bytes)
 {
 	budget->held_bytes -= bytes;
 	budget->charged_bytes -= bytes;
+	tell_group(budget, bytes, 0);
 }
 
 void
@@ -70,4 +123,12 @@ budget_remove_managed(struct budget *budget, uint64_t bytes)
 {
 	budget->held_bytes -= bytes;
 	budget->managed_bytes -= bytes;
+}
+
+void
+budget_set_overhead(struct budget *budget, uint64_t bytes)
+{
+	tell_group(budget, atomic_exchange(&budget->overhead_bytes, bytes),
+		   bytes);
+	budget->is_overhead_known = true;
 }

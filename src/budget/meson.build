@@ -1,1 +1,4 @@
-budget_library = static_library('budget', 'budget.c', kwargs: layer_settings)
+budget_library = static_library('budget',
+  'bell.c', 'budget.c', 'neighbours.c', 'roster.c',
+  kwargs: layer_settings,
+)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/loaded.h"
 #include "base/units.h"
+#include "core/company.h"
 #include "core/holders.h"
 #include "core/process.h"
 #include "driver/fence.h"
@@ -150,6 +151,10 @@ add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
 			driver_uuid(ordinal, device->uuid);
 			choose_backing(device, transport);
 		}
+		company_join(device);
+		if (settings.overhead.is_set)
+			budget_set_overhead(&device->budget,
+					    settings.overhead.bytes);
 		device->counters = state_add_device(ordinal, device->uuid,
 						    &device->budget);
 		pool_mirror_to(device->pool, device->counters);
@@ -196,6 +201,7 @@ device_adjust_memory_info(struct device *device, size_t *free_bytes,
 			  size_t *total_bytes)
 {
 	struct budget *budget = &device->budget;
+	budget_refresh(budget);
 	if (total_bytes && budget_is_capped(budget))
 		*total_bytes = budget->cap_bytes;
 	if (free_bytes) {
@@ -215,6 +221,12 @@ device_snapshot(struct device *device, bool is_urgent,
 {
 	*snapshot = (struct device_snapshot){
 		.device = device->ordinal,
+		.overhead_bytes = device->budget.overhead_bytes,
+		.is_overhead_known = device->budget.is_overhead_known,
+		.group = settings.group,
+		.group_limit_bytes = options_group_limit_bytes(
+			&settings, device->ordinal, device->budget.total_bytes),
+		.group_other_bytes = budget_group_bytes(&device->budget),
 		.uuid = device->uuid,
 		.holder_names = holders_names,
 		.total_bytes = device->budget.total_bytes,

@@ -16,6 +16,13 @@ struct episode {
 	struct refusal latest;
 };
 
+/* When the pool may next give back because the card is nearly full. */
+struct pressure {
+	uint64_t other_bytes; /* What others held when this pressure began. */
+	uint64_t pause_ms;
+	uint64_t resume_ms;
+};
+
 /* Devices last as long as the process. Plain fields are constant. */
 struct device {
 	struct device *_Atomic next; /* By ordinal. */
@@ -36,6 +43,7 @@ struct device {
 	/* The background thread's own. */
 	uint64_t seen_activity;
 	uint64_t quiet_since_ms;
+	struct pressure pressure;
 };
 
 /* Sets the device up on first use. */

@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "core/company.h"
 #include "core/mempool.h"
+#include "core/overhead.h"
 #include "core/refusal.h"
 #include "report/log.h"
 
@@ -25,7 +27,8 @@ measure(const struct attempt *attempt)
 
 	/* What other threads have only reserved may yet come back. */
 	uint64_t held_bytes = excess(budget->held_bytes, budget->managed_bytes);
-	supply.room_bytes = excess(budget->cap_bytes, held_bytes);
+	budget_refresh(budget);
+	supply.room_bytes = excess(budget_allowance_bytes(budget), held_bytes);
 
 	CUcontext context = attempt->place.context;
 	if (!context)
@@ -110,28 +113,61 @@ retry_on_record(struct attempt *attempt, const struct supply *supply)
 	return result;
 }
 
+struct climb {
+	struct attempt *attempt;
+	struct supply supply;
+	CUresult result;
+};
+
+/* Returns whether the request is settled, one way or another. */
+static bool
+climb_once(void *argument)
+{
+	struct climb *climb = argument;
+	climb->supply = measure(climb->attempt);
+	if (is_hopeless(climb->attempt, &climb->supply))
+		return false;
+	climb->result = retry_on_record(climb->attempt, &climb->supply);
+	if (climb->result != CUDA_ERROR_OUT_OF_MEMORY)
+		return true;
+	climb->supply = measure(climb->attempt);
+	return false;
+}
+
+/* Others can only help a request that this process's own cap has room for. */
+static bool
+could_others_help(const struct climb *climb)
+{
+	const struct budget *budget = &climb->attempt->device->budget;
+	uint64_t own_room_bytes =
+		excess(budget->cap_bytes,
+		       budget->charged_bytes + budget->overhead_bytes);
+	return unheld_bytes(&climb->supply) < own_room_bytes &&
+	       climb->attempt->size_bytes <=
+		       own_room_bytes + climb->supply.spare_bytes;
+}
+
 static CUresult
 rescue(struct attempt *attempt)
 {
 	struct device *device = attempt->device;
-	struct supply supply = measure(attempt);
-	CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
-	if (!is_hopeless(attempt, &supply)) {
-		result = retry_on_record(attempt, &supply);
-		if (result == CUDA_ERROR_OUT_OF_MEMORY)
-			supply = measure(attempt);
-	}
-	if (result == CUDA_ERROR_OUT_OF_MEMORY && attempt->size_bytes > 0)
-		refusal_note(device, attempt->size_bytes, &supply);
-	return result;
+	struct climb climb = {attempt, .result = CUDA_ERROR_OUT_OF_MEMORY};
+	bool is_settled =
+		climb_once(&climb) || (could_others_help(&climb) &&
+				       company_ask(device, climb_once, &climb));
+	if (!is_settled && attempt->size_bytes > 0)
+		refusal_note(device, attempt->size_bytes, &climb.supply);
+	return climb.result;
 }
 
 CUresult
 ladder_climb(struct attempt *attempt)
 {
 	struct device *device = attempt->device;
-	if (!device->is_used && attempt->size_bytes > 0)
+	if (!device->is_used && attempt->size_bytes > 0) {
+		overhead_measure_first(device);
 		device->is_used = true;
+	}
 	CUresult result = attempt->run(attempt);
 	if (result == CUDA_ERROR_OUT_OF_MEMORY)
 		result = rescue(attempt);

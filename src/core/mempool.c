@@ -292,7 +292,7 @@ breaks_cap_locked(const struct mempool *mempool, uint64_t now_bytes,
 	return budget_is_capped(budget) &&
 	       excess(budget->charged_bytes + now_bytes,
 		      mempool->charged_bytes + reserved_bytes) >
-		       budget->cap_bytes;
+		       budget_allowance_bytes(budget);
 }
 
 /*

@@ -1,6 +1,7 @@
 #include "core/process.h"
 
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,26 +62,54 @@ process_is_disabled(void)
 	       parse_flag(text, &is_disabled) && is_disabled;
 }
 
-static void
-configure(void)
+void
+process_refuse_setting(const char *format, ...)
 {
-	char error[512];
-	bool is_valid = options_load(&settings, look_up, error, sizeof(error));
-	if (settings.disable) {
-		process_state = PROCESS_PASSIVE;
-		return;
-	}
-	if (is_valid)
-		return;
+	char text[PATH_MAX];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
 
 	struct buffer out;
 	buffer_init(&out);
-	buffer_add(&out, "vrampool[%d]: error: %s\n", getpid(), error);
+	buffer_add(&out, "vrampool[%d]: error: %s\n", getpid(), text);
 	output_write_stderr(out.text, out.length);
 	/* exit() could deadlock, because the runtime is starting up. */
 	if (ftrylockfile(stdout) == 0)
 		fflush(stdout);
 	_exit(OPTIONS_EXIT_STATUS);
+}
+
+static void
+check_group(void)
+{
+	bool has_limit = settings.group_limit.every_bytes > 0 ||
+			 settings.group_limit.pair_count > 0;
+	/* Everything that one `vrampool run` starts is a group. */
+	const char *run = getenv(STATE_RUN_VARIABLE);
+	if (has_limit && !*settings.group && run)
+		snprintf(settings.group, sizeof(settings.group), "%s", run);
+	if (has_limit && !*settings.group)
+		process_refuse_setting(
+			"POOL_GROUP_LIMIT is set, but POOL_GROUP names no group");
+	if (!has_limit && *settings.group)
+		process_refuse_setting(
+			"POOL_GROUP=\"%s\" needs POOL_GROUP_LIMIT, a size such as 20G",
+			settings.group);
+}
+
+static void
+configure(void)
+{
+	char error[512];
+	bool is_valid = options_load(&settings, look_up, error, sizeof(error));
+	if (settings.disable)
+		process_state = PROCESS_PASSIVE;
+	else if (!is_valid)
+		process_refuse_setting("%s", error);
+	else
+		check_group();
 }
 
 void

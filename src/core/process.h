@@ -25,6 +25,10 @@ bool process_is_disabled(void);
 /* Reads the settings once. A bad one ends the process with status 78. */
 void process_configure(void);
 
+/* Says on stderr why a setting cannot be obeyed, and exits with status 78. */
+_Noreturn void process_refuse_setting(const char *format, ...)
+	__attribute__((format(printf, 1, 2)));
+
 /* CUDA has started: opens the log once, and makes the process active. */
 void process_activate(void);
 

@@ -2,6 +2,7 @@
 
 #include "backing/native.h"
 #include "base/clock.h"
+#include "core/process.h"
 #include "driver/capture.h"
 #include "report/log.h"
 
@@ -12,6 +13,23 @@
 #define RECOVERY_MS 500
 
 static enum refusal_cause
+limit_cause(const struct device *device, uint64_t needed_bytes)
+{
+	const struct budget *budget = &device->budget;
+	uint64_t own_room_bytes =
+		excess(budget->cap_bytes,
+		       budget->charged_bytes + budget->overhead_bytes);
+	bool is_groups_cap =
+		budget->cap_bytes ==
+		options_group_limit_bytes(&settings, device->ordinal,
+					  budget->total_bytes);
+	return *settings.group &&
+			       (is_groups_cap || needed_bytes <= own_room_bytes)
+		       ? CAUSE_GROUP
+		       : CAUSE_CAP;
+}
+
+static enum refusal_cause
 cause_of(const struct device *device, uint64_t requested_bytes,
 	 const struct supply *supply)
 {
@@ -20,13 +38,14 @@ cause_of(const struct device *device, uint64_t requested_bytes,
 	uint64_t card_bytes =
 		round_down(supply->card_free_bytes, NATIVE_PAGE_BYTES);
 	if (budget_is_capped(&device->budget) && needed_bytes > room_bytes)
-		return CAUSE_CAP;
+		return limit_cause(device, needed_bytes);
 	if (needed_bytes > card_bytes)
 		return CAUSE_CARD_FULL;
 	if (requested_bytes > min_u64(room_bytes, card_bytes))
 		return CAUSE_FRAGMENTATION;
 	/* It seems to fit, but the driver rounded it up or had no room. */
-	return room_bytes < card_bytes ? CAUSE_CAP : CAUSE_CARD_FULL;
+	return room_bytes < card_bytes ? limit_cause(device, needed_bytes)
+				       : CAUSE_CARD_FULL;
 }
 
 static void
@@ -55,8 +74,10 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 		.card_free_bytes = supply->card_free_bytes,
 		.other_bytes = excess(budget->total_bytes,
 				      supply->card_free_bytes +
+					      budget->overhead_bytes +
 					      excess(budget->held_bytes,
 						     budget->managed_bytes)),
+		.group_other_bytes = budget_group_bytes(budget),
 		.pool = figures.now,
 		.is_in_capture = capture_is_under_way(),
 	};

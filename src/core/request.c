@@ -5,6 +5,7 @@
 #include "core/ladder.h"
 #include "core/mempool_calls.h"
 #include "core/outside.h"
+#include "core/overhead.h"
 #include "core/process.h"
 #include "driver/capture.h"
 #include "report/trace.h"
@@ -267,6 +268,8 @@ request_memory_info(size_t *free_bytes, size_t *total_bytes)
 	if (result != CUDA_SUCCESS)
 		return result;
 
+	if (!device->is_used)
+		overhead_measure_first(device);
 	mempool_refresh(device);
 	device_adjust_memory_info(device, free_bytes, total_bytes);
 	return CUDA_SUCCESS;

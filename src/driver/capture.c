@@ -20,6 +20,7 @@ struct capture {
  */
 static atomic_uint capture_count;
 static atomic_uint excluder_count;
+static atomic_bool has_happened;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list captures = {&captures, &captures}; /* Guarded by lock. */
@@ -46,6 +47,12 @@ bool
 capture_is_under_way(void)
 {
 	return capture_count > 0;
+}
+
+bool
+capture_has_happened(void)
+{
+	return has_happened;
 }
 
 bool
@@ -94,6 +101,7 @@ capture_announce(const struct place *place, CUstreamCaptureMode mode)
 	*capture = (struct capture){
 		.place = *place, .mode = mode, .thread = pthread_self()};
 
+	has_happened = true;
 	capture_count++;
 	while (excluder_count > 0)
 		clock_sleep_us(50);

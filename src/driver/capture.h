@@ -16,6 +16,7 @@ bool capture_exclude(void);
 void capture_allow(void);
 
 bool capture_is_under_way(void);
+bool capture_has_happened(void);
 
 /* Whether work given to this stream now becomes graph nodes. */
 bool capture_includes(CUstream stream);

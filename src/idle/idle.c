@@ -6,6 +6,9 @@
 #include "base/clock.h"
 #include "base/loaded.h"
 #include "base/units.h"
+#include "budget/bell.h"
+#include "core/company.h"
+#include "core/overhead.h"
 #include "core/process.h"
 #include "core/refusal.h"
 #include "core/upkeep.h"
@@ -37,6 +40,7 @@ static void
 look_at(struct device *device, uint64_t now_ms)
 {
 	refusal_settle(device, false);
+	company_serve(device, now_ms, NULL);
 	uint64_t activity = pool_activity(device->pool);
 	if (activity != device->seen_activity) {
 		device->seen_activity = activity;
@@ -55,6 +59,7 @@ run(void *unused)
 	pthread_setname_np(pthread_self(), "vrampool");
 	/* Here, dlopen() cannot erase an error that the job has yet to read. */
 	driver_pin();
+	overhead_start();
 	state_prune();
 	struct visit for_good;
 	if (driver_is_loaded())
@@ -68,9 +73,8 @@ run(void *unused)
 		interval_ms ? clock_now_ms() + interval_ms : UINT64_MAX;
 	for (uint64_t state_at_ms = 0;;) {
 		loaded_pin_wanted();
-		clock_sleep_us(1000 *
-			       min_u64(tick_ms(),
-				       excess(sample_at_ms, clock_now_ms())));
+		bell_wait_ms(min_u64(tick_ms(),
+				     excess(sample_at_ms, clock_now_ms())));
 		if (!process_begin_background())
 			return NULL;
 		uint64_t now_ms = clock_now_ms();
@@ -83,6 +87,9 @@ run(void *unused)
 		     device = device->next)
 			look_at(device, now_ms);
 		if (now_ms >= state_at_ms) {
+			for (struct device *device = device_first(); device;
+			     device = device->next)
+				overhead_measure(device);
 			struct snapshot_source devices =
 				device_snapshots(false);
 			state_write_sample(&devices);

@@ -141,6 +141,7 @@ struct pool {
 	CUcontext home;
 	bool defers_frees;
 	bool has_floor_to_take;
+	bool is_pressed;
 
 	struct pool_figures figures; /* Of `now`, only the live bytes. */
 	struct pool_ordered_use ordered;
@@ -240,6 +241,13 @@ static inline uint64_t
 pool_headroom_bytes(const struct pool *pool)
 {
 	return min_u64(128 * MIB, pool->budget->total_bytes / 128);
+}
+
+/* A context's own memory, or the rest of a group, can squeeze the floor. */
+static inline uint64_t
+pool_floor_bytes(const struct pool *pool)
+{
+	return min_u64(pool->floor_bytes, budget_allowance_bytes(pool->budget));
 }
 
 /* pool.c */

@@ -110,11 +110,11 @@ static void
 drop_locked(struct pool *pool, const CUmemGenericAllocationHandle *pages,
 	    uint64_t count)
 {
-	for (uint64_t i = 0; i < count; i++) {
-		pool->arenas[ARENA_VMM].held_bytes -= pool->vmm.page_bytes;
-		if (vmm_release_page(pages[i]))
-			budget_credit(pool->budget, pool->vmm.page_bytes);
-	}
+	uint64_t released = 0;
+	for (uint64_t i = 0; i < count; i++)
+		released += vmm_release_page(pages[i]);
+	pool->arenas[ARENA_VMM].held_bytes -= count * pool->vmm.page_bytes;
+	budget_credit(pool->budget, released * pool->vmm.page_bytes);
 }
 
 uint64_t

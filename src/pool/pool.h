@@ -133,6 +133,15 @@ void pool_wait_for_frees(struct pool *pool);
 /* Gives back and defragments. Returns whether anything changed. */
 bool pool_tidy(struct pool *pool, const struct pool_pass *pass);
 
+/*
+ * Gives back all that is free above the floor, even while the job is busy. It
+ * stops early if `interruptions` is not 0. Returns whether it gave anything.
+ */
+bool pool_give_back(struct pool *pool, const atomic_uint *interruptions);
+
+/* While the card is short, freed driver blocks are not cached. */
+void pool_set_pressed(struct pool *pool, bool is_pressed);
+
 /* Changes whenever the job allocates or frees on this device. */
 uint64_t pool_activity(struct pool *pool);
 

@@ -24,6 +24,7 @@ struct progress {
 	struct pool *pool;
 	const struct pool_pass *pass; /* NULL when nothing may interrupt. */
 	uint64_t activity;
+	bool ignores_activity;
 	bool has_changed;
 	bool is_stopped;
 };
@@ -41,7 +42,8 @@ step_done_locked(struct progress *progress)
 	for (int i = 0; i < 1000 && pool->lock_waiters > 0; i++)
 		sched_yield();
 	pool_step_in(pool);
-	progress->is_stopped = pool->activity != progress->activity ||
+	progress->is_stopped = (pool->activity != progress->activity &&
+				!progress->ignores_activity) ||
 			       *progress->pass->interruptions > 0 ||
 			       capture_is_under_way();
 	return !progress->is_stopped;
@@ -53,7 +55,7 @@ floor_deficit_bytes(const struct pool *pool)
 	if (pool->has_floor_to_take)
 		return 0;
 	return round_down(
-		excess(pool->floor_bytes, pool->budget->charged_bytes),
+		excess(pool_floor_bytes(pool), pool->budget->charged_bytes),
 		pool->arenas[pool->floor_arena].chunk_bytes);
 }
 
@@ -77,7 +79,9 @@ give_back_locked(struct progress *progress, uint64_t floor_bytes)
 {
 	/* Cached blocks always go: ballast holds a floor in one piece. */
 	struct pool *pool = progress->pool;
-	while (whole_release_locked(pool,
+	while ((!progress->ignores_activity ||
+		pool->budget->charged_bytes > floor_bytes) &&
+	       whole_release_locked(pool,
 				    pool->budget->charged_bytes > floor_bytes))
 		if (!step_done_locked(progress))
 			return;
@@ -233,14 +237,15 @@ bool
 pool_tidy(struct pool *pool, const struct pool_pass *pass)
 {
 	pool_lock(pool);
-	struct progress progress = {pool, pass, pool->activity, false, false};
+	struct progress progress = {pool, pass, .activity = pool->activity};
 	figures_note_locked(pool);
 	lanes_poll_locked(pool);
 	lanes_drop_empty_locked(pool);
 	slab_purge_locked(pool);
 	chunk_purge_vmm_locked(pool);
 
-	give_back_locked(&progress, pass->keeps_floor ? pool->floor_bytes : 0);
+	give_back_locked(&progress,
+			 pass->keeps_floor ? pool_floor_bytes(pool) : 0);
 	if (!progress.is_stopped && pass->keeps_floor && pool->floor_bytes > 0)
 		refill_locked(&progress);
 	if (!progress.is_stopped) {
@@ -254,10 +259,43 @@ pool_tidy(struct pool *pool, const struct pool_pass *pass)
 }
 
 bool
+pool_give_back(struct pool *pool, const atomic_uint *interruptions)
+{
+	pool_lock(pool);
+	struct pool_pass pass = {true, interruptions};
+	struct progress progress = {pool, &pass, .ignores_activity = true};
+	/* A fence that has only just been set needs a moment to pass. */
+	lanes_poll_locked(pool);
+	for (int i = 0; i < IDLE_POLLS && has_pending_frees_locked(pool); i++) {
+		pool_step_out_locked(pool);
+		clock_sleep_us(IDLE_POLL_US);
+		pool_step_in(pool);
+		lanes_poll_locked(pool);
+	}
+	if (pool->budget->charged_bytes > pool_floor_bytes(pool)) {
+		slab_purge_locked(pool);
+		chunk_purge_vmm_locked(pool);
+		give_back_locked(&progress, pool_floor_bytes(pool));
+	}
+	pool_unlock(pool);
+	return progress.has_changed;
+}
+
+void
+pool_set_pressed(struct pool *pool, bool is_pressed)
+{
+	pool_lock(pool);
+	pool->is_pressed = is_pressed;
+	pool_unlock(pool);
+}
+
+bool
 pool_is_untidy(struct pool *pool)
 {
 	pool_lock(pool);
-	bool is_untidy = (pool->activity != pool->tidy_activity &&
+	bool is_over = pool->budget->charged_bytes >
+		       budget_allowance_bytes(pool->budget);
+	bool is_untidy = ((pool->activity != pool->tidy_activity || is_over) &&
 			  figures_free_bytes_locked(pool) > 0) ||
 			 floor_refill_bytes(pool) > 0;
 	pool_unlock(pool);

@@ -45,7 +45,7 @@ whole_note_request_locked(struct pool *pool, uint64_t size_bytes)
 static uint64_t
 floor_of(const struct pool *pool)
 {
-	return pool->floor_arena == ARENA_DRIVER ? pool->floor_bytes : 0;
+	return pool->floor_arena == ARENA_DRIVER ? pool_floor_bytes(pool) : 0;
 }
 
 bool
@@ -54,7 +54,7 @@ whole_note_free_locked(struct pool *pool, const struct block *block)
 	struct habit *habit =
 		habit_of(pool, native_cost_bytes(block->requested_bytes));
 	habit->freed_at_ms = clock_now_ms();
-	return habit->returns >= HABIT_RETURNS ||
+	return (habit->returns >= HABIT_RETURNS && !pool->is_pressed) ||
 	       pool->budget->charged_bytes - block->range.size_bytes <
 		       floor_of(pool);
 }

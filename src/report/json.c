@@ -154,6 +154,7 @@ add_refusal(struct buffer *out, const struct refusal *refusal)
 	add_count(out, "cap_bytes", refusal->cap_bytes);
 	add_count(out, "card_free_bytes", refusal->card_free_bytes);
 	add_count(out, "other_bytes", refusal->other_bytes);
+	add_count(out, "group_other_bytes", refusal->group_other_bytes);
 	add_moment(out, &refusal->pool);
 	add_count(out, "refusals", refusal->ordinal);
 	add_string(out, "advice", refusal_advice(refusal));
@@ -228,6 +229,15 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	add_count(out, "cap_bytes", device->cap_bytes);
 	add_count(out, "floor_bytes", device->floor_bytes);
 	add_moment(out, &pool->now);
+	if (device->is_overhead_known)
+		add_count(out, "overhead_bytes", device->overhead_bytes);
+	else
+		buffer_add(out, ",\"overhead_bytes\":null");
+	if (*device->group) {
+		add_string(out, "group", device->group);
+		add_count(out, "group_limit_bytes", device->group_limit_bytes);
+		add_count(out, "group_other_bytes", device->group_other_bytes);
+	}
 	add_count(out, "managed_bytes", device->managed_bytes);
 	add_count(out, "peak_live_bytes", pool->peak_live_bytes);
 	add_count(out, "peak_held_bytes", pool->peak_held_bytes);

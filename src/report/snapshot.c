@@ -5,8 +5,8 @@
 const char *
 refusal_cause_name(enum refusal_cause cause)
 {
-	static const char *const names[] = {"cap", "card_full",
-					    "fragmentation"};
+	static const char *const names[] = {"cap", "card_full", "fragmentation",
+					    "group"};
 	return names[cause];
 }
 
@@ -15,6 +15,8 @@ refusal_advice(const struct refusal *refusal)
 {
 	if (refusal->cause == CAUSE_CAP)
 		return "raise POOL_LIMIT or POOL_FRACTION";
+	if (refusal->cause == CAUSE_GROUP)
+		return "raise POOL_GROUP_LIMIT, or run fewer members on this card";
 	if (refusal->cause == CAUSE_FRAGMENTATION)
 		return refusal->is_in_capture
 			       ? "freed memory is out of reach during a stream capture; raise POOL_LIMIT or POOL_FRACTION, or free before capturing"

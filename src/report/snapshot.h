@@ -7,6 +7,7 @@ enum refusal_cause {
 	CAUSE_CAP,
 	CAUSE_CARD_FULL,
 	CAUSE_FRAGMENTATION,
+	CAUSE_GROUP,
 };
 
 struct refusal {
@@ -17,6 +18,7 @@ struct refusal {
 	uint64_t cap_bytes;
 	uint64_t card_free_bytes;
 	uint64_t other_bytes;
+	uint64_t group_other_bytes;
 	struct pool_moment pool;
 	uint64_t ordinal; /* 1 for the device's first refusal. */
 	bool is_in_capture;
@@ -29,6 +31,11 @@ struct device_snapshot {
 	uint64_t cap_bytes;
 	uint64_t floor_bytes;
 	uint64_t managed_bytes;
+	uint64_t overhead_bytes;
+	bool is_overhead_known;
+	const char *group; /* Empty for none. */
+	uint64_t group_limit_bytes;
+	uint64_t group_other_bytes;
 	const char *uuid;
 	char (*holder_names)[HOLDER_NAME_BYTES];
 	const char *backing;         /* For cudaMalloc. */

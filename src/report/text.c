@@ -157,6 +157,15 @@ add_details(struct buffer *out, const struct device_snapshot *device)
 		   SIZE(device->cap_bytes), SIZE(device->total_bytes),
 		   SIZE(device->floor_bytes), device->backing);
 
+	buffer_add(out, "  context        %s\n",
+		   device->is_overhead_known ? SIZE(device->overhead_bytes)
+					     : "unknown, and not charged");
+	if (*device->group)
+		buffer_add(out,
+			   "  group          limit %s; the others hold %s\n",
+			   SIZE(device->group_limit_bytes),
+			   SIZE(device->group_other_bytes));
+
 	double hit_percent = 100 * (double)pool->hits /
 			     (double)max_u64(pool->allocations, 1);
 	buffer_add(out,
@@ -241,6 +250,9 @@ text_oom(struct buffer *out, const struct identity *identity,
 	buffer_add(out, "  this process   %s live, %s held, cap %s\n",
 		   SIZE(refusal->pool.live_bytes),
 		   SIZE(refusal->pool.held_bytes), SIZE(refusal->cap_bytes));
+	if (refusal->group_other_bytes > 0)
+		buffer_add(out, "  its group      the others hold %s\n",
+			   SIZE(refusal->group_other_bytes));
 	buffer_add(out, "  its pool       ");
 	add_free_memory(out, &refusal->pool);
 	buffer_add(

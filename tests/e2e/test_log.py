@@ -159,4 +159,4 @@ def test_the_manual_lists_every_setting():
     checkout = Path(__file__).resolve().parents[2]
     table = (checkout / "src/base/options.c").read_text()
     manual = (checkout / "docs/settings.md").read_text()
-    assert re.findall(r"^\| `(\w+)` \|.*\|.*\|$", manual, re.M) == re.findall(r'{"([A-Z_]+)",', table)
+    assert re.findall(r"^\| `(\w+)` \|.*\|.*\|$", manual, re.M) == re.findall(r'{\s*"([A-Z_]+)",', table)

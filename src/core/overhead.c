@@ -1,0 +1,47 @@
+#include "core/overhead.h"
+
+#include "core/mempool.h"
+#include "core/process.h"
+#include "driver/nvml.h"
+
+void
+overhead_start(void)
+{
+	if (!settings.overhead.is_set && driver_is_loaded())
+		nvml_load();
+}
+
+void
+overhead_measure(struct device *device)
+{
+	if (settings.overhead.is_set || !*device->uuid)
+		return;
+	struct budget *budget = &device->budget;
+	uint64_t activity = pool_activity(device->pool);
+	mempool_refresh(device);
+	uint64_t held_bytes = budget->held_bytes;
+	uint64_t used_bytes;
+	if (budget->charged_bytes != held_bytes ||
+	    !nvml_process_bytes(device->uuid, &used_bytes))
+		return;
+
+	/*
+	 * The two figures must be of one moment. Less than we hold means
+	 * another process with our number, in another PID namespace.
+	 */
+	mempool_refresh(device);
+	if (used_bytes >= held_bytes && budget->held_bytes == held_bytes &&
+	    budget->charged_bytes == held_bytes &&
+	    pool_activity(device->pool) == activity)
+		budget_set_overhead(budget, used_bytes - held_bytes);
+}
+
+void
+overhead_measure_first(struct device *device)
+{
+	/* With no cap it is only reported, which is not worth a wait. */
+	if (settings.overhead.is_set || !budget_is_capped(&device->budget))
+		return;
+	nvml_await();
+	overhead_measure(device);
+}
