@@ -84,6 +84,10 @@ vrampool_entry_\label:
 	export name##suffix, name##suffix@VRAMPOOL_UNVERSIONED, function
 #include "intercept/hooks.def"
 
+#define NVML_HOOK(symbol, function) \
+	export symbol, symbol@VRAMPOOL_UNVERSIONED, function
+#include "intercept/nvml.def"
+
 /* Two runtime majors can share a process; the version tells them apart. */
 	.macro export_runtime name
 	export any_\name, \name@VRAMPOOL_UNVERSIONED, runtime_any_\name

@@ -1,10 +1,11 @@
 /*
  * The C half of dlsym. It swaps in a hook only where the lookup would give the
- * driver's own function; every other lookup goes on untouched.
+ * driver's or NVML's own function; every other lookup goes on untouched.
  */
 #include <dlfcn.h>
 
 #include "base/loaded.h"
+#include "driver/nvml.h"
 #include "intercept/hooks.h"
 #include "intercept/table.h"
 
@@ -44,21 +45,40 @@ find_next_dlsym(void)
 	return next ? next : (void *)real;
 }
 
+#define NVML_HOOK(symbol, function) void function(void);
+#include "intercept/nvml.def"
+#undef NVML_HOOK
+
+static const struct hook nvml_table[] = {
+#define NVML_HOOK(name, ours) {.symbol = #name, .function = (ours)},
+#include "intercept/nvml.def" /* NOLINT(readability-duplicate-include) */
+#undef NVML_HOOK
+};
+
 UNSANITIZED static const struct hook *
-find_hook(const char *name)
+search(const struct hook *table, size_t count, const char *name)
 {
-	if (!name || name[0] != 'c' || name[1] != 'u')
-		return NULL;
-	for (size_t i = 0; i < hook_count; i++) {
-		const char *a = hook_table[i].symbol;
+	for (size_t i = 0; i < count; i++) {
+		const char *a = table[i].symbol;
 		const char *b = name;
 		while (*a && *a == *b) {
 			a++;
 			b++;
 		}
 		if (*a == *b)
-			return &hook_table[i];
+			return &table[i];
 	}
+	return NULL;
+}
+
+UNSANITIZED static const struct hook *
+find_hook(const char *name)
+{
+	if (name && name[0] == 'c' && name[1] == 'u')
+		return search(hook_table, hook_count, name);
+	if (name && name[0] == 'n' && name[1] == 'v')
+		return search(nvml_table,
+			      sizeof(nvml_table) / sizeof(*nvml_table), name);
 	return NULL;
 }
 
@@ -94,10 +114,13 @@ would_find(void *real, void *handle, const char *name, const void *caller)
 __attribute__((noinline)) static bool
 should_swap(void *handle, const char *name, const void *caller)
 {
-	void *real = loaded_symbol(DRIVER_SONAME, name);
+	bool is_driver = *name == 'c';
+	void *real =
+		loaded_symbol(is_driver ? DRIVER_SONAME : NVML_SONAME, name);
 	if (!real || process_is_disabled())
 		return false;
-	driver_pin();
+	if (is_driver)
+		driver_pin();
 	return would_find(real, handle, name, caller);
 }
 

@@ -107,7 +107,7 @@ def test_pool_disable_does_nothing_at_all(machine):
     assert not machine.log.exists()
 
 
-SHELL_SCRIPT = "ls /proc/$$/task /proc/$$/fd | wc -l; env | sort | grep -v LD_PRE; (exit 3)"
+SHELL_SCRIPT = "set -- /proc/$$/{fd,task}/*; echo $#; env | sort | grep -v LD_PRE; (exit 3)"
 PYTHON_SCRIPT = """
 import ctypes, json, os, sqlite3, ssl, subprocess, zlib
 print(len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd")))
@@ -137,7 +137,7 @@ def test_the_library_needs_only_libc_and_exports_only_its_interface(machine):
     needed = re.findall(r"NEEDED.*\[(.*)\]", readelf("--dynamic"))
     assert all(re.match(r"lib(c|dl|pthread)\.so|ld-linux", name) for name in needed)
     symbols = re.findall(r" FUNC +GLOBAL +DEFAULT +\d+ (\S+)", readelf("--dyn-syms"))
-    assert {name for name in symbols if not re.match(r"cu\w+@[^@]", name)} == {
+    assert {name for name in symbols if not re.match(r"(cu|nvml)\w+@[^@]", name)} == {
         "dlsym",
         "_exit",
         "_Exit",

@@ -1,0 +1,21 @@
+/* What glibc 2.28 has in libpthread, and later releases give a new version. */
+#include "stand_in.h"
+
+STAND_IN(pthread_attr_setstacksize)
+STAND_IN(pthread_condattr_setclock)
+STAND_IN(pthread_create)
+STAND_IN(pthread_detach)
+STAND_IN(pthread_getspecific)
+STAND_IN(pthread_join)
+STAND_IN(pthread_key_create)
+STAND_IN(pthread_mutex_timedlock)
+STAND_IN(pthread_mutex_trylock)
+STAND_IN(pthread_once)
+STAND_IN(pthread_setname_np)
+STAND_IN(pthread_setspecific)
+STAND_IN(pthread_sigmask)
+STAND_IN(sem_init)
+STAND_IN(sem_post)
+STAND_IN(sem_timedwait)
+STAND_IN(sem_trywait)
+STAND_IN(sem_wait)
