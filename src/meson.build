@@ -5,6 +5,7 @@ layer_settings = {
   'gnu_symbol_visibility': 'hidden',
 }
 
+subdir('compat')
 subdir('base')
 subdir('heap')
 subdir('driver')

@@ -16,8 +16,8 @@
 
 /*
  * A job that needs most of the card causes the pressure itself, and would take
- * back at every step what it had just given. So each release under the same
- * pressure makes the next one wait longer.
+ * back at every step what it had just given. So while it is busy it waits a
+ * little, and each release under the same pressure makes the next wait longer.
  */
 #define PRESSURE_FIRST_PAUSE_MS 2000
 #define PRESSURE_LONGEST_PAUSE_MS 120000
@@ -113,12 +113,20 @@ relieve_pressure(struct device *device, uint64_t now_ms)
 		options_amount_bytes(&settings.pressure, budget->total_bytes);
 	uint64_t other_bytes =
 		excess(budget->total_bytes, free_bytes + budget->charged_bytes);
-	if (other_bytes > pressure->other_bytes + PRESSURE_CHANGE_BYTES ||
+	bool have_others_grown =
+		other_bytes > pressure->other_bytes + PRESSURE_CHANGE_BYTES;
+	if (have_others_grown ||
 	    now_ms > pressure->resume_ms + PRESSURE_LONGEST_PAUSE_MS)
 		*pressure = (struct pressure){.other_bytes = other_bytes};
 	pressure->other_bytes = min_u64(pressure->other_bytes, other_bytes);
+	if (is_pressed && pressure->resume_ms == 0)
+		pressure->resume_ms =
+			now_ms +
+			(have_others_grown ? 0 : PRESSURE_FIRST_PAUSE_MS);
 
-	bool acts = is_pressed && now_ms >= pressure->resume_ms;
+	bool is_quiet = pool_activity(device->pool) == device->seen_activity;
+	bool acts = is_pressed && (now_ms >= pressure->resume_ms ||
+				   (is_quiet && pressure->pause_ms == 0));
 	pool_set_pressed(device->pool, acts);
 	if (acts && give_back(device, "pressure")) {
 		pressure->pause_ms = min_u64(max_u64(4 * pressure->pause_ms,

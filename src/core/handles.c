@@ -8,6 +8,7 @@
 #include "core/holders.h"
 #include "core/ladder.h"
 #include "report/trace.h"
+#include "sharing/imports.h"
 
 struct memory {
 	struct hash_link link; /* In `memories` while it has a reference. */
@@ -143,7 +144,9 @@ handles_retain(CUmemGenericAllocationHandle *handle, void *address)
 	 * A plain block must look like cudaMalloc memory, which has no handle.
 	 * Given one page of it, a library would share the wrong extent.
 	 */
-	if (device_owning((uintptr_t)address))
+	struct imported_block imported;
+	if (device_owning((uintptr_t)address) ||
+	    imports_find((uintptr_t)address, &imported) != POOL_NOT_MINE)
 		return CUDA_ERROR_INVALID_VALUE;
 
 	pthread_mutex_lock(&lock);

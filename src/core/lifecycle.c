@@ -5,6 +5,7 @@
 #include "core/request.h"
 #include "driver/capture.h"
 #include "report/trace.h"
+#include "sharing/imports.h"
 
 /* Keeps a primary context from reviving before its blocks are forgotten. */
 static pthread_mutex_t primary_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -24,6 +25,7 @@ forget_context(CUcontext context)
 	place_forget_contexts();
 	capture_forget_context(context);
 	outside_forget_context(context);
+	imports_forget_context(context);
 	for (struct device *device = device_first(); device;
 	     device = device->next)
 		pool_forget_context(device->pool, context, trace_dead_block,
@@ -137,6 +139,8 @@ lifecycle_enable_peer(CUcontext peer, unsigned flags)
 	if (own_result == CUDA_SUCCESS)
 		own_result =
 			pool_add_peer(device->pool, user.device, user.context);
+	if (own_result == CUDA_SUCCESS)
+		own_result = imports_add_peer(peer, &user);
 	return own_result == CUDA_SUCCESS ? result : own_result;
 }
 
