@@ -1,6 +1,7 @@
 /* costs.h: the time that calls would have taken. Nothing really sleeps. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum cost {
@@ -17,6 +18,9 @@ enum cost {
 	COST_POOL_FREE,
 	COST_POOL_GROW,
 };
+
+/* Reads SIMGPU_COSTS, before any other call here. False for a bad value. */
+bool costs_read(void);
 
 /* Adds one operation on `bytes`, which may be 0. */
 void cost_add(enum cost cost, uint64_t bytes);
