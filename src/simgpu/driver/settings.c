@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base.h"
+#include "costs.h"
 
 #define DEFAULT_CARD_BYTES (24 * GIB)
 #define OLDEST_DRIVER 11030
@@ -160,13 +161,6 @@ accept_context(char *item)
 }
 
 static bool
-accept_costs(char *item)
-{
-	settings.high_costs = strcasecmp(item, "high") == 0;
-	return settings.high_costs || strcasecmp(item, "low") == 0;
-}
-
-static bool
 accept_version(char *item)
 {
 	uint64_t version;
@@ -204,7 +198,7 @@ settings_read(void)
 				   "a size, such as 8G");
 	good &= settings_read_list("SIMGPU_CONTEXT_BYTES", accept_context,
 				   "a size, such as 300M");
-	good &= settings_read_list("SIMGPU_COSTS", accept_costs, "low or high");
+	good &= costs_read();
 	settings.state_folder = read_path("SIMGPU_STATE");
 	settings.stats_path = read_path("SIMGPU_STATS");
 	if (!settings.card_count)

@@ -23,7 +23,6 @@ struct settings {
 	unsigned denied;
 	uint64_t max_reservation_bytes;
 	uint64_t context_bytes;
-	bool high_costs;
 	char *state_folder;
 	char *stats_path;
 };
