@@ -256,7 +256,17 @@ close_locked(uint64_t address, CUcontext current)
 	if (import->open_count > 0)
 		return CUDA_SUCCESS;
 	import->closed_at = ++ticks;
-	return finish_closes_locked();
+	uint64_t id = import->id;
+	result = finish_closes_locked();
+
+	/* After an error the block is still open, unless it went meanwhile. */
+	LIST_FOR_EACH (link, &imports) {
+		if (result != CUDA_SUCCESS && import_of(link)->id == id) {
+			set_open_count_locked(import_of(link), 1);
+			return result;
+		}
+	}
+	return CUDA_SUCCESS;
 }
 
 CUresult

@@ -3,9 +3,9 @@ foreach major, runtime : simgpu_runtimes
   headers = cuda_headers_by_major[major]
   executable('jobs' + major,
     files(
-      'jobs/caps.c', 'jobs/captures.c', 'jobs/footprint.c', 'jobs/job.c',
-      'jobs/lifecycle.c',
-      'jobs/ordering.c', 'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
+      'jobs/agent.c', 'jobs/caps.c', 'jobs/captures.c', 'jobs/failures.c',
+      'jobs/footprint.c', 'jobs/job.c', 'jobs/lifecycle.c', 'jobs/ordering.c',
+      'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
     ),
     include_directories: includes,
     dependencies: [headers, libc_parts],
@@ -48,6 +48,7 @@ shared_library('plugin_driver', 'loader/plugin.c',
   dependencies: [cuda_headers, libc_parts],
 )
 shared_library('wrapper', 'loader/wrapper.c', kwargs: plain)
+shared_library('host_failure', 'loader/host_failure.c', kwargs: plain)
 foreach name : ['chain_a', 'chain_b', 'mpi_lookalike']
   shared_library(name, 'loader/chain.c', kwargs: plain)
 endforeach
