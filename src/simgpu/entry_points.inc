@@ -213,9 +213,9 @@ ROW(PLAIN, FuncSetCacheConfig, , 3000, 0, function_set_cache, CUfunction, CUfunc
 ROW(PLAIN, OccupancyMaxActiveBlocksPerMultiprocessor, , 6050, 0, function_occupancy, int *, CUfunction, int, size_t)
 ROW(PLAIN, OccupancyMaxActiveBlocksPerMultiprocessorWithFlags, , 7000, 0, function_occupancy_with_flags, int *, CUfunction, int, size_t, unsigned)
 
-/* Frameworks need these to exist. They are refused, whatever the arguments. */
-ROW(NOARG, LinkCreate, _v2, 6050, UNLOCKED, exports_refuse, void)
-ROW(NOARG, LinkAddData, _v2, 6050, UNLOCKED, exports_refuse, void)
-ROW(NOARG, LinkComplete, , 5050, UNLOCKED, exports_refuse, void)
-ROW(NOARG, StreamWriteValue32, _v2, 11070, UNLOCKED, exports_refuse, void)
-ROW(NOARG, TensorMapEncodeTiled, , 12000, UNLOCKED, exports_refuse, void)
+/* Frameworks need these to exist. They are refused. */
+ROW(PLAIN, LinkCreate, _v2, 6050, UNLOCKED, refuse_link, unsigned, CUjit_option *, void **, CUlinkState *)
+ROW(PLAIN, LinkAddData, _v2, 6050, UNLOCKED, refuse_link_data, CUlinkState, CUjitInputType, void *, size_t, const char *, unsigned, CUjit_option *, void **)
+ROW(PLAIN, LinkComplete, , 5050, UNLOCKED, refuse_link_end, CUlinkState, void **, size_t *)
+ROW(PTSZ, StreamWriteValue32, _v2, 11070, UNLOCKED, refuse_write, CUstream, CUdeviceptr, cuuint32_t, unsigned)
+ROW(PLAIN, TensorMapEncodeTiled, , 12000, UNLOCKED, refuse_tensor_map, CUtensorMap *, CUtensorMapDataType, cuuint32_t, void *, const cuuint64_t *, const cuuint64_t *, const cuuint32_t *, const cuuint32_t *, CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill)

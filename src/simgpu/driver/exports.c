@@ -111,9 +111,3 @@ exports_refuse_table(const void **table, const CUuuid *id)
 		*table = NULL;
 	return CUDA_ERROR_NOT_SUPPORTED;
 }
-
-CUresult
-exports_refuse(void)
-{
-	return CUDA_ERROR_NOT_SUPPORTED;
-}
