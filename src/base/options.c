@@ -12,6 +12,8 @@ const char *const growth_mode_names[] = {"auto_growth", "naive_best_fit",
 					 "fixed", NULL};
 const char *const backing_names[] = {"auto", "driver", "vmm", "none", NULL};
 const char *const free_mode_names[] = {"sync", "deferred", NULL};
+const char *const framework_mode_names[] = {"cooperate", "takeover", "ignore",
+					    NULL};
 static const char *const format_names[] = {"text", "json", NULL};
 const char *const level_names[] = {"off",    "error", "warn", "summary",
 				   "events", "debug", NULL};
@@ -44,6 +46,12 @@ const struct option_spec option_table[] = {
 	{"POOL_PRESSURE", "pressure", OPTION_AMOUNT, FIELD(pressure), NULL,
 	 "10%", "a size or a share of the card, such as 2G or 10%",
 	 "The pool gives back at once when the card has less free"},
+	{"POOL_FRAMEWORK", "framework", OPTION_WORD, FIELD(framework),
+	 framework_mode_names, "cooperate", "cooperate, takeover or ignore",
+	 "Whether frameworks keep their caches, and whether we look inside"},
+	{"POOL_RECLAIM_MS", "reclaim-ms", OPTION_MILLISECONDS,
+	 FIELD(reclaim_ms), NULL, "-1", "milliseconds, or -1 for never",
+	 "The quiet time before a framework's cache is emptied"},
 	{"POOL_LOG", "log", OPTION_PATH, FIELD(log), NULL, "stderr",
 	 "a file or folder; %p, %h, %r and %j are replaced",
 	 "Where the log goes"},
@@ -79,6 +87,7 @@ options_set_defaults(struct options *options)
 {
 	memset(options, 0, sizeof(*options));
 	options->idle_ms = 1000;
+	options->reclaim_ms = -1;
 	options->pressure.is_share = true;
 	options->pressure.share = 0.1;
 	options->log_format = LOG_FORMAT_BY_PATH;

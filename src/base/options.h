@@ -32,6 +32,12 @@ enum free_mode {
 	FREE_DEFERRED,
 };
 
+enum framework_mode {
+	MODE_COOPERATE,
+	MODE_TAKEOVER,
+	MODE_IGNORE,
+};
+
 enum log_format {
 	LOG_FORMAT_BY_PATH = -1,
 	LOG_FORMAT_TEXT,
@@ -67,6 +73,8 @@ struct options {
 	int free_mode; /* enum free_mode */
 	int64_t idle_ms;
 	struct amount pressure;
+	int framework; /* enum framework_mode */
+	int64_t reclaim_ms;
 	char log[PATH_MAX];
 	int log_format; /* enum log_format */
 	int log_level;  /* enum message_level */
@@ -106,6 +114,7 @@ extern const size_t option_count;
 extern const char *const growth_mode_names[];
 extern const char *const backing_names[];
 extern const char *const free_mode_names[];
+extern const char *const framework_mode_names[];
 extern const char *const level_names[];
 
 void options_set_defaults(struct options *options);

@@ -6,6 +6,7 @@
 #include "base/loaded.h"
 #include "base/units.h"
 #include "core/company.h"
+#include "core/cooperate.h"
 #include "core/holders.h"
 #include "core/process.h"
 #include "driver/fence.h"
@@ -93,15 +94,17 @@ choose_backing(struct device *device, const char *transport)
 	device->plain_arena = ARENA_DRIVER;
 	device->floor_bytes =
 		options_floor_bytes(&settings, device->budget.cap_bytes);
-	if (settings.backing == BACKING_VMM ||
-	    (settings.backing == BACKING_AUTO && device->floor_bytes > 0)) {
+	bool is_auto = settings.backing == BACKING_AUTO;
+	bool maps_plain = settings.backing == BACKING_VMM ||
+			  (is_auto && device->floor_bytes > 0);
+	if (maps_plain || (is_auto && settings.framework == MODE_TAKEOVER)) {
 		const char *obstacle = pool_open_vmm(device->pool);
 		if (obstacle)
 			message(LEVEL_WARN,
 				"device %d uses the driver backing instead of vmm, because %s",
 				device->ordinal, obstacle);
 		device->pools_ordered = !obstacle;
-		if (!obstacle &&
+		if (!obstacle && maps_plain &&
 		    vmm_suits_plain_calls(device->ordinal, transport))
 			device->plain_arena = ARENA_VMM;
 	}
@@ -118,6 +121,7 @@ create(int ordinal, uint64_t total_bytes)
 	budget_init(&device->budget, total_bytes,
 		    options_cap_bytes(&settings, ordinal, total_bytes));
 	pthread_mutex_init(&device->episode.lock, NULL);
+	bridge_init(&device->bridge, ordinal);
 	device->pool = pool_create(ordinal, &device->budget,
 				   settings.free_mode == FREE_DEFERRED);
 	if (!device->pool) {
@@ -239,6 +243,7 @@ device_snapshot(struct device *device, bool is_urgent,
 		.ordered_backing = device->pools_ordered ? "vmm" : "none",
 	};
 	pool_read_figures(device->pool, is_urgent, &snapshot->pool);
+	cooperate_recall(device, &snapshot->pool.usage, snapshot->frameworks);
 
 	bool is_locked = clock_lock_within(&device->episode.lock, 500);
 	snapshot->last_refusal = device->episode.latest;

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "frameworks/bridge.h"
 #include "report/snapshot.h"
 
 /* A run of refusals with one cause, which the log tells of once. */
@@ -11,6 +12,7 @@ struct episode {
 	atomic_bool awaits_recovery;
 	bool is_untold;
 	bool has_alarmed;
+	enum refusal_cause error_cause; /* Of a framework's latest error. */
 	uint64_t began_ms;
 	uint64_t latest_ms;
 	struct refusal latest;
@@ -37,6 +39,8 @@ struct device {
 	enum arena_kind plain_arena;
 	struct mempool *_Atomic current_mempool; /* NULL until it is asked. */
 	struct episode episode;
+	struct bridge bridge;
+	atomic_uint framework_users; /* A bit for each that has had memory. */
 	/* The log leaves out a card that the job has only asked about. */
 	atomic_bool is_used;
 

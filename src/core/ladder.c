@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "core/company.h"
+#include "core/cooperate.h"
 #include "core/mempool.h"
 #include "core/overhead.h"
 #include "core/refusal.h"
@@ -147,14 +148,26 @@ could_others_help(const struct climb *climb)
 		       own_room_bytes + climb->supply.spare_bytes;
 }
 
+static bool
+climb_with_caches_emptied(struct climb *climb)
+{
+	const struct supply *supply = &climb->supply;
+	uint64_t lacking_bytes =
+		excess(climb->attempt->size_bytes,
+		       unheld_bytes(supply) + supply->spare_bytes);
+	return cooperate_reclaim(climb->attempt->device, lacking_bytes) &&
+	       climb_once(climb);
+}
+
 static CUresult
 rescue(struct attempt *attempt)
 {
 	struct device *device = attempt->device;
 	struct climb climb = {attempt, .result = CUDA_ERROR_OUT_OF_MEMORY};
-	bool is_settled =
-		climb_once(&climb) || (could_others_help(&climb) &&
-				       company_ask(device, climb_once, &climb));
+	bool is_settled = climb_once(&climb) ||
+			  climb_with_caches_emptied(&climb) ||
+			  (could_others_help(&climb) &&
+			   company_ask(device, climb_once, &climb));
 	if (!is_settled && attempt->size_bytes > 0)
 		refusal_note(device, attempt->size_bytes, &climb.supply);
 	return climb.result;
@@ -167,6 +180,7 @@ ladder_climb(struct attempt *attempt)
 	if (!device->is_used && attempt->size_bytes > 0) {
 		overhead_measure_first(device);
 		device->is_used = true;
+		cooperate_note_first_use();
 	}
 	CUresult result = attempt->run(attempt);
 	if (result == CUDA_ERROR_OUT_OF_MEMORY)
@@ -174,4 +188,15 @@ ladder_climb(struct attempt *attempt)
 	if (result == CUDA_SUCCESS && device->episode.awaits_recovery)
 		refusal_note_success(device, attempt->size_bytes);
 	return result;
+}
+
+void
+ladder_note_error(struct device *device, enum framework framework,
+		  uint64_t requested_bytes)
+{
+	struct attempt attempt = {.device = device};
+	/* The framework has made its context current, for its own request. */
+	place_of_thread(&attempt.place);
+	struct supply supply = measure(&attempt);
+	refusal_note_error(device, framework, requested_bytes, &supply);
 }

@@ -20,3 +20,7 @@ struct attempt {
 };
 
 CUresult ladder_climb(struct attempt *attempt);
+
+/* A framework has run out of steps of its own, and is raising an error. */
+void ladder_note_error(struct device *device, enum framework framework,
+		       uint64_t requested_bytes);

@@ -2,6 +2,8 @@
 
 #include "backing/native.h"
 #include "base/clock.h"
+#include "core/cooperate.h"
+#include "core/holders.h"
 #include "core/process.h"
 #include "driver/capture.h"
 #include "report/log.h"
@@ -58,9 +60,9 @@ tell_outcome_locked(struct episode *episode)
 	episode->is_untold = false;
 }
 
-void
-refusal_note(struct device *device, uint64_t requested_bytes,
-	     const struct supply *supply)
+static struct refusal
+describe(struct device *device, uint64_t requested_bytes,
+	 const struct supply *supply)
 {
 	struct pool_figures figures;
 	pool_read_figures(device->pool, false, &figures);
@@ -79,16 +81,43 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 						     budget->managed_bytes)),
 		.group_other_bytes = budget_group_bytes(budget),
 		.pool = figures.now,
+		.holder_names = holders_names,
+		.caller = holders_origin(ROUTE_MALLOC).holder,
+		.framework = cooperate_caller(),
 		.is_in_capture = capture_is_under_way(),
 	};
+	for (int i = 0; i < HOLDER_LIMIT; i++)
+		refusal.holder_bytes[i] = figures.usage.holders[i].live_bytes;
+	cooperate_recall(device, &figures.usage, refusal.frameworks);
+	return refusal;
+}
 
+/* A framework's next try replaces its last, whatever each one's cause is. */
+static bool
+is_being_retried(const struct episode *episode, uint64_t now_ms)
+{
+	return episode->awaits_recovery &&
+	       episode->latest.framework != FRAMEWORK_NONE &&
+	       now_ms - episode->latest_ms < RECOVERY_MS;
+}
+
+void
+refusal_note(struct device *device, uint64_t requested_bytes,
+	     const struct supply *supply)
+{
+	struct refusal refusal = describe(device, requested_bytes, supply);
 	struct episode *episode = &device->episode;
 	uint64_t now_ms = clock_now_ms();
 	pthread_mutex_lock(&episode->lock);
 	refusal.ordinal = episode->latest.ordinal + 1;
-	if (refusal.ordinal == 1 || refusal.cause != episode->latest.cause ||
+	/* The cause of a framework's refusal is open until its outcome. */
+	bool is_different = refusal.framework != episode->latest.framework ||
+			    (refusal.framework == FRAMEWORK_NONE &&
+			     refusal.cause != episode->latest.cause);
+	if (refusal.ordinal == 1 || is_different ||
 	    now_ms - episode->began_ms >= EPISODE_MS) {
-		tell_outcome_locked(episode);
+		if (is_different || !is_being_retried(episode, now_ms))
+			tell_outcome_locked(episode);
 		episode->began_ms = now_ms;
 		episode->has_alarmed = false;
 		log_refusal(&refusal);
@@ -99,6 +128,54 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 	episode->latest_ms = now_ms;
 	episode->is_untold = !episode->has_alarmed;
 	episode->awaits_recovery = true;
+	pthread_mutex_unlock(&episode->lock);
+}
+
+static int
+holder_of(const struct refusal *refusal, enum framework framework)
+{
+	for (int i = 0; i < HOLDER_LIMIT; i++)
+		if (refusal->holder_bytes[i] > 0 &&
+		    bridge_framework_of(holders_names[i]) == framework)
+			return i;
+	return 0;
+}
+
+void
+refusal_note_error(struct device *device, enum framework framework,
+		   uint64_t requested_bytes, const struct supply *supply)
+{
+	struct refusal refusal = describe(device, requested_bytes, supply);
+	refusal.framework = framework;
+	refusal.caller = holder_of(&refusal, framework);
+	struct supply with_cache = *supply;
+	with_cache.spare_bytes +=
+		framework_cached_bytes(&refusal.frameworks[framework]);
+	refusal.cause = cause_of(device, requested_bytes, &with_cache);
+
+	struct episode *episode = &device->episode;
+	uint64_t now_ms = clock_now_ms();
+	pthread_mutex_lock(&episode->lock);
+	bool was_refused = episode->awaits_recovery &&
+			   episode->latest.framework == framework;
+	if (!was_refused &&
+	    requested_bytes <=
+		    min_u64(supply->room_bytes, supply->card_free_bytes)) {
+		refusal.cause = CAUSE_CAP;
+		refusal.is_frameworks_limit = true;
+	}
+	if (!was_refused)
+		tell_outcome_locked(episode);
+	refusal.ordinal = episode->latest.ordinal + !was_refused;
+	episode->is_untold = !episode->has_alarmed ||
+			     refusal.cause != episode->error_cause ||
+			     now_ms - episode->began_ms >= EPISODE_MS;
+	if (episode->is_untold)
+		episode->began_ms = now_ms;
+	episode->error_cause = refusal.cause;
+	episode->latest = refusal;
+	episode->awaits_recovery = false;
+	tell_outcome_locked(episode);
 	pthread_mutex_unlock(&episode->lock);
 }
 

@@ -13,6 +13,10 @@ struct supply {
 void refusal_note(struct device *device, uint64_t requested_bytes,
 		  const struct supply *supply);
 
+/* Logs a framework's error at once. Its figures have just been read. */
+void refusal_note_error(struct device *device, enum framework framework,
+			uint64_t requested_bytes, const struct supply *supply);
+
 /* Call after a success, if the device's episode awaits recovery. */
 void refusal_note_success(struct device *device, uint64_t size_bytes);
 

@@ -6,12 +6,21 @@
 #include "core/mempool_calls.h"
 #include "core/outside.h"
 #include "core/overhead.h"
+#include "core/probe.h"
 #include "core/process.h"
 #include "driver/capture.h"
 #include "report/trace.h"
 
 /* The driver's usual alignment of a row; the real one corrects it. */
 #define PITCH_GUESS_BYTES 512
+
+static atomic_uint plain_call_count;
+
+bool
+request_is_under_way(void)
+{
+	return plain_call_count > 0;
+}
 
 struct pooled_attempt {
 	struct attempt attempt;
@@ -62,8 +71,8 @@ run_plain(struct outside_call *call)
 	return result;
 }
 
-CUresult
-request_alloc(CUdeviceptr *address, size_t size_bytes)
+static CUresult
+alloc_plain(CUdeviceptr *address, size_t size_bytes)
 {
 	if (!address || size_bytes == 0)
 		return driver.mem_alloc(address, size_bytes);
@@ -85,6 +94,15 @@ request_alloc(CUdeviceptr *address, size_t size_bytes)
 	result = outside_alloc(device, &place, &call);
 	if (result == CUDA_SUCCESS)
 		*address = call.key;
+	return result;
+}
+
+CUresult
+request_alloc(CUdeviceptr *address, size_t size_bytes)
+{
+	plain_call_count++;
+	CUresult result = alloc_plain(address, size_bytes);
+	plain_call_count--;
 	return result;
 }
 
@@ -193,6 +211,10 @@ request_alloc_ordered(CUdeviceptr *address, size_t size_bytes,
 			    : driver.mem_alloc_async(address, size_bytes,
 						     stream);
 
+	CUresult answer;
+	if (probe_expected_bytes && mempool->is_served &&
+	    probe_answer(address, size_bytes, &answer))
+		return answer;
 	if (mempool->is_served && !capture_includes(place.stream))
 		return alloc_pooled(mempool->device, &place, ARENA_VMM, address,
 				    size_bytes);
@@ -236,8 +258,12 @@ free_outside(CUdeviceptr address, const struct place *order)
 CUresult
 request_free(CUdeviceptr address)
 {
+	plain_call_count++;
 	CUresult result = free_pooled(address, NULL);
-	return result == POOL_NOT_MINE ? free_outside(address, NULL) : result;
+	if (result == POOL_NOT_MINE)
+		result = free_outside(address, NULL);
+	plain_call_count--;
+	return result;
 }
 
 CUresult
@@ -245,6 +271,8 @@ request_free_ordered(CUdeviceptr address, CUstream stream)
 {
 	if (!address)
 		return driver.mem_free_async(address, stream);
+	if (address == probe_block)
+		return probe_free();
 	struct place place;
 	CUresult result = place_of_stream(stream, &place);
 	if (result != CUDA_SUCCESS)
@@ -272,6 +300,8 @@ request_memory_info(size_t *free_bytes, size_t *total_bytes)
 		overhead_measure_first(device);
 	mempool_refresh(device);
 	device_adjust_memory_info(device, free_bytes, total_bytes);
+	if (free_bytes)
+		probe_note_free_memory(*free_bytes);
 	return CUDA_SUCCESS;
 }
 

@@ -29,3 +29,6 @@ CUresult request_total_memory(size_t *total_bytes, CUdevice ordinal);
  */
 CUresult request_with_room(int ordinal, CUresult (*call)(void *argument),
 			   void *argument);
+
+/* Whether any thread is inside request_alloc() or request_free(). */
+bool request_is_under_way(void);

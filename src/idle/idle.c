@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "budget/bell.h"
 #include "core/company.h"
+#include "core/cooperate.h"
 #include "core/overhead.h"
 #include "core/process.h"
 #include "core/refusal.h"
@@ -40,7 +41,7 @@ static void
 look_at(struct device *device, uint64_t now_ms)
 {
 	refusal_settle(device, false);
-	company_serve(device, now_ms, NULL);
+	company_serve(device, now_ms, cooperate_reclaim_for_neighbour);
 	uint64_t activity = pool_activity(device->pool);
 	if (activity != device->seen_activity) {
 		device->seen_activity = activity;
@@ -59,6 +60,7 @@ run(void *unused)
 	pthread_setname_np(pthread_self(), "vrampool");
 	/* Here, dlopen() cannot erase an error that the job has yet to read. */
 	driver_pin();
+	cooperate_start();
 	overhead_start();
 	state_prune();
 	struct visit for_good;

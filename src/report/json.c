@@ -145,6 +145,73 @@ add_moment(struct buffer *out, const struct pool_moment *moment)
 }
 
 static void
+open_list(struct buffer *out, const char *key)
+{
+	add_key(out, key);
+	buffer_add(out, "[");
+}
+
+static void
+open_item(struct buffer *out)
+{
+	buffer_add(out, out->text[out->length - 1] == '[' ? "{" : ",{");
+}
+
+static void
+add_figure(struct buffer *out, const char *key, uint64_t value)
+{
+	if (value != UNSEEN) {
+		add_count(out, key, value);
+		return;
+	}
+	add_key(out, key);
+	buffer_add(out, "null");
+}
+
+static void
+add_framework_moment(struct buffer *out, const struct framework_moment *moment)
+{
+	add_figure(out, "live_bytes", moment->live_bytes);
+	add_figure(out, "held_bytes", moment->held_bytes);
+	add_figure(out, "largest_free_bytes", moment->largest_free_bytes);
+	add_figure(out, "stranded_bytes", moment->stranded_bytes);
+	double index = framework_index(moment);
+	if (index < 0)
+		add_figure(out, "fragmentation_percent", UNSEEN);
+	else
+		add_decimal(out, "fragmentation_percent", index, 2);
+}
+
+static void
+add_framework(struct buffer *out, const struct framework_figures *figures)
+{
+	open_item(out);
+	add_string(out, "name", figures->name);
+	add_string(out, "allocator",
+		   figures->allocator ? figures->allocator : "unseen");
+	add_flag(out, "has_cache", !figures->is_uncached);
+	add_framework_moment(out, &figures->now);
+	add_figure(out, "peak_live_bytes", figures->peak_live_bytes);
+	add_figure(out, "peak_held_bytes", figures->peak_held_bytes);
+	add_figure(out, "peak_stranded_bytes", figures->peak_stranded_bytes);
+	add_count(out, "reclaims", figures->reclaims);
+	add_count(out, "reclaimed_bytes", figures->reclaimed_bytes);
+	open_object(out, "at_peak");
+	add_framework_moment(out, &figures->at_peak);
+	buffer_add(out, "}}");
+}
+
+static void
+add_frameworks(struct buffer *out, const struct framework_figures *frameworks)
+{
+	open_list(out, "frameworks");
+	for (int i = 0; i < FRAMEWORK_COUNT; i++)
+		if (frameworks[i].name)
+			add_framework(out, &frameworks[i]);
+	buffer_add(out, "]");
+}
+
+static void
 add_refusal(struct buffer *out, const struct refusal *refusal)
 {
 	add_count(out, "device", (uint64_t)refusal->device);
@@ -158,19 +225,19 @@ add_refusal(struct buffer *out, const struct refusal *refusal)
 	add_moment(out, &refusal->pool);
 	add_count(out, "refusals", refusal->ordinal);
 	add_string(out, "advice", refusal_advice(refusal));
-}
-
-static void
-open_list(struct buffer *out, const char *key)
-{
-	add_key(out, key);
-	buffer_add(out, "[");
-}
-
-static void
-open_item(struct buffer *out)
-{
-	buffer_add(out, out->text[out->length - 1] == '[' ? "{" : ",{");
+	add_flag(out, "recovered", refusal->is_recovered);
+	add_string(out, "caller", refusal->holder_names[refusal->caller]);
+	open_list(out, "holders");
+	for (int i = 0; i < HOLDER_LIMIT; i++) {
+		if (refusal->holder_bytes[i] == 0)
+			continue;
+		open_item(out);
+		add_string(out, "library", refusal->holder_names[i]);
+		add_count(out, "live_bytes", refusal->holder_bytes[i]);
+		buffer_add(out, "}");
+	}
+	buffer_add(out, "]");
+	add_frameworks(out, refusal->frameworks);
 }
 
 static void
@@ -263,11 +330,9 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	if (device->last_refusal.ordinal > 0) {
 		open_object(out, "last_refusal");
 		add_refusal(out, &device->last_refusal);
-		add_flag(out, "recovered", device->last_refusal.is_recovered);
 		buffer_add(out, "}");
 	}
-	add_key(out, "frameworks");
-	buffer_add(out, "[]");
+	add_frameworks(out, device->frameworks);
 }
 
 static void
@@ -295,6 +360,7 @@ json_start(struct buffer *out, const struct identity *identity,
 	add_string(out, "growth_mode", growth_mode_names[options->growth_mode]);
 	add_string(out, "backing", backing_names[options->backing]);
 	add_string(out, "free", free_mode_names[options->free_mode]);
+	add_string(out, "framework", framework_mode_names[options->framework]);
 	close_record(out);
 }
 

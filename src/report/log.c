@@ -151,17 +151,23 @@ write_refusal(const struct refusal *refusal)
 	emit(&out);
 }
 
+static bool
+is_told_at_once(const struct refusal *refusal)
+{
+	return format == &json_format && refusal->framework == FRAMEWORK_NONE;
+}
+
 void
 log_refusal(const struct refusal *refusal)
 {
-	if (format == &json_format && log_wants(LEVEL_ERROR))
+	if (is_told_at_once(refusal) && log_wants(LEVEL_ERROR))
 		write_refusal(refusal);
 }
 
 void
 log_refusal_outcome(const struct refusal *refusal)
 {
-	if (format == &text_format &&
+	if (!is_told_at_once(refusal) &&
 	    log_wants(refusal->is_recovered ? LEVEL_EVENTS : LEVEL_ERROR))
 		write_refusal(refusal);
 }

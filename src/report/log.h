@@ -18,6 +18,7 @@ void log_defrag(const struct device_snapshot *before,
 /*
  * A refusal is told twice: when it happens, which is when JSON records it, and
  * when its outcome is known, which is when the text log may raise the alarm.
+ * Refusals are routine for a framework, so JSON too waits for its outcome.
  */
 void log_refusal(const struct refusal *refusal);
 void log_refusal_outcome(const struct refusal *refusal);

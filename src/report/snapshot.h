@@ -3,6 +3,43 @@
 
 #include "pool/pool.h"
 
+enum framework {
+	FRAMEWORK_PYTORCH,
+	FRAMEWORK_TENSORFLOW,
+	FRAMEWORK_JAX,
+	FRAMEWORK_CUPY,
+	FRAMEWORK_PADDLE,
+	FRAMEWORK_COUNT,
+	FRAMEWORK_NONE = FRAMEWORK_COUNT,
+};
+
+/* For any figure that a framework does not show. */
+#define UNSEEN UINT64_MAX
+
+#define ALLOCATOR_EXPANDABLE "expandable_segments"
+
+struct framework_moment {
+	uint64_t live_bytes;
+	uint64_t held_bytes;
+	uint64_t largest_free_bytes;
+	uint64_t stranded_bytes;
+};
+
+/* Its strings are constants. */
+struct framework_figures {
+	const char *name;      /* NULL if it has not used the device. */
+	const char *allocator; /* NULL if that is unseen. */
+	/* Each tensor is a call to CUDA, so it keeps no cache of its own. */
+	bool is_uncached;
+	struct framework_moment now;
+	struct framework_moment at_peak;
+	uint64_t peak_live_bytes;
+	uint64_t peak_held_bytes;
+	uint64_t peak_stranded_bytes;
+	uint64_t reclaims;
+	uint64_t reclaimed_bytes;
+};
+
 enum refusal_cause {
 	CAUSE_CAP,
 	CAUSE_CARD_FULL,
@@ -20,7 +57,13 @@ struct refusal {
 	uint64_t other_bytes;
 	uint64_t group_other_bytes;
 	struct pool_moment pool;
-	uint64_t ordinal; /* 1 for the device's first refusal. */
+	struct framework_figures frameworks[FRAMEWORK_COUNT];
+	char (*holder_names)[HOLDER_NAME_BYTES];
+	uint64_t holder_bytes[HOLDER_LIMIT];
+	int caller;               /* The holder that asked. */
+	enum framework framework; /* The one that the caller belongs to. */
+	bool is_frameworks_limit; /* Its own memory fraction refused. */
+	uint64_t ordinal;         /* 1 for the device's first refusal. */
 	bool is_in_capture;
 	bool is_recovered;
 };
@@ -41,6 +84,7 @@ struct device_snapshot {
 	const char *backing;         /* For cudaMalloc. */
 	const char *ordered_backing; /* For stream-ordered calls. */
 	struct pool_figures pool;
+	struct framework_figures frameworks[FRAMEWORK_COUNT];
 	struct refusal last_refusal; /* Its ordinal counts the refusals. */
 };
 
@@ -60,3 +104,14 @@ const char *refusal_advice(const struct refusal *refusal);
 
 /* An index over 70 matters only if much of the free memory is stranded. */
 bool snapshot_is_severe(const struct device_snapshot *snapshot);
+bool snapshot_is_framework_severe(const struct device_snapshot *snapshot,
+				  const struct framework_moment *moment);
+
+/* UNSEEN unless both live and held bytes are known. */
+uint64_t framework_free_bytes(const struct framework_moment *moment);
+
+/* The fragmentation index, or a negative number if it is unseen. */
+double framework_index(const struct framework_moment *moment);
+
+/* What a framework is known to hold free in a cache of its own. */
+uint64_t framework_cached_bytes(const struct framework_figures *figures);

@@ -1,5 +1,6 @@
 /* The text log, for people. Scripts read the JSON one. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -55,6 +56,106 @@ add_free_memory(struct buffer *out, const struct pool_moment *moment)
 }
 
 static void
+add_framework_moment(struct buffer *out, const struct framework_moment *moment)
+{
+	if (moment->live_bytes != UNSEEN)
+		buffer_add(out, "%s live, ", SIZE(moment->live_bytes));
+	buffer_add(out, "%s held", SIZE(moment->held_bytes));
+	if (moment->stranded_bytes != UNSEEN)
+		buffer_add(out, ", %s stranded", SIZE(moment->stranded_bytes));
+	if (framework_index(moment) >= 0)
+		buffer_add(out, ", largest free %s, index %s%%",
+			   SIZE(moment->largest_free_bytes),
+			   PERCENT(framework_index(moment)));
+	else if (moment->stranded_bytes == UNSEEN)
+		buffer_add(out, "; its inside is unseen");
+}
+
+/* One line for each framework, as it is now. */
+static void
+add_frameworks(struct buffer *out, const struct framework_figures *frameworks)
+{
+	for (int i = 0; i < FRAMEWORK_COUNT; i++) {
+		const struct framework_figures *figures = &frameworks[i];
+		if (!figures->name || figures->is_uncached)
+			continue;
+		buffer_add(out, "  %-15s", figures->name);
+		add_framework_moment(out, &figures->now);
+		buffer_add(out, "\n");
+	}
+}
+
+static bool
+is_served(const struct device_snapshot *device,
+	  const struct framework_figures *figures)
+{
+	return figures->is_uncached &&
+	       strcmp(device->ordered_backing, "vmm") == 0;
+}
+
+/* Under a cache that is not ours, an index of 0 says nothing about the job. */
+static void
+add_pool_index(struct buffer *out, const struct device_snapshot *device,
+	       const char *label, const struct pool_moment *moment)
+{
+	for (int i = 0; i < FRAMEWORK_COUNT; i++)
+		if (device->frameworks[i].name &&
+		    !is_served(device, &device->frameworks[i]) &&
+		    moment->fragmentation_percent < 0.05)
+			return;
+	buffer_add(out, "%s %s%%", label,
+		   PERCENT(moment->fragmentation_percent));
+}
+
+static void
+add_framework_summary(struct buffer *out, const struct device_snapshot *device,
+		      const struct framework_figures *figures, bool is_detailed)
+{
+	buffer_add(out, "  %-15speak ", figures->name);
+	if (figures->peak_live_bytes != UNSEEN)
+		buffer_add(out, "%s live, ", SIZE(figures->peak_live_bytes));
+	buffer_add(out, "%s held", SIZE(figures->peak_held_bytes));
+	if (figures->peak_stranded_bytes != UNSEEN)
+		buffer_add(out, ", %s stranded",
+			   SIZE(figures->peak_stranded_bytes));
+	if (figures->allocator)
+		buffer_add(out, "; allocator %s", figures->allocator);
+
+	bool is_seen = figures->at_peak.stranded_bytes != UNSEEN;
+	if (is_served(device, figures))
+		buffer_add(out, ", served by the pool");
+	else if (!is_seen)
+		buffer_add(out, "; its inside is unseen");
+	buffer_add(out, "\n");
+	if (!is_seen || !is_detailed)
+		return;
+
+	buffer_add(out, "    near peak    ");
+	add_framework_moment(out, &figures->at_peak);
+	if (snapshot_is_framework_severe(device, &figures->at_peak))
+		buffer_add(out, " (severe)");
+	buffer_add(out, "\n    at exit      ");
+	add_framework_moment(out, &figures->now);
+	buffer_add(out, "\n");
+	if (figures->reclaims > 0)
+		buffer_add(out,
+			   "    emptied      %" PRIu64
+			   " times, giving back %s\n",
+			   figures->reclaims, SIZE(figures->reclaimed_bytes));
+}
+
+static void
+add_framework_summaries(struct buffer *out,
+			const struct device_snapshot *device, bool is_detailed)
+{
+	for (int i = 0; i < FRAMEWORK_COUNT; i++)
+		if (device->frameworks[i].name)
+			add_framework_summary(out, device,
+					      &device->frameworks[i],
+					      is_detailed);
+}
+
+static void
 text_start(struct buffer *out, const struct identity *identity,
 	   const struct options *options)
 {
@@ -87,14 +188,16 @@ text_sample(struct buffer *out, const struct identity *identity,
 		add_prefix(out, identity);
 		buffer_add(
 			out,
-			"sample at %s s, device %d: %s live (peak %s), %s held, fragmentation index %s%% (",
+			"sample at %s s, device %d: %s live (peak %s), %s held",
 			seconds_of(identity).text, device.device,
 			SIZE(now->live_bytes),
 			SIZE(device.pool.peak_live_bytes),
-			SIZE(now->held_bytes),
-			PERCENT(now->fragmentation_percent));
+			SIZE(now->held_bytes));
+		add_pool_index(out, &device, ", fragmentation index", now);
+		buffer_add(out, " (");
 		add_free_memory(out, now);
 		buffer_add(out, ")\n");
+		add_frameworks(out, device.frameworks);
 	}
 }
 
@@ -104,13 +207,12 @@ add_headline(struct buffer *out, const struct identity *identity,
 {
 	const struct pool_figures *pool = &device->pool;
 	add_prefix(out, identity);
-	buffer_add(
-		out,
-		"device %d: peak %s live, %s held; peak fragmentation index %s%%%s",
-		device->device, SIZE(pool->peak_live_bytes),
-		SIZE(pool->peak_held_bytes),
-		PERCENT(pool->at_peak_fragmentation.fragmentation_percent),
-		snapshot_is_severe(device) ? " (severe)" : "");
+	buffer_add(out, "device %d: peak %s live, %s held", device->device,
+		   SIZE(pool->peak_live_bytes), SIZE(pool->peak_held_bytes));
+	add_pool_index(out, device, "; peak fragmentation index",
+		       &pool->at_peak_fragmentation);
+	if (snapshot_is_severe(device))
+		buffer_add(out, " (severe)");
 }
 
 /* The libraries with the highest peaks, highest first. */
@@ -149,9 +251,11 @@ add_details(struct buffer *out, const struct device_snapshot *device)
 	buffer_add(out, "  at peak held   %s live, ",
 		   SIZE(pool->at_peak_held.live_bytes));
 	add_free_memory(out, &pool->at_peak_held);
-	buffer_add(out, "\n  at exit        %s live, %s held, index %s%%\n",
-		   SIZE(pool->now.live_bytes), SIZE(pool->now.held_bytes),
-		   PERCENT(pool->now.fragmentation_percent));
+	buffer_add(out, "\n  at exit        %s live, %s held",
+		   SIZE(pool->now.live_bytes), SIZE(pool->now.held_bytes));
+	add_pool_index(out, device, ", index", &pool->now);
+	buffer_add(out, "\n");
+	add_framework_summaries(out, device, true);
 	add_holders(out, device);
 	buffer_add(out, "  limits         cap %s of %s, floor %s, backing %s\n",
 		   SIZE(device->cap_bytes), SIZE(device->total_bytes),
@@ -201,6 +305,7 @@ text_summary(struct buffer *out, const struct identity *identity,
 				   SIZE(device.pool.at_peak_fragmentation
 						.stranded_bytes),
 				   device.last_refusal.ordinal);
+			add_framework_summaries(out, &device, false);
 		}
 	}
 	if (devices->device_count == 0) {
@@ -232,6 +337,23 @@ text_defrag(struct buffer *out, const struct identity *identity,
 }
 
 static void
+add_refusal_holders(struct buffer *out, const struct refusal *refusal)
+{
+	buffer_add(out, "  asked by       ");
+	add_name(out, refusal->holder_names[refusal->caller]);
+	const char *label = "held by";
+	for (int i = 0; i < HOLDER_LIMIT; i++) {
+		if (refusal->holder_bytes[i] == 0)
+			continue;
+		buffer_add(out, "\n  %-15s", label);
+		add_name(out, refusal->holder_names[i]);
+		buffer_add(out, ": %s", SIZE(refusal->holder_bytes[i]));
+		label = "";
+	}
+	buffer_add(out, "\n");
+}
+
+static void
 text_oom(struct buffer *out, const struct identity *identity,
 	 const struct refusal *refusal)
 {
@@ -247,6 +369,8 @@ text_oom(struct buffer *out, const struct identity *identity,
 		   "out of memory on device %d: %s was refused; cause: %s\n",
 		   refusal->device, SIZE(refusal->requested_bytes),
 		   refusal_cause_name(refusal->cause));
+	add_refusal_holders(out, refusal);
+	add_frameworks(out, refusal->frameworks);
 	buffer_add(out, "  this process   %s live, %s held, cap %s\n",
 		   SIZE(refusal->pool.live_bytes),
 		   SIZE(refusal->pool.held_bytes), SIZE(refusal->cap_bytes));

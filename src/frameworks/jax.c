@@ -1,0 +1,52 @@
+/* jax.c: JAX shows its live and held bytes, but not its arena's inside. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "frameworks/adapter.h"
+
+static struct object *
+statistics_of(int device)
+{
+	struct object *bridge = python_module("jax._src.xla_bridge");
+	struct object *cards =
+		python_call(bridge, "._backends/cuda.local_devices", "()");
+	struct object *statistics = NULL;
+	struct object *card;
+	for (ssize_t i = 0; !statistics && (card = python_item(cards, i));
+	     i++) {
+		if (python_to_number(python_get(card, ".local_hardware_id")) ==
+		    (uint64_t)device)
+			statistics = python_call(card, ".memory_stats", "()");
+		python_drop(card);
+	}
+	python_drop(cards);
+	python_drop(bridge);
+	return statistics;
+}
+
+static bool
+read_jax(int device, struct reading *reading)
+{
+	struct object *statistics = statistics_of(device);
+#define FIGURE(path) python_to_number(python_get(statistics, path))
+	reading->now.live_bytes = FIGURE("/bytes_in_use");
+	reading->now.held_bytes = FIGURE("/pool_bytes");
+	reading->peak_live_bytes = FIGURE("/peak_bytes_in_use");
+	reading->peak_held_bytes = FIGURE("/peak_pool_bytes");
+#undef FIGURE
+	python_drop(statistics);
+	if (reading->now.live_bytes == UNSEEN)
+		return false;
+
+	const char *choice = getenv("XLA_PYTHON_CLIENT_ALLOCATOR");
+	reading->is_uncached = choice && strcmp(choice, "cuda_async") == 0;
+	reading->allocator = reading->is_uncached ? "cuda_async" : "bfc";
+	reading->traffic = reading->now.live_bytes;
+	return true;
+}
+
+const struct adapter jax_adapter = {
+	.name = "jax",
+	.libraries = (const char *const[]){"xla_cuda_plugin", NULL},
+	.read = read_jax,
+};

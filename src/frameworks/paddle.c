@@ -1,0 +1,35 @@
+/* paddle.c: Paddle's allocator, through paddle.device.cuda. */
+#include "frameworks/adapter.h"
+
+static bool
+read_paddle(int device, struct reading *reading)
+{
+	struct object *cuda = python_module("paddle.device.cuda");
+#define FIGURE(method)                                                         \
+	python_to_number(python_call(cuda, method, "(i)", device))
+	reading->now.live_bytes = FIGURE(".memory_allocated");
+	reading->now.held_bytes = FIGURE(".memory_reserved");
+	reading->peak_live_bytes = FIGURE(".max_memory_allocated");
+	reading->peak_held_bytes = FIGURE(".max_memory_reserved");
+#undef FIGURE
+	python_drop(cuda);
+	reading->allocator = "native";
+	reading->traffic = reading->now.live_bytes;
+	return reading->now.held_bytes != UNSEEN &&
+	       reading->now.live_bytes != UNSEEN;
+}
+
+static void
+empty_cache(void)
+{
+	struct object *cuda = python_module("paddle.device.cuda");
+	python_drop(python_call(cuda, ".empty_cache", "()"));
+	python_drop(cuda);
+}
+
+const struct adapter paddle_adapter = {
+	.name = "paddle",
+	.libraries = (const char *const[]){"libpaddle", "libphi", NULL},
+	.read = read_paddle,
+	.empty_cache = empty_cache,
+};

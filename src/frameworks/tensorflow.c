@@ -1,0 +1,93 @@
+/* tensorflow.c: TensorFlow shows its live bytes, but not its arena's inside. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "frameworks/adapter.h"
+
+/* How many logical devices the job has split a card into. */
+static int
+count_parts(struct object *context, struct object *card)
+{
+	struct object *parts =
+		python_call(context, "._virtual_device_map.get", "(O)", card);
+	uint64_t count = python_to_number(python_call(parts, ".__len__", "()"));
+	python_drop(parts);
+	return count == PYTHON_NO_NUMBER || count == 0 ? 1 : (int)count;
+}
+
+static bool
+add_part(struct object *context, int number, struct reading *reading)
+{
+	char name[32];
+	snprintf(name, sizeof(name), "GPU:%d", number);
+	struct object *calls = python_module("tensorflow.python.pywrap_tfe");
+	struct object *handle = python_get(context, "._context_handle");
+	struct object *info =
+		python_to_flag(python_get(context, "._initialized")) && handle
+			? python_call(calls, ".TFE_GetMemoryInfo", "(Os)",
+				      handle, name)
+			: NULL;
+	uint64_t live_bytes = python_to_number(python_get(info, "/current"));
+	uint64_t peak_bytes = python_to_number(python_get(info, "/peak"));
+	python_drop(info);
+	python_drop(handle);
+	python_drop(calls);
+	reading->now.live_bytes += live_bytes;
+	reading->peak_live_bytes += peak_bytes;
+	return live_bytes != PYTHON_NO_NUMBER && peak_bytes != PYTHON_NO_NUMBER;
+}
+
+/* Logical devices are numbered along the list of visible cards. */
+static bool
+read_card(struct object *context, int device, struct reading *reading)
+{
+	char wanted[48];
+	snprintf(wanted, sizeof(wanted), "/physical_device:GPU:%d", device);
+	struct object *cards = python_get(context, "._visible_device_list");
+	struct object *card;
+	int first = 0;
+	int count = 0;
+	for (ssize_t i = 0; !count && (card = python_item(cards, i)); i++) {
+		if (python_equals(python_get(card, ".name"), wanted))
+			count = count_parts(context, card);
+		else if (python_equals(python_get(card, ".device_type"), "GPU"))
+			first += count_parts(context, card);
+		python_drop(card);
+	}
+	python_drop(cards);
+
+	reading->now.live_bytes = reading->peak_live_bytes = 0;
+	for (int i = 0; i < count; i++)
+		if (!add_part(context, first + i, reading))
+			return false;
+	return count > 0;
+}
+
+static bool
+read_tensorflow(int device, struct reading *reading)
+{
+	struct object *module =
+		python_module("tensorflow.python.eager.context");
+	struct object *context = python_get(module, "._context");
+	bool is_read = python_to_flag(python_get(context, "._initialized")) &&
+		       read_card(context, device, reading);
+	python_drop(context);
+	python_drop(module);
+	if (!is_read)
+		return false;
+
+	/* With the GIL held, no Python thread is changing the environment. */
+	const char *choice = getenv("TF_GPU_ALLOCATOR");
+	reading->is_uncached =
+		choice && strcmp(choice, "cuda_malloc_async") == 0;
+	reading->allocator = reading->is_uncached ? "cuda_malloc_async" : "bfc";
+	reading->traffic = reading->now.live_bytes;
+	return true;
+}
+
+const struct adapter tensorflow_adapter = {
+	.name = "tensorflow",
+	.libraries = (const char *const[]){"libtensorflow", NULL},
+	.read = read_tensorflow,
+};
