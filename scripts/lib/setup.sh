@@ -105,3 +105,37 @@ need_test_tools() {
 		die "cmocka is missing. On Debian or Ubuntu: sudo apt-get install libcmocka-dev"
 	need_python_tool pytest 'pytest>=7'
 }
+
+# The command reads JSON with yyjson. Where the system has none, its source
+# comes from the wheel of its Python binding, as it does for `pip install`.
+need_json_library() {
+	local target=$cache/yyjson work
+	[ ! -e "$target/yyjson.c" ] || return 0
+	! pkg-config --atleast-version=0.8 yyjson 2>/dev/null || return 0
+	say "fetching yyjson"
+	mkdir -p "$cache" && work=$(mktemp -d "$cache/fetch.XXXXXX") || return 1
+	if tools_pip install --no-deps --retries 1 --target "$work/wheel" yyjson==4.0.6; then
+		mkdir "$work/source"
+		cp "$work"/wheel/yyjson/yyjson.[ch] "$work/source/"
+		mv -T "$work/source" "$target" || true
+	fi
+	rm -rf "$work"
+	[ -e "$target/yyjson.c" ] ||
+		die "yyjson is missing. Install its development package, or let pip reach PyPI."
+}
+
+# Prometheus's package starts a server, so it is unpacked and not installed.
+need_promtool() {
+	local work
+	! have promtool || return 0
+	say "fetching promtool"
+	mkdir -p "$cache/tools/bin" && work=$(mktemp -d) || return 1
+	chmod a+rwx "$work" # apt downloads as a user of its own.
+	if (cd "$work" && { apt-get download -qq prometheus ||
+		{ apt-get update -qq && apt-get download -qq prometheus; }; }) >&2; then
+		dpkg-deb -x "$work"/prometheus_*.deb "$work/files"
+		cp "$work/files/usr/bin/promtool" "$cache/tools/bin/"
+	fi
+	rm -rf "$work"
+	have promtool || die "promtool is missing. It comes with Prometheus."
+}

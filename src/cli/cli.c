@@ -3,6 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "cli/text.h"
 
 static void *
 or_exit(void *memory)
@@ -30,10 +33,7 @@ cli_say(const char *format, ...)
 	va_end(arguments);
 
 	/* Messages quote files and arguments, which may hold anything. */
-	for (char *at = text; *at; at++) {
-		if ((unsigned char)*at < ' ' || *at == '\x7f')
-			*at = '?';
-	}
+	text_clean(text, strlen(text) + 1, text);
 	fprintf(stderr, "vrampool: %s\n", text);
 	free(text);
 }
@@ -48,6 +48,13 @@ void *
 cli_resize(void *array, size_t count, size_t size)
 {
 	return or_exit(reallocarray(array, count, size));
+}
+
+void *
+cli_extend(void *array, size_t count, size_t size)
+{
+	bool is_full = (count & (count - 1)) == 0;
+	return is_full ? cli_resize(array, count ? count * 2 : 1, size) : array;
 }
 
 char *

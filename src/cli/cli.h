@@ -10,8 +10,9 @@ enum cli_status {
 	CLI_OK = 0,
 	CLI_OUT_OF_MEMORY = 3,
 	CLI_CORRUPTED = 4,
+	CLI_OVER_THRESHOLD = 5,
 	CLI_USAGE = 64,
-	CLI_BAD_TRACE = 65,
+	CLI_BAD_INPUT = 65,
 	CLI_UNAVAILABLE = 69,
 	CLI_FAILED = 70,
 	CLI_SYSTEM = 71,
@@ -30,6 +31,9 @@ void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void *cli_zeroed(size_t count, size_t size);
 void *cli_resize(void *array, size_t count, size_t size);
 char *cli_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Makes room for one more item, in an array that only this function grows. */
+void *cli_extend(void *array, size_t count, size_t size);
 
 /* Sets an environment variable, or with NULL removes it. Exits likewise. */
 void cli_set_variable(const char *name, const char *value);

@@ -8,5 +8,8 @@
 
 enum cli_status run_command(char **arguments);
 enum cli_status replay_command(char **arguments);
+enum cli_status report_command(char **arguments);
+enum cli_status top_command(char **arguments);
+enum cli_status metrics_command(char **arguments);
 enum cli_status doctor_command(char **arguments);
 enum cli_status player_command(char **arguments);

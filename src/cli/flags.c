@@ -14,6 +14,7 @@ setting_value_name(enum option_type type)
 	case OPTION_FRACTION:
 		return "SHARE";
 	case OPTION_LIMITS:
+	case OPTION_SIZE_OR_AUTO:
 		return "SIZE";
 	case OPTION_AMOUNT:
 		return "AMOUNT";

@@ -120,20 +120,25 @@ job_run(const struct preload_choice *choice, char **arguments, int *wait_status)
 }
 
 enum cli_status
-job_become(const struct preload_choice *choice, char **arguments)
+job_become(const struct preload_choice *choice, char **arguments,
+	   void (*afterwards)(void))
 {
 	struct preload preload;
 	enum cli_status status = preload_prepare(&preload, choice);
 	if (status != CLI_OK)
 		return status;
-	if (!preload.scratch)
+	if (!preload.scratch && !afterwards)
 		execute(&preload, arguments);
 
 	int wait_status;
 	status = supervise(&preload, arguments, &wait_status);
-	if (status == CLI_OK)
-		job_end_alike(wait_status);
-	return status;
+	if (status != CLI_OK)
+		return status;
+	/* A closed stderr must not replace the job's status with a signal. */
+	signal(SIGPIPE, SIG_IGN);
+	if (afterwards)
+		afterwards();
+	job_end_alike(wait_status);
 }
 
 void

@@ -12,10 +12,11 @@ enum cli_status job_run(const struct preload_choice *choice, char **arguments,
 
 /*
  * Runs the program and ends as it does; returns only if it cannot be started.
- * Where there is nothing to clean up afterwards, it replaces this process.
+ * `afterwards` may be NULL. The program then replaces this process, unless
+ * there is something to clean up.
  */
 enum cli_status job_become(const struct preload_choice *choice,
-			   char **arguments);
+			   char **arguments, void (*afterwards)(void));
 
 /* Exits with the same status, or dies of the same signal. */
 _Noreturn void job_end_alike(int wait_status);

@@ -1,8 +1,10 @@
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/libraries.h"
 
 static const struct {
 	const char *name;
@@ -12,6 +14,10 @@ static const struct {
 	{"run", run_command, "Run a job with the pool preloaded"},
 	{"replay", replay_command,
 	 "Play an allocation trace through the pool, and check its data"},
+	{"report", report_command,
+	 "Explain a job's memory from its logs and state files"},
+	{"top", top_command, "Show the processes on each card, live"},
+	{"metrics", metrics_command, "Print the same figures for Prometheus"},
 	{"doctor", doctor_command,
 	 "Check the preload, the cap, and what the card and its driver do"},
 	{PLAYER_COMMAND, player_command, NULL},
@@ -23,7 +29,7 @@ static void
 print_help(FILE *out)
 {
 	fputs("usage: vrampool COMMAND [ARGUMENT...]\n"
-	      "       vrampool --help | --version\n"
+	      "       vrampool --help | --version | --library-path\n"
 	      "\n"
 	      "A GPU memory pool for unmodified CUDA programs.\n"
 	      "\n"
@@ -49,6 +55,22 @@ call(const char *name, char **arguments)
 }
 
 static enum cli_status
+print_library_path(void)
+{
+	struct libraries libraries;
+	enum cli_status status = libraries_find(&libraries, true, false);
+	if (status != CLI_OK)
+		return status;
+
+	printf("%s/" POOL_LIBRARY "\n", libraries.folder);
+	if (strpbrk(libraries.folder, LOADER_SPECIALS))
+		cli_say("warning: LD_PRELOAD cannot take a path with any of '" LOADER_SPECIALS
+			"'; use 'vrampool run', or a link to the library");
+	free(libraries.folder);
+	return CLI_OK;
+}
+
+static enum cli_status
 dispatch(int argc, char **argv)
 {
 	if (argc < 2) {
@@ -59,6 +81,8 @@ dispatch(int argc, char **argv)
 		puts("vrampool " VRAMPOOL_VERSION);
 		return CLI_OK;
 	}
+	if (strcmp(argv[1], "--library-path") == 0)
+		return print_library_path();
 	if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 &&
 	    strcmp(argv[1], "help") != 0)
 		return call(argv[1], argv + 2);

@@ -16,20 +16,64 @@ configure_file(
   configuration: {'BUILD_CUDART_FOLDERS': cudart_folder_list},
 )
 
+# The way from the installed command to its libraries is relative, where it can
+# be, so that an installation may be moved.
+if is_wheel
+  installed_libraries = '../lib'
+elif fs.is_absolute(library_dir) or fs.is_absolute(get_option('bindir'))
+  installed_libraries = get_option('prefix') / library_dir
+else
+  installed_libraries = library_dir
+  foreach level : get_option('bindir').split('/')
+    installed_libraries = '..' / installed_libraries
+  endforeach
+endif
+configure_file(
+  output: 'installed_libraries.h',
+  configuration: {'INSTALLED_LIBRARIES': '"@0@"'.format(installed_libraries)},
+)
+
+# A wheel carries its own copy, so that it needs nothing from the system.
+yyjson_root = get_option('yyjson_root')
+yyjson = dependency(is_wheel or yyjson_root != '' ? '' : 'yyjson',
+  version: '>=0.8', method: 'pkg-config', required: false)
+if not yyjson.found()
+  if yyjson_root == ''
+    yyjson_root = run_command(locate, 'yyjson', check: true).stdout().strip()
+  endif
+  if yyjson_root == ''
+    error('yyjson was not found. scripts/build fetches it; or install its',
+      'development package, or set -Dyyjson_root.')
+  endif
+  yyjson = declare_dependency(
+    compile_args: ['-isystem', yyjson_root],
+    link_with: static_library('yyjson', yyjson_root / 'yyjson.c',
+      c_args: ['-DYYJSON_DISABLE_UTILS=1', '-w'],
+    ),
+  )
+endif
+
 # The parts that need neither CUDA nor another process, for the unit tests too.
 cli_library = static_library('cli',
-  'cli.c', 'csv.c', 'pattern.c', 'search.c', 'trace.c', 'trace_csv.c',
+  'cli.c', 'csv.c', 'pattern.c', 'search.c', 'text.c', 'trace.c',
+  'trace_csv.c',
   link_with: base_library,
   kwargs: layer_settings,
 )
 
-cli_dependencies = declare_dependency(link_with: cli_library)
+cli_dependencies = declare_dependency(link_with: cli_library,
+  dependencies: yyjson)
 cli_sources = files(
-  'attempt.c', 'cudart.c', 'flags.c', 'job.c', 'main.c', 'player.c',
-  'preload.c', 'replay.c', 'replay_report.c', 'run.c',
+  'attempt.c', 'cudart.c', 'flags.c', 'job.c', 'last_words.c', 'libraries.c',
+  'main.c', 'phrases.c', 'player.c', 'preload.c', 'replay.c',
+  'replay_report.c', 'run.c', 'table.c', 'whole_file.c',
+  'logs/history.c', 'logs/log_file.c', 'logs/record.c', 'logs/sources.c',
+  'logs/state_file.c', 'logs/timeline.c', 'logs/trend.c',
+  'monitor/metrics.c', 'monitor/top.c',
 )
+subdir('report')
 subdir('doctor')
-cli_sources += doctor_sources
+cli_sources += doctor_sources + report_sources
 
 # The demo is linked to NVIDIA's real runtime, like any CUDA program. There is
 # one for each major version, because an older driver refuses a newer runtime.

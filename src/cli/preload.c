@@ -12,14 +12,6 @@
 #include "base/parse.h"
 #include "base/units.h"
 
-/* These paths are relative to the command's folder. */
-#define POOL_LIBRARY "libvrampool.so"
-#define SIMULATOR_FOLDER "src/simgpu"
-#define SIMULATED_DRIVER SIMULATOR_FOLDER "/libcuda.so.1"
-
-/* The loader splits or expands its lists at these, and has no way to quote. */
-#define LOADER_SPECIALS " :;$"
-
 #define MIN_CARD_BYTES (2 * MIB)
 
 /*
@@ -30,15 +22,9 @@
  * calls that TensorFlow makes to its own stubs, and those would miss the pool.
  */
 static const char *const simulator_libraries[] = {
-	SIMULATOR_FOLDER "/libcudart.so.13",
-	SIMULATOR_FOLDER "/libcudart.so.12",
-	SIMULATOR_FOLDER "/libcublas.so.13",
-	SIMULATOR_FOLDER "/libcublas.so.12",
-	SIMULATOR_FOLDER "/libcublasLt.so.13",
-	SIMULATOR_FOLDER "/libcublasLt.so.12",
-	SIMULATOR_FOLDER "/libnvrtc.so.13",
-	SIMULATOR_FOLDER "/libnvrtc.so.12",
-	SIMULATOR_FOLDER "/libcudnn.so.9",
+	"libcudart.so.13", "libcudart.so.12",   "libcublas.so.13",
+	"libcublas.so.12", "libcublasLt.so.13", "libcublasLt.so.12",
+	"libnvrtc.so.13",  "libnvrtc.so.12",    "libcudnn.so.9",
 };
 
 static bool
@@ -92,25 +78,6 @@ preload_own_path(void)
 }
 
 static bool
-has_library(const char *folder, const char *name)
-{
-	char *path = cli_format("%s/%s", folder, name);
-	bool found = access(path, R_OK) == 0;
-	free(path);
-	return found;
-}
-
-static bool
-require_library(const char *folder, const char *name)
-{
-	if (has_library(folder, name))
-		return true;
-	cli_say("cannot read %s/%s; the command needs the libraries that were built beside it, so link to it instead of copying it",
-		folder, name);
-	return false;
-}
-
-static bool
 make_scratch(struct preload *preload)
 {
 	/* The path has to outlast a job's chdir, and may go in LD_PRELOAD. */
@@ -134,12 +101,12 @@ static bool
 link_folder(struct preload *preload)
 {
 	char *link = cli_format("%s/libraries", preload->scratch);
-	bool linked = symlink(preload->folder, link) == 0;
+	bool linked = symlink(preload->libraries.folder, link) == 0;
 
 	if (!linked)
 		cli_say("cannot make the link %s: %s", link, strerror(errno));
-	free(preload->folder);
-	preload->folder = link;
+	free(preload->libraries.folder);
+	preload->libraries.folder = link;
 	return linked;
 }
 
@@ -148,16 +115,13 @@ locate(struct preload *preload)
 {
 	bool simulated = preload->choice->card_count > 0;
 
-	preload->folder = preload_own_path();
-	if (!preload->folder)
-		return CLI_SYSTEM;
-	*strrchr(preload->folder, '/') = '\0';
-	if ((preload->choice->pool &&
-	     !require_library(preload->folder, POOL_LIBRARY)) ||
-	    (simulated && !require_library(preload->folder, SIMULATED_DRIVER)))
-		return CLI_UNAVAILABLE;
+	enum cli_status status = libraries_find(
+		&preload->libraries, preload->choice->pool, simulated);
+	if (status != CLI_OK)
+		return status;
 
-	bool awkward = strpbrk(preload->folder, LOADER_SPECIALS) != NULL;
+	bool awkward =
+		strpbrk(preload->libraries.folder, LOADER_SPECIALS) != NULL;
 	if ((simulated || awkward) && !make_scratch(preload))
 		return CLI_SYSTEM;
 	return !awkward || link_folder(preload) ? CLI_OK : CLI_SYSTEM;
@@ -221,12 +185,15 @@ export_preloads(const struct preload *preload)
 	append_inherited(&list, false);
 	if (preload->choice->pool)
 		append(&list, ':',
-		       cli_format("%s/" POOL_LIBRARY, preload->folder));
+		       cli_format("%s/" POOL_LIBRARY,
+				  preload->libraries.folder));
 	for (size_t i = 0; i < stand_ins; i++) {
-		if (has_library(preload->folder, simulator_libraries[i]))
-			append(&list, ':',
-			       cli_format("%s/%s", preload->folder,
-					  simulator_libraries[i]));
+		char *path = libraries_stand_in(&preload->libraries,
+						simulator_libraries[i]);
+		if (access(path, R_OK) == 0)
+			append(&list, ':', path);
+		else
+			free(path);
 	}
 	append_inherited(&list, true);
 	cli_set_variable("LD_PRELOAD", list);
@@ -246,7 +213,8 @@ export_cards(const struct preload *preload)
 	cli_set_variable("SIMGPU_STATE", preload->scratch);
 	free(cards);
 
-	char *folders = cli_format("%s/" SIMULATOR_FOLDER, preload->folder);
+	char *folders = cli_format("%s/%s", preload->libraries.folder,
+				   preload->libraries.simulator);
 	const char *inherited = getenv("LD_LIBRARY_PATH");
 	/* An empty entry would mean the current folder. */
 	if (inherited && *inherited)
@@ -302,6 +270,6 @@ preload_clean_up(struct preload *preload)
 	if (preload->scratch)
 		nftw(preload->scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 	free(preload->scratch);
-	free(preload->folder);
+	free(preload->libraries.folder);
 	*preload = (struct preload){0};
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "cli/cli.h"
+#include "cli/libraries.h"
 
 #define PRELOAD_MAX_CARDS 16
 
@@ -17,7 +17,7 @@ struct preload_choice {
 /* Each string is owned. */
 struct preload {
 	const struct preload_choice *choice;
-	char *folder;  /* Holds the libraries, and is safe in LD_PRELOAD. */
+	struct libraries libraries; /* Its folder is safe in LD_PRELOAD. */
 	char *scratch; /* A folder to remove after the job, or NULL. */
 };
 

@@ -277,7 +277,7 @@ replay_command(char **arguments)
 	if (!read_trace(replay.report.trace_name, &replay.trace, &error)) {
 		say_at_line(replay.report.trace_name, error.line,
 			    error.message);
-		return CLI_BAD_TRACE;
+		return CLI_BAD_INPUT;
 	}
 	if (replay.report.search == REPLAY_ONCE)
 		play(&replay);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "cli/text.h"
 
 const char *const replay_calls_names[] = {"malloc", "async", NULL};
 
@@ -87,34 +88,13 @@ replay_report_text(const struct replay_report *report)
 		print_search_text(report);
 }
 
-/* The length of the well-formed UTF-8 sequence at `at`, or 0. */
-static int
-utf8_length(const unsigned char *at)
-{
-	if (*at < 0x80)
-		return 1;
-	if (*at < 0xc2 || *at > 0xf4)
-		return 0;
-
-	int length = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
-	/* These bounds rule out overlong forms, surrogates and too high codes.
-	 */
-	unsigned low = *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80;
-	unsigned high = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
-	for (int i = 1; i < length; i++, low = 0x80, high = 0xbf) {
-		if (at[i] < low || at[i] > high)
-			return 0;
-	}
-	return length;
-}
-
 /* A path may hold any bytes, and JSON only Unicode. */
 static void
 print_string(const char *text)
 {
 	putchar('"');
 	for (const unsigned char *at = (const unsigned char *)text; *at;) {
-		int length = utf8_length(at);
+		int length = text_character_length(at);
 		if (length == 0)
 			fputs("\\ufffd", stdout);
 		else if (*at < ' ' || *at == '"' || *at == '\\')

@@ -2,18 +2,23 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/job.h"
+#include "cli/last_words.h"
 
 enum cli_status
 run_command(char **arguments)
 {
 	const char *simulate = NULL;
 	const char *no_pool = NULL;
+	const char *exec = NULL;
 	const struct flag flags[] = {
 		{"simulate", "SIZES",
 		 "Use empty simulated cards, such as 24G or 24G,80G, which all of the job's processes share.",
 		 &simulate},
 		{"no-pool", NULL, "Leave the pool out, for comparison.",
 		 &no_pool},
+		{"exec", NULL,
+		 "Become COMMAND instead of staying as its parent. A killed job's figures are then left to 'vrampool report'.",
+		 &exec},
 		{0},
 	};
 	const struct syntax syntax = {
@@ -34,5 +39,9 @@ run_command(char **arguments)
 
 	struct preload_choice choice;
 	status = preload_choose(&choice, simulate, no_pool);
-	return status == CLI_OK ? job_become(&choice, arguments) : status;
+	if (status != CLI_OK)
+		return status;
+	last_words_expect();
+	return job_become(&choice, arguments,
+			  exec || no_pool ? NULL : last_words_print);
 }

@@ -1,0 +1,83 @@
+/*
+ * history.h: what logs and state files say about a set of processes.
+ *
+ * Records are folded in as they are read, so its size depends on the number of
+ * processes and not on how long they ran.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "cli/logs/record.h"
+#include "cli/logs/timeline.h"
+#include "cli/logs/trend.h"
+
+/* Of processes, and of devices summed over them. */
+#define HISTORY_LIMIT 16384
+
+/* In order of certainty: a later one replaces an earlier one. */
+enum ending {
+	ENDING_UNKNOWN, /* The log just stops. */
+	ENDING_RUNNING,
+	ENDING_KILLED,
+	ENDING_EXITED,
+};
+
+/* The live bytes of one library or framework over time. */
+struct series {
+	char name[FIGURES_NAME_BYTES];
+	bool is_framework;
+	struct trend trend;
+};
+
+/* One process's use of one device. */
+struct tenancy {
+	struct process *process;
+	struct figures figures; /* The latest. */
+	double at_seconds;      /* When those were taken. */
+	bool has_details;       /* False if all they hold is byte counts. */
+	struct timeline timeline;
+	struct trend live;
+	struct series *series; /* Owned. */
+	size_t series_count;
+};
+
+struct process {
+	struct hash_link link; /* First, so that a link is its process. */
+	struct origin origin;
+	char state_name[64]; /* Of its state file, or empty. */
+	enum ending ending;
+	double elapsed_seconds;
+	unsigned source;            /* The last file that spoke of it. */
+	struct tenancy **tenancies; /* Owned. */
+	size_t tenancy_count;
+};
+
+/* All zeroes is an empty one. */
+struct history {
+	struct process **processes; /* Owned. */
+	size_t process_count;
+	size_t tenancy_count;
+	struct hash by_identity;
+	unsigned source; /* Readers count it up for each file. */
+	bool is_full;    /* Something was dropped at HISTORY_LIMIT. */
+};
+
+extern const char *const ending_names[];
+
+/* The process of that host, pid and rank that started then; or NULL. */
+struct process *history_find(struct history *history,
+			     const struct origin *origin);
+
+/* These two add what is missing. They return NULL at the limit. */
+struct process *history_process(struct history *history,
+				const struct origin *origin);
+struct tenancy *history_tenancy(struct history *history,
+				struct process *process, uint64_t device);
+
+void history_add_record(struct history *history, const struct record *record);
+
+/* Takes the figures as the latest, unless newer ones are known. */
+bool history_update(struct tenancy *tenancy, double at_seconds,
+		    const struct figures *figures);
+
+void history_destroy(struct history *history);

@@ -1,0 +1,72 @@
+#include "cli/logs/timeline.h"
+
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "cli/cli.h"
+
+static struct point
+join(struct point early, struct point late)
+{
+	late.live_bytes = max_u64(early.live_bytes, late.live_bytes);
+	late.held_bytes = max_u64(early.held_bytes, late.held_bytes);
+	late.tensor_bytes = max_u64(early.tensor_bytes, late.tensor_bytes);
+	if (early.fragmentation_percent > late.fragmentation_percent)
+		late.fragmentation_percent = early.fragmentation_percent;
+	return late;
+}
+
+void
+timeline_add_sample(struct timeline *timeline, double at_seconds,
+		    const struct figures *figures)
+{
+	struct point point = {
+		.at_seconds = at_seconds,
+		.live_bytes = figures->now.live_bytes,
+		.held_bytes = figures->now.held_bytes,
+		.fragmentation_percent = figures->now.fragmentation_percent,
+	};
+	for (int i = 0; i < figures->framework_count; i++)
+		point.tensor_bytes += figures->frameworks[i].live_bytes;
+
+	struct point *points = timeline->points;
+	if (timeline->samples >> timeline->doublings == TIMELINE_MAX_POINTS) {
+		for (int i = 0; i < TIMELINE_MAX_POINTS; i += 2)
+			points[i / 2] = join(points[i], points[i + 1]);
+		timeline->point_count /= 2;
+		timeline->doublings++;
+	}
+
+	size_t index = timeline->samples++ >> timeline->doublings;
+	if (index < timeline->point_count) {
+		points[index] = join(points[index], point);
+		return;
+	}
+	timeline->points = cli_extend(points, index, sizeof(*points));
+	timeline->points[timeline->point_count++] = point;
+}
+
+void
+timeline_add_mark(struct marks *marks, double at_seconds, uint64_t bytes)
+{
+	if (marks->seen >> marks->doublings == TIMELINE_MAX_MARKS) {
+		for (int i = 0; i < TIMELINE_MAX_MARKS; i += 2)
+			marks->kept[i / 2] = marks->kept[i + 1];
+		marks->count /= 2;
+		marks->doublings++;
+	}
+
+	size_t index = marks->seen++ >> marks->doublings;
+	if (index == marks->count)
+		marks->kept = cli_extend(marks->kept, marks->count++,
+					 sizeof(*marks->kept));
+	marks->kept[index] = (struct mark){at_seconds, bytes};
+}
+
+void
+timeline_destroy(struct timeline *timeline)
+{
+	free(timeline->points);
+	free(timeline->defrags.kept);
+	free(timeline->refusals.kept);
+}

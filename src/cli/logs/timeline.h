@@ -1,0 +1,46 @@
+/* timeline.h: a device's history for charts, thinned to a bounded size. */
+#pragma once
+
+#include <stddef.h>
+
+#include "cli/logs/figures.h"
+
+#define TIMELINE_MAX_POINTS 256
+#define TIMELINE_MAX_MARKS 64
+
+/* The highest figures among the samples that it stands for. */
+struct point {
+	double at_seconds; /* Of the last of them. */
+	uint64_t live_bytes;
+	uint64_t held_bytes;
+	uint64_t tensor_bytes; /* Live inside the frameworks' allocators. */
+	double fragmentation_percent;
+};
+
+struct mark {
+	double at_seconds;
+	uint64_t bytes;
+};
+
+/* Keeps every 2^doublings-th event, and always the latest. */
+struct marks {
+	struct mark *kept; /* Owned. */
+	size_t count;
+	uint64_t seen;
+	unsigned doublings;
+};
+
+/* All zeroes is an empty one. */
+struct timeline {
+	struct point *points; /* Owned. Each covers 2^doublings samples. */
+	size_t point_count;
+	uint64_t samples;
+	unsigned doublings;
+	struct marks defrags;  /* With the bytes given back. */
+	struct marks refusals; /* With the bytes requested. */
+};
+
+void timeline_add_sample(struct timeline *timeline, double at_seconds,
+			 const struct figures *figures);
+void timeline_add_mark(struct marks *marks, double at_seconds, uint64_t bytes);
+void timeline_destroy(struct timeline *timeline);

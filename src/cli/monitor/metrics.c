@@ -1,0 +1,250 @@
+/* metrics.c: `vrampool metrics`, in Prometheus's text format. */
+#include <inttypes.h>
+#include <stddef.h>
+
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/logs/state_file.h"
+#include "cli/whole_file.h"
+
+/* Long enough for an alert to be seen, and short enough for it to clear. */
+#define KILLED_SHOWN_MS (3600 * 1000)
+
+enum scope {
+	SCOPE_DEVICE,
+	SCOPE_LIBRARY,
+	SCOPE_FRAMEWORK,
+};
+
+enum trait {
+	IS_COUNTER = 1,
+	IS_SECONDS = 2, /* A double. Without this or the next, a uint64_t. */
+	IS_PERCENT = 4, /* A double, which is written as a ratio. */
+	OUTLIVES_PROCESS = 8,
+	NEEDS_SAMPLE = 16,
+};
+
+#define OF_DEVICE(field) SCOPE_DEVICE, offsetof(struct figures, field)
+#define OF_LIBRARY(field) SCOPE_LIBRARY, offsetof(struct portion, field)
+#define OF_FRAMEWORK(field)                                                    \
+	SCOPE_FRAMEWORK, offsetof(struct framework_figures, field)
+
+/* The names are a contract, listed in docs/monitoring.md. */
+static const struct metric {
+	const char *name;
+	enum scope scope;
+	size_t offset;
+	unsigned traits;
+	const char *help;
+} metrics[] = {
+	{"card_bytes", OF_DEVICE(total_bytes), 0, "Memory of the card."},
+	{"cap_bytes", OF_DEVICE(cap_bytes), OUTLIVES_PROCESS,
+	 "The most that the process may hold."},
+	{"live_bytes", OF_DEVICE(now.live_bytes), 0,
+	 "Memory asked for and not freed."},
+	{"held_bytes", OF_DEVICE(now.held_bytes), 0,
+	 "Memory held from the driver."},
+	{"peak_live_bytes", OF_DEVICE(peak_live_bytes), OUTLIVES_PROCESS,
+	 "The highest live memory so far."},
+	{"peak_held_bytes", OF_DEVICE(peak_held_bytes), OUTLIVES_PROCESS,
+	 "The highest held memory so far."},
+	{"pool_free_bytes", OF_DEVICE(now.pool_free_bytes), NEEDS_SAMPLE,
+	 "Free memory in the pool."},
+	{"largest_free_bytes", OF_DEVICE(now.largest_free_bytes), NEEDS_SAMPLE,
+	 "The largest free block in the pool."},
+	{"stranded_bytes", OF_DEVICE(now.stranded_bytes), NEEDS_SAMPLE,
+	 "Free memory in the pool that can be neither released nor moved."},
+	{"fragmentation_ratio", OF_DEVICE(now.fragmentation_percent),
+	 NEEDS_SAMPLE | IS_PERCENT,
+	 "The pool's fragmentation index, from 0 to 1."},
+	{"allocations_total", OF_DEVICE(allocations), IS_COUNTER,
+	 "Allocations served."},
+	{"frees_total", OF_DEVICE(frees), IS_COUNTER, "Blocks freed."},
+	{"pool_hits_total", OF_DEVICE(pool_hits), IS_COUNTER,
+	 "Allocations served from memory that the pool held."},
+	{"refusals_total", OF_DEVICE(refusals), IS_COUNTER | OUTLIVES_PROCESS,
+	 "Allocations refused."},
+	{"defrag_passes_total", OF_DEVICE(defrag_passes),
+	 IS_COUNTER | NEEDS_SAMPLE, "Defragmentation passes."},
+	{"free_wait_seconds_total", OF_DEVICE(free_wait_seconds),
+	 IS_COUNTER | NEEDS_SAMPLE | IS_SECONDS,
+	 "Time that frees spent waiting for the GPU."},
+	{"library_live_bytes", OF_LIBRARY(live_bytes), 0,
+	 "Live memory by calling library."},
+	{"framework_live_bytes", OF_FRAMEWORK(live_bytes), 0,
+	 "Memory in a framework's tensors."},
+	{"framework_held_bytes", OF_FRAMEWORK(held_bytes), 0,
+	 "Memory that a framework holds, with its cache."},
+	{"framework_stranded_bytes", OF_FRAMEWORK(stranded_bytes), 0,
+	 "Free memory that is stranded in a framework's cache."},
+};
+
+/* The text is clean, so it has no line break to escape. */
+static void
+print_label(FILE *out, const char *separator, const char *name,
+	    const char *text)
+{
+	fprintf(out, "%s%s=\"", separator, name);
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\')
+			fputc('\\', out);
+		fputc(*text, out);
+	}
+	fputc('"', out);
+}
+
+/* Prometheus keeps `job` for itself. Containers may repeat a host and a pid. */
+static void
+open_series(FILE *out, const char *name, const struct process *process)
+{
+	const struct origin *origin = &process->origin;
+
+	fprintf(out, "vrampool_%s", name);
+	print_label(out, "{", "host", origin->host);
+	fprintf(out, ",pid=\"%" PRIu64 "\"", origin->pid);
+	print_label(out, ",", "state_file", process->state_name);
+	print_label(out, ",", "program", origin->program);
+	if (*origin->job)
+		print_label(out, ",", "job_id", origin->job);
+	if (origin->rank >= 0)
+		fprintf(out, ",rank=\"%" PRId64 "\"", origin->rank);
+}
+
+static void
+print_series(FILE *out, const struct metric *metric,
+	     const struct tenancy *tenancy, const void *owner, const char *name)
+{
+	const void *field = (const char *)owner + metric->offset;
+
+	open_series(out, metric->name, tenancy->process);
+	fprintf(out, ",device=\"%" PRIu64 "\"", tenancy->figures.device);
+	print_label(out, ",", "uuid", tenancy->figures.uuid);
+	if (name)
+		print_label(out, ",",
+			    metric->scope == SCOPE_LIBRARY ? "library"
+							   : "framework",
+			    name);
+	if (metric->traits & IS_PERCENT)
+		fprintf(out, "} %.4f\n", *(const double *)field / 100);
+	else if (metric->traits & IS_SECONDS)
+		fprintf(out, "} %.6f\n", *(const double *)field);
+	else
+		fprintf(out, "} %" PRIu64 "\n", *(const uint64_t *)field);
+}
+
+/* What a framework does not give is left out, and never shown as 0. */
+static bool
+is_given(const struct metric *metric, const struct framework_figures *framework)
+{
+	if (metric->offset == offsetof(struct framework_figures, live_bytes))
+		return framework->has_live;
+	if (metric->offset == offsetof(struct framework_figures, held_bytes))
+		return framework->has_held;
+	return framework->has_stranded;
+}
+
+static void
+print_tenancy(FILE *out, const struct metric *metric,
+	      const struct tenancy *tenancy)
+{
+	const struct figures *figures = &tenancy->figures;
+
+	/* A dead process holds nothing, and must not count in a card's sum. */
+	if ((tenancy->process->ending == ENDING_KILLED &&
+	     !(metric->traits & OUTLIVES_PROCESS)) ||
+	    (metric->traits & NEEDS_SAMPLE && !tenancy->has_details))
+		return;
+	if (metric->scope == SCOPE_DEVICE)
+		print_series(out, metric, tenancy, figures, NULL);
+	for (int i = 0;
+	     metric->scope == SCOPE_LIBRARY && i < figures->holder_count; i++)
+		print_series(out, metric, tenancy, &figures->holders[i],
+			     figures->holders[i].name);
+	for (int i = 0;
+	     metric->scope == SCOPE_FRAMEWORK && i < figures->framework_count;
+	     i++) {
+		const struct framework_figures *each = &figures->frameworks[i];
+		if (is_given(metric, each))
+			print_series(out, metric, tenancy, each, each->name);
+	}
+}
+
+static void
+print_heading(FILE *out, const char *name, bool is_counter, const char *help)
+{
+	fprintf(out, "# HELP vrampool_%s %s\n# TYPE vrampool_%s %s\n", name,
+		help, name, is_counter ? "counter" : "gauge");
+}
+
+static void
+print_metrics(FILE *out, const struct history *history)
+{
+	print_heading(out, "scan_timestamp_seconds", false,
+		      "When these figures were read.");
+	fprintf(out, "vrampool_scan_timestamp_seconds %" PRId64 "\n",
+		state_now_unix_ms() / 1000);
+
+	print_heading(
+		out, "process_up", false,
+		"1 for a running process, 0 for one killed in the last hour.");
+	for (size_t i = 0; i < history->process_count; i++) {
+		open_series(out, "process_up", history->processes[i]);
+		fprintf(out, "} %d\n",
+			history->processes[i]->ending != ENDING_KILLED);
+	}
+	for (size_t m = 0; m < sizeof(metrics) / sizeof(*metrics); m++) {
+		print_heading(out, metrics[m].name,
+			      metrics[m].traits & IS_COUNTER, metrics[m].help);
+		for (size_t i = 0; i < history->process_count; i++) {
+			const struct process *process = history->processes[i];
+			for (size_t j = 0; j < process->tenancy_count; j++)
+				print_tenancy(out, &metrics[m],
+					      process->tenancies[j]);
+		}
+	}
+}
+
+static enum cli_status
+write_metrics(const char *path, const struct history *history)
+{
+	struct whole_file file;
+	if (!whole_file_open(&file, path))
+		return CLI_SYSTEM;
+	print_metrics(file.stream, history);
+	return whole_file_close(&file) ? CLI_OK : CLI_SYSTEM;
+}
+
+enum cli_status
+metrics_command(char **arguments)
+{
+	const char *output = NULL;
+	const struct flag flags[] = {
+		{"output", "FILE",
+		 "Replace this file atomically, for node_exporter's textfile collector.",
+		 &output},
+		{0},
+	};
+	const struct syntax syntax = {
+		.command = "metrics",
+		.operands = "[STATE_FOLDER...]",
+		.description =
+			"Prints each process's figures as Prometheus text, from the state files. The\n"
+			"default folder is POOL_STATE_DIR, or else this user's own.",
+		.flags = flags,
+	};
+	struct history history = {0};
+	enum cli_status status;
+
+	if (!flags_parse(&syntax, arguments, &status))
+		return status;
+
+	struct state_filter filter = {.dead_since_ms = state_now_unix_ms() -
+						       KILLED_SHOWN_MS};
+	status = state_folders_read(&history, arguments, &filter);
+	if (status == CLI_OK && output)
+		status = write_metrics(output, &history);
+	else if (status == CLI_OK)
+		print_metrics(stdout, &history);
+	history_destroy(&history);
+	return status;
+}

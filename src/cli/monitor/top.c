@@ -1,0 +1,257 @@
+/* top.c: `vrampool top`. */
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/parse.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/logs/state_file.h"
+#include "cli/phrases.h"
+#include "cli/table.h"
+
+#define LEAST_INTERVAL_MS 50
+#define MOST_INTERVAL_MS (3600 * 1000)
+
+/* The second screen, with no cursor and no wrapping; and back. */
+#define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
+#define LEAVE_SCREEN "\033[?7h\033[?25h\033[?1049l"
+
+static volatile sig_atomic_t caught_signal;
+
+/* Ordinals differ between processes, by CUDA_VISIBLE_DEVICES. */
+static int
+compare_cards(const struct tenancy *a, const struct tenancy *b)
+{
+	int order = strcmp(a->figures.uuid, b->figures.uuid);
+	if (order == 0 && !*a->figures.uuid)
+		order = (a->figures.device > b->figures.device) -
+			(a->figures.device < b->figures.device);
+	return order;
+}
+
+static int
+by_card_then_size(const void *left, const void *right)
+{
+	const struct tenancy *a = *(const struct tenancy *const *)left;
+	const struct tenancy *b = *(const struct tenancy *const *)right;
+	int order = compare_cards(a, b);
+
+	if (order != 0)
+		return order;
+	if (a->figures.now.held_bytes != b->figures.now.held_bytes)
+		return a->figures.now.held_bytes > b->figures.now.held_bytes
+			       ? -1
+			       : 1;
+	return strcmp(a->process->state_name, b->process->state_name);
+}
+
+static void
+add_row(struct table *table, const struct tenancy *tenancy)
+{
+	const struct figures *figures = &tenancy->figures;
+	const struct process *process = tenancy->process;
+
+	table_add(table, "%" PRIu64, process->origin.pid);
+	table_add(table, "%s", RANK(process->origin.rank));
+	table_add(table, "%" PRIu64, figures->device);
+	table_add(table, "%s", SIZE(figures->now.live_bytes));
+	table_add(table, "%s", SIZE(figures->now.held_bytes));
+	table_add(table, "%s", SIZE(figures->peak_held_bytes));
+	table_add(table, "%s", SIZE(figures->cap_bytes));
+	if (tenancy->has_details)
+		table_add(table, "%.0f%%", figures->now.fragmentation_percent);
+	else
+		table_add(table, "?");
+	table_add(table, "%" PRIu64, figures->refusals);
+	table_add(table, "%s", ending_names[process->ending]);
+	table_add(table, "%s", process->origin.command);
+}
+
+static void
+print_card(FILE *out, const struct tenancy **tenancies, size_t count)
+{
+	static const char *const headings[] = {
+		">PID", ">RANK",  ">GPU",     ">LIVE", ">HELD",   ">PEAK HELD",
+		">CAP", ">INDEX", ">REFUSED", "STATE", "COMMAND", NULL};
+	struct table table = {.headings = headings};
+	const struct figures *card = &tenancies[0]->figures;
+	uint64_t held_bytes = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (tenancies[i]->process->ending != ENDING_KILLED)
+			held_bytes += tenancies[i]->figures.now.held_bytes;
+		add_row(&table, tenancies[i]);
+	}
+	fprintf(out, "%s on %s: %s of %s held (%.0f%%)\n",
+		*card->uuid ? card->uuid : "A card",
+		tenancies[0]->process->origin.host, SIZE(held_bytes),
+		SIZE(card->total_bytes),
+		percent_of(held_bytes, card->total_bytes));
+	table_finish(&table, out, "  ");
+}
+
+static void
+print_cards(FILE *out, const struct history *history)
+{
+	const struct tenancy **all =
+		cli_zeroed(history->tenancy_count, sizeof(void *));
+	size_t count = 0;
+
+	for (size_t i = 0; i < history->process_count; i++) {
+		const struct process *process = history->processes[i];
+		for (size_t j = 0; j < process->tenancy_count; j++)
+			all[count++] = process->tenancies[j];
+	}
+	qsort(all, count, sizeof(void *), by_card_then_size);
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && compare_cards(all[first], all[end]) == 0)
+			end++;
+		fputs(first ? "\n" : "", out);
+		print_card(out, all + first, end - first);
+	}
+	if (count == 0)
+		fputs("No process is using GPU memory through vrampool.\n",
+		      out);
+	free(all);
+}
+
+static enum cli_status
+print_once(FILE *out, char **folders, const struct state_filter *filter)
+{
+	struct history history = {0};
+	enum cli_status status = state_folders_read(&history, folders, filter);
+
+	if (status == CLI_OK)
+		print_cards(out, &history);
+	history_destroy(&history);
+	return status;
+}
+
+/* Draws over the last picture, since clearing the screen first flickers. */
+static enum cli_status
+redraw(char **folders, const struct state_filter *filter)
+{
+	char *text = NULL;
+	size_t length = 0;
+	FILE *picture = open_memstream(&text, &length);
+	if (!picture)
+		return CLI_SYSTEM;
+	fputs("vrampool top: q quits. Contexts and jobs without vrampool are not counted.\n\n",
+	      picture);
+	enum cli_status status = print_once(picture, folders, filter);
+	fclose(picture);
+
+	struct winsize window = {0};
+	ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+	fputs("\033[H", stdout);
+	int row = 1;
+	for (char *rest = text, *line; (line = strsep(&rest, "\n")) &&
+				       (!window.ws_row || row <= window.ws_row);
+	     row++)
+		printf("%s\033[2K%s", row > 1 ? "\n" : "", line);
+	fputs("\033[J", stdout);
+	fflush(stdout);
+	free(text);
+	return status;
+}
+
+static void
+catch_signal(int number)
+{
+	caught_signal = number;
+}
+
+/* Ctrl-Z is turned off, as a stopped process would keep the screen. */
+static bool
+take_keyboard(struct termios *before)
+{
+	if (tcgetattr(STDIN_FILENO, before) != 0)
+		return false;
+	struct termios settings = *before;
+	settings.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+	settings.c_cc[VMIN] = 1;
+	settings.c_cc[VSUSP] = _POSIX_VDISABLE;
+	return tcsetattr(STDIN_FILENO, TCSANOW, &settings) == 0;
+}
+
+static enum cli_status
+watch(char **folders, const struct state_filter *filter, int interval_ms)
+{
+	static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+	for (size_t i = 0; i < sizeof(fatal) / sizeof(*fatal); i++)
+		sigaction(fatal[i],
+			  &(struct sigaction){.sa_handler = catch_signal},
+			  NULL);
+
+	struct termios before;
+	bool has_keyboard = take_keyboard(&before);
+	struct pollfd keyboard = {has_keyboard ? STDIN_FILENO : -1, POLLIN, 0};
+	enum cli_status status = CLI_OK;
+	char key = 0;
+
+	fputs(ENTER_SCREEN, stdout);
+	while (!caught_signal && key != 'q' &&
+	       (status = redraw(folders, filter)) == CLI_OK) {
+		if (poll(&keyboard, 1, interval_ms) > 0 &&
+		    read(STDIN_FILENO, &key, 1) != 1)
+			break;
+	}
+	fputs(LEAVE_SCREEN, stdout);
+	fflush(stdout);
+	if (has_keyboard)
+		tcsetattr(STDIN_FILENO, TCSANOW, &before);
+	if (caught_signal) {
+		signal(caught_signal, SIG_DFL);
+		raise(caught_signal);
+	}
+	/* The reason went with the second screen, so have it said again. */
+	return status == CLI_OK ? CLI_OK : print_once(stdout, folders, filter);
+}
+
+enum cli_status
+top_command(char **arguments)
+{
+	const char *once = NULL, *all = NULL, *interval = "1s";
+	const struct flag flags[] = {
+		{"once", NULL,
+		 "Print the table once, as happens when the output is no terminal.",
+		 &once},
+		{"all", NULL, "Also show processes that were killed.", &all},
+		{"interval", "TIME",
+		 "Redraw this often, such as 500ms or 2s. Default: 1s.",
+		 &interval},
+		{0},
+	};
+	const struct syntax syntax = {
+		.command = "top",
+		.operands = "[STATE_FOLDER...]",
+		.description =
+			"Shows the processes on each card, from their state files. The default folder\n"
+			"is POOL_STATE_DIR, or else this user's own.",
+		.flags = flags,
+	};
+	enum cli_status status;
+	int64_t interval_ms;
+
+	if (!flags_parse(&syntax, arguments, &status))
+		return status;
+	if (!parse_milliseconds(interval, &interval_ms) ||
+	    interval_ms < LEAST_INTERVAL_MS || interval_ms > MOST_INTERVAL_MS) {
+		cli_say("--interval \"%s\" is not valid; expected a time from 50ms to 3600s",
+			interval);
+		return CLI_BAD_SETTING;
+	}
+
+	struct state_filter filter = {.dead_since_ms = all ? 0 : INT64_MAX};
+	const char *terminal = getenv("TERM");
+	if (once || !isatty(STDOUT_FILENO) ||
+	    (terminal && strcmp(terminal, "dumb") == 0))
+		return print_once(stdout, arguments, &filter);
+	return watch(arguments, &filter, (int)interval_ms);
+}

@@ -1,0 +1,314 @@
+/* as_text.c: the report for the terminal. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli/phrases.h"
+#include "cli/report/formats.h"
+#include "cli/table.h"
+
+/* A large job's ranks mostly fail alike, and the table shows them all. */
+#define MAX_EXPLAINED_ROWS 5
+#define MAX_SHOWN_HOLDERS 8
+
+static const char *const labels[] = {
+	[FINDING_OUT_OF_MEMORY] = "OUT OF MEMORY",
+	[FINDING_KILLED] = "KILLED",
+	[FINDING_LEAK] = "LEAK",
+	[FINDING_FRAGMENTATION] = "FRAGMENTED",
+	[FINDING_FRAMEWORK_CACHE] = "CACHE WASTE",
+	[FINDING_REFUSALS] = "refusals",
+	[FINDING_SLOW_FREES] = "slow frees",
+	[FINDING_ROOM_TO_SPARE] = "room to spare",
+	[FINDING_NOT_JUDGED] = "not judged",
+};
+
+static void
+print_moment(FILE *out, const char *label, const struct moment *moment)
+{
+	fprintf(out, "  %-14s %s live; %s free, largest %s, %s stranded\n",
+		label, SIZE(moment->live_bytes), SIZE(moment->pool_free_bytes),
+		SIZE(moment->largest_free_bytes), SIZE(moment->stranded_bytes));
+}
+
+static void
+print_framework(FILE *out, const struct framework_figures *framework)
+{
+	fprintf(out, "  %-14s allocator %s", framework->name,
+		framework->allocator);
+	if (framework->peak_live_bytes > 0)
+		fprintf(out, "; peak %s of tensors",
+			SIZE(framework->peak_live_bytes));
+	if (framework->has_held)
+		fprintf(out, "; %s held", SIZE(framework->peak_held_bytes));
+	if (framework->has_stranded)
+		fprintf(out, "; %s stranded",
+			SIZE(framework->peak_stranded_bytes));
+	if (framework->has_index)
+		fprintf(out, "; index %.1f%% at its peak",
+			framework->peak_fragmentation_percent);
+	fputc('\n', out);
+}
+
+static void
+print_figures(FILE *out, const struct tenancy *tenancy)
+{
+	const struct figures *figures = &tenancy->figures;
+	bool has_exited = tenancy->process->ending == ENDING_EXITED;
+
+	fprintf(out, "  %-14s %s live, %s held; cap %s of %s\n", "peak",
+		SIZE(figures->peak_live_bytes), SIZE(figures->peak_held_bytes),
+		SIZE(figures->cap_bytes), SIZE(figures->total_bytes));
+	fprintf(out, "  %-14s %s live, %s held\n",
+		has_exited ? "at exit" : "last seen",
+		SIZE(figures->now.live_bytes), SIZE(figures->now.held_bytes));
+	if (!tenancy->has_details)
+		return;
+
+	print_moment(out, "at peak held", &figures->at_peak);
+	fprintf(out, "  %-14s peak index %.1f%%\n", "fragmentation",
+		figures->peak_fragmentation_percent);
+	if (figures->at_peak_fragmentation.pool_free_bytes > 0)
+		print_moment(out, "at that index",
+			     &figures->at_peak_fragmentation);
+	for (int i = 0; i < figures->framework_count; i++)
+		print_framework(out, &figures->frameworks[i]);
+	fprintf(out,
+		"  %-14s %" PRIu64 " allocations (%.1f%% pool hits), %" PRIu64
+		" frees (waited %s), %" PRIu64 " defrag passes\n",
+		"calls", figures->allocations,
+		percent_of(figures->pool_hits, figures->allocations),
+		figures->frees, DURATION(figures->free_wait_seconds),
+		figures->defrag_passes);
+}
+
+static void
+print_portions(FILE *out, const char *heading, const struct tenancy *tenancy,
+	       const struct portion *portions, int count)
+{
+	const char *headings[] = {heading,
+				  ">PEAK",
+				  tenancy->process->ending == ENDING_EXITED
+					  ? ">AT EXIT"
+					  : ">LAST",
+				  ">BLOCKS",
+				  ">ALLOCATIONS",
+				  NULL};
+	struct table table = {.headings = headings};
+
+	if (count == 0)
+		return;
+	for (int i = 0; i < count && i < MAX_SHOWN_HOLDERS; i++) {
+		table_add(&table, "%s", portions[i].name);
+		table_add(&table, "%s", SIZE(portions[i].peak_live_bytes));
+		table_add(&table, "%s", SIZE(portions[i].live_bytes));
+		table_add(&table, "%" PRIu64, portions[i].live_blocks);
+		table_add(&table, "%" PRIu64, portions[i].allocations);
+	}
+	fputc('\n', out);
+	table_finish(&table, out, "  ");
+}
+
+static void
+print_findings(FILE *out, const struct row *row, enum finding_kind last_kind)
+{
+	for (size_t i = 0; i < row->findings.count; i++) {
+		const struct finding *finding = &row->findings.list[i];
+		if (finding->kind <= last_kind)
+			fprintf(out, "  %-14s %s\n  %-14s try: %s\n",
+				labels[finding->kind], finding->text, "",
+				finding->advice);
+	}
+}
+
+static void
+print_details(FILE *out, const struct row *row)
+{
+	const struct tenancy *tenancy = row->tenancy;
+	const struct process *process = tenancy->process;
+	const struct figures *figures = &tenancy->figures;
+	char *name = analysis_row_name(row);
+
+	fprintf(out, "%s: %s after %s\n", name,
+		process->ending == ENDING_UNKNOWN ? "its log stops"
+		: process->ending == ENDING_RUNNING
+			? "still running"
+			: ending_names[process->ending],
+		DURATION(process->elapsed_seconds));
+	free(name);
+	if (*process->origin.command)
+		fprintf(out, "  %-14s %s\n", "command",
+			process->origin.command);
+	print_figures(out, tenancy);
+	print_portions(out, "LIBRARY", tenancy, figures->holders,
+		       figures->holder_count);
+	print_portions(out, "ROUTE", tenancy, figures->routes,
+		       figures->route_count);
+	fputc('\n', out);
+	if (findings_can_judge_leaks(tenancy) &&
+	    !findings_have(&row->findings, FINDING_LEAK))
+		fprintf(out,
+			"  %-14s no steady growth in %" PRIu64 " samples\n",
+			"no leak", tenancy->live.samples);
+	print_findings(out, row, FINDING_NOT_JUDGED);
+}
+
+static bool
+has_problem(const struct row *row)
+{
+	return row->findings.count > 0 &&
+	       row->findings.list[0].kind < FINDING_FIRST_REMARK;
+}
+
+static void
+add_state(struct table *table, const struct row *row)
+{
+	char text[128];
+	int length = snprintf(text, sizeof(text), "%s",
+			      ending_names[row->tenancy->process->ending]);
+
+	for (int kind = 0; kind < FINDING_FIRST_REMARK; kind++) {
+		if (kind != FINDING_KILLED &&
+		    findings_have(&row->findings, kind))
+			length += snprintf(text + length,
+					   sizeof(text) - (size_t)length,
+					   ", %s", labels[kind]);
+	}
+	table_add(table, "%s", text);
+}
+
+static void
+print_table(FILE *out, const struct analysis *run)
+{
+	static const char *const headings[] = {
+		">RANK",      "HOST",       ">PID", ">GPU",
+		">PEAK LIVE", ">PEAK HELD", ">CAP", ">INDEX",
+		">STRANDED",  "STATE",      NULL};
+	struct table table = {.headings = headings};
+
+	for (size_t i = 0; i < run->row_count; i++) {
+		const struct row *row = &run->rows[i];
+		const struct origin *origin = &row->tenancy->process->origin;
+		const struct figures *figures = &row->tenancy->figures;
+		table_add(&table, "%s", RANK(origin->rank));
+		table_add(&table, "%s", origin->host);
+		table_add(&table, "%" PRIu64, origin->pid);
+		table_add(&table, "%" PRIu64, figures->device);
+		table_add(&table, "%s", SIZE(figures->peak_live_bytes));
+		table_add(&table, "%s", SIZE(figures->peak_held_bytes));
+		table_add(&table, "%s", SIZE(figures->cap_bytes));
+		for (int measure = MEASURE_FRAGMENTATION;
+		     measure >= MEASURE_STRANDED; measure--)
+			table_add(&table, "%s",
+				  row->tenancy->has_details
+					  ? analysis_measure_text(
+						    measure,
+						    row->measures[measure])
+						    .text
+					  : "?");
+		add_state(&table, row);
+	}
+	table_finish(&table, out, "");
+	fputc('\n', out);
+}
+
+static void
+print_other_problems(FILE *out, const struct analysis *run)
+{
+	size_t troubled = 1;
+	while (troubled < run->row_count && has_problem(&run->rows[troubled]))
+		troubled++;
+
+	for (size_t i = 1; i < troubled && i < MAX_EXPLAINED_ROWS; i++) {
+		char *name = analysis_row_name(&run->rows[i]);
+		fprintf(out, "\n%s\n", name);
+		print_findings(out, &run->rows[i], FINDING_FIRST_REMARK - 1);
+		free(name);
+	}
+	if (troubled > MAX_EXPLAINED_ROWS)
+		fprintf(out,
+			"\n%zu more have problems; --json and --html explain them all.\n",
+			troubled - MAX_EXPLAINED_ROWS);
+}
+
+static void
+print_processes_without_figures(FILE *out, const struct history *history)
+{
+	for (size_t i = 0; i < history->process_count; i++) {
+		const struct process *process = history->processes[i];
+		if (process->tenancy_count > 0)
+			continue;
+		fprintf(out, "%spid %" PRIu64 " on %s",
+			history->tenancy_count ? "\n" : "", process->origin.pid,
+			process->origin.host);
+		if (process->origin.rank >= 0)
+			fprintf(out, " (rank %" PRId64 ")",
+				process->origin.rank);
+		fprintf(out, " %s\n",
+			process->ending == ENDING_UNKNOWN
+				? "left no figures: its log stops early, and its state file was not found"
+				: "allocated no GPU memory");
+	}
+}
+
+static void
+add_comparison(struct table *table, const char *label, enum measure measure,
+	       double before, double now)
+{
+	double change = now - before;
+
+	table_add(table, "%s", label);
+	table_add(table, "%s", analysis_measure_text(measure, before).text);
+	table_add(table, "%s", analysis_measure_text(measure, now).text);
+	if (change == 0)
+		table_add(table, "same");
+	else if (measure_specs[measure].unit != UNIT_BYTES)
+		table_add(table, "%+g", change);
+	else if (before == 0)
+		table_add(table, "new");
+	else
+		table_add(table, "%+.1f%%", 100 * change / before);
+}
+
+static void
+print_comparison(FILE *out, const struct analysis *run,
+		 const struct analysis *baseline)
+{
+	static const char *const headings[] = {"HIGHEST OF ANY PROCESS",
+					       ">BASELINE", ">THIS RUN",
+					       ">CHANGE", NULL};
+	struct table table = {.headings = headings};
+
+	for (int measure = 0; measure < MEASURE_COUNT; measure++)
+		add_comparison(&table, measure_specs[measure].label, measure,
+			       baseline->highest[measure],
+			       run->highest[measure]);
+
+	const struct figures *worst = &run->rows[0].tenancy->figures;
+	for (int i = 0; i < worst->holder_count && i < MAX_SHOWN_HOLDERS; i++) {
+		const char *name = worst->holders[i].name;
+		char *label = cli_format("peak of %s", name);
+		add_comparison(
+			&table, label, MEASURE_PEAK_LIVE,
+			(double)analysis_library_peak_bytes(baseline, name),
+			(double)analysis_library_peak_bytes(run, name));
+		free(label);
+	}
+	fputc('\n', out);
+	table_finish(&table, out, "");
+}
+
+void
+report_write_text(const struct report *report, FILE *out)
+{
+	const struct analysis *run = report->run;
+
+	if (run->row_count > 1)
+		print_table(out, run);
+	if (run->row_count > 0) {
+		print_details(out, &run->rows[0]);
+		print_other_problems(out, run);
+	}
+	print_processes_without_figures(out, run->history);
+	if (report->baseline && run->row_count > 0)
+		print_comparison(out, run, report->baseline);
+}

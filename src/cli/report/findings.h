@@ -1,0 +1,45 @@
+/* findings.h: what one process's figures on one device mean, and what to do. */
+#pragma once
+
+#include "cli/logs/history.h"
+
+/* The gravest comes first. */
+enum finding_kind {
+	FINDING_OUT_OF_MEMORY,
+	FINDING_KILLED,
+	FINDING_LEAK,
+	FINDING_FRAGMENTATION,
+	FINDING_FRAMEWORK_CACHE,
+	FINDING_REFUSALS,
+	FINDING_SLOW_FREES,
+	FINDING_ROOM_TO_SPARE,
+	FINDING_NOT_JUDGED,
+};
+
+/* The kinds before this one are problems, and the others are remarks. */
+#define FINDING_FIRST_REMARK FINDING_REFUSALS
+
+struct finding {
+	enum finding_kind kind;
+	char *text;   /* Owned. */
+	char *advice; /* Owned. */
+	/* For a leak. The names belong to the history, and may be NULL. */
+	const char *library;
+	const char *framework;
+	struct growth growth;
+};
+
+struct findings {
+	struct finding *list; /* Owned, and in order of kind. */
+	size_t count;
+};
+
+/* The words that JSON has for the kinds. */
+extern const char *const finding_names[];
+
+struct findings findings_of(const struct tenancy *tenancy);
+bool findings_have(const struct findings *findings, enum finding_kind kind);
+void findings_destroy(struct findings *findings);
+
+/* Whether there are enough samples to tell a leak. */
+bool findings_can_judge_leaks(const struct tenancy *tenancy);
