@@ -1,0 +1,151 @@
+"""Runs one workload with one allocator on one card."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+
+# The caller's own settings would change what is being compared.
+SETTING_PREFIXES = ("POOL_", "GROWTH_MODE", "SIMGPU_", "PYTORCH_", "LD_PRELOAD")
+PATIENCE_S = 300
+
+
+class ProgramError(Exception):
+    """A workload failed, other than by running out of memory."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    family: str  # What --only selects it by.
+    label: str
+    allocator: str  # Its file in allocators/.
+    settings: Mapping[str, str] = field(default_factory=dict)
+    needs_hardware: bool = False
+
+
+VMM = {"POOL_BACKING": "vmm"}
+DEFERRED = {"POOL_FREE": "deferred"}
+
+POOL = Contender("vrampool", "vrampool", "ordered", VMM)
+POOL_DEFERRED = Contender(
+    "vrampool", "vrampool, cudaMalloc, deferred", "plain", {**VMM, **DEFERRED}
+)
+POOL_DEFAULT = Contender("vrampool", "vrampool, cudaMalloc, defaults", "plain")
+TORCH = Contender("torch", "PyTorch", "torch")
+EXPANDABLE = Contender(
+    "expandable",
+    "expandable_segments",
+    "torch",
+    {"PYTORCH_ALLOC_CONF": "expandable_segments:True"},
+)
+CUB = Contender("cub", "CUB", "cub")
+RMM = Contender("rmm", "RMM", "rmm")
+BARE = Contender("cuda", "cudaMalloc", "plain", needs_hardware=True)
+BARE_ASYNC = Contender("cuda", "cudaMallocAsync", "ordered", needs_hardware=True)
+CONTROL = Contender("control", "no allocator (control)", "empty")
+
+PEERS = (TORCH, EXPANDABLE, CUB, RMM, BARE, BARE_ASYNC)
+FAMILIES = tuple(dict.fromkeys(each.family for each in (POOL, *PEERS)))
+
+
+@dataclass(frozen=True)
+class Card:
+    simulated_bytes: int = 0  # 0 is the real card.
+    costs: str = "low"
+
+
+ROOMY_CARD = Card(80 * GIB)
+COSTS = ("low", "high")
+
+
+@dataclass
+class Launcher:
+    build: Path
+    families: frozenset[str]
+    # Why each contender that could not run was left out.
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def output(
+        self, workload: str, contender: Contender, card: Card, *arguments: object
+    ) -> str:
+        command = [str(self.build / "vrampool"), "run"]
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(SETTING_PREFIXES)
+        }
+        environment.update(contender.settings)
+        if card.simulated_bytes:
+            command += ["--simulate", str(card.simulated_bytes)]
+            environment["SIMGPU_COSTS"] = card.costs
+        if contender.family != POOL.family:
+            command.append("--no-pool")
+        program = f"{workload}-{contender.allocator}"
+        command += ["--", str(self.build / "bench" / program), *map(str, arguments)]
+        try:
+            result = subprocess.run(
+                command,
+                env=environment,
+                capture_output=True,
+                text=True,
+                timeout=PATIENCE_S,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise ProgramError(f"{program} ran for over {PATIENCE_S} s") from error
+        if result.returncode != 0:
+            raise ProgramError(
+                f"{program} ended with status {result.returncode}: "
+                + result.stderr.strip()
+            )
+        return result.stdout
+
+    def figures(
+        self, workload: str, contender: Contender, card: Card, *arguments: object
+    ) -> dict[str, float]:
+        answer: dict[str, float] = json.loads(
+            self.output(workload, contender, card, *arguments)
+        )
+        return answer
+
+    def real_card_name(self) -> str | None:
+        try:
+            return self.output("card", CONTROL, Card()).strip()
+        except ProgramError:
+            return None
+
+    def available(self, card: Card, *contenders: Contender) -> list[Contender]:
+        """Keeps those that were asked for and can run on the card."""
+        return [each for each in contenders if self._can_run(each, card)]
+
+    def _can_run(self, contender: Contender, card: Card) -> bool:
+        if contender is CONTROL:
+            return True
+        if contender.family not in self.families:
+            return False
+        if contender.needs_hardware and card.simulated_bytes:
+            self.skipped[contender.label] = (
+                "on the simulated card, it would time the simulator and not a driver"
+            )
+            return False
+        if contender is not RMM:
+            return True
+        # RMM alone may decline to start. Any other's failure stops the run.
+        try:
+            self.output("card", contender, card)
+        except ProgramError as error:
+            where = "simulated" if card.simulated_bytes else "real"
+            # RMM's messages end with CUDA's, after a path from its own build.
+            cause = str(error).splitlines()[-1].rpartition(": ")[2]
+            self.skipped[contender.label] = (
+                f"it does not start on the {where} card ({cause})"
+            )
+            return False
+        return True

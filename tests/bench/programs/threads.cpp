@@ -1,0 +1,79 @@
+/* Compares the throughput of two threads, on their own streams, with one's. */
+#include <algorithm>
+#include <barrier>
+#include <thread>
+
+#include "churn.h"
+#include "support.h"
+
+/* Many short rounds give a busy machine a chance to leave both CPUs free. */
+constexpr int ROUNDS = 100;
+constexpr uint64_t ROUND_NS = 4 * MILLISECOND_NS;
+
+struct lap {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	uint64_t pairs;
+};
+
+static lap
+run_lap(churn &state)
+{
+	uint64_t start_ns = wall_ns();
+	uint64_t pairs = churn_for(state, ROUND_NS);
+	return {start_ns, wall_ns(), pairs};
+}
+
+/* From the first start to the last end, so that taking turns gains nothing. */
+static double
+pairs_per_ns(const lap &first, const lap &second)
+{
+	return double(first.pairs + second.pairs) /
+	       (std::max(first.end_ns, second.end_ns) -
+		std::min(first.start_ns, second.start_ns));
+}
+
+int
+main(int argc, char **argv)
+{
+	if (argc != 4)
+		fail("usage", "threads LIVE_BLOCKS LEAST_BYTES MOST_BYTES");
+	start();
+
+	lap alone[ROUNDS];
+	lap together[ROUNDS][2];
+	std::barrier meeting(2);
+	auto work = [&](int nth) {
+		churn state = churn_start(whole_number(argv[1]),
+					  whole_number(argv[2]),
+					  whole_number(argv[3]), nth + 1);
+		pin_to_cpu(nth);
+		for (int round = 0; round < ROUNDS; round++) {
+			meeting.arrive_and_wait();
+			if (nth == 0)
+				alone[round] = run_lap(state);
+			meeting.arrive_and_wait();
+			together[round][nth] = run_lap(state);
+		}
+	};
+	std::thread second(work, 1);
+	work(0);
+	second.join();
+
+	double best_alone = 0;
+	double best_together = 0;
+	for (int round = 0; round < ROUNDS; round++) {
+		const lap &one = alone[round];
+		best_alone = std::max(best_alone,
+				      double(one.pairs) /
+					      (one.end_ns - one.start_ns));
+		best_together = std::max(
+			best_together,
+			pairs_per_ns(together[round][0], together[round][1]));
+	}
+	finish({
+		{"fits", 1},
+		{"one_pairs_per_us", 1000 * best_alone},
+		{"two_pairs_per_us", 1000 * best_together},
+	});
+}

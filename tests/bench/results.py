@@ -1,0 +1,56 @@
+"""What a run found, and its forms as text and as Markdown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+NO_FIT = "no fit"
+
+
+@dataclass
+class Table:
+    title: str
+    rows: list[list[str]]  # The first is the header.
+
+    def _padded(self) -> list[list[str]]:
+        widths = [max(map(len, column)) for column in zip(*self.rows)]
+        return [
+            [cell.ljust(width) for cell, width in zip(row, widths)] for row in self.rows
+        ]
+
+    def text(self) -> str:
+        lines = ["  " + "  ".join(row).rstrip() for row in self._padded()]
+        return "\n".join([self.title, *lines])
+
+    def markdown(self) -> str:
+        header, *body = ["| " + " | ".join(row) + " |" for row in self.rows]
+        rule = "|---" * len(self.rows[0]) + "|"
+        return "\n".join([f"**{self.title}**", "", header, rule, *body])
+
+
+@dataclass
+class Results:
+    setting: str  # The machine, the card and the versions.
+    targets: list[list[str]] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def judge(self, what: str, found: str, target: str, is_met: bool | None) -> None:
+        """None means that this run cannot tell."""
+        verdict = {True: "met", False: "missed", None: "not judged"}[is_met]
+        self.targets.append([what, found, target, verdict])
+
+    def _summary(self) -> list[Table]:
+        header = ["What", "vrampool", "Target", "Verdict"]
+        return [Table("Targets", [header, *self.targets])] if self.targets else []
+
+    def text(self) -> str:
+        # On a terminal, what comes last is what is seen.
+        tables = [table.text() for table in self.tables + self._summary()]
+        notes = ["\n".join(self.notes)] if self.notes else []
+        return "\n\n".join([self.setting, *tables, *notes])
+
+    def markdown(self) -> str:
+        tables = [table.markdown() for table in self._summary() + self.tables]
+        notes = ["\n".join(f"- {note}" for note in self.notes)] if self.notes else []
+        return "\n\n".join([self.setting, *tables, *notes])

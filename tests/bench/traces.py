@@ -1,0 +1,174 @@
+"""The rows that play traces: the smallest card, and modelled driver time."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from statistics import mean
+
+from launcher import (
+    COSTS,
+    EXPANDABLE,
+    MIB,
+    PEERS,
+    POOL,
+    ROOMY_CARD,
+    Card,
+    Contender,
+    Launcher,
+)
+from results import NO_FIT, Results, Table
+
+STEP_BYTES = 2 * MIB
+LARGEST_CARD_OVER_LIVE = 16
+MARGIN_PERCENTS = (3, 10)
+MOST_MEAN_PERCENT = 0.4
+
+
+def smallest_fit(least_bytes: int, fits: Callable[[int], bool]) -> float:
+    """Searches as `vrampool replay --find-card` does. Infinite if none fits."""
+    failing = (least_bytes - 1) // STEP_BYTES
+    most = (failing + 1) * LARGEST_CARD_OVER_LIVE
+    stride = failing // 512 + 1
+    while not fits((failing + stride) * STEP_BYTES):
+        failing += stride
+        stride *= 2
+        if failing >= most:
+            return math.inf
+    fitting = failing + stride
+    while fitting - failing > 1:
+        middle = (failing + fitting) // 2
+        if fits(middle * STEP_BYTES):
+            fitting = middle
+        else:
+            failing = middle
+    return fitting * STEP_BYTES
+
+
+def show(value: float, form: str) -> str:
+    return form.format(value) if math.isfinite(value) else NO_FIT
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One allocator on one trace. What did not fit is infinite."""
+
+    peak_live_bytes: int
+    over_live_percent: float
+    driver_ms: dict[tuple[int, str], float]  # By margin and costs.
+
+
+def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
+    def on(card: Card) -> dict[str, float]:
+        return launcher.figures("trace", contender, card, trace)
+
+    peak_bytes = max(int(on(ROOMY_CARD)["peak_live_bytes"]), 1)
+    card_bytes = smallest_fit(peak_bytes, lambda size: bool(on(Card(size))["fits"]))
+    driver_ms = {}
+    for margin, costs in product(MARGIN_PERCENTS, COSTS):
+        steps = math.ceil(peak_bytes * (100 + margin) / (100 * STEP_BYTES))
+        run = on(Card(steps * STEP_BYTES, costs))
+        driver_ms[margin, costs] = run["modelled_ns"] / 1e6 if run["fits"] else math.inf
+    return Outcome(peak_bytes, 100 * (card_bytes / peak_bytes - 1), driver_ms)
+
+
+# For each allocator's label, an outcome for each trace in turn.
+Outcomes = dict[str, list[Outcome]]
+
+
+def report_cards(names: Sequence[str], outcomes: Outcomes, results: Results) -> None:
+    percents = {
+        label: [each.over_live_percent for each in column]
+        for label, column in outcomes.items()
+    }
+    rows = [["Trace", "Peak live, MiB", *outcomes]]
+    for name, row in zip(names, zip(*outcomes.values())):
+        cells = [show(each.over_live_percent, "{:.2f}%") for each in row]
+        rows.append([name, f"{row[0].peak_live_bytes // MIB:,}", *cells])
+    means = {label: mean(column) for label, column in percents.items()}
+    rows.append(["mean", "", *(show(each, "{:.2f}%") for each in means.values())])
+    results.tables.append(Table("Smallest simulated card, over peak live bytes", rows))
+
+    if POOL.label not in outcomes:
+        return
+    results.judge(
+        f"Smallest card over live bytes, mean of {len(names)}",
+        show(means[POOL.label], "{:.2f}%"),
+        f"at most {MOST_MEAN_PERCENT}%",
+        means[POOL.label] <= MOST_MEAN_PERCENT,
+    )
+    if EXPANDABLE.label in outcomes:
+        pairs = zip(percents[POOL.label], percents[EXPANDABLE.label])
+        worse = sum(ours > theirs for ours, theirs in pairs)
+        results.judge(
+            f"Smallest card, against {EXPANDABLE.label}",
+            f"larger on {worse} of {len(names)}",
+            "larger on none",
+            worse == 0,
+        )
+
+
+def report_driver_time(
+    names: Sequence[str], outcomes: Outcomes, margin: int, results: Results
+) -> None:
+    def cell(values: Sequence[float], form: str) -> str:
+        fits = all(map(math.isfinite, values))
+        return " / ".join(map(form.format, values)) if fits else NO_FIT
+
+    def times(outcome: Outcome) -> list[float]:
+        return [outcome.driver_ms[margin, costs] for costs in COSTS]
+
+    rows = [["Trace", *outcomes]]
+    for name, row in zip(names, zip(*outcomes.values())):
+        rows.append([name, *(cell(times(each), "{:.1f}") for each in row)])
+    title = (
+        f"Driver time on a simulated card {margin}% over live: "
+        "modelled ms, low / high costs"
+    )
+    results.tables.append(Table(title, rows))
+    if POOL.label not in outcomes or EXPANDABLE.label not in outcomes:
+        return
+
+    rows[0].append(f"{POOL.label} over {EXPANDABLE.label}")
+    worst = []
+    for line, ours, theirs in zip(
+        rows[1:], outcomes[POOL.label], outcomes[EXPANDABLE.label]
+    ):
+        # Not fitting is a miss for us, even where the peer does not fit either.
+        ratios = [
+            mine / other if math.isfinite(mine) else math.inf
+            for mine, other in zip(times(ours), times(theirs))
+        ]
+        line.append(cell(ratios, "{:.2f}x") if all(ratios) else "")
+        worst.append(max(ratios))
+    slower = sum(ratio > 1 for ratio in worst)
+    results.judge(
+        f"Modelled driver time at {margin}% over live, against {EXPANDABLE.label}",
+        f"more on {slower} of {len(names)}; worst {show(max(worst), '{:.2f}x')}",
+        "more on none",
+        slower == 0,
+    )
+
+
+def run(launcher: Launcher, traces: Sequence[Path], results: Results) -> None:
+    contenders = launcher.available(ROOMY_CARD, POOL, *PEERS)
+    if not contenders:
+        return
+    # Nothing here is timed, so the plays can share the machine.
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as workers:
+        plays = {
+            each.label: [workers.submit(play, launcher, each, path) for path in traces]
+            for each in contenders
+        }
+        outcomes = {
+            label: [each.result() for each in column] for label, column in plays.items()
+        }
+    names = [path.stem for path in traces]
+    report_cards(names, outcomes, results)
+    for margin in MARGIN_PERCENTS:
+        report_driver_time(names, outcomes, margin, results)

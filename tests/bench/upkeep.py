@@ -1,0 +1,74 @@
+"""The rows that only vrampool has: taking a floor, and an idle pass's delay."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from launcher import COSTS, GIB, POOL, POOL_DEFAULT, ROOMY_CARD, Launcher
+from results import Results, Table
+
+FLOOR_BYTES = 72 * GIB
+MOST_FLOOR_S = 0.5
+MOST_DELAY_MS = 1
+
+# Each allocation stops the pass, so a short idle time lets it go on sooner.
+SOON = {"POOL_IDLE_MS": "2"}
+# The workload holds 4 GiB, so with this floor a pass both releases and moves.
+SOME_FLOOR = {"POOL_FLOOR": "3G"}
+IDLE_CASES = (
+    replace(POOL, label="vmm", settings={**POOL.settings, **SOON}),
+    replace(
+        POOL, label="vmm, 3 GiB floor", settings={**POOL.settings, **SOON, **SOME_FLOOR}
+    ),
+    replace(POOL_DEFAULT, label="driver", settings=SOON),
+)
+
+
+def floor(launcher: Launcher, results: Results) -> None:
+    contender = replace(POOL_DEFAULT, settings={"POOL_FLOOR": str(FLOOR_BYTES)})
+    if not launcher.available(ROOMY_CARD, contender):
+        return
+    seconds = []
+    for costs in COSTS:
+        card = replace(ROOMY_CARD, costs=costs)
+        run = launcher.figures("floor", contender, card, FLOOR_BYTES)
+        seconds.append(run["modelled_ns"] / 1e9 if run["fits"] else math.inf)
+    results.judge(
+        f"Modelled time to take a {FLOOR_BYTES // GIB} GiB floor, low / high costs",
+        " / ".join(f"{each:.2f} s" for each in seconds)
+        if all(map(math.isfinite, seconds))
+        else "never took it all",
+        f"under {MOST_FLOOR_S} s",
+        max(seconds) < MOST_FLOOR_S,
+    )
+
+
+def idle(launcher: Launcher, results: Results) -> None:
+    cases = launcher.available(ROOMY_CARD, *IDLE_CASES)
+    if not cases:
+        return
+    rows = [["Backing", "Low costs", "High costs", "Allocations that met a pass"]]
+    delays_ms = []
+    saw_passes = True
+    for case in cases:
+        runs = [
+            launcher.figures("idle", case, replace(ROOMY_CARD, costs=costs))
+            for costs in COSTS
+        ]
+        longest = [run["longest_delay_ns"] / 1e6 for run in runs]
+        probes = min(run["probes"] for run in runs)
+        rows.append([case.label, *(f"{ms:.2f}" for ms in longest), f"{probes:.0f}"])
+        delays_ms += longest
+        saw_passes &= probes > 0
+    results.tables.append(
+        Table("Longest delay of an allocation by an idle pass: modelled ms", rows)
+    )
+    is_met = max(delays_ms) < MOST_DELAY_MS
+    results.judge(
+        "Longest modelled delay by an idle pass",
+        f"{max(delays_ms):.2f} ms",
+        f"under {MOST_DELAY_MS} ms",
+        # A case in which no pass ran proves nothing.
+        None if is_met and not saw_passes else is_met,
+    )
