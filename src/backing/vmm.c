@@ -97,13 +97,14 @@ vmm_unreserve(struct vmm_space *space)
 }
 
 CUresult
-vmm_create_page(const struct vmm *vmm, CUmemGenericAllocationHandle *page)
+vmm_create(const struct vmm *vmm, uint64_t size_bytes,
+	   CUmemGenericAllocationHandle *page)
 {
-	return driver.mem_create(page, vmm->page_bytes, &vmm->properties, 0);
+	return driver.mem_create(page, size_bytes, &vmm->properties, 0);
 }
 
 bool
-vmm_release_page(CUmemGenericAllocationHandle page)
+vmm_release(CUmemGenericAllocationHandle page)
 {
 	CUresult result = CUDA_SUCCESS;
 	for (int i = 0; i < UNDO_TRIES; i++) {

@@ -34,11 +34,11 @@ CUresult vmm_reserve(const struct vmm *vmm, struct vmm_space *space,
 		     uint64_t wanted_bytes, uint64_t least_bytes);
 void vmm_unreserve(struct vmm_space *space);
 
-CUresult vmm_create_page(const struct vmm *vmm,
-			 CUmemGenericAllocationHandle *page);
+CUresult vmm_create(const struct vmm *vmm, uint64_t size_bytes,
+		    CUmemGenericAllocationHandle *page);
 
 /* False if the driver would not take the page back. */
-bool vmm_release_page(CUmemGenericAllocationHandle page);
+bool vmm_release(CUmemGenericAllocationHandle page);
 
 /* Maps pages in a row and makes them usable: all of them, or none. */
 CUresult vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,

@@ -22,7 +22,7 @@ trace_dead_block(const struct pool_block *block, void *argument)
 static void
 forget_context(CUcontext context)
 {
-	place_forget_contexts();
+	place_forget_handles();
 	capture_forget_context(context);
 	outside_forget_context(context);
 	imports_forget_context(context);
@@ -114,6 +114,7 @@ lifecycle_destroy_stream(CUstream stream)
 	     device = device->next)
 		pool_forget_stream(device->pool, &place);
 	struct capture *capture = capture_detach(&place);
+	place_forget_handles();
 	CUresult result = driver.stream_destroy(stream);
 	if (capture)
 		capture_confirm(capture, result != CUDA_SUCCESS);

@@ -2,14 +2,15 @@
 
 #include <stdatomic.h>
 
-static atomic_uint_fast64_t context_deaths;
+static atomic_uint_fast64_t handle_deaths;
 static atomic_uint_fast64_t last_thread_id;
 
-/* The last answer on this thread, good until some context dies. */
+/* The last answer on this thread, good until some handle dies. */
 static _Thread_local struct {
 	CUcontext context;
 	int device;
 	uint64_t deaths;
+	CUstream stream; /* A stream of that context, or NULL. */
 	uint64_t thread_id;
 } known __attribute__((tls_model("initial-exec")));
 
@@ -18,7 +19,7 @@ place_of_context(CUcontext context, struct place *place)
 {
 	if (!context)
 		return CUDA_ERROR_INVALID_CONTEXT;
-	uint64_t deaths = context_deaths;
+	uint64_t deaths = handle_deaths;
 	if (known.context != context || known.deaths != deaths) {
 		struct visit visit;
 		CUresult result = visit_begin(&visit, context);
@@ -29,6 +30,7 @@ place_of_context(CUcontext context, struct place *place)
 		visit_end(&visit);
 		if (result != CUDA_SUCCESS)
 			return result;
+		known.stream = NULL;
 		known.context = context;
 		known.device = device;
 		known.deaths = deaths;
@@ -49,6 +51,11 @@ place_of_thread(struct place *place)
 CUresult
 place_of_stream(CUstream stream, struct place *place)
 {
+	if (stream && stream == known.stream && known.deaths == handle_deaths) {
+		*place = (struct place){known.context, known.device, stream, 0};
+		return CUDA_SUCCESS;
+	}
+
 	if (!stream)
 		stream = CU_STREAM_LEGACY;
 	CUcontext context;
@@ -66,14 +73,16 @@ place_of_stream(CUstream stream, struct place *place)
 		if (!known.thread_id)
 			known.thread_id = ++last_thread_id;
 		place->thread_id = known.thread_id;
+	} else if (stream != CU_STREAM_LEGACY) {
+		known.stream = stream;
 	}
 	return CUDA_SUCCESS;
 }
 
 void
-place_forget_contexts(void)
+place_forget_handles(void)
 {
-	context_deaths++;
+	handle_deaths++;
 }
 
 CUresult
@@ -97,10 +106,13 @@ void
 visit_end(struct visit *visit)
 {
 	CUcontext popped;
-	if (visit->is_relaxed)
-		driver.capture_exchange_mode(&visit->mode);
-	if (visit->is_pushed)
-		driver.context_pop(&popped);
+	/* The job's thread must get its state back, whatever fails once. */
+	for (int i = 0; visit->is_relaxed && i < 3; i++)
+		if (driver.capture_exchange_mode(&visit->mode) == CUDA_SUCCESS)
+			break;
+	for (int i = 0; visit->is_pushed && i < 3; i++)
+		if (driver.context_pop(&popped) == CUDA_SUCCESS)
+			break;
 }
 
 CUresult

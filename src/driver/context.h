@@ -18,8 +18,8 @@ CUresult place_of_thread(struct place *place);
 CUresult place_of_stream(CUstream stream, struct place *place);
 CUresult place_of_context(CUcontext context, struct place *place);
 
-/* Call when a context has died: its handle may come to mean another. */
-void place_forget_contexts(void);
+/* Call when a context or a stream dies: its handle may come to mean another. */
+void place_forget_handles(void);
 
 /*
  * Brackets driver calls that are ours, not the job's. They run in the given

@@ -1,6 +1,6 @@
 /*
- * Chunks: the pages that blocks of up to 1 MiB share. Keeping these apart from
- * large blocks stops one small survivor from pinning a large run.
+ * Chunks: the pages that slabs share, and in the driver arena also blocks of up
+ * to 1 MiB. Keeping these apart stops one small survivor from pinning much.
  */
 #include <stdlib.h>
 
@@ -46,26 +46,6 @@ chunk_add_locked(struct pool *pool, const struct pool_request *request)
 			  0);
 	}
 	return result;
-}
-
-void
-chunk_count_locked(struct pool *pool, struct block *block, bool is_live)
-{
-	struct region *chunk = block->range.region;
-	if (block->tier == TIER_SLOT) {
-		const struct slab *slab = block->range.region;
-		chunk = slab->memory->range.region;
-	}
-
-	if (is_live) {
-		pool->chunk_used_bytes += block->range.size_bytes;
-		if (chunk->live_count++ == 0)
-			pool->busy_chunk_bytes += chunk->span.size_bytes;
-	} else {
-		pool->chunk_used_bytes -= block->range.size_bytes;
-		if (--chunk->live_count == 0)
-			pool->busy_chunk_bytes -= chunk->span.size_bytes;
-	}
 }
 
 struct region *

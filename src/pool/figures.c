@@ -1,18 +1,17 @@
 /* What the pool reports, and how it catches its peaks. */
-#include "base/clock.h"
 #include "pool/internal.h"
 
 /* The peak index ignores moments with less free memory than this. */
 #define INDEX_LEAST_FREE_BYTES (64 * MIB)
 
-/* The peak index may fall short by this many points. */
+/* A walk is not worth a smaller rise in the peak index. */
 #define INDEX_TOLERANCE 0.5
 
 /*
  * Finding the largest run visits every free range. Each change earns a few
  * visits, which keeps the cost per request constant.
  */
-#define VISITS_PER_CHANGE 4
+#define VISITS_PER_CHANGE 16
 
 #define URGENT_LOCK_LIMIT_MS 500
 
@@ -65,11 +64,11 @@ top_bytes(const struct bins *bins)
 	return top ? top->size_bytes : 0;
 }
 
-/* No more than the largest free block. Ballast is one block to the job. */
+/* No more than the largest free block. Ballast and claims count as one. */
 static uint64_t
 largest_at_least_locked(const struct pool *pool)
 {
-	uint64_t bytes = pool->ballast_bytes;
+	uint64_t bytes = max_u64(pool->ballast_bytes, claims_bytes(pool));
 	for (int i = 0; i < ARENA_COUNT; i++) {
 		bytes = max_u64(bytes, top_bytes(&pool->arenas[i].clean.large));
 		if (pool->last_lane)
@@ -83,7 +82,7 @@ largest_at_least_locked(const struct pool *pool)
 static uint64_t
 largest_locked(const struct pool *pool)
 {
-	uint64_t bytes = pool->ballast_bytes;
+	uint64_t bytes = max_u64(pool->ballast_bytes, claims_bytes(pool));
 	struct shelf_walk walk = {0};
 	for (const struct shelf *shelf; (shelf = next_shelf(pool, &walk));)
 		bytes = max_u64(bytes, heap_longest_run(&shelf->large));
@@ -174,6 +173,9 @@ pay_for_walk_locked(struct pool *pool)
 void
 figures_note_locked(struct pool *pool)
 {
+	pool->unnoted_bytes = 0;
+	pool->note_after_bytes =
+		max_u64(figures_free_bytes_locked(pool) / 64, 8 * MIB);
 	pool->walk_credit = min_u64(pool->walk_credit + VISITS_PER_CHANGE,
 				    VISIT_CREDIT_LIMIT);
 	bool is_peak = is_peak_held(pool);
@@ -209,17 +211,8 @@ void
 pool_read_figures(struct pool *pool, bool is_urgent,
 		  struct pool_figures *figures)
 {
-	bool is_locked = true;
-	if (is_urgent) {
-		pool->lock_waiters++;
-		is_locked =
-			clock_lock_within(&pool->lock, URGENT_LOCK_LIMIT_MS);
-		pool->lock_waiters--;
-	} else {
-		pool_lock(pool);
-	}
-
-	if (is_locked) {
+	if (lock_wait(&pool->lock,
+		      is_urgent ? URGENT_LOCK_LIMIT_MS : UINT64_MAX)) {
 		struct pool_moment moment = measure_locked(pool);
 		record_locked(pool, &moment);
 		*figures = pool->figures;

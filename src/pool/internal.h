@@ -8,11 +8,10 @@
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "backing/vmm.h"
 #include "base/hash.h"
 #include "base/list.h"
+#include "base/lock.h"
 #include "base/spans.h"
 #include "base/units.h"
 #include "driver/fence.h"
@@ -31,7 +30,7 @@
 
 enum tier {
 	TIER_SLOT,   /* Part of a slab. */
-	TIER_SHARED, /* Part of a chunk. */
+	TIER_SHARED, /* Part of a chunk of the driver arena. */
 	TIER_LARGE,  /* Part of a space, or a whole driver allocation. */
 	TIER_SLAB,   /* The part of a chunk that holds a slab. */
 };
@@ -79,6 +78,7 @@ struct region {
 struct slab {
 	struct list link; /* In arena.open_slabs while it has a free slot. */
 	struct block *memory;
+	struct region *chunk;
 	uint64_t free_map;
 	uint32_t slot_bytes;
 	uint8_t slot_count;
@@ -132,8 +132,7 @@ struct habit {
 #define HABIT_COUNT 1024
 
 struct pool {
-	pthread_mutex_t lock;
-	atomic_uint lock_waiters;
+	struct lock lock;
 	uint64_t activity;
 	struct store records;
 	struct hash live;
@@ -147,6 +146,8 @@ struct pool {
 	struct pool_ordered_use ordered;
 	uint64_t plain_vmm_bytes;
 	uint64_t walk_credit;
+	uint64_t unnoted_bytes;
+	uint64_t note_after_bytes;
 	uint64_t chunk_bytes;
 	uint64_t busy_chunk_bytes; /* Chunks that have a live block. */
 	uint64_t chunk_used_bytes;
@@ -181,6 +182,8 @@ struct pool {
 	struct habit habits[HABIT_COUNT];
 
 	struct vmm vmm; /* Its page size is 0 until it is opened. */
+	CUmemGenericAllocationHandle *claims;
+	size_t claim_count;
 	struct list spaces;
 	struct bins holes; /* Addresses with no page behind them. */
 };
@@ -194,12 +197,7 @@ block_of(struct range *range)
 static inline void
 pool_lock(struct pool *pool)
 {
-	if (pthread_mutex_trylock(&pool->lock) == 0)
-		return;
-	/* The count tells an idle pass to stand back. */
-	pool->lock_waiters++;
-	pthread_mutex_lock(&pool->lock);
-	pool->lock_waiters--;
+	lock_take(&pool->lock);
 }
 
 #define MIRROR(field, value)                                                   \
@@ -218,7 +216,7 @@ pool_unlock(struct pool *pool)
 		MIRROR(frees, figures->frees);
 		MIRROR(pool_hits, figures->hits);
 	}
-	pthread_mutex_unlock(&pool->lock);
+	lock_drop(&pool->lock);
 }
 
 /* These bracket a driver call that is made without the lock. */
@@ -284,7 +282,6 @@ bool slab_purge_locked(struct pool *pool);
 /* chunk.c. Adding a driver chunk lets go of the lock. */
 CUresult chunk_add_locked(struct pool *pool,
 			  const struct pool_request *request);
-void chunk_count_locked(struct pool *pool, struct block *block, bool is_live);
 struct region *chunk_find_empty_locked(struct pool *pool,
 				       enum arena_kind arena);
 /* Turns empty vmm chunks back into large free ranges. */
@@ -358,8 +355,16 @@ CUresult place_page_locked(struct pool *pool,
 			   const struct pool_request *request,
 			   struct range **range);
 
-/* tidy.c. This may let go of the lock. */
+/* claim.c: floor memory of the vmm arena that is not mapped yet. */
+/* Claims what it can of a floor that is too large to map at once. */
+void claims_take_locked(struct pool *pool, uint64_t size_bytes);
+uint64_t claims_bytes(const struct pool *pool);
+uint64_t claims_release_one_locked(struct pool *pool);
+
+/* tidy.c. The first may let go of the lock. */
 void tidy_take_floor_locked(struct pool *pool);
+/* Maps what the floor lacks after claims were traded for `block`. */
+void tidy_map_claims_locked(struct pool *pool, struct range *block);
 
 /* figures.c */
 /* Call after a change that may be a peak. */

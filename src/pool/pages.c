@@ -112,7 +112,7 @@ drop_locked(struct pool *pool, const CUmemGenericAllocationHandle *pages,
 {
 	uint64_t released = 0;
 	for (uint64_t i = 0; i < count; i++)
-		released += vmm_release_page(pages[i]);
+		released += vmm_release(pages[i]);
 	pool->arenas[ARENA_VMM].held_bytes -= count * pool->vmm.page_bytes;
 	budget_credit(pool->budget, released * pool->vmm.page_bytes);
 }
@@ -123,6 +123,12 @@ pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
 	CUmemGenericAllocationHandle pages[64];
 	uint64_t page_bytes = pool->vmm.page_bytes;
 	uint64_t released_bytes = 0;
+	while (released_bytes < wanted_bytes && pool->claim_count > 0) {
+		uint64_t bytes = claims_release_one_locked(pool);
+		if (bytes == 0)
+			break;
+		released_bytes += bytes;
+	}
 	while (page_bytes > 0 && released_bytes < wanted_bytes) {
 		uint64_t count =
 			(wanted_bytes - released_bytes - 1) / page_bytes + 1;
@@ -170,7 +176,7 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 	CUresult result = CUDA_SUCCESS;
 	uint64_t created = 0;
 	while (created < supply->new_count &&
-	       (result = vmm_create_page(&pool->vmm, &pages[created])) ==
+	       (result = vmm_create(&pool->vmm, page_bytes, &pages[created])) ==
 		       CUDA_SUCCESS)
 		created++;
 
@@ -199,7 +205,7 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 
 	uint64_t stuck_bytes = 0;
 	for (uint64_t i = 0; i < created; i++)
-		stuck_bytes += vmm_release_page(pages[i]) ? 0 : page_bytes;
+		stuck_bytes += vmm_release(pages[i]) ? 0 : page_bytes;
 	budget_settle(pool->budget, reserved_bytes, stuck_bytes);
 	drop_locked(pool, pages + created, moved);
 	return result;

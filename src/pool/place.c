@@ -111,6 +111,15 @@ plan_supply_locked(struct pool *pool, const struct pool_request *request,
 	*supply = (struct page_supply){.may_move_more = true};
 	if (missing_bytes == 0)
 		return CUDA_SUCCESS;
+	/* A claim is traded only for a request that can fit. */
+	if (missing_bytes <=
+	    claims_bytes(pool) + budget_room_bytes(pool->budget) +
+		    pool->arenas[ARENA_VMM].clean.large.releasable_bytes)
+		for (uint64_t bytes = 0, traded_bytes = 1;
+		     bytes < missing_bytes && traded_bytes > 0;
+		     bytes += traded_bytes)
+			traded_bytes = claims_release_one_locked(pool);
+
 	uint64_t card_free_bytes;
 	CUresult result =
 		context_card_free(request->place.context, &card_free_bytes);
@@ -161,6 +170,7 @@ fill_window_locked(const struct search *search,
 		range = range->above;
 	} while (end < window_end);
 
+	size_t claim_count = pool->claim_count;
 	struct page_supply supply;
 	CUresult result = plan_supply_locked(pool, request,
 					     search->missing_bytes, &supply);
@@ -185,6 +195,8 @@ fill_window_locked(const struct search *search,
 	if (end > window_end)
 		heap_free(records, heap_split(records, block, window_end),
 			  clean, 0);
+	if (pool->claim_count < claim_count)
+		tidy_map_claims_locked(pool, block);
 	*out = block;
 	return CUDA_SUCCESS;
 }

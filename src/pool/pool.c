@@ -20,7 +20,6 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 	struct pool *pool = calloc(1, sizeof(*pool));
 	if (!pool)
 		return NULL;
-	pthread_mutex_init(&pool->lock, NULL);
 	store_init(&pool->records, sizeof(struct block));
 	pool->device = device;
 	pool->budget = budget;
@@ -46,7 +45,7 @@ pool_destroy(struct pool *pool)
 	hash_clear(&pool->live);
 	hash_clear(&pool->lanes_by_place);
 	store_destroy(&pool->records);
-	pthread_mutex_destroy(&pool->lock);
+	free(pool->claims);
 	free(pool->peers);
 	free(pool);
 }
@@ -93,12 +92,18 @@ pool_describe(const struct block *block, struct pool_block *out)
 	};
 }
 
+/*
+ * On vmm a medium block joins the large ones, where it fills the slivers that
+ * they leave. In chunks, blocks of 0.7 MiB would waste a third of each page.
+ */
 static enum tier
-tier_of(uint64_t size_bytes)
+tier_of(enum arena_kind arena, uint64_t size_bytes)
 {
 	if (size_bytes < SLOT_LIMIT_BYTES)
 		return TIER_SLOT;
-	return size_bytes <= SHARED_LIMIT_BYTES ? TIER_SHARED : TIER_LARGE;
+	return arena == ARENA_DRIVER && size_bytes <= SHARED_LIMIT_BYTES
+		       ? TIER_SHARED
+		       : TIER_LARGE;
 }
 
 static struct bins *
@@ -107,12 +112,26 @@ bins_of(struct shelf *shelf, enum tier tier)
 	return tier == TIER_LARGE ? &shelf->large : &shelf->shared;
 }
 
+/*
+ * A block goes beside the older of the range's live neighbours. That one is the
+ * likelier to stay, so the rest of the range can merge when the other is freed.
+ */
+static uint64_t
+start_within(const struct range *range, uint64_t size_bytes)
+{
+	const struct range *below = range->below;
+	const struct range *above = range->above;
+	bool goes_high = above && !above->bins &&
+			 (!below || below->bins || above->stamp < below->stamp);
+	return range->start + (goes_high ? range->size_bytes - size_bytes : 0);
+}
+
 /* Serves a request from free memory, with no driver call. */
 static struct block *
 take_locked(struct pool *pool, enum arena_kind arena, struct lane *lane,
 	    uint64_t size_bytes)
 {
-	enum tier tier = tier_of(size_bytes);
+	enum tier tier = tier_of(arena, size_bytes);
 	if (tier == TIER_SLOT)
 		return slab_take_locked(pool, arena, lane, size_bytes);
 	if (tier == TIER_LARGE && arena == ARENA_DRIVER)
@@ -131,8 +150,8 @@ take_locked(struct pool *pool, enum arena_kind arena, struct lane *lane,
 	}
 	if (!best)
 		return NULL;
-	return block_of(
-		heap_carve(&pool->records, best, best->start, size_bytes));
+	return block_of(heap_carve(&pool->records, best,
+				   start_within(best, size_bytes), size_bytes));
 }
 
 static struct lane *
@@ -159,7 +178,7 @@ take_slowly_locked(struct pool *pool, const struct pool_request *request,
 			return CUDA_SUCCESS;
 	}
 
-	if (tier_of(size_bytes) != TIER_LARGE) {
+	if (tier_of(arena, size_bytes) != TIER_LARGE) {
 		CUresult result = chunk_add_locked(pool, request);
 		if (result != CUDA_SUCCESS)
 			return result;
@@ -178,6 +197,23 @@ take_slowly_locked(struct pool *pool, const struct pool_request *request,
 	return result;
 }
 
+/* Smaller changes are added up until they could move the index visibly. */
+static bool
+may_move_index(struct pool *pool, uint64_t size_bytes)
+{
+	pool->unnoted_bytes += size_bytes;
+	return pool->unnoted_bytes >= pool->note_after_bytes;
+}
+
+static bool
+may_set_peak(struct pool *pool, uint64_t size_bytes)
+{
+	const struct pool_figures *figures = &pool->figures;
+	return may_move_index(pool, size_bytes) ||
+	       figures->now.live_bytes > figures->at_peak_held.live_bytes ||
+	       pool->budget->held_bytes > figures->at_peak_held.held_bytes;
+}
+
 static uint64_t
 count_alloc_locked(struct pool *pool, struct origin origin, uint64_t size_bytes)
 {
@@ -187,7 +223,8 @@ count_alloc_locked(struct pool *pool, struct origin origin, uint64_t size_bytes)
 	figures->now.live_bytes += size_bytes;
 	figures->peak_live_bytes =
 		max_u64(figures->peak_live_bytes, figures->now.live_bytes);
-	figures_note_locked(pool);
+	if (may_set_peak(pool, size_bytes))
+		figures_note_locked(pool);
 	return figures->allocations;
 }
 
@@ -200,6 +237,26 @@ count_free_locked(struct pool *pool, struct origin origin, uint64_t size_bytes)
 }
 
 static void
+count_in_chunk_locked(struct pool *pool, struct block *block, bool is_live)
+{
+	struct region *chunk = block->range.region;
+	if (block->tier == TIER_SLOT) {
+		const struct slab *slab = block->range.region;
+		chunk = slab->chunk;
+	}
+
+	if (is_live) {
+		pool->chunk_used_bytes += block->range.size_bytes;
+		if (chunk->live_count++ == 0)
+			pool->busy_chunk_bytes += chunk->span.size_bytes;
+	} else {
+		pool->chunk_used_bytes -= block->range.size_bytes;
+		if (--chunk->live_count == 0)
+			pool->busy_chunk_bytes -= chunk->span.size_bytes;
+	}
+}
+
+static void
 hand_out_locked(struct pool *pool, struct block *block,
 		const struct pool_request *request)
 {
@@ -207,7 +264,7 @@ hand_out_locked(struct pool *pool, struct block *block,
 	uint64_t size_bytes = block->range.size_bytes;
 	block->requested_bytes = request->size_bytes;
 	block->arena = (uint8_t)request->arena;
-	block->tier = (uint8_t)tier_of(request->size_bytes);
+	block->tier = (uint8_t)tier_of(request->arena, request->size_bytes);
 	block->is_ordered = request->place.stream != NULL;
 	block->is_exported = false;
 	block->is_pinned = false;
@@ -218,7 +275,7 @@ hand_out_locked(struct pool *pool, struct block *block,
 	arena->peak_used_bytes =
 		max_u64(arena->peak_used_bytes, arena->used_bytes);
 	if (block->tier != TIER_LARGE)
-		chunk_count_locked(pool, block, true);
+		count_in_chunk_locked(pool, block, true);
 
 	if (block->is_ordered) {
 		struct pool_ordered_use *use = &pool->ordered;
@@ -253,7 +310,7 @@ alloc_locked(struct pool *pool, const struct pool_request *request,
 	if (!store_reserve(&pool->records, RECORDS_PER_STEP))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	if (request->arena == ARENA_DRIVER && !request->is_retry &&
-	    tier_of(request->size_bytes) == TIER_LARGE)
+	    tier_of(request->arena, request->size_bytes) == TIER_LARGE)
 		whole_note_request_locked(pool, request->size_bytes);
 
 	struct block *block = take_locked(pool, request->arena,
@@ -298,7 +355,7 @@ pool_shelve_locked(struct pool *pool, struct block *block, struct lane *lane)
 {
 	pool->arenas[block->arena].used_bytes -= block->range.size_bytes;
 	if (block->tier != TIER_LARGE)
-		chunk_count_locked(pool, block, false);
+		count_in_chunk_locked(pool, block, false);
 	if (block->tier == TIER_SLOT) {
 		slab_put_locked(pool, block, lane);
 		return;
@@ -311,9 +368,11 @@ pool_shelve_locked(struct pool *pool, struct block *block, struct lane *lane)
 	}
 	struct shelf *shelf = lane ? &lane->shelves[block->arena]
 				   : &pool->arenas[block->arena].clean;
+	bool is_notable = may_move_index(pool, block->range.size_bytes);
 	heap_free(&pool->records, &block->range, bins_of(shelf, block->tier),
 		  lane ? lane->stamp : 0);
-	figures_note_locked(pool);
+	if (is_notable)
+		figures_note_locked(pool);
 }
 
 void

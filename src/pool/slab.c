@@ -67,6 +67,7 @@ add_slab_locked(struct pool *pool, struct arena *arena, int size_class)
 		.size_class = (uint8_t)size_class,
 	};
 	slab->free_map = full_map(slab);
+	slab->chunk = slab->memory->range.region;
 	slab->memory->tier = TIER_SLAB;
 	slab->memory->slab = slab;
 	list_append(&arena->open_slabs[size_class], &slab->link);

@@ -3,8 +3,6 @@
  * it, and move the free pages that remain into one run. It goes in short steps,
  * and stops as soon as the job calls.
  */
-#include <sched.h>
-
 #include "base/clock.h"
 #include "base/message.h"
 #include "driver/capture.h"
@@ -39,8 +37,7 @@ step_done_locked(struct progress *progress)
 		return true;
 
 	pool_step_out_locked(pool);
-	for (int i = 0; i < 1000 && pool->lock_waiters > 0; i++)
-		sched_yield();
+	lock_give_way(&pool->lock);
 	pool_step_in(pool);
 	progress->is_stopped = (pool->activity != progress->activity &&
 				!progress->ignores_activity) ||
@@ -120,7 +117,7 @@ fill_hole_locked(struct progress *progress, struct range *run,
 	for (uint64_t left_bytes = new_bytes + moved_bytes; left_bytes > 0;) {
 		/* The run may have met a free range, which ends the hole. */
 		if (!hole || hole->bins != &pool->holes ||
-		    !store_reserve(&pool->records, RECORDS_PER_STEP))
+		    !store_reserve(&pool->records, 2 * RECORDS_PER_STEP))
 			return false;
 		uint64_t step_bytes =
 			progress->pass
@@ -200,7 +197,11 @@ refill_locked(struct progress *progress)
 {
 	struct pool *pool = progress->pool;
 	if (pool->floor_arena == ARENA_VMM) {
-		build_run_locked(progress, floor_refill_bytes(pool));
+		do
+			build_run_locked(progress, floor_refill_bytes(pool));
+		while (progress->pass && !progress->is_stopped &&
+		       floor_deficit_bytes(pool) == 0 &&
+		       claims_release_one_locked(pool));
 		return;
 	}
 	for (uint64_t bytes; (bytes = floor_refill_bytes(pool)) > 0;)
@@ -213,6 +214,8 @@ void
 tidy_take_floor_locked(struct pool *pool)
 {
 	pool->has_floor_to_take = false;
+	if (pool->floor_arena == ARENA_VMM)
+		claims_take_locked(pool, floor_refill_bytes(pool));
 	refill_locked(&(struct progress){.pool = pool});
 	uint64_t deficit_bytes = floor_deficit_bytes(pool);
 	if (deficit_bytes > pool_headroom_bytes(pool) +
@@ -222,6 +225,23 @@ tidy_take_floor_locked(struct pool *pool)
 			pool->device,
 			units_bytes(pool->floor_bytes - deficit_bytes).text,
 			units_bytes(pool->floor_bytes).text);
+}
+
+void
+tidy_map_claims_locked(struct pool *pool, struct range *block)
+{
+	/* The rest of a traded claim goes just above the block that needed it.
+	 */
+	uint64_t new_bytes = floor_refill_bytes(pool);
+	struct range *run = block->above;
+	if (run && run->bins != &pool->arenas[ARENA_VMM].clean.large)
+		run = NULL;
+	struct range *hole = run ? run->above : block->above;
+	struct progress progress = {.pool = pool};
+	if (hole && hole->bins == &pool->holes && hole->size_bytes >= new_bytes)
+		fill_hole_locked(&progress, run, hole, new_bytes, 0);
+	else
+		build_short_runs_locked(&progress, new_bytes);
 }
 
 static bool

@@ -227,6 +227,43 @@ start_cuda(void **state)
 	return 0;
 }
 
+static void
+a_large_floor_is_claimed_and_then_mapped(void **state)
+{
+	(void)state;
+	budget_init(&budget, 24 * GIB, 10 * GIB + 6 * MIB);
+	pool = pool_create(0, &budget, false);
+	assert_null(pool_open_vmm(pool));
+	pool_set_floor(pool, ARENA_VMM, budget.cap_bytes);
+	uint64_t maps = simgpu_call_count("cuMemMap");
+
+	struct pool_block blocks[40];
+	for (int i = 0; i < 40; i++) {
+		struct pool_request request = {
+			.place = place_on(NULL),
+			.size_bytes = i % 4 ? random_size() : 700 * MIB,
+			.arena = ARENA_VMM};
+		assert_int_equal(pool_alloc(pool, &request, &blocks[i]),
+				 CUDA_SUCCESS);
+		assert_sound(pool_check(pool));
+		assert_int_equal(simgpu_used_bytes(0), budget.cap_bytes);
+		if (i == 0)
+			assert_in_range(simgpu_call_count("cuMemMap") - maps,
+					350, 600);
+	}
+
+	tidy(true);
+	assert_int_equal(simgpu_used_bytes(0), budget.cap_bytes);
+	assert_true(simgpu_call_count("cuMemMap") - maps >= 5123);
+	for (int i = 0; i < 40; i++)
+		assert_int_equal(
+			pool_free(pool, blocks[i].address, NULL, &blocks[i]),
+			CUDA_SUCCESS);
+	tidy(false);
+	assert_int_equal(simgpu_used_bytes(0), 0);
+	pool_destroy(pool);
+}
+
 #define VARIANT(name, ...)                                                     \
 	{                                                                      \
 		name, random_use_keeps_data_and_invariants, NULL, NULL,        \
@@ -237,6 +274,7 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_large_floor_is_claimed_and_then_mapped),
 		VARIANT("driver", .plain_arena = ARENA_DRIVER),
 		VARIANT("driver, deferred, with ballast", ARENA_DRIVER,
 			.defers_frees = true, .floor_bytes = CAP_BYTES),
