@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -142,8 +143,8 @@ class Launcher:
             self.output("card", contender, card)
         except ProgramError as error:
             where = "simulated" if card.simulated_bytes else "real"
-            # RMM's messages end with CUDA's, after a path from its own build.
-            cause = str(error).splitlines()[-1].rpartition(": ")[2]
+            code = re.search(r"cudaError\w+", str(error))
+            cause = code[0] if code else str(error).splitlines()[-1]
             self.skipped[contender.label] = (
                 f"it does not start on the {where} card ({cause})"
             )
