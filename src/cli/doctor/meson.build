@@ -1,1 +1,14 @@
-doctor_sources = files('doctor.c')
+slow_fill_ptx = files('slow_fill.ptx')
+configure_file(
+  output: 'slow_fill.h',
+  configuration: {
+    'SLOW_FILL_PTX': '"@0@"'.format(
+      fs.read(slow_fill_ptx[0]).replace('\n', '\\n')),
+  },
+)
+
+doctor_sources = files(
+  'bench.c', 'card.c', 'checks.c', 'doctor.c', 'exchange.c', 'hooks.c',
+  'latency.c', 'print.c', 'questions.c', 'races.c', 'rules.c', 'setup.c',
+  'suite.c', 'worker.c',
+)

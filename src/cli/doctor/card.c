@@ -1,0 +1,153 @@
+#include "cli/doctor/card.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#define QUOTE(text) #text
+#define FIRST_FENCE_VERSION 12050
+
+struct card card;
+
+static CUresult
+not_supported(void)
+{
+	return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+static void
+bind(void *field, void *library, const char *name)
+{
+	void *function = dlsym(library, name);
+	if (!function)
+		function = (void *)not_supported;
+	memcpy(field, &function, sizeof(function));
+}
+
+static bool
+load_driver(void)
+{
+	void *library = dlopen("libcuda.so.1", RTLD_NOW);
+	if (!library)
+		return false;
+#define BIND(name) bind(&card.name, library, QUOTE(name));
+	CARD_FUNCTIONS(BIND)
+#undef BIND
+	bind(&card.record_context, library, "cuCtxRecordEvent");
+	card.set_pace = dlsym(library, "simgpu_set_pace");
+	card.modelled_ns = dlsym(library, "simgpu_modelled_ns");
+	return true;
+}
+
+const char *
+card_error_name(CUresult result)
+{
+	const char *name = NULL;
+	card.cuGetErrorName(result, &name);
+	return name ? name : "an unknown error";
+}
+
+CUmemAllocationProp
+card_page_properties(void)
+{
+	return (CUmemAllocationProp){
+		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+		.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE,
+			     .id = card.ordinal},
+	};
+}
+
+static int
+attribute(CUdevice_attribute which)
+{
+	int value = 0;
+	card.cuDeviceGetAttribute(&value, which, card.ordinal);
+	return value;
+}
+
+static unsigned
+find_other_card(int count)
+{
+	card.other_ordinal = -1;
+	for (int other = 0; other < count; other++) {
+		if (other == card.ordinal)
+			continue;
+		int can_access = 0;
+		card.other_ordinal = other;
+		card.cuDeviceCanAccessPeer(&can_access, other, card.ordinal);
+		if (can_access)
+			return FEATURE_SECOND_CARD | FEATURE_PEER;
+	}
+	return card.other_ordinal >= 0 ? FEATURE_SECOND_CARD : 0;
+}
+
+static unsigned
+find_page_features(void)
+{
+	CUmemAllocationProp properties = card_page_properties();
+	size_t page_bytes;
+	if (!attribute(
+		    CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) ||
+	    card.cuMemGetAllocationGranularity(
+		    &page_bytes, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM))
+		return 0;
+	card.facts.page_bytes = page_bytes;
+
+	unsigned features = FEATURE_VMM;
+	if (attribute(
+		    CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
+		features |= FEATURE_EXPORT;
+	if (attribute(
+		    CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED))
+		features |= FEATURE_RDMA;
+	return features;
+}
+
+static void
+learn_facts(int count)
+{
+	struct card_facts *facts = &card.facts;
+	size_t total_bytes = 0;
+	card.cuDeviceTotalMem(&total_bytes, card.ordinal);
+	card.cuDeviceGetName(facts->name, sizeof(facts->name) - 1,
+			     card.ordinal);
+	card.cuDriverGetVersion(&facts->driver_version);
+	facts->total_bytes = total_bytes;
+	facts->major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+	facts->minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+	facts->is_simulated = card.set_pace && card.modelled_ns;
+	facts->is_known = true;
+
+	facts->features = find_page_features() | find_other_card(count);
+	if (attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED))
+		facts->features |= FEATURE_POOLS;
+	if (facts->driver_version >= FIRST_FENCE_VERSION)
+		facts->features |= FEATURE_FENCE;
+	if (!facts->is_simulated)
+		facts->features |= FEATURE_KERNELS;
+}
+
+const char *
+card_open(int ordinal)
+{
+	if (!load_driver())
+		return "there is no NVIDIA driver (libcuda.so.1)";
+	card.ordinal = ordinal;
+	int count = 0;
+	CUresult result = card.cuInit(0);
+	if (result == CUDA_SUCCESS)
+		result = card.cuDeviceGetCount(&count);
+	if (result == CUDA_SUCCESS)
+		result = card.cuDevicePrimaryCtxRetain(&card.context, ordinal);
+	if (result == CUDA_SUCCESS)
+		result = card.cuCtxSetCurrent(card.context);
+	if (result == CUDA_SUCCESS) {
+		learn_facts(count);
+		return NULL;
+	}
+
+	static char reason[128];
+	snprintf(reason, sizeof(reason), "device %d cannot be used (%s)",
+		 ordinal, card_error_name(result));
+	return reason;
+}

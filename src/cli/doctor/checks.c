@@ -1,0 +1,90 @@
+#include "cli/doctor/checks.h"
+
+const struct feature_name feature_names[FEATURE_COUNT] = {
+	{"vmm", "virtual memory management"},
+	{"export", "export of mapped memory"},
+	{"rdma", "RDMA on mapped memory"},
+	{"pools", "stream-ordered allocation"},
+	{"fence", "context fences (CUDA 12.5)"},
+	{"second_card", "a second card"},
+	{"peer", "peer access"},
+	{"kernels", "kernels that compute"},
+};
+
+#define VMM FEATURE_VMM
+#define POOLS FEATURE_POOLS
+
+/* clang-format off */
+#define ROW(in_group, name, function, in_setting, ...) \
+	{.group = (in_group), .id = (name), .run = (function), .setting = (in_setting), .needs = __VA_ARGS__}
+#define RULE(...) RULE_IN("rules", __VA_ARGS__)
+#define QUESTION(...) RULE_IN("questions", __VA_ARGS__)
+#define LATENCY(...) RULE_IN("latency", __VA_ARGS__)
+#define RULE_IN(in_group, name, function, ...) ROW(in_group, name, function, SETTING_NO_POOL, __VA_ARGS__)
+#define SPOILS .spoils_process = true
+
+/* Neighbours with one setting share a process. */
+const struct check checks[] = {
+	ROW("setup", "preload", setup_preload, SETTING_AS_GIVEN, 0, .needs_no_card = true),
+	ROW("setup", "cap", setup_cap, SETTING_AS_GIVEN, 0),
+	ROW("setup", "card", setup_card, SETTING_NO_POOL, 0),
+
+	LATENCY("plain_calls", latency_plain, 0),
+	LATENCY("page_calls", latency_pages, VMM),
+	LATENCY("page_variants", latency_page_variants, VMM),
+	LATENCY("pool_calls", latency_pools, POOLS),
+	LATENCY("fences", latency_fences, 0),
+
+	RULE("blocks_align_to_512_bytes", rule_alignment, 0),
+	RULE("bad_calls_are_invalid_values", rule_bad_calls, 0),
+	RULE("a_free_waits_for_queued_work", rule_free_waits, 0),
+	RULE("an_event_covers_its_stream", rule_events, 0),
+	RULE("a_fence_covers_its_context", rule_context_fence, FEATURE_FENCE),
+	RULE("a_pageable_source_is_read_at_once", rule_pageable_source, 0),
+	RULE("ranges_describe_the_allocation", rule_ranges, 0),
+	RULE("pages_keep_their_data_when_moved", rule_pages_move, VMM),
+	RULE("a_mapping_keeps_its_memory", rule_mapping_keeps_memory, VMM),
+	RULE("a_mapping_starts_with_no_access", rule_mapping_starts_closed, VMM),
+	RULE("mappings_are_unmapped_whole", rule_whole_unmapping, VMM),
+	RULE("pages_lack_ipc_and_sync_memops", rule_pages_are_not_native, VMM),
+	RULE("the_default_pool_trims_at_a_wait", rule_pool_trims, POOLS),
+	RULE("a_strict_capture_forbids_allocation", rule_strict_capture, 0),
+	RULE("a_relaxed_thread_may_allocate", rule_relaxed_capture, 0),
+	RULE("a_context_wait_ruins_a_capture", rule_wait_ruins_capture, 0),
+	RULE("graphs_draw_on_a_reserve", rule_graph_reserve, POOLS),
+	RULE("ipc_opens_are_counted", exchange_blocks, 0),
+	RULE("a_process_cannot_open_its_own_handle", exchange_own_handle, 0),
+	RULE("peers_reach_past_blocks_and_granted_pages", rule_peers, FEATURE_PEER | VMM),
+	RULE("a_reset_frees_blocks_but_not_pages", rule_reset, VMM, SPOILS),
+
+	QUESTION("does_unmapping_wait", question_unmapping_waits, VMM),
+	QUESTION("vmm_calls_during_a_capture", question_vmm_in_capture, VMM),
+	QUESTION("context_and_id_of_pages", question_page_identity, VMM),
+	QUESTION("mapping_a_prefix", question_prefix_mapping, VMM),
+	QUESTION("freeing_null", question_null_free, 0),
+	QUESTION("calls_after_a_fork", question_fork, 0),
+	QUESTION("copies_across_pages", question_copies_across_pages, VMM),
+	QUESTION("copies_across_reservations", question_copies_across_reservations, VMM),
+	QUESTION("does_a_fence_cover_peers", question_fence_covers_peers, FEATURE_PEER | FEATURE_FENCE),
+	QUESTION("copies_without_peer_access", question_copies_without_access, FEATURE_SECOND_CARD | VMM, SPOILS),
+
+	ROW("hooks", "the_runtime_allocates_through_us", hooks_runtime_allocates, SETTING_DRIVER, 0),
+	ROW("hooks", "device_properties_show_the_cap", hooks_runtime_properties, SETTING_DRIVER, 0),
+	ROW("hooks", "the_runtimes_entry_points_are_ours", hooks_runtime_entry_point, SETTING_DRIVER, 0),
+	ROW("hooks", "the_driver_gives_its_own_functions", hooks_driver_lookup, SETTING_DRIVER, 0),
+	ROW("hooks", "allocating_zero_bytes", hooks_runtime_zero_size, SETTING_DRIVER, 0),
+	ROW("hooks", "memory_that_cublas_takes_unseen", hooks_unseen_memory, SETTING_DRIVER, 0, SPOILS),
+
+	ROW("pool", "driver_ipc", exchange_blocks, SETTING_DRIVER, 0),
+	ROW("pool", "a_reader_without_the_pool_is_refused", exchange_without_pool, SETTING_DRIVER, 0),
+	ROW("pool", "driver_races_fills", race_fills, SETTING_DRIVER, 0),
+	ROW("pool", "driver_races_kernels", race_kernels, SETTING_DRIVER, FEATURE_KERNELS),
+	ROW("pool", "vmm_ipc", exchange_blocks, SETTING_VMM, VMM | FEATURE_EXPORT),
+	ROW("pool", "vmm_races_fills", race_fills, SETTING_VMM, VMM),
+	ROW("pool", "vmm_races_kernels", race_kernels, SETTING_VMM, VMM | FEATURE_KERNELS),
+	ROW("pool", "deferred_races_fills", race_fills, SETTING_VMM_DEFERRED, VMM | FEATURE_FENCE),
+	ROW("pool", "deferred_races_kernels", race_kernels, SETTING_VMM_DEFERRED, VMM | FEATURE_FENCE | FEATURE_KERNELS),
+};
+/* clang-format on */
+
+const size_t check_count = sizeof(checks) / sizeof(*checks);

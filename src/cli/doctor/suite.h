@@ -1,0 +1,10 @@
+/* suite.h: runs every check in workers. This process never starts CUDA. */
+#pragma once
+
+#include "cli/cli.h"
+#include "cli/doctor/checks.h"
+
+#define WORKER_FLAG "--internal-worker"
+
+/* Fills one outcome for each check, whatever becomes of the workers. */
+enum cli_status suite_run(int ordinal, struct outcome *outcomes);
