@@ -35,7 +35,10 @@ def test_a_handle_is_charged_until_its_mappings_go(machine):
 
 def test_a_hopeless_request_costs_nothing(machine, backing):
     machine.job(
-        "a_hopeless_request_costs_nothing", POOL_LIMIT="1G", POOL_BACKING=backing, POOL_IDLE_MS=-1
+        "a_hopeless_request_costs_nothing",
+        POOL_LIMIT="1G",
+        POOL_BACKING=backing,
+        POOL_IDLE_MS=-1,
     )
 
 
@@ -46,7 +49,9 @@ def test_a_module_load_gets_room(machine, backing):
 
 def test_each_of_17_devices_is_charged_for_its_own(machine, backing):
     machine.cards = ",".join(["1G"] * 17)
-    machine.job("each_device_is_charged_for_its_own", POOL_LIMIT="3=16M", POOL_BACKING=backing)
+    machine.job(
+        "each_device_is_charged_for_its_own", POOL_LIMIT="3=16M", POOL_BACKING=backing
+    )
     devices = machine.records("summary")[0]["devices"]
     assert [d["device"] for d in devices] == list(range(17))
     assert [d["refusals"] for d in devices] == [int(i == 3) for i in range(17)]
@@ -54,7 +59,9 @@ def test_each_of_17_devices_is_charged_for_its_own(machine, backing):
 
 def test_the_cap_follows_the_visible_device(machine):
     machine.cards = "24G,24G,2G"
-    machine.job("queries_agree_with_the_cap", CUDA_VISIBLE_DEVICES="2,0", POOL_FRACTION="50%")
+    machine.job(
+        "queries_agree_with_the_cap", CUDA_VISIBLE_DEVICES="2,0", POOL_FRACTION="50%"
+    )
 
 
 def test_the_default_pool_answers_for_stream_ordered_blocks(machine):
@@ -62,10 +69,14 @@ def test_the_default_pool_answers_for_stream_ordered_blocks(machine):
 
 
 @pytest.mark.parametrize(("neighbour_mib", "free_mib"), [(1000, 4096), (8000, 2240)])
-def test_free_is_the_lesser_of_the_cap_and_the_card(machine, backing, neighbour_mib, free_mib):
+def test_free_is_the_lesser_of_the_cap_and_the_card(
+    machine, backing, neighbour_mib, free_mib
+):
     machine.cards = "10G"
     with machine.paused_job("hold_memory", neighbour_mib, preload=[]):
-        machine.job("expect_free_memory", free_mib, POOL_FRACTION=0.4, POOL_BACKING=backing)
+        machine.job(
+            "expect_free_memory", free_mib, POOL_FRACTION=0.4, POOL_BACKING=backing
+        )
 
 
 def test_only_the_greedy_job_runs_out(machine):
@@ -94,12 +105,16 @@ def test_stranded_memory_is_called_fragmentation(machine, backing):
     machine.job("strand_memory_and_ask_for_it", POOL_LIMIT="256M", POOL_BACKING=backing)
     (record,) = machine.records("oom")
     assert (record["cause"], record["stranded_bytes"]) == ("fragmentation", 192 * MIB)
-    text = machine.job("strand_memory_and_ask_for_it", POOL_LIMIT="256M", POOL_LOG=None).stderr
+    text = machine.job(
+        "strand_memory_and_ask_for_it", POOL_LIMIT="256M", POOL_LOG=None
+    ).stderr
     assert "cause: fragmentation" in text
     assert "(severe)" in text
 
 
 def test_a_recovered_refusal_is_no_alarm(machine):
-    text = machine.job("a_refusal_is_the_runtimes_own_error", POOL_LIMIT="1G", POOL_LOG=None).stderr
+    text = machine.job(
+        "a_refusal_is_the_runtimes_own_error", POOL_LIMIT="1G", POOL_LOG=None
+    ).stderr
     assert "out of memory" not in text
     assert "the job recovered" in text

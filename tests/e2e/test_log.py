@@ -12,10 +12,27 @@ import pytest
 
 MIB = 1 << 20
 JOB = "use_a_little_memory"
-DEVICE_FIELDS = """device total_bytes cap_bytes live_bytes peak_live_bytes held_bytes
-    peak_held_bytes pool_free_bytes largest_free_bytes stranded_bytes fragmentation_percent
-    peak_fragmentation_percent allocations frees pool_hits refusals defrag_passes at_peak
-    frameworks""".split()
+DEVICE_FIELDS = [
+    "device",
+    "total_bytes",
+    "cap_bytes",
+    "live_bytes",
+    "peak_live_bytes",
+    "held_bytes",
+    "peak_held_bytes",
+    "pool_free_bytes",
+    "largest_free_bytes",
+    "stranded_bytes",
+    "fragmentation_percent",
+    "peak_fragmentation_percent",
+    "allocations",
+    "frees",
+    "pool_hits",
+    "refusals",
+    "defrag_passes",
+    "at_peak",
+    "frameworks",
+]
 
 
 def test_by_default_a_short_summary_goes_to_stderr_and_leads_with_the_peak(machine):
@@ -40,7 +57,9 @@ def test_json_records_have_the_promised_fields(machine):
     assert set(DEVICE_FIELDS) <= set(device)
     assert device["cap_bytes"] * 2 == device["total_bytes"] == 24 << 30
     assert (device["live_bytes"], device["peak_live_bytes"]) == (100 * MIB, 500 * MIB)
-    assert device["at_peak"]["live_bytes"] == device["at_peak"]["held_bytes"] == 500 * MIB
+    assert (
+        device["at_peak"]["live_bytes"] == device["at_peak"]["held_bytes"] == 500 * MIB
+    )
 
 
 def test_any_program_name_stays_valid_json(machine):
@@ -54,7 +73,9 @@ def test_samples_survive_a_kill(machine):
     with machine.paused_job(
         "hold_memory", 64, status=-signal.SIGKILL, POOL_LOG_INTERVAL_MS=5
     ) as job:
-        machine.wait_for(lambda: sum(bool(r["devices"]) for r in machine.records("sample")) > 3)
+        machine.wait_for(
+            lambda: sum(bool(r["devices"]) for r in machine.records("sample")) > 3
+        )
         job.kill()
     assert machine.records("sample")[-1]["devices"][0]["live_bytes"] == 64 * MIB
 
@@ -76,7 +97,9 @@ def test_each_level_adds_records(machine, level, expected):
 
 def test_a_near_miss_gets_a_hint_and_other_names_do_not(machine):
     machine.job(JOB, POOL_FRACTON=0.5, POOL_SIZE=10)
-    assert re.fullmatch(r"POOL_FRACTON .* did you mean POOL_FRACTION\?", machine.messages())
+    assert re.fullmatch(
+        r"POOL_FRACTON .* did you mean POOL_FRACTION\?", machine.messages()
+    )
 
 
 @pytest.mark.parametrize("value", ["-1", "nan", "0", "80", "half"])
@@ -158,5 +181,7 @@ def test_the_trace_has_every_call_and_erases_no_other_trace(machine):
 def test_the_manual_lists_every_setting():
     checkout = Path(__file__).resolve().parents[2]
     table = (checkout / "src/base/options.c").read_text()
-    manual = (checkout / "docs/settings.md").read_text()
-    assert re.findall(r"^\| `(\w+)` \|.*\|.*\|$", manual, re.M) == re.findall(r'{\s*"([A-Z_]+)",', table)
+    manual = (checkout / "docs/settings.md").read_text().split("\n## ")[0]
+    assert re.findall(r"^\| `(\w+)` \|.*\|.*\|$", manual, re.M) == re.findall(
+        r'{\s*"([A-Z_]+)",', table
+    )

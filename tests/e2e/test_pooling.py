@@ -11,7 +11,10 @@ FIXED_4G = {"GROWTH_MODE": "fixed", "POOL_LIMIT": "4G"}
 @pytest.mark.parametrize("backing", ["auto", "driver"])
 def test_a_checkerboard_heals_when_idle(machine, backing):
     machine.job(
-        "checkerboard_heals_when_idle", POOL_BACKING=backing, POOL_LOG_LEVEL="events", **FIXED_4G
+        "checkerboard_heals_when_idle",
+        POOL_BACKING=backing,
+        POOL_LOG_LEVEL="events",
+        **FIXED_4G,
     )
     record = next(r for r in machine.records("defrag") if r["trigger"] == "idle")
     assert record["before"]["fragmentation_percent"] > 70
@@ -34,7 +37,8 @@ def test_a_program_can_defragment_and_release(machine):
 
 
 @pytest.mark.parametrize(
-    ("mode", "floor_mib"), [("auto_growth", 0), ("naive_best_fit", 700), ("fixed", 1000)]
+    ("mode", "floor_mib"),
+    [("auto_growth", 0), ("naive_best_fit", 700), ("fixed", 1000)],
 )
 def test_each_growth_mode_takes_and_keeps_its_floor(machine, backing, mode, floor_mib):
     machine.job(
@@ -65,12 +69,16 @@ def test_a_floor_that_the_card_cannot_give_is_a_warning(machine):
 
 
 def test_an_idle_job_gives_its_free_memory_to_a_second_process(machine, backing):
-    with machine.paused_job("free_most_and_go_quiet", POOL_BACKING=backing, POOL_IDLE_MS=200):
+    with machine.paused_job(
+        "free_most_and_go_quiet", POOL_BACKING=backing, POOL_IDLE_MS=200
+    ):
         machine.job("watch_the_card", 1024, preload=[])
 
 
 def test_a_job_that_never_idles_keeps_its_free_memory(machine, backing):
-    with machine.paused_job("free_most_and_go_quiet", POOL_BACKING=backing, POOL_IDLE_MS=-1):
+    with machine.paused_job(
+        "free_most_and_go_quiet", POOL_BACKING=backing, POOL_IDLE_MS=-1
+    ):
         time.sleep(0.6)
         machine.job("watch_the_card", 4096, preload=[])
 
@@ -84,11 +92,15 @@ def test_the_drivers_own_pool_is_trimmed_when_idle(machine):
 
 
 def test_warm_stream_ordered_pairs_never_allocate_map_or_wait(machine):
-    machine.job("warm_ordered_pairs_stay_out_of_the_driver", POOL_BACKING="vmm", POOL_IDLE_MS=-1)
+    machine.job(
+        "warm_ordered_pairs_stay_out_of_the_driver", POOL_BACKING="vmm", POOL_IDLE_MS=-1
+    )
 
 
 @pytest.mark.parametrize(("mode", "waits"), [("deferred", 0), ("sync", 1)])
-def test_warm_plain_pairs_make_only_the_wait_that_was_asked_for(machine, backing, mode, waits):
+def test_warm_plain_pairs_make_only_the_wait_that_was_asked_for(
+    machine, backing, mode, waits
+):
     machine.job(
         "warm_plain_pairs_stay_out_of_the_driver",
         waits,
@@ -107,7 +119,9 @@ def test_the_cache_of_recurring_sizes_is_bounded(machine):
 
 
 def test_alternating_workloads_return_to_their_baseline(machine, backing):
-    machine.job("alternating_workloads_do_not_drift", POOL_BACKING=backing, POOL_LIMIT="72M")
+    machine.job(
+        "alternating_workloads_do_not_drift", POOL_BACKING=backing, POOL_LIMIT="72M"
+    )
 
 
 def test_odd_sizes_work_and_small_blocks_share_pages(machine, backing):
@@ -115,10 +129,13 @@ def test_odd_sizes_work_and_small_blocks_share_pages(machine, backing):
 
 
 @pytest.mark.parametrize(
-    ("denied", "reason"), [("vmm", "no virtual memory"), ("reserve", "reserves no addresses")]
+    ("denied", "reason"),
+    [("vmm", "no virtual memory"), ("reserve", "reserves no addresses")],
 )
 def test_a_card_without_vmm_falls_back_and_says_why(machine, denied, reason):
-    machine.job("checkerboard_heals_on_demand", SIMGPU_DENY=denied, POOL_IDLE_MS=-1, **FIXED_4G)
+    machine.job(
+        "checkerboard_heals_on_demand", SIMGPU_DENY=denied, POOL_IDLE_MS=-1, **FIXED_4G
+    )
     assert machine.device()["backing"] == "driver"
     assert reason in machine.messages()
 
@@ -129,7 +146,9 @@ def test_a_refused_rdma_flag_is_dropped(machine):
 
 
 def test_little_address_space_is_enough(machine):
-    machine.job("use_a_little_memory", SIMGPU_MAX_RESERVATION="1G", GROWTH_MODE="naive_best_fit")
+    machine.job(
+        "use_a_little_memory", SIMGPU_MAX_RESERVATION="1G", GROWTH_MODE="naive_best_fit"
+    )
     assert machine.device()["backing"] == "vmm"
     assert machine.device()["peak_held_bytes"] > 15000 * MIB
 
@@ -152,7 +171,9 @@ def test_auto_keeps_cuda_malloc_native_without_peer_access(machine):
 
 
 def test_auto_keeps_cuda_malloc_native_under_mpi(machine):
-    machine.job("load_a_library_first", machine.programs / "libmpi_lookalike.so", **FIXED_4G)
+    machine.job(
+        "load_a_library_first", machine.programs / "libmpi_lookalike.so", **FIXED_4G
+    )
     assert machine.device()["backing"] == "driver"
     assert "libmpi" in machine.messages()
 

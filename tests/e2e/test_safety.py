@@ -4,7 +4,9 @@ import pytest
 
 
 @pytest.mark.parametrize("calls", ["plain", "ordered"])
-@pytest.mark.parametrize("job", ["reuse_waits_for_queued_work", "unmapping_waits_for_queued_work"])
+@pytest.mark.parametrize(
+    "job", ["reuse_waits_for_queued_work", "unmapping_waits_for_queued_work"]
+)
 def test_queued_work_is_waited_for(machine, job, calls, backing, free_mode):
     machine.job(job, calls, POOL_BACKING=backing, POOL_FREE=free_mode, POOL_LIMIT="1G")
 
@@ -24,18 +26,22 @@ def test_stream_order(machine, job):
 
 
 def test_a_deferred_free_does_not_wait(machine, backing):
-    machine.job("a_deferred_free_does_not_wait", POOL_BACKING=backing, POOL_FREE="deferred")
+    machine.job(
+        "a_deferred_free_does_not_wait", POOL_BACKING=backing, POOL_FREE="deferred"
+    )
 
 
 @pytest.mark.parametrize(
-    "job", ["a_plain_free_waits_for_the_device", "a_waiting_free_blocks_no_other_thread"]
+    "job",
+    ["a_plain_free_waits_for_the_device", "a_waiting_free_blocks_no_other_thread"],
 )
 def test_a_synchronous_free(machine, job, backing):
     machine.job(job, POOL_BACKING=backing)
 
 
 @pytest.mark.parametrize(
-    "job", ["a_free_waits_for_the_owning_device", "peers_reach_past_future_and_moved_blocks"]
+    "job",
+    ["a_free_waits_for_the_owning_device", "peers_reach_past_future_and_moved_blocks"],
 )
 def test_two_devices(machine, job, backing, free_mode):
     machine.cards = "4G,4G"
@@ -45,7 +51,10 @@ def test_two_devices(machine, job, backing, free_mode):
 @pytest.mark.parametrize("mode", [0, 1, 2], ids=["global", "thread_local", "relaxed"])
 def test_a_paused_capture_survives_the_idle_thread(machine, mode, backing):
     machine.job(
-        "a_paused_capture_survives_the_idle_thread", mode, POOL_BACKING=backing, POOL_IDLE_MS=10
+        "a_paused_capture_survives_the_idle_thread",
+        mode,
+        POOL_BACKING=backing,
+        POOL_IDLE_MS=10,
     )
 
 
@@ -81,10 +90,17 @@ def test_contexts_and_pointers(machine, job, backing, mode):
 
 
 def test_a_child_forked_before_cuda_has_its_own_pool_and_summary(machine):
-    machine.job("a_child_forked_before_cuda_has_its_own_pool", POOL_BACKING="vmm", POOL_IDLE_MS=10)
+    machine.job(
+        "a_child_forked_before_cuda_has_its_own_pool",
+        POOL_BACKING="vmm",
+        POOL_IDLE_MS=10,
+    )
     child, parent = machine.records("summary")
     assert child["pid"] != parent["pid"]
-    assert [r["devices"][0]["peak_live_bytes"] >> 20 for r in (child, parent)] == [50, 10]
+    assert [r["devices"][0]["peak_live_bytes"] >> 20 for r in (child, parent)] == [
+        50,
+        10,
+    ]
 
 
 def test_a_child_forked_later_neither_hangs_nor_logs(machine, backing):
@@ -96,7 +112,11 @@ def test_exit_during_a_pass_keeps_the_status_and_writes_one_summary(machine):
     delays_ms = range(0, 24, 2)
     for delay in delays_ms:
         machine.job(
-            "exit_while_the_pool_is_busy", delay, status=42, POOL_BACKING="vmm", POOL_IDLE_MS=0
+            "exit_while_the_pool_is_busy",
+            delay,
+            status=42,
+            POOL_BACKING="vmm",
+            POOL_IDLE_MS=0,
         )
     assert len(machine.records("summary")) == len(delays_ms)
 
@@ -107,7 +127,11 @@ def test_exit_during_a_pass_keeps_the_status_and_writes_one_summary(machine):
         {},
         {"POOL_BACKING": "vmm"},
         {"POOL_BACKING": "vmm", "POOL_FREE": "deferred", "GROWTH_MODE": "fixed"},
-        {"POOL_BACKING": "driver", "POOL_FREE": "deferred", "GROWTH_MODE": "naive_best_fit"},
+        {
+            "POOL_BACKING": "driver",
+            "POOL_FREE": "deferred",
+            "GROWTH_MODE": "naive_best_fit",
+        },
     ],
     ids=lambda m: "-".join(m.values()) or "default",
 )
