@@ -19,6 +19,7 @@ simgpu_driver = shared_library('cuda',
   soversion: '1',
   dependencies: [cuda_headers, libc_parts],
   gnu_symbol_visibility: 'hidden',
+  kwargs: simgpu_install,
   link_args: simgpu_link_args,
 )
 
@@ -38,6 +39,7 @@ foreach major, headers : cuda_headers_by_major
       name_suffix: 'so.' + major,
       dependencies: [headers, libc_parts],
       gnu_symbol_visibility: 'hidden',
+      kwargs: simgpu_install,
       link_args: simgpu_link_args +
         ['-Wl,--version-script=' + (simgpu_dir / 'cudart@0@.map'.format(major))],
       link_depends: exports,
@@ -49,6 +51,7 @@ simgpu_nvml = shared_library('nvidia-ml', 'nvml/nvml.c',
   soversion: '1',
   dependencies: cuda_headers,
   gnu_symbol_visibility: 'hidden',
+  kwargs: simgpu_install,
   link_args: simgpu_link_args,
   link_with: simgpu_driver,
 )
@@ -69,6 +72,7 @@ foreach library : [
     name_suffix: 'so.' + major,
     c_args: '-DCUDA_MAJOR=' + major,
     gnu_symbol_visibility: 'hidden',
+    kwargs: simgpu_install,
     link_args: '-Wl,--version-script=' + (simgpu_dir / soname + '.map'),
     link_depends: exports,
   )
