@@ -218,6 +218,9 @@ look_last(void)
 {
 	if (find_users())
 		look(true);
+	/* Python will kill itself by the signal, and no destructor will run. */
+	if (gate_was_interrupted())
+		process_finish();
 }
 
 static bool
@@ -285,6 +288,23 @@ on_pytorch_error(int ordinal, uint64_t requested_bytes)
 	ladder_note_error(device, FRAMEWORK_PYTORCH, requested_bytes);
 }
 
+/*
+ * The first read has PyTorch tell us of its errors. The job's own thread does
+ * it between two bytecodes, since ours may come too late for an early error.
+ */
+static int
+greet_pytorch(void *unused)
+{
+	(void)unused;
+	if (gate_is_closed() || !may_read() || !find_users())
+		return 0;
+	for (struct device *device = device_first(); device;
+	     device = device->next)
+		if (is_user(device, FRAMEWORK_PYTORCH))
+			bridge_read(&device->bridge, FRAMEWORK_PYTORCH, false);
+	return 0;
+}
+
 void
 cooperate_start(void)
 {
@@ -296,6 +316,7 @@ cooperate_start(void)
 	int error = pthread_create(&thread, NULL, run, NULL);
 	if (!error) {
 		pthread_detach(thread);
+		gate_post(greet_pytorch);
 		return;
 	}
 	is_running = false;
@@ -308,8 +329,10 @@ void
 cooperate_note_first_use(void)
 {
 	early_looks = EARLY_LOOKS;
-	if (is_running)
-		wake();
+	if (!is_running)
+		return;
+	gate_post(greet_pytorch);
+	wake();
 }
 
 static bool

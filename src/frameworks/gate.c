@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "frameworks/python.h"
@@ -18,9 +19,18 @@ static atomic_bool is_inside;
 static atomic_bool is_closed;
 static atomic_int fork_count;
 
+static atomic_bool has_gil; /* It pairs with `is_closed` in the same way. */
 static atomic_bool is_armed;
 static void (*look)(void);
 static int gil_state; /* Our thread's own. */
+
+static void
+wait_until_false(atomic_bool *flag)
+{
+	uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+	while (*flag && clock_now_ms() < deadline_ms)
+		clock_sleep_us(100);
+}
 
 /* Our thread may be waiting for the GIL, so this drops it. */
 static void
@@ -29,9 +39,7 @@ wait_until_empty(void)
 	if (!is_inside)
 		return;
 	void *thread = python.PyEval_SaveThread();
-	uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
-	while (is_inside && clock_now_ms() < deadline_ms)
-		clock_sleep_us(100);
+	wait_until_false(&is_inside);
 	python.PyEval_RestoreThread(thread);
 }
 
@@ -176,7 +184,15 @@ static void
 close_in_child(void)
 {
 	is_closed = true;
-	is_inside = false;
+	is_inside = has_gil = false;
+}
+
+/* C code may call exit(), which destroys a framework under a running Python. */
+static void
+close_at_c_exit(void)
+{
+	is_closed = true;
+	wait_until_false(&has_gil);
 }
 
 bool
@@ -189,6 +205,7 @@ gate_open(void (*last_look)(void))
 	 */
 	return python_find() && python.Py_IsInitialized() &&
 	       pthread_atfork(NULL, NULL, close_in_child) == 0 &&
+	       atexit(close_at_c_exit) == 0 &&
 	       python.Py_AddPendingCall(arm, NULL) == 0;
 }
 
@@ -201,6 +218,7 @@ gate_enter(void)
 		return false;
 	}
 	gil_state = python.PyGILState_Ensure();
+	has_gil = true;
 	/* A main thread that is blocked never runs the pending call. */
 	if (arm(NULL) != 0)
 		python.PyErr_Clear();
@@ -213,6 +231,7 @@ gate_enter(void)
 void
 gate_leave(void)
 {
+	has_gil = false;
 	python.PyGILState_Release(gil_state);
 	is_inside = false;
 }
@@ -221,4 +240,22 @@ bool
 gate_is_closed(void)
 {
 	return is_closed;
+}
+
+bool
+gate_was_interrupted(void)
+{
+	struct object *sys = python_module("sys");
+	bool was = is_closed &&
+		   python_equals(python_get(sys, ".last_type.__name__"),
+				 "KeyboardInterrupt");
+	python_drop(sys);
+	return was;
+}
+
+void
+gate_post(int (*call_back)(void *unused))
+{
+	if (!is_closed)
+		python.Py_AddPendingCall(call_back, NULL);
 }

@@ -17,5 +17,12 @@ bool gate_open(void (*last_look)(void));
 bool gate_enter(void);
 void gate_leave(void);
 
+/* Has the main thread make a call when it next runs Python. This never waits.
+ */
+void gate_post(int (*call_back)(void *unused));
+
 /* For good: the interpreter is ending, or this is a forked child. */
 bool gate_is_closed(void);
+
+/* With the GIL: whether the interpreter is ending on an uncaught Ctrl-C. */
+bool gate_was_interrupted(void);

@@ -1,11 +1,11 @@
 simgpu_tap = {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}
 
-foreach name : ['capture', 'memory', 'setup', 'sharing', 'streams']
+foreach name : ['capture', 'memory', 'nvml', 'setup', 'sharing', 'streams']
   test('simgpu_' + name,
     executable('test_simgpu_' + name, 'test_@0@.c'.format(name), 'support.c',
       include_directories: includes,
       dependencies: [cuda_headers, libc_parts, cmocka],
-      link_with: simgpu_driver,
+      link_with: [simgpu_driver, simgpu_nvml],
     ),
     env: simgpu_tap, protocol: 'tap', suite: 'simgpu', timeout: 300,
   )

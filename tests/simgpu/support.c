@@ -38,11 +38,17 @@ void
 run_isolated(void **body)
 {
 	static const char *const inherited[] = {
-		"CUDA_VISIBLE_DEVICES",   "SIMGPU_CARDS",
-		"SIMGPU_COSTS",           "SIMGPU_DENY",
-		"SIMGPU_DRIVER_VERSION",  "SIMGPU_FAIL",
-		"SIMGPU_MAX_RESERVATION", "SIMGPU_STATE",
-		"SIMGPU_STATS",           NULL,
+		"CUDA_VISIBLE_DEVICES",
+		"SIMGPU_CARDS",
+		"SIMGPU_COSTS",
+		"SIMGPU_DENY",
+		"SIMGPU_DRIVER_VERSION",
+		"SIMGPU_FAIL",
+		"SIMGPU_MAX_RESERVATION",
+		"SIMGPU_STATE",
+		"SIMGPU_STATS",
+		"SIMGPU_CONTEXT_BYTES",
+		NULL,
 	};
 	for (size_t i = 0; inherited[i]; i++)
 		unsetenv(inherited[i]);
