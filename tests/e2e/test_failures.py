@@ -6,12 +6,18 @@ MODES = [
     {},
     {"POOL_BACKING": "vmm"},
     {"POOL_BACKING": "vmm", "POOL_FREE": "deferred", "GROWTH_MODE": "naive_best_fit"},
-    {"POOL_BACKING": "driver", "POOL_FREE": "deferred", "GROWTH_MODE": "naive_best_fit"},
+    {
+        "POOL_BACKING": "driver",
+        "POOL_FREE": "deferred",
+        "GROWTH_MODE": "naive_best_fit",
+    },
 ]
 SWEEP = {"POOL_LIMIT": "64M", "POOL_IDLE_MS": -1}
 OUT_OF_MEMORY, UNKNOWN = 2, 999
 
-each_mode = pytest.mark.parametrize("mode", MODES, ids=lambda m: "-".join(m.values()) or "default")
+each_mode = pytest.mark.parametrize(
+    "mode", MODES, ids=lambda m: "-".join(m.values()) or "default"
+)
 
 
 @each_mode
@@ -21,7 +27,11 @@ def test_each_driver_call_may_fail(machine, mode, code):
         pytest.skip("a sanitized process takes long to start")
     stride = 23 if machine.is_sanitized else 1
     machine.job(
-        "each_driver_call_fails_in_turn", f"{code}:{stride}", POOL_LOG_LEVEL="off", **SWEEP, **mode
+        "each_driver_call_fails_in_turn",
+        f"{code}:{stride}",
+        POOL_LOG_LEVEL="off",
+        **SWEEP,
+        **mode,
     )
 
 

@@ -15,4 +15,6 @@ def test_a_million_live_blocks_cost_at_most_128_bytes_each(machine, backing, siz
 
 
 def test_churn_grows_neither_host_memory_nor_address_space(machine, backing):
-    machine.job("churn_grows_neither_host_memory_nor_addresses", 500_000, POOL_BACKING=backing)
+    machine.job(
+        "churn_grows_neither_host_memory_nor_addresses", 500_000, POOL_BACKING=backing
+    )

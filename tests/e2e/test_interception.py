@@ -1,5 +1,6 @@
 """Every route reaches the hooks, and nothing else is touched."""
 
+import os
 import re
 import subprocess
 import sys
@@ -7,10 +8,30 @@ import sys
 import pytest
 
 CAPPED = {"POOL_LIMIT": "1G"}
+# scripts/portability sets these.
+EMULATOR = os.environ.get("EMULATOR")
+EXPECTED_GLIBC = os.environ.get("EXPECTED_GLIBC")
+
+
+@pytest.fixture(autouse=True)
+def emulate(machine):
+    """Starts programs through qemu-user, which must not take the preloads itself."""
+    run, environment = machine.run, machine.environment
+
+    def guest_environment(**settings):
+        variables = environment(**settings)
+        variables["QEMU_SET_ENV"] = "LD_PRELOAD=" + variables.pop("LD_PRELOAD")
+        return variables
+
+    if EMULATOR:
+        machine.environment = guest_environment
+        machine.run = lambda *command, **settings: run(EMULATOR, *command, **settings)
 
 
 def host(machine, *steps, **settings):
-    return machine.run(machine.programs / "host", *steps, **settings).stdout.split("\n")[:-1]
+    return machine.run(machine.programs / "host", *steps, **settings).stdout.split(
+        "\n"
+    )[:-1]
 
 
 def built(path):
@@ -38,7 +59,9 @@ def unsanitized(machine):
     ],
 )
 def test_route(machine, job, major):
-    machine.run(built(machine.programs / f"jobs{major}"), job, POOL_BACKING="vmm", **CAPPED)
+    machine.run(
+        built(machine.programs / f"jobs{major}"), job, POOL_BACKING="vmm", **CAPPED
+    )
     assert machine.messages() == ""
 
 
@@ -71,7 +94,10 @@ def test_a_local_plugin_finds_the_hooks_by_default_lookup(machine):
 
 
 def test_a_runtime_that_bypasses_the_driver_is_capped_and_warned_of(machine):
-    assert machine.run(machine.programs / "lone_job", **CAPPED).stdout == "0 2 424 1024 0 0\n"
+    assert (
+        machine.run(machine.programs / "lone_job", **CAPPED).stdout
+        == "0 2 424 1024 0 0\n"
+    )
     assert machine.messages().count("unseen") == 1
     assert machine.device()["peak_live_bytes"] == 600 << 20
 
@@ -82,7 +108,16 @@ def test_a_probe_for_cuda_finds_no_fake(machine):
 
 def test_other_libraries_keep_their_own_cu_names(machine):
     chain = machine.programs / "libchain_a.so"
-    steps = ["open", "libcuda.so.1", "open", chain, "cudnnCreate", 0, "cuMemAlloc_v2", 0]
+    steps = [
+        "open",
+        "libcuda.so.1",
+        "open",
+        chain,
+        "cudnnCreate",
+        0,
+        "cuMemAlloc_v2",
+        0,
+    ]
     assert host(machine, *steps) == ["71", "72"]
 
 
@@ -102,12 +137,16 @@ def test_another_dlsym_wrapper_works_in_either_order(machine, order):
 
 
 def test_pool_disable_does_nothing_at_all(machine):
-    done = machine.job("nothing_is_hooked", POOL_DISABLE=1, POOL_FRACTION="bad", **CAPPED)
+    done = machine.job(
+        "nothing_is_hooked", POOL_DISABLE=1, POOL_FRACTION="bad", **CAPPED
+    )
     assert done.stderr == ""
     assert not machine.log.exists()
 
 
-SHELL_SCRIPT = "set -- /proc/$$/{fd,task}/*; echo $#; env | sort | grep -v LD_PRE; (exit 3)"
+SHELL_SCRIPT = (
+    "set -- /proc/$$/{fd,task}/*; echo $#; env | sort | grep -v LD_PRE; (exit 3)"
+)
 PYTHON_SCRIPT = """
 import ctypes, json, os, sqlite3, ssl, subprocess, zlib
 print(len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd")))
@@ -119,9 +158,13 @@ os._exit(3)
 
 @pytest.mark.usefixtures("unsanitized")
 @pytest.mark.parametrize(
-    "command", [("bash", "-c", SHELL_SCRIPT), (sys.executable, "-c", PYTHON_SCRIPT)], ids=["sh", "py"]
+    "command",
+    [("bash", "-c", SHELL_SCRIPT), (sys.executable, "-c", PYTHON_SCRIPT)],
+    ids=["sh", "py"],
 )
 def test_a_process_without_cuda_sees_no_thread_file_or_output(machine, command):
+    if EMULATOR:
+        pytest.skip("the shell and Python are of another architecture")
     settings = {"status": 3, "POOL_FRACTION": "bad", "POOL_TRACE": "trace.csv"}
     ours = machine.run(*command, **settings)
     plain = machine.run(*command, preload=[], **settings)
@@ -132,7 +175,9 @@ def test_a_process_without_cuda_sees_no_thread_file_or_output(machine, command):
 @pytest.mark.usefixtures("unsanitized")
 def test_the_library_needs_only_libc_and_exports_only_its_interface(machine):
     def readelf(flag):
-        return subprocess.check_output(["readelf", "-W", flag, machine.library], text=True)
+        return subprocess.check_output(
+            ["readelf", "-W", flag, machine.library], text=True
+        )
 
     needed = re.findall(r"NEEDED.*\[(.*)\]", readelf("--dynamic"))
     assert all(re.match(r"lib(c|dl|pthread)\.so|ld-linux", name) for name in needed)
@@ -147,3 +192,23 @@ def test_the_library_needs_only_libc_and_exports_only_its_interface(machine):
         "vrampool_release",
         "vrampool_write_report",
     }
+
+
+@pytest.mark.usefixtures("unsanitized")
+def test_the_library_asks_for_nothing_newer_than_glibc_2_28(machine):
+    needs = subprocess.check_output(
+        ["readelf", "-W", "--dyn-syms", machine.library], text=True
+    )
+    versions = re.findall(r"UND (\w+)@GLIBC_(\S+)", needs)
+    assert len(versions) > 20
+    assert [
+        (name, version)
+        for name, version in versions
+        if not version[0].isdigit() or int(version.split(".")[1]) > 28
+    ] == []
+
+
+def test_the_pool_works_on_the_glibc_that_the_programs_use(machine):
+    version = machine.job("name_the_c_library", POOL_BACKING="vmm").stdout.strip()
+    assert version == (EXPECTED_GLIBC or version)
+    assert machine.device()["allocations"] == 1

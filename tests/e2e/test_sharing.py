@@ -14,7 +14,14 @@ SIZES = {"slab": 3000, "chunk": 600 * KIB, "large": 5 * MIB + 512}
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_CONTEXT, PEER_UNSUPPORTED = 1, 2, 201, 217
 INVALID_HANDLE, NOT_FOUND, NOT_SUPPORTED, TIMEOUT = 400, 500, 801, 909
 CONTEXT, MEMORY_TYPE, SYNC_MEMOPS, BUFFER_ID, ORDINAL, IPC_CAPABLE = 1, 2, 6, 7, 9, 10
-RANGE_START, RANGE_SIZE, MAPPED, HANDLE_TYPES, RDMA_CAPABLE, MEMPOOL = 11, 12, 13, 14, 15, 17
+RANGE_START, RANGE_SIZE, MAPPED, HANDLE_TYPES, RDMA_CAPABLE, MEMPOOL = (
+    11,
+    12,
+    13,
+    14,
+    15,
+    17,
+)
 NOBODY = 65534
 
 
@@ -113,9 +120,24 @@ def test_a_block_of_many_pages_opens_whole_and_leaves_nothing(start):
     view = reader.open(*owner.export(block))
     for value, place in enumerate(places):
         owner.write(block + place, 1, value)
-    assert all(reader.holds(view + place, 1, value) for value, place in enumerate(places))
+    assert all(
+        reader.holds(view + place, 1, value) for value, place in enumerate(places)
+    )
     reader.close(view)
     assert reader.objects()[:3] == before[:3]
+
+
+@pytest.mark.parametrize("size", SIZES.values(), ids=SIZES)
+def test_blocks_of_a_floor_can_be_shared(start, backing, size):
+    owner, reader = (
+        start(POOL_BACKING=backing, GROWTH_MODE="fixed", POOL_LIMIT="2G"),
+        start(),
+    )
+    pairs = [share(owner, reader, size, value) for value in (1, 2)]
+    owner.free(pairs[0][0])
+    owner.release()
+    reader.write(pairs[1][1], size, 3)
+    assert owner.holds(pairs[1][0], size, 3)
 
 
 def test_a_reader_without_vrampool_opens_a_whole_driver_block(start):
@@ -298,7 +320,9 @@ def test_two_processes_share_both_ways(start, backing):
     assert [second.read(views[0], 3000), first.read(views[1], 3000)] == [[1, 1], [2, 2]]
 
 
-def test_a_reader_on_another_card_and_its_peers_reach_the_block(machine, start, backing):
+def test_a_reader_on_another_card_and_its_peers_reach_the_block(
+    machine, start, backing
+):
     machine.cards = "4G,4G,4G"
     owner, size = start(POOL_BACKING=backing), 3000
     reader = start(CUDA_VISIBLE_DEVICES="1,2,0")
@@ -313,7 +337,10 @@ def test_a_reader_on_another_card_and_its_peers_reach_the_block(machine, start, 
     reader.queue_write(future, size, 4)
     reader.use(0)
     reader.close(future)
-    assert [owner.read(past_block, size), owner.read(future_block, size)] == [[3, 3], [4, 4]]
+    assert [owner.read(past_block, size), owner.read(future_block, size)] == [
+        [3, 3],
+        [4, 4],
+    ]
 
 
 def test_a_reader_without_peer_access_gets_the_drivers_error(machine, start, backing):
@@ -371,7 +398,11 @@ def test_no_thread_or_socket_exists_before_the_first_export(start):
     assert len(list(tasks.iterdir())) == before + 1
 
 
-EXPORTER_CALLS = ["cuIpcGetMemHandle", "cuMemExportToShareableHandle", "cuCtxPushCurrent"]
+EXPORTER_CALLS = [
+    "cuIpcGetMemHandle",
+    "cuMemExportToShareableHandle",
+    "cuCtxPushCurrent",
+]
 READER_CALLS = [
     *("cuIpcOpenMemHandle", "cuIpcCloseMemHandle", "cuMemImportFromShareableHandle"),
     *("cuMemAddressReserve", "cuMemAddressFree", "cuMemMap", "cuMemUnmap"),
@@ -382,7 +413,10 @@ READER_CALLS = [
 def test_each_failure_on_either_side_is_clean_and_passes(machine, start, backing):
     size = SIZES["large" if backing == "vmm" else "slab"]
     host = [] if machine.is_sanitized else ["host"]
-    preload = [machine.library, *(machine.programs / "libhost_failure.so" for _ in host)]
+    preload = [
+        machine.library,
+        *(machine.programs / "libhost_failure.so" for _ in host),
+    ]
     owner = start(POOL_BACKING=backing, preload=preload, POOL_IDLE_MS=-1)
     reader = start(preload=preload, POOL_IDLE_MS=-1)
     block, view = share(owner, reader, size)
@@ -415,18 +449,35 @@ def test_an_open_block_answers_range_queries_as_itself(start, pooled):
     for view in views:
         for inside in (view, view + size // 2, view + size - 1):
             assert reader.range(inside) == [view, size]
-            for attribute, value in {RANGE_START: view, RANGE_SIZE: size, CONTEXT: context}.items():
+            for attribute, value in {
+                RANGE_START: view,
+                RANGE_SIZE: size,
+                CONTEXT: context,
+            }.items():
                 assert reader.attribute(inside, attribute) == [value, value]
-    assert reader.attribute(views[0], BUFFER_ID) != reader.attribute(views[1], BUFFER_ID)
+    assert reader.attribute(views[0], BUFFER_ID) != reader.attribute(
+        views[1], BUFFER_ID
+    )
 
 
 def describe(agent, allocate, size):
     context, pool = agent.use(0)
     block = getattr(agent, allocate)(size)
     names = {0: 0, context: "context", pool: "pool", block: "start"}
-    asked = [CONTEXT, MEMORY_TYPE, ORDINAL, IPC_CAPABLE, RANGE_START, RANGE_SIZE, MAPPED]
+    asked = [
+        CONTEXT,
+        MEMORY_TYPE,
+        ORDINAL,
+        IPC_CAPABLE,
+        RANGE_START,
+        RANGE_SIZE,
+        MAPPED,
+    ]
     asked += [HANDLE_TYPES, MEMPOOL, *([RDMA_CAPABLE] if allocate == "alloc" else [])]
-    return {a: [names.get(v, v) for v in agent.attribute(block + size - 1, a)] for a in asked}
+    return {
+        a: [names.get(v, v) for v in agent.attribute(block + size - 1, a)]
+        for a in asked
+    }
 
 
 @pytest.mark.parametrize("allocate", ["alloc", "alloc_ordered"])

@@ -155,6 +155,9 @@ card_free_bytes(void)
 enum verdict
 hooks_unseen_memory(void)
 {
+	if (card.facts.is_simulated)
+		return conclude(VERDICT_SKIPPED,
+				"NVIDIA's cuBLAS needs a real card");
 	void *library = dlopen("libcublas.so.13", RTLD_LAZY);
 	if (!library)
 		library = dlopen("libcublas.so.12", RTLD_LAZY);

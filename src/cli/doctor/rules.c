@@ -151,9 +151,8 @@ rule_pages_move(void)
 	CUdeviceptr start = bench_reserve(2);
 	map_usable(start, page);
 	bench_fill(start, page_bytes, 4);
-	/* The pool maps a page at its new place before it unmaps the old. */
-	map_usable(start + page_bytes, page);
 	MUST(cuMemUnmap, start, page_bytes);
+	map_usable(start + page_bytes, page);
 	return relied_on(bench_holds(start + page_bytes, page_bytes, 4),
 			 "the data changed");
 }

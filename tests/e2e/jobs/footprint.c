@@ -1,4 +1,5 @@
-/* What the pool costs the host, with many blocks and after many of them. */
+/* What the pool asks of the host: its memory, and its C library. */
+#include <gnu/libc-version.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -102,4 +103,10 @@ JOB(churn_grows_neither_host_memory_nor_addresses)
 		COMPARE(objects.reserved_bytes, <=, 2 * warm_reserved_bytes);
 		COMPARE(objects.events, <, 256);
 	}
+}
+
+JOB(name_the_c_library)
+{
+	job_malloc(3000);
+	puts(gnu_get_libc_version());
 }
