@@ -55,8 +55,8 @@ endif
 
 # The parts that need neither CUDA nor another process, for the unit tests too.
 cli_library = static_library('cli',
-  'cli.c', 'csv.c', 'pattern.c', 'search.c', 'text.c', 'trace.c',
-  'trace_csv.c',
+  'cli.c', 'csv.c', 'pattern.c', 'pickle.c', 'search.c', 'text.c', 'trace.c',
+  'trace_csv.c', 'trace_snapshot.c',
   link_with: base_library,
   kwargs: layer_settings,
 )

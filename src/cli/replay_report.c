@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "cli/phrases.h"
+#include "cli/table.h"
 #include "cli/text.h"
 
 const char *const replay_calls_names[] = {"malloc", "async", NULL};
@@ -22,17 +24,10 @@ static const struct {
 };
 
 static double
-percent_of(uint64_t part, uint64_t whole)
-{
-	return whole ? 100.0 * (double)part / (double)whole : 0;
-}
-
-static double
-over_peak_percent(const struct replay_report *report)
+over_peak_percent(const struct replay_report *report, uint64_t size_bytes)
 {
 	uint64_t peak_bytes = trace_card_peak_bytes(report->totals);
-	return percent_of(excess(report->smallest_bytes, peak_bytes),
-			  peak_bytes);
+	return percent_of(excess(size_bytes, peak_bytes), peak_bytes);
 }
 
 static void
@@ -54,11 +49,20 @@ print_search_text(const struct replay_report *report)
 	       report->search == REPLAY_FIND_CARD ? "card" : "limit");
 	if (report->smallest_bytes)
 		printf("%" PRIu64 " MiB, %.2f%% over peak live bytes",
-		       report->smallest_bytes / MIB, over_peak_percent(report));
+		       report->smallest_bytes / MIB,
+		       over_peak_percent(report, report->smallest_bytes));
 	else
 		printf("none found");
 	printf(" (%s%u tried)\n", report->result.simulated ? "simulated, " : "",
 	       report->attempts);
+}
+
+static void
+print_trace_name(const struct replay_report *report)
+{
+	char name[PATH_MAX];
+	text_clean(name, sizeof(name), report->trace_name);
+	printf("Trace           %s\n", name);
 }
 
 void
@@ -67,7 +71,7 @@ replay_report_text(const struct replay_report *report)
 	const struct play_result *result = &report->result;
 	const struct trace_totals *totals = report->totals;
 
-	printf("Trace           %s\n", report->trace_name);
+	print_trace_name(report);
 	printf("Played          %" PRIu32 " of %" PRIu32
 	       " events by %s, on a %s GPU\n",
 	       result->events_played, totals->events,
@@ -179,7 +183,9 @@ print_search_json(const struct replay_report *report)
 	print_count("attempts", report->attempts);
 	if (report->smallest_bytes) {
 		print_count("smallest_bytes", report->smallest_bytes);
-		print_decimal("over_peak_percent", over_peak_percent(report));
+		print_decimal(
+			"over_peak_percent",
+			over_peak_percent(report, report->smallest_bytes));
 	} else {
 		print_null("smallest_bytes");
 		print_null("over_peak_percent");
@@ -234,4 +240,78 @@ replay_report_json(const struct replay_report *report)
 	else
 		print_null("failure");
 	puts("}");
+}
+
+static void
+add_card(struct table *table, const struct replay_report *report,
+	 uint64_t card_bytes)
+{
+	if (!card_bytes) {
+		table_add(table, "none found");
+		table_add(table, "-");
+		return;
+	}
+	table_add(table, "%" PRIu64 " MiB", card_bytes / MIB);
+	table_add(table, "%.2f%%", over_peak_percent(report, card_bytes));
+}
+
+void
+replay_modes_text(const struct replay_report *report,
+		  const struct replay_mode *modes, size_t count)
+{
+	static const char *const headings[] = {"GROWTH_MODE", "CALLS",
+					       ">SMALLEST CARD",
+					       ">OVER PEAK LIVE", NULL};
+	struct table table = {.headings = headings};
+
+	print_trace_name(report);
+	printf("Peak live       %s\n",
+	       SIZE(trace_card_peak_bytes(report->totals)));
+	if (report->is_snapshot)
+		printf("As recorded     PyTorch's own cache held %" PRIu64
+		       " MiB, %.2f%% over peak live\n",
+		       report->recorded_bytes / MIB,
+		       over_peak_percent(report, report->recorded_bytes));
+	for (size_t i = 0; i < count; i++) {
+		table_add(&table, "%s", modes[i].growth_mode);
+		table_add(&table, "%s",
+			  modes[i].calls == PLAY_ASYNC
+				  ? "stream-ordered (takeover)"
+				  : "cudaMalloc");
+		add_card(&table, report, modes[i].card_bytes);
+	}
+	putchar('\n');
+	table_finish(&table, stdout, "");
+	puts("\nThese cards are simulated. A real one also needs room for its CUDA context.\nA mode with a floor is capped at 90% of the card, unless a cap is set.");
+}
+
+void
+replay_modes_json(const struct replay_report *report,
+		  const struct replay_mode *modes, size_t count)
+{
+	printf("{\"schema\":1,\"type\":\"what_if\",\"trace\":");
+	print_string(report->trace_name);
+	print_truth("simulated", true, true);
+	print_count("peak_live_bytes", trace_card_peak_bytes(report->totals));
+	if (report->is_snapshot)
+		print_count("recorded_peak_held_bytes", report->recorded_bytes);
+	else
+		print_null("recorded_peak_held_bytes");
+	printf(",\"modes\":[");
+	for (size_t i = 0; i < count; i++) {
+		printf("%s{\"growth_mode\":\"%s\",\"calls\":\"%s\"",
+		       i ? "," : "", modes[i].growth_mode,
+		       replay_calls_names[modes[i].calls]);
+		if (modes[i].card_bytes) {
+			print_count("smallest_bytes", modes[i].card_bytes);
+			print_decimal(
+				"over_peak_percent",
+				over_peak_percent(report, modes[i].card_bytes));
+		} else {
+			print_null("smallest_bytes");
+			print_null("over_peak_percent");
+		}
+		putchar('}');
+	}
+	puts("]}");
 }

@@ -20,12 +20,34 @@ enum column {
 	COLUMN_COUNT,
 };
 
-static const char *const column_names[COLUMN_COUNT] = {
-	"op", "id", "bytes", "stream", "device",
+struct dialect {
+	const char *columns[COLUMN_COUNT];
+	const char *alloc;
+	const char *failure; /* An op that changes nothing, or NULL. */
+	bool has_pointers; /* Ids and streams are as printf's %p gives them. */
+	const char *hint;
 };
+
+static const struct dialect own_dialect = {
+	.columns = {"op", "id", "bytes", "stream", "device"},
+	.alloc = "alloc",
+	.hint = HEADER_HINT,
+};
+
+static const struct dialect rmm_dialect = {
+	.columns = {"Action", "Pointer", "Size", "Stream", "Device"},
+	.alloc = "allocate",
+	.failure = "allocate failure",
+	.has_pointers = true,
+	.hint = "an RMM log starts with the header Thread,Time,Action,Pointer,Size,Stream",
+};
+
+/* cudaStreamLegacy, another name for the default stream. */
+#define LEGACY_STREAM 1
 
 struct reader {
 	struct csv csv;
+	const struct dialect *dialect;
 	struct trace_builder builder;
 	struct trace_error *error;
 	int header_fields;
@@ -36,7 +58,7 @@ static bool
 find_column(struct reader *reader, enum column column)
 {
 	const struct csv *csv = &reader->csv;
-	const char *name = column_names[column];
+	const char *name = reader->dialect->columns[column];
 	int *position = &reader->positions[column];
 
 	*position = -1;
@@ -51,9 +73,19 @@ find_column(struct reader *reader, enum column column)
 	}
 	if (*position < 0 && column != COLUMN_DEVICE)
 		return trace_fail(reader->error, csv->line,
-				  "there is no '%s' column; " HEADER_HINT,
-				  name);
+				  "there is no '%s' column; %s", name,
+				  reader->dialect->hint);
 	return true;
+}
+
+static bool
+has_field(const struct csv *csv, const char *name)
+{
+	for (int i = 0; i < csv->field_count; i++) {
+		if (strcasecmp(csv->fields[i], name) == 0)
+			return true;
+	}
+	return false;
 }
 
 static bool
@@ -67,6 +99,9 @@ read_header(struct reader *reader)
 	if (status == CSV_END)
 		return trace_fail(reader->error, 1,
 				  "the file is empty; " HEADER_HINT);
+	reader->dialect = has_field(csv, "pointer") && !has_field(csv, "op")
+				  ? &rmm_dialect
+				  : &own_dialect;
 	reader->header_fields = csv->field_count;
 	for (int column = 0; column < COLUMN_COUNT; column++) {
 		if (!find_column(reader, column))
@@ -92,11 +127,14 @@ static bool
 read_number(struct reader *reader, enum column column, uint64_t *value)
 {
 	const char *text = reader->csv.fields[reader->positions[column]];
-	const char *name = column_names[column];
+	const char *name = reader->dialect->columns[column];
 	uint64_t line = reader->csv.line;
 
 	if (!*text)
 		return trace_fail(reader->error, line, "'%s' is empty", name);
+
+	if (reader->dialect->has_pointers && strcasecmp(text, "(nil)") == 0)
+		text = "0";
 
 	char *end;
 	bool hexadecimal = strncasecmp(text, "0x", 2) == 0;
@@ -132,14 +170,15 @@ read_op(struct reader *reader, enum trace_op *op)
 {
 	const char *text = reader->csv.fields[reader->positions[COLUMN_OP]];
 
-	if (strcasecmp(text, "alloc") == 0)
+	if (strcasecmp(text, reader->dialect->alloc) == 0)
 		*op = TRACE_ALLOC;
 	else if (strcasecmp(text, "free") == 0)
 		*op = TRACE_FREE;
 	else
 		return trace_fail(reader->error, reader->csv.line,
-				  "'op' is '%.40s'; it must be alloc or free",
-				  text);
+				  "'%s' is '%.40s'; it must be %s or free",
+				  reader->dialect->columns[COLUMN_OP], text,
+				  reader->dialect->alloc);
 	return true;
 }
 
@@ -154,7 +193,7 @@ check_width(struct reader *reader)
 			return trace_fail(
 				reader->error, csv->line,
 				"this line ends before its '%s' field",
-				column_names[column]);
+				reader->dialect->columns[column]);
 	}
 	for (int i = reader->header_fields; i < csv->field_count; i++) {
 		if (*csv->fields[i])
@@ -167,18 +206,37 @@ check_width(struct reader *reader)
 }
 
 static bool
+read_fields(struct reader *reader, struct trace_record *record)
+{
+	return read_op(reader, &record->op) &&
+	       read_number(reader, COLUMN_ID, &record->id) &&
+	       read_block_property(reader, record->op, COLUMN_BYTES,
+				   &record->size_bytes) &&
+	       read_number(reader, COLUMN_STREAM, &record->stream) &&
+	       read_block_property(reader, record->op, COLUMN_DEVICE,
+				   &record->device);
+}
+
+static bool
 read_row(struct reader *reader)
 {
+	const struct dialect *dialect = reader->dialect;
 	struct trace_record record = {.line = reader->csv.line};
 
-	return check_width(reader) && read_op(reader, &record.op) &&
-	       read_number(reader, COLUMN_ID, &record.id) &&
-	       read_block_property(reader, record.op, COLUMN_BYTES,
-				   &record.size_bytes) &&
-	       read_number(reader, COLUMN_STREAM, &record.stream) &&
-	       read_block_property(reader, record.op, COLUMN_DEVICE,
-				   &record.device) &&
-	       trace_builder_add(&reader->builder, &record, reader->error);
+	if (!check_width(reader))
+		return false;
+	if (dialect->failure &&
+	    strcasecmp(reader->csv.fields[reader->positions[COLUMN_OP]],
+		       dialect->failure) == 0)
+		return true;
+	if (!read_fields(reader, &record))
+		return false;
+	if (dialect->has_pointers && record.stream == LEGACY_STREAM)
+		record.stream = 0;
+	/* Every request for 0 bytes gets the same null pointer. */
+	if (dialect->has_pointers && record.id == 0 && record.size_bytes == 0)
+		return true;
+	return trace_builder_add(&reader->builder, &record, reader->error);
 }
 
 static bool

@@ -14,3 +14,7 @@ shared_module('faulty_runtime', 'faulty_runtime.c',
   dependencies: [cuda_headers, libc_parts],
   link_with: simgpu_runtimes[cuda_major],
 )
+
+foreach name : ['steady', 'leaky']
+  shared_module(name, 'holder.c', dependencies: cuda_headers)
+endforeach

@@ -13,9 +13,9 @@ import pytest
 
 GIB = 1 << 30
 
-# With simulated cards the command stays, to clean up. Otherwise it is replaced.
+# The command stays as the job's parent, unless it is told to be replaced.
 both_ways = pytest.mark.parametrize(
-    "cards", [[], ["--simulate", "1G"]], ids=["replaced", "supervised"]
+    "cards", [["--exec"], ["--simulate", "1G"]], ids=["replaced", "supervised"]
 )
 
 CUDA_PRELUDE = """
@@ -225,14 +225,14 @@ def test_the_users_preloads_stay_first(vrampool):
         *["run", "--simulate", "1G", "--", "printenv", "LD_PRELOAD"],
         env={"LD_PRELOAD": "libm.so.6 libc.so.6"},
     )
-    expected = ["libm.so.6", "libc.so.6", "libvrampool.so", "libcuda.so.1"]
-    assert preloads(done)[:4] == expected
+    expected = ["libm.so.6", "libc.so.6", "libvrampool.so"]
+    assert preloads(done)[:3] == expected
 
 
 def test_a_nested_run_puts_one_pool_ahead_of_cuda(vrampool):
     inner = [vrampool.path, "run", "--", "printenv", "LD_PRELOAD"]
     names = preloads(vrampool("run", "--simulate", "1G", "--", *inner))
-    assert names[:2] == ["libvrampool.so", "libcuda.so.1"]
+    assert names[0] == "libvrampool.so" and names[1].startswith("libcudart.so")
     assert names.count("libvrampool.so") == 1
 
 
@@ -292,3 +292,14 @@ def test_the_cap_reaches_the_job(vrampool):
     run = ["run", "--simulate", "4G", "--fraction", "50%", "--"]
     done = vrampool(*run, *python(PRINT_MEMORY, "0"))
     assert json.loads(done.stdout) == [2 * GIB, 2 * GIB], done.stderr
+
+
+def test_exec_makes_the_job_the_commands_own_process(vrampool):
+    parent = ["sh", "-c", "echo $PPID"]
+    assert int(vrampool("run", "--exec", "--", *parent).stdout) == os.getpid()
+    assert int(vrampool("run", "--", *parent).stdout) != os.getpid()
+
+
+def test_the_librarys_path_can_be_printed(vrampool, build_folder):
+    path = (build_folder / "libvrampool.so").resolve()
+    assert vrampool("--library-path").stdout == f"{path}\n"

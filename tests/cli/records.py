@@ -1,0 +1,54 @@
+"""Writes logs by hand, for histories that a real job would take long to make."""
+
+import datetime
+import json
+
+MIB = 1 << 20
+GIB = 1 << 30
+START = datetime.datetime(2026, 3, 1, tzinfo=datetime.timezone.utc)
+NASTY = '</script><img src=x onerror="document.title=1"><!-- "\\ \x1b[2J\x9b\n\u202eé'
+CLEANED = '</script><img src=x onerror="document.title=1"><!-- "\\ ?[2J???é'
+
+
+def record(kind, at=0, pid=7, host="node1", rank=None, **fields):
+    time = (START + datetime.timedelta(seconds=at)).isoformat(timespec="milliseconds")
+    head = {"schema": 1, "type": kind, "time": time, "pid": pid, "host": host}
+    return json.dumps({**head, "rank": rank, "elapsed_seconds": at, **fields}) + "\n"
+
+
+def device(live, peak=None, library="libjob.so", **fields):
+    share = {"live_bytes": live, "peak_live_bytes": live if peak is None else peak}
+    return {
+        "device": 0,
+        "total_bytes": 24 * GIB,
+        "cap_bytes": 20 * GIB,
+        **share,
+        "held_bytes": live,
+        "peak_held_bytes": share["peak_live_bytes"],
+        "holders": [{"library": library, **share}],
+        **fields,
+    }
+
+
+def job(levels, who=None, command="job", **fields):
+    """The lines of a whole log, with a sample a second at each level of bytes."""
+    who = who or {}
+    lines = [record("start", command=command, **who)]
+    peak = 0
+    for at, live in enumerate(levels, 1):
+        peak = max(peak, live)
+        lines.append(
+            record("sample", at, devices=[device(live, peak, **fields)], **who)
+        )
+    last = device(0, peak, **fields)
+    return [*lines, record("summary", len(levels) + 1, devices=[last], **who)]
+
+
+def write(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes("".join(lines).encode())
+    return path
+
+
+def kinds(row):
+    return [finding["kind"] for finding in row["findings"]]
