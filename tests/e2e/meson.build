@@ -6,6 +6,7 @@ foreach major, runtime : simgpu_runtimes
       'jobs/agent.c', 'jobs/caps.c', 'jobs/captures.c', 'jobs/company.c',
       'jobs/failures.c', 'jobs/footprint.c', 'jobs/job.c', 'jobs/lifecycle.c',
       'jobs/ordering.c', 'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
+      'jobs/surroundings.c',
     ),
     include_directories: includes,
     dependencies: [headers, libc_parts],

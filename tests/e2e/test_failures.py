@@ -1,4 +1,4 @@
-"""Whatever fails, the job gets a clean error, nothing leaks, and the next call works."""
+"""Whatever fails, the error is clean, nothing leaks, and the next call works."""
 
 import pytest
 

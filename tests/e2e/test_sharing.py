@@ -146,6 +146,15 @@ def test_a_reader_without_vrampool_opens_a_whole_driver_block(start):
     assert reader.holds(view, SIZES["large"], 1)
 
 
+def test_ranks_under_mpi_exchange_native_blocks_despite_a_floor(machine, start):
+    mpi = [machine.library, machine.programs / "libmpi_lookalike.so"]
+    owner = start(preload=mpi, GROWTH_MODE="fixed", POOL_LIMIT="1G")
+    reader = start(preload=[])
+    block, view = share(owner, reader, SIZES["large"])
+    owner.sync_memops(block)
+    assert reader.holds(view, SIZES["large"], 1)
+
+
 def test_a_reader_without_vrampool_gets_a_clean_error_for_other_blocks(start, pooled):
     (owner, size), reader = pooled, start(preload=[])
     assert reader.result("open", *owner.export(owner.alloc(size))) == INVALID_VALUE
@@ -511,7 +520,7 @@ def test_a_refusal_of_sync_memops_on_mapped_pages_names_the_remedy(machine, star
 
 
 def test_live_pages_stay_put_while_their_neighbours_are_moved_and_released(start):
-    """A reader's mapping stands for a network card's: it follows pages, not addresses."""
+    """A reader's mapping stands for a network card's, which follows the pages."""
     owner, reader, size = start(POOL_BACKING="vmm", POOL_LIMIT="64M"), start(), 4 * MIB
     blocks = [owner.alloc(size) for _ in range(16)]
     view = reader.open(*owner.export(blocks[7]))
