@@ -28,6 +28,7 @@ STEP_BYTES = 2 * MIB
 LARGEST_CARD_OVER_LIVE = 16
 MARGIN_PERCENTS = (3, 10)
 MOST_MEAN_PERCENT = 0.4
+NANOSECOND_MS = 1e-6  # Stands in for 0 as a divisor.
 
 
 def smallest_fit(least_bytes: int, fits: Callable[[int], bool]) -> float:
@@ -141,7 +142,7 @@ def report_driver_time(
     ):
         # Not fitting is a miss for us, even where the peer does not fit either.
         ratios = [
-            mine / other if math.isfinite(mine) else math.inf
+            mine / max(other, NANOSECOND_MS) if math.isfinite(mine) else math.inf
             for mine, other in zip(times(ours), times(theirs))
         ]
         line.append(cell(ratios, "{:.2f}x") if all(ratios) else "")

@@ -33,6 +33,8 @@ constexpr uint64_t MOST_BLOCK_BYTES = 1024 * MIB;
 
 /* The passes are over when they have made no call for this long. */
 constexpr uint64_t QUIET_NS = 300 * MILLISECOND_NS;
+/* Each probe stops a pass, so moving a large floor could take minutes. */
+constexpr int MOST_PROBES = 500;
 /* A thread that has spun for this long is waiting. */
 constexpr uint64_t SPINNING_NS = 20 * MILLISECOND_NS;
 
@@ -184,7 +186,7 @@ static void
 probe_until_quiet(cudaStream_t stream)
 {
 	check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
-	while (probe_is_wanted()) {
+	for (int i = 0; i < MOST_PROBES && probe_is_wanted(); i++) {
 		probe_state = probe::CALLING;
 		take(PROBE_BYTES, stream);
 		seen_calls = memory_calls();

@@ -1,6 +1,7 @@
 /* Plays a trace's allocations and frees, and nothing else. */
 #include <cerrno>
 #include <cstring>
+#include <span>
 #include <vector>
 
 extern "C" {
@@ -9,6 +10,12 @@ extern "C" {
 
 #include "allocator.h"
 #include "support.h"
+
+/* A block is freed on its own stream, as the peers' calls can name no other. */
+struct live_block {
+	void *address;
+	cudaStream_t stream;
+};
 
 static trace
 read_trace(const char *path)
@@ -21,8 +28,8 @@ read_trace(const char *path)
 	if (!trace_read_csv(file, &result, &error))
 		fail(path, error.message);
 	fclose(file);
-	if (result.totals.devices > 1 || result.totals.streams > 1)
-		fail(path, "the benchmark plays one stream of one device");
+	if (result.totals.devices > 1)
+		fail(path, "the benchmark plays only device 0");
 	return result;
 }
 
@@ -32,20 +39,30 @@ main(int argc, char **argv)
 	if (argc != 2)
 		fail("usage", "trace PATH");
 	trace script = read_trace(argv[1]);
-	std::vector<void *> blocks(script.totals.blocks);
+	std::vector<live_block> blocks(script.totals.blocks);
 	start();
+	std::vector<cudaStream_t> streams(script.totals.streams);
+	for (const trace_event &event :
+	     std::span(script.events, script.totals.events))
+		if (!event.on_default_stream && !streams[event.stream])
+			streams[event.stream] = new_stream();
 
 	uint64_t modelled_before_ns = modelled_ns();
 	uint64_t calls_before = memory_calls();
 	uint32_t played = 0;
 	for (; played < script.totals.events; played++) {
 		const trace_event &event = script.events[played];
-		void *&block = blocks[event.block];
+		live_block &block = blocks[event.block];
 		if (event.size_bytes == 0)
 			continue;
-		if (event.op == TRACE_FREE)
-			allocator_give(block, event.size_bytes, nullptr);
-		else if (!(block = allocator_take(event.size_bytes, nullptr)))
+		if (event.op == TRACE_FREE) {
+			allocator_give(block.address, event.size_bytes,
+				       block.stream);
+			continue;
+		}
+		block.stream = streams[event.stream];
+		block.address = allocator_take(event.size_bytes, block.stream);
+		if (!block.address)
 			break;
 	}
 	finish({
