@@ -203,6 +203,7 @@ ROW(PLAIN, ModuleLoadDataEx, , 2010, CONTEXT | MEMORY, module_load_with_options,
 ROW(PLAIN, ModuleLoadFatBinary, , 2000, CONTEXT | MEMORY, module_load, CUmodule *, const void *)
 ROW(PLAIN, ModuleUnload, , 2000, MEMORY, module_unload, CUmodule)
 ROW(PLAIN, ModuleGetFunction, , 2000, 0, module_get_function, CUfunction *, CUmodule, const char *)
+ROW(PLAIN, ModuleGetGlobal, _v2, 3020, CONTEXT, module_get_global, CUdeviceptr *, size_t *, CUmodule, const char *)
 ROW(PTSZ, LaunchKernel, , 4000, 0, launch_kernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, void **, void **)
 ROW(PTSZ, LaunchHostFunc, , 10000, 0, launch_host_function, CUstream, CUhostFn, void *)
 ROW(PTSZ, LaunchKernelEx, , 11060, 0, launch_configured, const CUlaunchConfig *, CUfunction, void **, void **)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "costs.h"
+#include "globals.h"
 #include "handles.h"
 #include "memory.h"
 #include "stream.h"
@@ -18,6 +19,7 @@ struct opaque {
 	struct possession possession;
 	uint64_t size;
 	CUfunction function; /* Kernels are all alike, so a module has one. */
+	struct global *globals;
 };
 
 static void
@@ -29,6 +31,7 @@ destroy(struct possession *possession)
 	memory_credit(opaque->context->device, opaque->size);
 	if (opaque->function)
 		handle_close(opaque->function);
+	globals_free(opaque->globals, false);
 	handle_close(opaque->handle);
 	list_remove(&possession->link);
 	live_objects.allocations--;
@@ -162,14 +165,18 @@ array_destroy_mipmapped(CUmipmappedArray array)
 	return destroy_named(HANDLE_MIPMAP, array);
 }
 
-/* The image is not read. */
+/* Of the image, only the variables' names and sizes are read. */
 CUresult
 module_load(CUmodule *module, const void *image)
 {
 	if (!module || !image)
 		return CUDA_ERROR_INVALID_VALUE;
 	*module = create(HANDLE_MODULE, MODULE_BYTES);
-	return *module ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+	if (!*module)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	struct opaque *opaque = handle_object(HANDLE_MODULE, *module);
+	opaque->globals = globals_read(image);
+	return CUDA_SUCCESS;
 }
 
 CUresult
@@ -190,9 +197,30 @@ module_load_with_options(CUmodule *module, const void *image, unsigned count,
 }
 
 CUresult
-module_unload(CUmodule module)
+module_unload(CUmodule handle)
 {
-	return destroy_named(HANDLE_MODULE, module);
+	struct opaque *module = handle_object(HANDLE_MODULE, handle);
+	if (!module)
+		return CUDA_ERROR_INVALID_HANDLE;
+	/* A free drops the lock, so the module has to be gone by then. */
+	struct global *globals = module->globals;
+	module->globals = NULL;
+	destroy(&module->possession);
+	globals_free(globals, true);
+	return CUDA_SUCCESS;
+}
+
+CUresult
+module_get_global(CUdeviceptr *address, size_t *size, CUmodule handle,
+		  const char *name)
+{
+	struct opaque *module = handle_object(HANDLE_MODULE, handle);
+	if (!module)
+		return CUDA_ERROR_INVALID_HANDLE;
+	if (module->context != context_current())
+		return CUDA_ERROR_INVALID_CONTEXT;
+	return name ? globals_find(module->globals, name, address, size)
+		    : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult

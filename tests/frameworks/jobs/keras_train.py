@@ -20,6 +20,8 @@ model = keras.Sequential(
         keras.layers.Flatten(),
         keras.layers.Dense(64, activation="relu"),
         keras.layers.Dense(10),
+        # XLA keeps an array of constants in a variable of its module.
+        keras.layers.Rescaling(list(range(1, 11))),
     ]
 )
 model.compile(optimizer="adam", loss="mse")
