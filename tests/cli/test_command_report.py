@@ -70,6 +70,7 @@ def swing(seed):
         pytest.param(lambda i, t: GIB + t * GIB, True, id="ramp"),
         pytest.param(lambda i, t: GIB + t * GIB + i % 3 * GIB, True, id="under-swings"),
         pytest.param(lambda i, t: (t < 0.9) * (GIB + t * GIB), True, id="teardown"),
+        pytest.param(lambda i, t: (t < 0.6) * (GIB + t * GIB), True, id="slow-exit"),
         pytest.param(lambda i, t: GIB + swing(i), False, id="swings"),
         pytest.param(lambda i, t: min(t, 0.5) * 8 * GIB, False, id="slow-start"),
         pytest.param(lambda i, t: (1 + (t > 0.6)) * GIB, False, id="one-step"),
@@ -82,6 +83,14 @@ def test_only_steady_growth_is_a_leak(vrampool, tmp_path, level, leaks, count):
     levels = [int(level(i, i / count)) for i in range(count)]
     log = write(tmp_path / "log", job(levels))
     assert vrampool.report(log)["rows"][0]["leaks"] is leaks
+
+
+def test_a_slow_exit_after_running_out_hides_no_leak(vrampool, tmp_path):
+    lines = job([GIB + i * 100 * MIB for i in range(40)])[:-1]
+    stuck = device(5 * GIB, last_refusal={"cause": "cap", "recovered": False})
+    lines += [record("sample", at, devices=[stuck]) for at in range(41, 100)]
+    (row,) = vrampool.report(write(tmp_path / "log", lines))["rows"]
+    assert kinds(row)[:2] == ["out_of_memory", "leak"]
 
 
 @pytest.mark.parametrize("growth", [0, 50 * MIB])

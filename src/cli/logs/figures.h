@@ -39,7 +39,8 @@ struct framework_figures {
 	uint64_t peak_held_bytes;
 	uint64_t stranded_bytes;
 	uint64_t peak_stranded_bytes;
-	double peak_fragmentation_percent;
+	double fragmentation_percent;
+	double peak_fragmentation_percent; /* At its peak of held bytes. */
 	bool has_live;
 	bool has_held;
 	bool has_stranded;
@@ -57,6 +58,7 @@ struct refused {
 	uint64_t cap_bytes;
 	uint64_t other_bytes;
 	struct moment moment;
+	uint64_t cache_stranded_bytes; /* In the frameworks. */
 	bool is_recovered;
 };
 

@@ -186,6 +186,14 @@ add_to_trends(struct tenancy *tenancy)
 	}
 }
 
+/* The flat stretch between a fatal refusal and the exit would hide a leak. */
+static bool
+is_stuck(const struct tenancy *tenancy, const struct figures *next)
+{
+	return *next->last_refusal.cause && !next->last_refusal.is_recovered &&
+	       next->allocations == tenancy->figures.allocations;
+}
+
 static void
 add_devices(struct history *history, struct process *process,
 	    const struct record *record)
@@ -196,10 +204,12 @@ add_devices(struct history *history, struct process *process,
 		const struct figures *figures = &record->devices[i];
 		struct tenancy *tenancy =
 			history_tenancy(history, process, figures->device);
+		bool shows_trend = tenancy && record->type == RECORD_SAMPLE &&
+				   !is_stuck(tenancy, figures);
 		if (!tenancy || !history_update(tenancy, at_seconds, figures))
 			continue;
 		timeline_add_sample(&tenancy->timeline, at_seconds, figures);
-		if (record->type == RECORD_SAMPLE)
+		if (shows_trend)
 			add_to_trends(tenancy);
 		if (record->type == RECORD_DEFRAG && i == 1)
 			timeline_add_mark(

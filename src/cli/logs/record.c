@@ -124,6 +124,13 @@ read_refusal(struct object *object, struct refused *refusal)
 	refusal->ordinal = count(object, "refusals");
 	STRING(object, "advice", refusal->advice);
 	refusal->is_recovered = yyjson_is_true(member(object, "recovered"));
+
+	yyjson_arr_iter items = member_list(object, "frameworks");
+	struct object item = *object;
+	refusal->cache_stranded_bytes = 0;
+	for (int i = 0; next_item(&items, i, FIGURES_MAX_FRAMEWORKS, &item);
+	     i++)
+		refusal->cache_stranded_bytes += count(&item, "stranded_bytes");
 }
 
 static int
@@ -187,6 +194,7 @@ read_framework(struct object *object, struct framework_figures *out)
 	out->live_bytes = now.live_bytes;
 	out->held_bytes = now.held_bytes;
 	out->stranded_bytes = now.stranded_bytes;
+	out->fragmentation_percent = now.fragmentation_percent;
 	out->peak_live_bytes = count(object, "peak_live_bytes");
 	out->peak_held_bytes = count(object, "peak_held_bytes");
 	out->peak_stranded_bytes = max_u64(

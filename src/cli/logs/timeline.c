@@ -5,14 +5,23 @@
 #include "base/units.h"
 #include "cli/cli.h"
 
+static double
+higher(double a, double b)
+{
+	return a > b ? a : b;
+}
+
 static struct point
 join(struct point early, struct point late)
 {
 	late.live_bytes = max_u64(early.live_bytes, late.live_bytes);
 	late.held_bytes = max_u64(early.held_bytes, late.held_bytes);
 	late.tensor_bytes = max_u64(early.tensor_bytes, late.tensor_bytes);
-	if (early.fragmentation_percent > late.fragmentation_percent)
-		late.fragmentation_percent = early.fragmentation_percent;
+	late.fragmentation_percent =
+		higher(early.fragmentation_percent, late.fragmentation_percent);
+	late.cache_fragmentation_percent =
+		higher(early.cache_fragmentation_percent,
+		       late.cache_fragmentation_percent);
 	return late;
 }
 
@@ -26,8 +35,13 @@ timeline_add_sample(struct timeline *timeline, double at_seconds,
 		.held_bytes = figures->now.held_bytes,
 		.fragmentation_percent = figures->now.fragmentation_percent,
 	};
-	for (int i = 0; i < figures->framework_count; i++)
-		point.tensor_bytes += figures->frameworks[i].live_bytes;
+	for (int i = 0; i < figures->framework_count; i++) {
+		const struct framework_figures *each = &figures->frameworks[i];
+		point.tensor_bytes += each->live_bytes;
+		point.cache_fragmentation_percent =
+			higher(point.cache_fragmentation_percent,
+			       each->fragmentation_percent);
+	}
 
 	struct point *points = timeline->points;
 	if (timeline->samples >> timeline->doublings == TIMELINE_MAX_POINTS) {

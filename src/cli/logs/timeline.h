@@ -15,6 +15,7 @@ struct point {
 	uint64_t held_bytes;
 	uint64_t tensor_bytes; /* Live inside the frameworks' allocators. */
 	double fragmentation_percent;
+	double cache_fragmentation_percent; /* Of the worst framework. */
 };
 
 struct mark {

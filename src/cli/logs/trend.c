@@ -28,6 +28,22 @@ trend_add(struct trend *trend, double at_seconds, uint64_t bytes)
 	trend->samples++;
 }
 
+/* A job that has freed nearly everything may be slow to exit. */
+static int
+spans_in_use(const struct trend *trend)
+{
+	int all = (int)(trend->samples >> trend->doublings);
+	uint64_t highest_bytes = 0;
+	for (int i = 0; i < all; i++)
+		highest_bytes = max_u64(highest_bytes, trend->spans[i].bytes);
+
+	int spans = all;
+	while (spans > all / 2 && spans > TREND_MIN_SAMPLES &&
+	       trend->spans[spans - 1].bytes < highest_bytes / 8)
+		spans--;
+	return spans;
+}
+
 /* Where teardown begins: after the highest trough of the last quarter. */
 static int
 end_of_work(const struct trend *trend, int spans)
@@ -47,7 +63,7 @@ trend_is_climbing(const struct trend *trend, struct growth *growth)
 		return false;
 
 	/* Every job grows while it loads, so the first quarter is left out. */
-	int spans = (int)(trend->samples >> trend->doublings);
+	int spans = spans_in_use(trend);
 	int first = spans / 4;
 	int length = end_of_work(trend, spans) - first;
 	struct trough troughs[WINDOWS];

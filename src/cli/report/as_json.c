@@ -247,6 +247,7 @@ put_timeline(struct node object, const struct timeline *timeline)
 		put_count(item, NULL, point->held_bytes);
 		put_count(item, NULL, point->tensor_bytes);
 		put_real(item, NULL, point->fragmentation_percent);
+		put_real(item, NULL, point->cache_fragmentation_percent);
 	}
 	put_marks(put_list(object, "defrags"), &timeline->defrags);
 	put_marks(put_list(object, "refusals"), &timeline->refusals);

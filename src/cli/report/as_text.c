@@ -65,8 +65,8 @@ print_figures(FILE *out, const struct tenancy *tenancy)
 		return;
 
 	print_moment(out, "at peak held", &figures->at_peak);
-	fprintf(out, "  %-14s peak index %.1f%%\n", "fragmentation",
-		figures->peak_fragmentation_percent);
+	fprintf(out, "  %-14s the pool's index peaked at %.1f%%\n",
+		"fragmentation", figures->peak_fragmentation_percent);
 	if (figures->at_peak_fragmentation.pool_free_bytes > 0)
 		print_moment(out, "at that index",
 			     &figures->at_peak_fragmentation);

@@ -54,7 +54,8 @@ find_out_of_memory(struct findings *findings, const struct figures *figures)
 			? cli_format(", while others held %s of the card",
 				     SIZE(refusal->other_bytes))
 			: cli_format(", with %s stranded",
-				     SIZE(refusal->moment.stranded_bytes));
+				     SIZE(refusal->moment.stranded_bytes +
+					  refusal->cache_stranded_bytes));
 	add(findings, FINDING_OUT_OF_MEMORY,
 	    cli_format(
 		    "%s was refused (cause: %s) at %s live under a cap of %s%s",

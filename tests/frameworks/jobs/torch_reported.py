@@ -45,6 +45,8 @@ def train(leaks):
             kept.append(tensor(30))
         size = log.stat().st_size
         wait_until(lambda size=size: log.stat().st_size > size)
+    # On a busy machine, Python's teardown can outlast the work.
+    os._exit(0)
 
 
 def snapshot(path):

@@ -100,8 +100,8 @@ function followPointer(charts, points, readout) {
 }
 
 function timeCharts(row) {
-  const points = row.timeline.points.map(([at, live, held, tensors, index]) =>
-    ({ at, live, held, tensors, index }));
+  const points = row.timeline.points.map(([at, live, held, tensors, index, cache]) =>
+    ({ at, live, held, tensors, index, cache }));
   const seconds = Math.max(row.elapsed_seconds, points.at(-1).at, 0.001);
   const hasTensors = points.some((point) => point.tensors > 0);
   const highest = Math.max(1024, ...points.flatMap((point) => [point.live, point.held, point.tensors]));
@@ -120,6 +120,8 @@ function timeCharts(row) {
   addMarks(memory, "refusal", row.timeline.refusals, "l-6 -11 h12 z", (bytes) => `refused ${bytes}`);
 
   const index = frame("Fragmentation index over time", 100, seconds, 100, 50, (value) => `${value}%`);
+  const hasCache = points.some((point) => point.cache > 0);
+  if (hasCache) index.line(points, "cache");
   index.line(points, "index");
 
   const key = legend(
@@ -127,7 +129,8 @@ function timeCharts(row) {
     ["bad", "╍", `cap, ${size(row.cap_bytes)}${showsCap ? "" : " (above the chart)"}`],
     ["index", "◆", "defragmentation"], ["bad", "▼", "refusal"]);
   followPointer([memory, index], points, key.appendChild(html("span", { class: "readout" })));
-  return [key, memory.root, html("h3", {}, "Fragmentation index of the pool"), index.root];
+  return [key, memory.root, html("h3", {}, "Fragmentation index"),
+    legend(["index", "━", "pool"], hasCache && ["tensors", "━", "framework's cache"]), index.root];
 }
 
 // Each digit is a cell of the pool, from 0 for all free to 9 for all live.

@@ -57,9 +57,9 @@ function tiles(row) {
   return html("div", { class: "tiles" },
     tile("Peak live", size(row.peak_live_bytes),
       `${size(row.live_bytes)} ${row.state === "exited" ? "at exit" : "when last seen"}`),
-    tile("Peak held", size(row.peak_held_bytes), `under a cap of ${size(row.cap_bytes)}`),
-    tile("Peak fragmentation", percent(row.worst_fragmentation_percent), `${size(row.worst_stranded_bytes)} stranded`),
-    tile("Refusals", count(row.refusals), `in ${plural(row.allocations, "allocation", "allocations")}`),
+    tile("Peak held", size(row.peak_held_bytes), `cap ${size(row.cap_bytes)}`),
+    tile("Fragmentation index", percent(row.worst_fragmentation_percent), `${size(row.worst_stranded_bytes)} stranded`),
+    tile("Refusals", count(row.refusals), `${count(row.allocations)} served`),
     tile("Leak", leak, `from ${plural(row.samples, "sample", "samples")}`));
 }
 

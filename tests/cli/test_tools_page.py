@@ -1,0 +1,89 @@
+"""The HTML report, in a real browser."""
+
+import html
+import re
+import subprocess
+
+import pytest
+from records import CLEANED, GIB, MIB, NASTY, device, job, record, write
+
+# Runs after the page's own script, as a user's hand would.
+CLICK_SECOND_ROW = "<script>document.querySelectorAll('.ranks tr')[2].click()</script>"
+
+
+@pytest.fixture
+def page(vrampool, tmp_path):
+    def make(lines):
+        path = tmp_path / "report.html"
+        done = vrampool("report", write(tmp_path / "log", lines), "--html", path)
+        assert done.returncode == 0, done.stderr
+        return path
+
+    return make
+
+
+@pytest.fixture
+def render(tool, tmp_path):
+    browser = tool("chromium")
+
+    def run(path):
+        """What the page has drawn, as HTML."""
+        flags = ["--headless", "--no-sandbox", "--disable-gpu", "--dump-dom"]
+        flags += ["--enable-logging=stderr", f"--user-data-dir={tmp_path}/profile"]
+        flags += [
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+        ]
+        done = subprocess.run(
+            [browser, *flags, path.as_uri()],
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert ":CONSOLE" not in done.stderr
+        assert "<title>vrampool report</title>" in done.stdout
+        return re.search("<main>(.*?)</main>", done.stdout, re.S)[1]
+
+    return run
+
+
+def eventful_job():
+    levels = [8 * GIB + i * 100 * MIB for i in range(40)]
+    extras = {
+        "peak_map": "9950",
+        "peak_map_bytes": GIB,
+        "sizes": [{"up_to_bytes": MIB, "allocations": 3}],
+        "frameworks": [{"name": "torch", "allocator": "native", "live_bytes": GIB}],
+    }
+    *lines, summary = job(levels, {"rank": 0}, library="libleaky.so", **extras)
+    lines.append(record("defrag", 40, rank=0, before=device(GIB), after=device(0)))
+    lines.append(record("oom", 40, rank=0, requested_bytes=GIB, cause="cap"))
+    return [*lines, summary]
+
+
+def test_the_page_is_self_contained_and_its_data_cannot_end_the_script(page):
+    text = page(job([GIB], {"host": NASTY}, command=NASTY)).read_text()
+    assert text.count("</script>") == 2 and "<img" not in text and "<!--" not in text
+    assert re.findall(r"https?://[^\"]*", text) == ["http://www.w3.org/2000/svg"]
+
+
+def test_the_page_draws_its_charts_map_holders_and_advice(page, render):
+    drawn = render(page(eventful_job()))
+    for name in ["live", "held", "cap", "index", "tensors"]:
+        assert drawn.count(f'class="series {name}"') == 1
+    assert (
+        drawn.count('class="mark defrag"') == drawn.count('class="mark refusal"') == 1
+    )
+    assert drawn.count('class="cell-live"') == 4
+    assert "libleaky.so grew steadily" in drawn and "What to do" in drawn
+    assert not re.search("NaN|undefined|null|Infinity", drawn)
+
+
+def test_a_rank_can_be_chosen_and_its_names_stay_text(page, render):
+    who = {"rank": 1, "host": NASTY}
+    path = page(eventful_job() + job([], who, command=NASTY))
+    path.write_text(path.read_text() + CLICK_SECOND_ROW)
+    drawn = render(path)
+    assert f"<h2>Rank 1, pid 7 on {html.escape(CLEANED, quote=False)}," in drawn
+    assert "<img" not in drawn
+    assert "There are no samples to draw" in drawn
