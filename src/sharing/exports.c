@@ -295,9 +295,13 @@ CUresult
 exports_make_handle(const struct export_host *given, int device,
 		    const struct pool_block *block, CUipcMemHandle *handle)
 {
+	/* Starting has cancellation points, and the driver's call has none. */
+	int cancel_state;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&start_lock);
 	int error = name ? 0 : start_locked(given);
 	pthread_mutex_unlock(&start_lock);
+	pthread_setcancelstate(cancel_state, NULL);
 	if (error) {
 		WARN_ONCE(
 			"cannot serve pooled blocks by IPC (%s); POOL_BACKING=none needs no socket",

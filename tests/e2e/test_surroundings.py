@@ -27,6 +27,12 @@ def test_failed_retains_and_a_second_run_leave_no_stale_charge(machine, backing)
         )
 
 
+def test_a_child_never_inherits_the_loaders_lock_from_us(machine):
+    if machine.is_sanitized:
+        pytest.skip("a sanitizer's runtime takes that lock itself")
+    machine.job("a_child_never_inherits_the_loaders_lock_from_us")
+
+
 def test_a_card_chosen_by_uuid_gets_its_own_cap(machine):
     machine.cards = "2G,4G,8G"
     uuids = machine.job("name_each_card").stdout.split()

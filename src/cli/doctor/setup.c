@@ -22,7 +22,9 @@ static bool
 sets_cap(const struct options *options)
 {
 	return options->fraction > 0 || options->limit.every_bytes > 0 ||
-	       options->limit.pair_count > 0;
+	       options->limit.pair_count > 0 ||
+	       options->group_limit.every_bytes > 0 ||
+	       options->group_limit.pair_count > 0;
 }
 
 enum verdict

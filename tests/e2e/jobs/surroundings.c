@@ -1,6 +1,11 @@
 /* Jobs for unusual surroundings, and for pointers that are not the pool's. */
+#include <dlfcn.h>
+#include <link.h>
 #include <locale.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "job.h"
 
@@ -95,4 +100,41 @@ JOB(name_each_card)
 			printf("%02x", (unsigned char)uuid.bytes[i]);
 		putchar('\n');
 	}
+}
+
+static void *
+look_up_for_ever(void *unused)
+{
+	(void)unused;
+	for (;;)
+		CHECK(dlsym(RTLD_DEFAULT, "cuMemAlloc_v2"));
+	return NULL;
+}
+
+static int
+stop_at_once(struct dl_phdr_info *library, size_t size, void *unused)
+{
+	(void)library;
+	(void)size;
+	(void)unused;
+	return 1;
+}
+
+/* glibc does not free that lock in a child. dlopen and C++'s throw take it. */
+JOB(a_child_never_inherits_the_loaders_lock_from_us)
+{
+	job_malloc(3000);
+	pthread_t thread;
+	OK(pthread_create(&thread, NULL, look_up_for_ever, NULL));
+	for (int i = 0; i < 100; i++) {
+		pid_t child = fork();
+		if (child == 0) {
+			alarm(20);
+			_exit(dl_iterate_phdr(stop_at_once, NULL) != 1);
+		}
+		int status;
+		EQUAL(waitpid(child, &status, 0), child);
+		EQUAL(status, 0);
+	}
+	_exit(0);
 }
