@@ -252,7 +252,7 @@ without_prefix(const char *name, const char *prefix)
 const char *
 options_near_miss(const char *name, size_t length)
 {
-	char upper[48];
+	char upper[48] = "";
 	if (length >= sizeof(upper))
 		return NULL;
 	bool changed = false;

@@ -11,7 +11,7 @@ struct neighbours;
 
 /* With an empty group there is no limit. Returns 0 or an errno value. */
 int neighbours_join(const char *folder, const char *card, const char *group,
-		    uint64_t limit_bytes, struct neighbours **neighbours);
+		    uint64_t limit_bytes, struct neighbours **out);
 
 bool neighbours_have_group(const struct neighbours *neighbours);
 

@@ -91,7 +91,7 @@ run_2d(struct outside_call *call)
 {
 	struct array_call *of = (struct array_call *)call;
 	CUresult result = driver.array_create(of->array, of->shape);
-	if (result == CUDA_SUCCESS)
+	if (result == CUDA_SUCCESS && of->array)
 		call->key = (uintptr_t) * (CUarray *)of->array;
 	return result;
 }
@@ -101,7 +101,7 @@ run_3d(struct outside_call *call)
 {
 	struct array_call *of = (struct array_call *)call;
 	CUresult result = driver.array_create_3d(of->array, of->shape);
-	if (result == CUDA_SUCCESS)
+	if (result == CUDA_SUCCESS && of->array)
 		call->key = (uintptr_t) * (CUarray *)of->array;
 	return result;
 }
@@ -112,7 +112,7 @@ run_mipmap(struct outside_call *call)
 	struct array_call *of = (struct array_call *)call;
 	CUresult result =
 		driver.mipmap_create(of->array, of->shape, of->level_count);
-	if (result == CUDA_SUCCESS)
+	if (result == CUDA_SUCCESS && of->array)
 		call->key = (uintptr_t) * (CUmipmappedArray *)of->array;
 	return result;
 }

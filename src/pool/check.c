@@ -166,7 +166,7 @@ check_locked(struct pool *pool)
 	PASS_ON(check_regions(pool, &pool->chunks, &totals));
 	PASS_ON(check_regions(pool, &pool->regions, &totals));
 	PASS_ON(bins_check(&pool->holes));
-	totals.held_bytes[ARENA_VMM] += claims_bytes(pool);
+	totals.held_bytes[ARENA_VMM] += pool->claimed_bytes;
 
 	uint64_t held_bytes = 0;
 	for (int i = 0; i < ARENA_COUNT; i++) {

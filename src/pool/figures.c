@@ -68,7 +68,7 @@ top_bytes(const struct bins *bins)
 static uint64_t
 largest_at_least_locked(const struct pool *pool)
 {
-	uint64_t bytes = max_u64(pool->ballast_bytes, claims_bytes(pool));
+	uint64_t bytes = max_u64(pool->ballast_bytes, pool->claimed_bytes);
 	for (int i = 0; i < ARENA_COUNT; i++) {
 		bytes = max_u64(bytes, top_bytes(&pool->arenas[i].clean.large));
 		if (pool->last_lane)
@@ -82,7 +82,7 @@ largest_at_least_locked(const struct pool *pool)
 static uint64_t
 largest_locked(const struct pool *pool)
 {
-	uint64_t bytes = max_u64(pool->ballast_bytes, claims_bytes(pool));
+	uint64_t bytes = max_u64(pool->ballast_bytes, pool->claimed_bytes);
 	struct shelf_walk walk = {0};
 	for (const struct shelf *shelf; (shelf = next_shelf(pool, &walk));)
 		bytes = max_u64(bytes, heap_longest_run(&shelf->large));

@@ -182,8 +182,8 @@ struct pool {
 	struct habit habits[HABIT_COUNT];
 
 	struct vmm vmm; /* Its page size is 0 until it is opened. */
-	CUmemGenericAllocationHandle *claims;
-	size_t claim_count;
+	struct claim *claims;
+	uint64_t claimed_bytes;
 	struct list spaces;
 	struct bins holes; /* Addresses with no page behind them. */
 };
@@ -271,7 +271,7 @@ void pins_forget_context_locked(struct pool *pool, CUcontext context);
 void map_draw_locked(struct pool *pool);
 
 /* slab.c */
-struct block *slab_take_locked(struct pool *pool, enum arena_kind arena,
+struct block *slab_take_locked(struct pool *pool, enum arena_kind kind,
 			       struct lane *lane, uint64_t size_bytes);
 void slab_put_locked(struct pool *pool, struct block *slot, struct lane *lane);
 /* Makes a shelf's slots clean, up to a stamp. */
@@ -282,8 +282,7 @@ bool slab_purge_locked(struct pool *pool);
 /* chunk.c. Adding a driver chunk lets go of the lock. */
 CUresult chunk_add_locked(struct pool *pool,
 			  const struct pool_request *request);
-struct region *chunk_find_empty_locked(struct pool *pool,
-				       enum arena_kind arena);
+struct region *chunk_find_empty_locked(struct pool *pool, enum arena_kind kind);
 /* Turns empty vmm chunks back into large free ranges. */
 bool chunk_purge_vmm_locked(struct pool *pool);
 
@@ -292,7 +291,7 @@ void shelf_init(struct shelf *shelf, uint64_t page_bytes);
 struct lane *lane_find_locked(struct pool *pool, const struct place *place);
 /* Gives the lane, ready for a free at its stamp. */
 CUresult lane_open_locked(struct pool *pool, const struct place *place,
-			  struct lane **lane);
+			  struct lane **out);
 bool lane_has_memory(const struct lane *lane);
 void lane_retire_shelf_locked(struct pool *pool, struct lane *lane,
 			      enum arena_kind arena, uint64_t stamp);
@@ -357,8 +356,7 @@ CUresult place_page_locked(struct pool *pool,
 
 /* claim.c: floor memory of the vmm arena that is not mapped yet. */
 /* Claims what it can of a floor that is too large to map at once. */
-void claims_take_locked(struct pool *pool, uint64_t size_bytes);
-uint64_t claims_bytes(const struct pool *pool);
+void claims_take_locked(struct pool *pool, uint64_t floor_bytes);
 uint64_t claims_release_one_locked(struct pool *pool);
 
 /* tidy.c. The first may let go of the lock. */

@@ -68,7 +68,7 @@ map_draw_locked(struct pool *pool)
 				  max_u64(held_bytes / POOL_MAP_CELLS, 1)};
 	draw_regions(&pen, pool, &pool->chunks);
 	draw_regions(&pen, pool, &pool->regions);
-	draw(&pen, claims_bytes(pool), false);
+	draw(&pen, pool->claimed_bytes, false);
 	pen.cells[pen.count] = '\0';
 	pool->figures.peak_map_bytes = held_bytes;
 }

@@ -123,7 +123,7 @@ pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
 	CUmemGenericAllocationHandle pages[64];
 	uint64_t page_bytes = pool->vmm.page_bytes;
 	uint64_t released_bytes = 0;
-	while (released_bytes < wanted_bytes && pool->claim_count > 0) {
+	while (released_bytes < wanted_bytes && pool->claims) {
 		uint64_t bytes = claims_release_one_locked(pool);
 		if (bytes == 0)
 			break;

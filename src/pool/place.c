@@ -113,7 +113,7 @@ plan_supply_locked(struct pool *pool, const struct pool_request *request,
 		return CUDA_SUCCESS;
 	/* A claim is traded only for a request that can fit. */
 	if (missing_bytes <=
-	    claims_bytes(pool) + budget_room_bytes(pool->budget) +
+	    pool->claimed_bytes + budget_room_bytes(pool->budget) +
 		    pool->arenas[ARENA_VMM].clean.large.releasable_bytes)
 		for (uint64_t bytes = 0, traded_bytes = 1;
 		     bytes < missing_bytes && traded_bytes > 0;
@@ -170,7 +170,7 @@ fill_window_locked(const struct search *search,
 		range = range->above;
 	} while (end < window_end);
 
-	size_t claim_count = pool->claim_count;
+	uint64_t claimed_bytes = pool->claimed_bytes;
 	struct page_supply supply;
 	CUresult result = plan_supply_locked(pool, request,
 					     search->missing_bytes, &supply);
@@ -195,7 +195,7 @@ fill_window_locked(const struct search *search,
 	if (end > window_end)
 		heap_free(records, heap_split(records, block, window_end),
 			  clean, 0);
-	if (pool->claim_count < claim_count)
+	if (pool->claimed_bytes < claimed_bytes)
 		tidy_map_claims_locked(pool, block);
 	*out = block;
 	return CUDA_SUCCESS;

@@ -45,7 +45,6 @@ pool_destroy(struct pool *pool)
 	hash_clear(&pool->live);
 	hash_clear(&pool->lanes_by_place);
 	store_destroy(&pool->records);
-	free(pool->claims);
 	free(pool->peers);
 	free(pool);
 }

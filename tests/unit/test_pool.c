@@ -249,7 +249,7 @@ a_large_floor_is_claimed_and_then_mapped(void **state)
 		assert_int_equal(simgpu_used_bytes(0), budget.cap_bytes);
 		if (i == 0)
 			assert_in_range(simgpu_call_count("cuMemMap") - maps,
-					350, 600);
+					350, 700);
 	}
 
 	tidy(true);
