@@ -14,8 +14,8 @@ struct export_host {
 	void (*leave)(void);
 };
 
-/* `host` is the same in each call, and lasts as long as the process. */
-CUresult exports_make_handle(const struct export_host *host, int device,
+/* `given` is the same in each call, and lasts as long as the process. */
+CUresult exports_make_handle(const struct export_host *given, int device,
 			     const struct pool_block *block,
 			     CUipcMemHandle *handle);
 

@@ -26,7 +26,7 @@ const struct fuzz_input *fuzz_mutate(const void *good, size_t length,
 				     const char *const *words);
 
 /* A copy with no slack after it, so that a read past its end is caught. */
-char *fuzz_copy(const struct fuzz_input *input);
+char *fuzz_copy(const struct fuzz_input *source);
 
 _Noreturn void fuzz_fail(const char *condition);
 #define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(#condition))

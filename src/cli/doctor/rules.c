@@ -28,8 +28,8 @@ enum verdict
 rule_alignment(void)
 {
 	uint64_t bits = 0;
-	for (size_t size_bytes = 1; size_bytes < 4 * MIB; size_bytes *= 7)
-		bits |= bench_block(size_bytes) | bench_block(size_bytes);
+	for (size_t size_bytes = 1; size_bytes < 4 * MIB; size_bytes *= 3)
+		bits |= bench_block(size_bytes);
 	return assumed(bits % 512 == 0,
 		       "some are aligned less; the pool's never are");
 }
