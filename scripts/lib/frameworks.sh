@@ -19,6 +19,8 @@ framework_requirements() {
 need_framework() {
 	local folder=$frameworks_folder/$1 wanted requirements
 	wanted=$(framework_requirements "$1") || die "$1 is not a known framework"
+	# torch.compile builds an extension module.
+	need python3-config python3-dev
 	# The list is written last, so an interrupted install starts again.
 	[ "$(cat "$folder/installed" 2>/dev/null)" != "$wanted" ] || return 0
 

@@ -56,6 +56,8 @@ ROW(PLAIN, CtxGetDevice, , 2000, UNLOCKED, context_get_current_device, CUdevice 
 ROW(PLAIN, CtxGetDevice, _v2, 13000, UNLOCKED, context_get_device, CUdevice *, CUcontext)
 ROW(PLAIN, CtxGetId, , 12000, UNLOCKED, context_get_id, CUcontext, unsigned long long *)
 ROW(PLAIN, CtxGetFlags, , 7000, CONTEXT, context_get_flags, unsigned *)
+ROW(PLAIN, CtxGetLimit, , 3010, CONTEXT, context_get_limit, size_t *, CUlimit)
+ROW(PLAIN, CtxSetLimit, , 3010, CONTEXT, context_set_limit, CUlimit, size_t)
 ROW(PLAIN, CtxGetStreamPriorityRange, , 5050, CONTEXT, stream_priority_range, int *, int *)
 ROW(NOARG, CtxSynchronize, , 2000, WAITS, context_synchronize_current, void)
 ROW(PLAIN, CtxSynchronize, _v2, 13000, WAITS, context_synchronize, CUcontext)

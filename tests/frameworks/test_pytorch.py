@@ -122,3 +122,17 @@ def test_the_users_own_setting_wins_over_takeover(torch):
         PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True",
     )
     assert "no effect on pytorch, whose allocator is expandable" in torch.messages()
+
+
+@pytest.mark.parametrize("allocator", ["native", "expandable_segments"])
+def test_stranded_bytes_are_what_emptying_cannot_give_back(torch, allocator):
+    settings = {"PYTORCH_ALLOC_CONF": ALLOCATORS[allocator]}
+    (said,) = torch.run("torch_cases.py", "strand", **settings).said
+    assert torch.inside()["stranded_bytes"] == said["left"] > 0
+
+
+def test_without_cuda_there_is_no_thread_or_log(torch):
+    (said,) = torch.run("torch_cases.py", "cpu_only", POOL_FRAMEWORK="takeover").said
+    assert said["threads"]
+    assert not any(name.startswith("vrampool") for name in said["threads"])
+    assert torch.log.read_text() == ""

@@ -25,6 +25,19 @@ def test_after_a_capture_the_log_names_the_holder_instead(torch):
     ]
 
 
+def test_a_caller_that_holds_the_gil_is_refused_and_nothing_follows(torch):
+    done = torch.run("torch_cases.py", "starve_with_the_gil", POOL_LIMIT="10G")
+    assert done.said == [{"is_served": False, "held": 6 * GIB}]
+    (error,) = torch.records("oom")
+    assert error["frameworks"][0]["held_bytes"] == 6 * GIB
+
+
+def test_an_idle_cache_goes_to_a_neighbour_that_asks(torch):
+    settings = {"POOL_RECLAIM_MS": 3_600_000, "POOL_IDLE_MS": 100}
+    done = torch.run("torch_cases.py", "neighbour", card="10G", **settings)
+    assert done.said == [{"is_served": True}, {"held": 0}]
+
+
 def test_an_idle_process_gives_its_cache_back(torch):
     settings = {"POOL_RECLAIM_MS": 300, "POOL_LOG_INTERVAL_MS": 50}
     with torch.paused("torch_cases.py", "rest", **settings) as job:
@@ -81,3 +94,13 @@ def test_each_worker_that_used_cuda_leaves_a_summary(torch):
 def test_a_graph_capture_survives_and_replays(torch, mode):
     done = torch.run("torch_cases.py", "graph", POOL_FRAMEWORK=mode, **EAGER)
     assert done.said == [{"replayed": True}]
+
+
+def test_compiled_graphs_work_on_default_settings(torch):
+    (said,) = torch.run(
+        *["torch_cases.py", "compiled"],
+        TORCHINDUCTOR_COMPILE_THREADS=1,
+        TORCHINDUCTOR_CACHE_DIR=torch.folder / "inductor",
+        TRITON_HOME=torch.folder,
+    ).said
+    assert said["replays"] > 0

@@ -320,6 +320,24 @@ context_get_flags(unsigned *flags)
 }
 
 CUresult
+context_get_limit(size_t *value, CUlimit limit)
+{
+	if (!value || (unsigned)limit >= CU_LIMIT_MAX)
+		return CUDA_ERROR_INVALID_VALUE;
+	*value = context_current()->limits[limit];
+	return CUDA_SUCCESS;
+}
+
+CUresult
+context_set_limit(CUlimit limit, size_t value)
+{
+	if ((unsigned)limit >= CU_LIMIT_MAX)
+		return CUDA_ERROR_INVALID_VALUE;
+	context_current()->limits[limit] = value;
+	return CUDA_SUCCESS;
+}
+
+CUresult
 context_synchronize(CUcontext handle)
 {
 	struct context *context;

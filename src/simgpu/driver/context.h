@@ -22,6 +22,7 @@ struct context {
 
 	struct link link;
 	unsigned flags;
+	size_t limits[CU_LIMIT_MAX]; /* They limit nothing here. */
 	unsigned retains;
 	CUresult fault; /* Sticks until the context is reset. */
 	struct list possessions;

@@ -5,8 +5,10 @@ import ctypes
 import json
 import os
 import select
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import torch
 
@@ -32,9 +34,9 @@ def card_peak():
     return peak(0)
 
 
-def other_library_malloc(size):
+def other_library_malloc(size, loader=ctypes.CDLL):
     pointer = ctypes.c_void_p()
-    runtime = ctypes.CDLL(None)
+    runtime = loader(None)
     status = runtime.cudaMalloc(ctypes.byref(pointer), ctypes.c_size_t(size))
     runtime.cudaGetLastError()
     return status
@@ -123,6 +125,49 @@ def starve(prelude=""):
     del graph
 
 
+def starve_with_the_gil():
+    tensor(6 * GIB)
+    is_served = other_library_malloc(6 * GIB, ctypes.PyDLL) == 0
+    # A late answer to that request would come now.
+    time.sleep(0.5)
+    say(is_served=is_served, held=torch.cuda.memory_reserved())
+
+
+def ask_repeatedly():
+    say(is_served=any(other_library_malloc(6 * GIB) == 0 for _ in range(20)))
+
+
+def neighbour():
+    tensor(6 * GIB)
+    subprocess.run([sys.executable, __file__, "ask_repeatedly"], check=True)
+    say(held=torch.cuda.memory_reserved())
+
+
+def strand():
+    """Stranded bytes are the free ones that emptying the cache leaves behind."""
+    kept = [tensor(size * MIB) for size in (3, 47, 5, 90, 11, 33, 7)][::2]
+    torch.cuda.empty_cache()
+    left = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    tensor(500 * MIB)
+    say(left=left)
+    return kept
+
+
+def cpu_only():
+    torch.ones(8).sum()
+    say(threads=[path.read_text() for path in Path("/proc/self/task").glob("*/comm")])
+
+
+def compiled():
+    model = torch.compile(torch.nn.Linear(64, 64).cuda(), mode="reduce-overhead")
+    for _ in range(4):
+        torch.compiler.cudagraph_mark_step_begin()
+        model.zero_grad()
+        model(torch.randn(8, 64).cuda()).sum().backward()
+    calls = ctypes.CDLL("libcuda.so.1").simgpu_call_count
+    say(replays=calls(b"cuGraphLaunch"))
+
+
 def rest(how="blocked"):
     kept = tensor(GIB)
     tensor(4 * GIB)
@@ -165,4 +210,4 @@ def workers():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    kept_until_exit = globals()[sys.argv[1]](*sys.argv[2:])
