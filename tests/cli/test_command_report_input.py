@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import resource
 
@@ -47,11 +48,12 @@ def test_a_flawed_log_gives_its_figures_and_one_warning(vrampool, tmp_path, text
     [
         "\ufeff" + WHOLE,
         WHOLE.rstrip(),
+        WHOLE.replace("\n", "\r"),
         WHOLE.replace("\n", "\n\n"),
         "".join(json.dumps(json.loads(line), sort_keys=True) + "\n" for line in LINES),
         WHOLE + record("later_type", 9, news=[1]),
     ],
-    ids=["bom", "no-last-newline", "blank-lines", "sorted-keys", "later-type"],
+    ids=["bom", "no-last-newline", "cr", "blank-lines", "sorted-keys", "later-type"],
 )
 def test_harmless_differences_give_the_same_report(vrampool, text):
     report = vrampool.report("-", input=text)
@@ -110,6 +112,7 @@ def test_names_stay_text(vrampool, tmp_path):
     assert text.replace("\n", "").isprintable()
 
 
+@pytest.mark.skipif("SANITIZER_RUNTIME" in os.environ, reason="it maps far more")
 def test_memory_does_not_grow_with_the_log(vrampool, tmp_path):
     limit = 24 * MIB
     padding = "x" * 1000

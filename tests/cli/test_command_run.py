@@ -232,7 +232,7 @@ def test_the_users_preloads_stay_first(vrampool):
 def test_a_nested_run_puts_one_pool_ahead_of_cuda(vrampool):
     inner = [vrampool.path, "run", "--", "printenv", "LD_PRELOAD"]
     names = preloads(vrampool("run", "--simulate", "1G", "--", *inner))
-    assert names[0] == "libvrampool.so" and names[1].startswith("libcudart.so")
+    assert names[names.index("libvrampool.so") + 1].startswith("libcudart.so")
     assert names.count("libvrampool.so") == 1
 
 

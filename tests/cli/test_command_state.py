@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import select
 import signal
 import struct
 import subprocess
@@ -107,6 +108,7 @@ def test_top_follows_changes_and_restores_the_terminal(vrampool, ending):
     def read_until(text):
         seen = b""
         while text not in seen:
+            assert select.select([ours], [], [], 600)[0], "top has hung"
             seen += os.read(ours, 4096)
 
     with subprocess.Popen(

@@ -71,6 +71,7 @@ STEPS = {
     "die": lambda name: os.kill(os.getpid(), getattr(signal, name)),
 }
 
+signal.alarm(600)  # Only to end a hang.
 for step in sys.argv[2:]:
     name, _, value = step.partition("=")
     STEPS[name](value)

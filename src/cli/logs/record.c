@@ -275,9 +275,11 @@ static bool
 parse_time(const char *text, int64_t *unix_ms)
 {
 	struct tm parts = {0};
-	const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+	const char *rest = strptime(text, "%Y-%m-%d", &parts);
 	int64_t milliseconds = 0;
 
+	if (rest && *rest && strchr("Tt ", *rest))
+		rest = strptime(rest + 1, "%H:%M:%S", &parts);
 	if (!rest)
 		return false;
 	if (*rest == '.') {
@@ -356,9 +358,12 @@ read_record(yyjson_val *value, struct record *record)
 	return is_damaged ? RECORD_DAMAGED : RECORD_READ;
 }
 
-/* This runs before the parser, which would build the whole nest first. */
-static bool
-is_too_deep(const char *text, size_t length)
+/*
+ * Where the value's brackets close, or 0 if it is too deep. The parser would
+ * build the whole nest first, and would copy all the text that follows it.
+ */
+static size_t
+measure(const char *text, size_t length)
 {
 	bool is_quoted = false;
 	int depth = 0;
@@ -370,11 +375,11 @@ is_too_deep(const char *text, size_t length)
 		else if (is_quoted)
 			i += c == '\\';
 		else if ((c == '{' || c == '[') && ++depth > RECORD_MAX_DEPTH)
-			return true;
+			return 0;
 		else if ((c == '}' || c == ']') && --depth <= 0)
-			break;
+			return i + 1;
 	}
-	return false;
+	return length;
 }
 
 enum record_status
@@ -382,7 +387,10 @@ record_parse(struct record *record, const char *text, size_t length,
 	     size_t *used_bytes)
 {
 	*used_bytes = 0;
-	if (is_too_deep(text, length))
+	if (length == 0)
+		return RECORD_DAMAGED;
+	length = measure(text, length);
+	if (length == 0)
 		return RECORD_TOO_DEEP;
 
 	/* Text is cleaned as it is copied, so a stray byte costs no record. */

@@ -24,16 +24,16 @@ enum trait {
 	NEEDS_SAMPLE = 16,
 };
 
-#define OF_DEVICE(field) SCOPE_DEVICE, offsetof(struct figures, field)
-#define OF_LIBRARY(field) SCOPE_LIBRARY, offsetof(struct portion, field)
+#define OF_DEVICE(field) offsetof(struct figures, field), SCOPE_DEVICE
+#define OF_LIBRARY(field) offsetof(struct portion, field), SCOPE_LIBRARY
 #define OF_FRAMEWORK(field)                                                    \
-	SCOPE_FRAMEWORK, offsetof(struct framework_figures, field)
+	offsetof(struct framework_figures, field), SCOPE_FRAMEWORK
 
 /* The names are a contract, listed in docs/monitoring.md. */
 static const struct metric {
 	const char *name;
-	enum scope scope;
 	size_t offset;
+	enum scope scope;
 	unsigned traits;
 	const char *help;
 } metrics[] = {
