@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/fork_gate.h"
+
 #define VERSION_HIDDEN 0x8000
 
 /* The dynamic tables of one library. */
@@ -20,6 +22,15 @@ struct object {
 	const uint32_t *gnu_hash;
 	const uint32_t *sysv_hash;
 };
+
+static int
+walk(int (*visit)(struct dl_phdr_info *, size_t, void *), void *argument)
+{
+	fork_gate_enter();
+	int result = dl_iterate_phdr(visit, argument);
+	fork_gate_leave();
+	return result;
+}
 
 static bool
 holds(const struct dl_phdr_info *info, const void *address)
@@ -180,7 +191,7 @@ void *
 loaded_symbol(const char *soname, const char *name)
 {
 	struct search search = {.soname = soname, .name = name};
-	dl_iterate_phdr(search_object, &search);
+	walk(search_object, &search);
 	return search.found;
 }
 
@@ -188,7 +199,7 @@ void *
 loaded_symbol_after(const void *address, const char *name)
 {
 	struct search search = {.after = address, .name = name};
-	dl_iterate_phdr(search_object, &search);
+	walk(search_object, &search);
 	return search.found;
 }
 
@@ -200,7 +211,7 @@ loaded_versioned_symbol_after(const void *address, const char *name,
 				.global_count = global_count,
 				.after = address,
 				.name = name};
-	dl_iterate_phdr(search_object, &search);
+	walk(search_object, &search);
 	return search.found;
 }
 
@@ -217,7 +228,7 @@ size_t
 loaded_count(void)
 {
 	size_t count = 0;
-	dl_iterate_phdr(count_object, &count);
+	walk(count_object, &count);
 	return count;
 }
 
@@ -238,7 +249,7 @@ match_prefixes(struct dl_phdr_info *info, size_t size, void *argument)
 const char *
 loaded_library(const char *const *prefixes)
 {
-	int found = dl_iterate_phdr(match_prefixes, &prefixes);
+	int found = walk(match_prefixes, &prefixes);
 	return found ? prefixes[found - 1] : NULL;
 }
 
@@ -254,7 +265,7 @@ bool
 loaded_before(const void *first, const void *second)
 {
 	const void *addresses[] = {first, second};
-	return dl_iterate_phdr(which_first, addresses) == 1;
+	return walk(which_first, addresses) == 1;
 }
 
 struct naming {
@@ -281,8 +292,7 @@ name_holder(struct dl_phdr_info *info, size_t size, void *argument)
 bool
 loaded_file_name(const void *address, char *name, size_t capacity)
 {
-	return dl_iterate_phdr(name_holder,
-			       &(struct naming){address, name, capacity});
+	return walk(name_holder, &(struct naming){address, name, capacity});
 }
 
 #define PIN_LIMIT 64
@@ -322,9 +332,8 @@ loaded_pin_wanted(void)
 	char path[4096];
 	for (int i = 0; i < PIN_LIMIT && pins[i].address; i++)
 		if (!pins[i].is_pinned &&
-		    dl_iterate_phdr(path_of_holder,
-				    &(struct naming){pins[i].address, path,
-						     sizeof(path)}))
+		    walk(path_of_holder,
+			 &(struct naming){pins[i].address, path, sizeof(path)}))
 			pins[i].is_pinned = dlopen(
 				path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
@@ -341,6 +350,6 @@ uint64_t
 loaded_generation(void)
 {
 	uint64_t generation = 0;
-	dl_iterate_phdr(read_generation, &generation);
+	walk(read_generation, &generation);
 	return generation;
 }

@@ -1,5 +1,5 @@
 base_library = static_library('base',
-  'clock.c', 'hash.c', 'loaded.c', 'lock.c', 'message.c', 'options.c',
-  'parse.c', 'spans.c', 'state_folder.c', 'store.c', 'units.c',
+  'clock.c', 'fork_gate.c', 'hash.c', 'loaded.c', 'lock.c', 'message.c',
+  'options.c', 'parse.c', 'spans.c', 'state_folder.c', 'store.c', 'units.c',
   kwargs: layer_settings,
 )

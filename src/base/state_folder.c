@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -50,4 +51,12 @@ state_folder_open(const char *setting, char path[PATH_MAX])
 	if (!realpath(wanted, path) || stat(path, &status) != 0)
 		return errno;
 	return S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
+}
+
+bool
+state_folder_may_write(size_t size_bytes)
+{
+	struct rlimit limit;
+	return getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
+	       limit.rlim_cur >= size_bytes;
 }

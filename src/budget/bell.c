@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/state_folder.h"
 
 /* A word that stays 0. Only the kernel reads it, so it cannot fault us. */
 static void *_Atomic word;
@@ -18,6 +19,8 @@ static void *_Atomic word;
 void
 bell_open(const char *folder)
 {
+	if (!state_folder_may_write(sizeof(uint32_t)))
+		return;
 	char path[PATH_MAX + 16];
 	snprintf(path, sizeof(path), "%s/bell", folder);
 	int descriptor = open(

@@ -6,11 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/message.h"
+#include "base/state_folder.h"
 
 /* A seat that is being written reads as torn, but not this often. */
 #define READ_TRIES 8
@@ -157,6 +157,8 @@ use_file(struct roster *roster, int descriptor, bool sweeps)
 static int
 visit_file(struct roster *roster, bool sweeps)
 {
+	if (!state_folder_may_write(sizeof(roster->others)))
+		return EFBIG;
 	int saved_errno = errno;
 	int state;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
@@ -175,11 +177,6 @@ visit_file(struct roster *roster, bool sweeps)
 int
 roster_join(struct roster *roster, const char *folder, const char *card)
 {
-	/* Passing a limit on file sizes would raise a fatal signal. */
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
-	    limit.rlim_cur < sizeof(roster->others))
-		return EFBIG;
 	snprintf(roster->path, sizeof(roster->path), "%s/%s.ledger1", folder,
 		 card);
 	return roster_sweep(roster);

@@ -104,9 +104,14 @@ relieve_pressure(struct device *device, uint64_t now_ms)
 	struct pressure *pressure = &device->pressure;
 	CUcontext context = pool_context(device->pool);
 	uint64_t free_bytes;
-	if (!context || capture_is_under_way() ||
-	    context_card_free(context, &free_bytes) != CUDA_SUCCESS)
+	uint64_t usable_bytes;
+	pool_read_free(device->pool, &free_bytes, &usable_bytes);
+	/* A pool with nothing to give need not ask the driver. */
+	if (!context || usable_bytes == 0 || capture_is_under_way() ||
+	    context_card_free(context, &free_bytes) != CUDA_SUCCESS) {
+		pool_set_pressed(device->pool, false);
 		return;
+	}
 
 	bool is_pressed =
 		free_bytes <

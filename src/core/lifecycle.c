@@ -76,8 +76,10 @@ lifecycle_end_primary(CUdevice ordinal, CUresult (*end)(CUdevice),
 	CUresult result = CUDA_SUCCESS;
 	if (is_primary_active(ordinal, false)) {
 		result = driver.primary_retain(&context, ordinal);
-		if (result == CUDA_SUCCESS)
-			driver.primary_release(ordinal);
+		/* A reference of ours would keep the context alive. */
+		for (int i = 0; result == CUDA_SUCCESS && i < 3; i++)
+			if (driver.primary_release(ordinal) == CUDA_SUCCESS)
+				break;
 	}
 	if (result == CUDA_SUCCESS)
 		result = end(ordinal);

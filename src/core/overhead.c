@@ -4,6 +4,9 @@
 #include "core/process.h"
 #include "driver/nvml.h"
 
+/* With no cap the figure is only reported, so one look in this many will do. */
+#define UNCAPPED_LOOK_RATIO 20
+
 void
 overhead_start(void)
 {
@@ -11,13 +14,12 @@ overhead_start(void)
 		nvml_load();
 }
 
-void
-overhead_measure(struct device *device)
+static void
+measure(struct device *device)
 {
 	if (settings.overhead.is_set || !*device->uuid)
 		return;
 	struct budget *budget = &device->budget;
-	uint64_t activity = pool_activity(device->pool);
 	mempool_refresh(device);
 	uint64_t held_bytes = budget->held_bytes;
 	uint64_t used_bytes;
@@ -31,9 +33,22 @@ overhead_measure(struct device *device)
 	 */
 	mempool_refresh(device);
 	if (used_bytes >= held_bytes && budget->held_bytes == held_bytes &&
-	    budget->charged_bytes == held_bytes &&
-	    pool_activity(device->pool) == activity)
+	    budget->charged_bytes == held_bytes)
 		budget_set_overhead(budget, used_bytes - held_bytes);
+}
+
+void
+overhead_measure(struct device *device)
+{
+	/* NVML's query can take milliseconds of a lock in the driver. */
+	static unsigned look_count;
+	const struct budget *budget = &device->budget;
+	look_count += device == device_first();
+	if (device->is_used &&
+	    (budget_is_capped(budget) ||
+	     look_count % UNCAPPED_LOOK_RATIO == 0 ||
+	     (!budget->is_overhead_known && look_count < UNCAPPED_LOOK_RATIO)))
+		measure(device);
 }
 
 void
@@ -43,5 +58,5 @@ overhead_measure_first(struct device *device)
 	if (settings.overhead.is_set || !budget_is_capped(&device->budget))
 		return;
 	nvml_await();
-	overhead_measure(device);
+	measure(device);
 }

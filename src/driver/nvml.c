@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fork_gate.h"
 
 #define LOAD_WAIT_MS 3000
 #define PROCESS_LIMIT 2048
@@ -27,7 +28,9 @@ static atomic_bool is_settled;
 void
 nvml_load(void)
 {
+	fork_gate_enter();
 	void *library = dlopen(NVML_SONAME, RTLD_LAZY | RTLD_NODELETE);
+	fork_gate_leave();
 	if (library) {
 		int (*start)(void) = dlsym(library, "nvmlInit_v2");
 		find_card = dlsym(library, "nvmlDeviceGetHandleByUUID");

@@ -316,7 +316,9 @@ pool_is_untidy(struct pool *pool)
 	bool is_over = pool->budget->charged_bytes >
 		       budget_allowance_bytes(pool->budget);
 	bool is_untidy = ((pool->activity != pool->tidy_activity || is_over) &&
-			  figures_free_bytes_locked(pool) > 0) ||
+			  (figures_free_bytes_locked(pool) >
+				   figures_stranded_bytes_locked(pool) ||
+			   has_pending_frees_locked(pool))) ||
 			 floor_refill_bytes(pool) > 0;
 	pool_unlock(pool);
 	return is_untidy;

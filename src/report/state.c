@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -33,10 +32,7 @@ unix_ms(void)
 static int
 create_mapped(void)
 {
-	/* Passing a limit on file sizes would raise a fatal signal. */
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
-	    limit.rlim_cur < sizeof(*file))
+	if (!state_folder_may_write(sizeof(*file)))
 		return EFBIG;
 
 	/* Containers that share the folder may well share a pid too. */
