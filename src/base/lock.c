@@ -6,7 +6,8 @@
 #define SPIN_ROUNDS 10
 #define NAP_US 20
 
-#define GIVE_WAY_NAPS 50
+/* A waiter may have to wait for a processor first. */
+#define GIVE_WAY_NAPS 5000
 
 static void
 relax(int round)
@@ -49,6 +50,7 @@ lock_wait(struct lock *lock, uint64_t limit_ms)
 void
 lock_give_way(struct lock *lock)
 {
-	for (int i = 0; i < GIVE_WAY_NAPS && lock->waiter_count > 0; i++)
+	for (int i = 0;
+	     i < GIVE_WAY_NAPS && lock->waiter_count > 0 && !lock->is_held; i++)
 		clock_sleep_us(NAP_US);
 }

@@ -18,7 +18,7 @@ struct lock {
 /* Gives up after `limit_ms`, unless that is UINT64_MAX. */
 bool lock_wait(struct lock *lock, uint64_t limit_ms);
 
-/* For one that has just let go: returns when those who were waiting are in. */
+/* For one that has just let go: returns when a waiter, if any, has got in. */
 void lock_give_way(struct lock *lock);
 
 static inline void

@@ -98,9 +98,9 @@ give_back_locked(struct progress *progress, uint64_t floor_bytes)
 }
 
 static struct range *
-largest_clean_locked(struct pool *pool)
+largest_in(const struct bins *bins)
 {
-	struct range *largest = bins_top(&pool->arenas[ARENA_VMM].clean.large);
+	struct range *largest = bins_top(bins);
 	for (struct range *range = largest; range; range = range->next)
 		if (range->size_bytes > largest->size_bytes)
 			largest = range;
@@ -171,7 +171,7 @@ build_run_locked(struct progress *progress, uint64_t new_bytes)
 {
 	struct pool *pool = progress->pool;
 	struct bins *clean = &pool->arenas[ARENA_VMM].clean.large;
-	struct range *run = largest_clean_locked(pool);
+	struct range *run = largest_in(clean);
 	uint64_t run_bytes = run ? bins_releasable_bytes(clean, run) : 0;
 	uint64_t moved_bytes = clean->releasable_bytes - run_bytes;
 	if (moved_bytes <= run_bytes / WORTH_DIVISOR)
@@ -182,9 +182,23 @@ build_run_locked(struct progress *progress, uint64_t new_bytes)
 	struct range *hole = run ? run->above : NULL;
 	if (!hole || hole->bins != &pool->holes ||
 	    hole->size_bytes < new_bytes + moved_bytes) {
-		run = NULL;
-		moved_bytes = clean->releasable_bytes;
-		hole = pages_find_hole_locked(pool, new_bytes + moved_bytes);
+		/*
+		 * A new run starts in the largest hole. So that is where a pass
+		 * that was cut short finds its run again, instead of starting
+		 * over.
+		 */
+		hole = largest_in(&pool->holes);
+		run = hole && hole->below && hole->below->bins == clean
+			      ? hole->below
+			      : NULL;
+		moved_bytes = clean->releasable_bytes -
+			      (run ? bins_releasable_bytes(clean, run) : 0);
+		if (!hole || hole->size_bytes < new_bytes + moved_bytes) {
+			run = NULL;
+			moved_bytes = clean->releasable_bytes;
+			hole = pages_find_hole_locked(pool,
+						      new_bytes + moved_bytes);
+		}
 	}
 	if (hole)
 		fill_hole_locked(progress, run, hole, new_bytes, moved_bytes);

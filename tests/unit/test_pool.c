@@ -264,6 +264,43 @@ a_large_floor_is_claimed_and_then_mapped(void **state)
 	pool_destroy(pool);
 }
 
+static void
+passes_that_are_cut_short_still_converge(void **state)
+{
+	(void)state;
+	budget_init(&budget, 24 * GIB, GIB);
+	pool = pool_create(0, &budget, false);
+	assert_null(pool_open_vmm(pool));
+	pool_set_floor(pool, ARENA_VMM, GIB);
+	struct pool_request request = {.place = place_on(NULL),
+				       .size_bytes = 64 * MIB,
+				       .arena = ARENA_VMM};
+	struct pool_block blocks[16];
+	for (int i = 0; i < 16; i++)
+		assert_int_equal(pool_alloc(pool, &request, &blocks[i]),
+				 CUDA_SUCCESS);
+	for (int i = 0; i < 16; i += 2)
+		assert_int_equal(
+			pool_free(pool, blocks[i].address, NULL, &blocks[i]),
+			CUDA_SUCCESS);
+
+	/* Each of these makes one step of four pages, and 256 pages must move.
+	 */
+	atomic_uint interruptions = 1;
+	for (int i = 0; i < 80; i++)
+		pool_tidy(pool, &(struct pool_pass){true, &interruptions});
+	struct pool_figures figures;
+	pool_read_figures(pool, false, &figures);
+	assert_true(figures.now.fragmentation_percent < 5);
+
+	for (int i = 1; i < 16; i += 2)
+		assert_int_equal(
+			pool_free(pool, blocks[i].address, NULL, &blocks[i]),
+			CUDA_SUCCESS);
+	tidy(false);
+	pool_destroy(pool);
+}
+
 #define VARIANT(name, ...)                                                     \
 	{                                                                      \
 		name, random_use_keeps_data_and_invariants, NULL, NULL,        \
@@ -275,6 +312,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_large_floor_is_claimed_and_then_mapped),
+		cmocka_unit_test(passes_that_are_cut_short_still_converge),
 		VARIANT("driver", .plain_arena = ARENA_DRIVER),
 		VARIANT("driver, deferred, with ballast", ARENA_DRIVER,
 			.defers_frees = true, .floor_bytes = CAP_BYTES),
