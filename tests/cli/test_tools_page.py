@@ -7,8 +7,10 @@ import subprocess
 import pytest
 from records import CLEANED, GIB, MIB, NASTY, device, job, record, write
 
-# Runs after the page's own script, as a user's hand would.
+# These run after the page's own script, and stand for a user's hand.
 CLICK_SECOND_ROW = "<script>document.querySelectorAll('.ranks tr')[2].click()</script>"
+POINT_AT_THE_START = """<script>document.querySelector('.chart').dispatchEvent(
+    new PointerEvent('pointermove', {clientX: 0}))</script>"""
 
 
 @pytest.fixture
@@ -68,7 +70,10 @@ def test_the_page_is_self_contained_and_its_data_cannot_end_the_script(page):
 
 
 def test_the_page_draws_its_charts_map_holders_and_advice(page, render):
-    drawn = render(page(eventful_job()))
+    path = page(eventful_job())
+    path.write_text(path.read_text() + POINT_AT_THE_START)
+    drawn = render(path)
+    assert "1.0 s: 8.00 GiB live" in drawn
     for name in ["live", "held", "cap", "index", "tensors"]:
         assert drawn.count(f'class="series {name}"') == 1
     assert (
