@@ -25,11 +25,13 @@ each_mode = pytest.mark.parametrize(
 def test_each_driver_call_may_fail(machine, mode, code):
     if machine.is_sanitized and code == UNKNOWN:
         pytest.skip("a sanitized process takes long to start")
-    stride = 23 if machine.is_sanitized else 1
+    stride = 5 if machine.is_sanitized else 1
+    no_sleep_at_exit = machine.environment()["TSAN_OPTIONS"] + ":atexit_sleep_ms=0"
     machine.job(
         "each_driver_call_fails_in_turn",
         f"{code}:{stride}",
         POOL_LOG_LEVEL="off",
+        TSAN_OPTIONS=no_sleep_at_exit,
         **SWEEP,
         **mode,
     )
@@ -50,6 +52,8 @@ def test_a_full_disk_does_not_harm_the_job(machine):
 
 
 def test_a_limit_on_file_size_does_not_kill_the_job(machine):
+    if machine.is_sanitized:
+        pytest.skip("a sanitizer's runtime writes a file itself")
     script = f"ulimit -f 0; exec {machine.jobs} use_a_little_memory"
     machine.run("sh", "-c", script, SIMGPU_STATE=None, POOL_TRACE="trace.csv")
 
