@@ -135,6 +135,13 @@ def test_a_misbehaving_driver_fails_one_check_and_the_rest_go_on(report):
     assert found.check("ipc_opens_are_counted")[0] == "passed"
 
 
+def test_a_crash_fails_its_check_and_the_report_is_still_whole(machine, report):
+    preload = [machine.library, machine.programs / "libdeferred_crash.so"]
+    found = report(preload=preload, status=FAILED)
+    assert found.named("failed") == {"deferred_races_fills", "deferred_races_kernels"}
+    assert "Killed" in found.check("deferred_races_fills")[1]
+
+
 def test_a_nearly_full_card_skips_what_does_not_fit(machine, report):
     machine.cards = "24M"
     assert report().check("page_calls") == (
