@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -323,6 +324,43 @@ def test_opening_and_closing_ruin_no_capture_on_either_side(machine, start, pool
         agent.end_capture()
     reader.close(reader.open(*owner.export(block)))
     owner.free(block)
+    machine.wait_for(lambda: owner.held_bytes() == 0)
+
+
+def test_opens_that_race_frees_give_the_right_bytes_or_an_error(
+    machine, start, backing, free_mode
+):
+    owner = start(POOL_BACKING=backing, POOL_FREE=free_mode, POOL_IDLE_MS=0)
+    sizes = [3000, 300 * KIB, *([3 * MIB] if backing == "vmm" else [])]
+    offers, chance = [], random.Random(1)
+
+    def offer(value):
+        size = chance.choice(sizes)
+        block = owner.filled(size, value)
+        return block, size, value, owner.export(block)
+
+    def read_some(seed):
+        reader, pick, opened = start(), random.Random(seed), 0
+        while opened < 40:
+            _, size, value, handle = pick.choice(offers)
+            result, view = reader.attempt("open", *handle)
+            assert result in (0, INVALID_HANDLE)
+            if result == 0:
+                assert reader.holds(view, size, value)
+                reader.close(view)
+                opened += 1
+
+    offers += map(offer, range(4))
+    with ThreadPoolExecutor() as threads:
+        readings = [threads.submit(read_some, seed) for seed in range(3)]
+        while not all(reading.done() for reading in readings):
+            i = chance.randrange(len(offers))
+            owner.free(offers[i][0])
+            offers[i] = offer(chance.randrange(256))
+    for reading in readings:
+        reading.result()
+    for block, *_ in offers:
+        owner.free(block)
     machine.wait_for(lambda: owner.held_bytes() == 0)
 
 
