@@ -39,7 +39,7 @@ class Machine:
             "LD_PRELOAD": ":".join(map(str, filter(None, [SANITIZER, *preload]))),
             "LD_LIBRARY_PATH": BUILD / "src/simgpu",
             "ASAN_OPTIONS": "detect_leaks=0",
-            "TSAN_OPTIONS": "halt_on_error=1:die_after_fork=0",
+            "TSAN_OPTIONS": "halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0",
             "SIMGPU_CARDS": self.cards,
             "SIMGPU_STATE": self.folder / "cards",
             "POOL_LOG": self.log,
