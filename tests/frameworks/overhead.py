@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 TURNS = 40
-STEPS_PER_TURN = 25
+STEPS_PER_TURN = 12
 
 
 def own_threads_seconds() -> float:
@@ -77,6 +77,8 @@ def measure_pair(vrampool: str) -> list[float]:
 
 
 def main(vrampool: str, pairs: str = "5") -> None:
+    # On one core, both jobs run at one speed, and our threads take the job's time.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     line = "{:>8}  {:7.2f}  {:+9.2f}%  {:+8.2f}%  {:10.2f}%"
     print("    pair  step ms  added wall  added CPU  our threads")
     results = []
