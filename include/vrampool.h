@@ -51,9 +51,8 @@ struct vrampool_stats {
 const char *vrampool_version(void);
 
 /* Fills `stats` for a CUDA device ordinal. Pass sizeof(*stats) as `size`. */
-enum vrampool_status vrampool_get_stats(int ordinal,
-					struct vrampool_stats *stats,
-					size_t size);
+enum vrampool_status
+vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size);
 
 /* Waits for pending frees, then does what an idle pass does. */
 enum vrampool_status vrampool_defragment(int ordinal);

@@ -27,6 +27,8 @@ atomic_uint process_interruptions;
 static struct identity identity;
 static char **settings_at_load; /* By row of the option table. */
 static pthread_mutex_t background_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Apart, since a thread may end a context while it holds the loader's lock. */
+static pthread_mutex_t loading_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_exiting;
 
 void
@@ -149,6 +151,8 @@ stop_background(void)
 	process_interruptions++;
 	if (clock_lock_within(&background_lock, EXIT_WAIT_MS))
 		pthread_mutex_unlock(&background_lock);
+	if (clock_lock_within(&loading_lock, EXIT_WAIT_MS))
+		pthread_mutex_unlock(&loading_lock);
 }
 
 static void
@@ -222,4 +226,13 @@ process_finish_context_end(void)
 {
 	pthread_mutex_unlock(&background_lock);
 	process_interruptions--;
+}
+
+void
+process_load_libraries(void (*load)(void))
+{
+	pthread_mutex_lock(&loading_lock);
+	if (!is_exiting)
+		load();
+	pthread_mutex_unlock(&loading_lock);
 }

@@ -45,3 +45,9 @@ bool process_begin_background(void);
 void process_end_background(void);
 void process_begin_context_end(void);
 void process_finish_context_end(void);
+
+/*
+ * Runs `load`, which calls dlopen(), unless the process is exiting. That would
+ * run the constructors of a library whose destructors have run already.
+ */
+void process_load_libraries(void (*load)(void));

@@ -59,9 +59,9 @@ run(void *unused)
 	(void)unused;
 	pthread_setname_np(pthread_self(), "vrampool");
 	/* Here, dlopen() cannot erase an error that the job has yet to read. */
-	driver_pin();
+	process_load_libraries(driver_pin);
 	cooperate_start();
-	overhead_start();
+	process_load_libraries(overhead_start);
 	state_prune();
 	struct visit for_good;
 	if (driver_is_loaded())
@@ -74,7 +74,7 @@ run(void *unused)
 	uint64_t sample_at_ms =
 		interval_ms ? clock_now_ms() + interval_ms : UINT64_MAX;
 	for (uint64_t state_at_ms = 0;;) {
-		loaded_pin_wanted();
+		process_load_libraries(loaded_pin_wanted);
 		bell_wait_ms(min_u64(tick_ms(),
 				     excess(sample_at_ms, clock_now_ms())));
 		if (!process_begin_background())

@@ -21,8 +21,6 @@ run_step(const char *verb, const char *object)
 {
 	if (strcmp(verb, "open") == 0)
 		return !(library = dlopen(object, RTLD_NOW | RTLD_LOCAL));
-	if (strcmp(verb, "close") == 0)
-		return dlclose(library);
 	if (strcmp(verb, "find") == 0) {
 		print_origin(dlsym(library, object));
 		return 0;
