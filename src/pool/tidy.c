@@ -215,7 +215,8 @@ refill_locked(struct progress *progress)
 			build_run_locked(progress, floor_refill_bytes(pool));
 		while (progress->pass && !progress->is_stopped &&
 		       floor_deficit_bytes(pool) == 0 &&
-		       claims_release_one_locked(pool));
+		       claims_release_one_locked(pool) &&
+		       step_done_locked(progress));
 		return;
 	}
 	for (uint64_t bytes; (bytes = floor_refill_bytes(pool)) > 0;)
