@@ -70,7 +70,7 @@ const struct option_spec option_table[] = {
 	{"POOL_STATE_DIR", "state-dir", OPTION_PATH, FIELD(state_dir), NULL,
 	 "a private folder of the user's", "a folder",
 	 "Where running and killed processes keep their figures"},
-	{"POOL_GROUP", "group", OPTION_PATH, FIELD(group), NULL, "none",
+	{"POOL_GROUP", "group", OPTION_NAME, FIELD(group), NULL, "none",
 	 "a name", "Processes with the same name share POOL_GROUP_LIMIT"},
 	{"POOL_GROUP_LIMIT", "group-limit", OPTION_LIMITS, FIELD(group_limit),
 	 NULL, "none",
@@ -181,6 +181,7 @@ parse_value(void *field, const struct option_spec *spec, char *text)
 	case OPTION_MILLISECONDS:
 		return parse_milliseconds(text, field);
 	case OPTION_PATH:
+	case OPTION_NAME:
 		return parse_trim(text, field, PATH_MAX);
 	case OPTION_FLAG:
 		return parse_flag(text, field);

@@ -22,6 +22,8 @@ setting_value_name(enum option_type type)
 		return "WORD";
 	case OPTION_MILLISECONDS:
 		return "MS";
+	case OPTION_NAME:
+		return "NAME";
 	case OPTION_PATH:
 		return "PATH";
 	case OPTION_FLAG:

@@ -76,6 +76,18 @@ def test_members_share_one_limit_and_strangers_do_not(machine, start, backing):
     assert (record["cause"], record["group_other_bytes"]) == ("group", 600 * MIB)
 
 
+def test_everything_that_one_run_starts_is_a_group(machine):
+    if machine.is_sanitized:
+        pytest.skip("runs a program of the system")
+    # The first member is still there when the second starts: it waits for input.
+    script = """mkfifo in out; "$0" member <in >out & exec 3>in 4<out
+        echo take 600 >&3; read -r _ <&4; echo fill 8 | "$0" member; exec 3>&-; wait"""
+    command = machine.library.with_name("vrampool")
+    job = ["sh", "-c", script, machine.jobs]
+    done = machine.run(command, "run", "--group-limit", "1G", "--", *job, preload=[])
+    assert done.stdout == "424\n"
+
+
 def test_a_group_has_its_limit_on_each_card_whatever_its_number(machine, start):
     machine.cards = "4G,4G"
     assert start(**GROUP)("take", 1000)
