@@ -295,6 +295,15 @@ loaded_file_name(const void *address, char *name, size_t capacity)
 	return walk(name_holder, &(struct naming){address, name, capacity});
 }
 
+bool
+loaded_keep(const char *name)
+{
+	fork_gate_enter();
+	bool is_kept = dlopen(name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+	fork_gate_leave();
+	return is_kept;
+}
+
 #define PIN_LIMIT 64
 
 static struct {
@@ -334,8 +343,7 @@ loaded_pin_wanted(void)
 		if (!pins[i].is_pinned &&
 		    walk(path_of_holder,
 			 &(struct naming){pins[i].address, path, sizeof(path)}))
-			pins[i].is_pinned = dlopen(
-				path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+			pins[i].is_pinned = loaded_keep(path);
 }
 
 static int

@@ -34,6 +34,9 @@ bool loaded_before(const void *first, const void *second);
 /* The file name of the library or program that holds `address`. */
 bool loaded_file_name(const void *address, char *name, size_t capacity);
 
+/* Keeps a library that is loaded for good. This erases dlerror(). */
+bool loaded_keep(const char *name);
+
 /*
  * Asks for the library holding `address` to be kept loaded for good, and
  * returns whether it has been. loaded_pin_wanted() does it, with dlopen().

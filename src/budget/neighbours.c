@@ -13,6 +13,9 @@
 /* Members that charge at the same moment may both back off. */
 #define CHARGE_TRIES 4
 
+/* A running member writes its seat again well within this. */
+#define UNREADABLE_LIMIT_MS 500
+
 struct neighbours {
 	pthread_mutex_t lock; /* Guards all but the atomics. */
 	struct roster roster;
@@ -119,6 +122,14 @@ try_charge_locked(struct neighbours *neighbours, uint64_t bytes)
 	struct roster *roster = &neighbours->roster;
 	roster->own.charged_bytes += bytes;
 	int error = roster_exchange(roster);
+	/* A writer can lose its processor half-way. Its charge is not 0. */
+	for (int waited_ms = 0; !error && roster->has_unreadable_seat;
+	     waited_ms++) {
+		clock_sleep_us(1000);
+		error = waited_ms < UNREADABLE_LIMIT_MS
+				? roster_exchange(roster)
+				: EBADMSG;
+	}
 	uint64_t limit_bytes = tally_locked(neighbours);
 	if (!error &&
 	    neighbours->group_bytes + roster->own.charged_bytes <= limit_bytes)

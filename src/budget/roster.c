@@ -12,7 +12,7 @@
 #include "base/message.h"
 #include "base/state_folder.h"
 
-/* A seat that is being written reads as torn, but not this often. */
+/* A seat that is being written reads as torn, usually only once. */
 #define READ_TRIES 8
 
 static uint64_t
@@ -34,6 +34,12 @@ is_empty(const struct seat *seat)
 {
 	static const struct seat empty;
 	return memcmp(seat, &empty, sizeof(empty)) == 0;
+}
+
+static bool
+is_unreadable(const struct seat *seat)
+{
+	return !is_empty(seat) && seat->check != check_of(seat);
 }
 
 static off_t
@@ -98,7 +104,7 @@ read_others(struct roster *roster, int descriptor, bool *is_damaged)
 	*is_damaged = false;
 	for (int i = 0; i < roster->seat_count; i++) {
 		struct seat *seat = &roster->others[i];
-		if (!is_empty(seat) && seat->check != check_of(seat)) {
+		if (is_unreadable(seat)) {
 			*is_damaged = true;
 			/* Not empty, so that a sweep looks at it. */
 			*seat = (struct seat){.check = 1};
@@ -126,6 +132,10 @@ clear_dead_seats(struct roster *roster, int descriptor)
 		struct seat *seat = &roster->others[i];
 		if (is_empty(seat) || !lock_seat(descriptor, i, F_WRLCK))
 			continue;
+		if (is_unreadable(seat))
+			WARN_ONCE(
+				"%s is damaged; its members are rebuilding it",
+				roster->path);
 		*seat = (struct seat){0};
 		write_seat(descriptor, i, seat);
 		lock_seat(descriptor, i, F_UNLCK);
@@ -146,11 +156,13 @@ use_file(struct roster *roster, int descriptor, bool sweeps)
 	bool is_damaged = false;
 	if (!error)
 		error = exchange(roster, descriptor, &is_damaged);
-	if (!error && is_damaged)
-		WARN_ONCE("%s is damaged; its members are rebuilding it",
-			  roster->path);
 	if (!error && (sweeps || is_damaged))
 		clear_dead_seats(roster, descriptor);
+
+	roster->has_unreadable_seat = false;
+	for (int i = 0; is_damaged && i < roster->seat_count; i++)
+		roster->has_unreadable_seat |=
+			is_unreadable(&roster->others[i]);
 	return error;
 }
 

@@ -37,6 +37,8 @@ struct roster {
 	/* The other seats as last read, with a damaged one's figures zeroed. */
 	struct seat others[ROSTER_SEATS];
 	int seat_count;
+	/* A live member's seat was being written, or is damaged. */
+	bool has_unreadable_seat;
 };
 
 /* These return 0 or an errno value. */

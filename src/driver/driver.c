@@ -60,8 +60,7 @@ void
 driver_pin(void)
 {
 	static atomic_bool is_pinned;
-	if (!is_pinned &&
-	    dlopen(DRIVER_SONAME, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+	if (!is_pinned && loaded_keep(DRIVER_SONAME))
 		is_pinned = true;
 }
 

@@ -200,6 +200,19 @@ def test_a_damaged_ledger_is_rebuilt(machine, start, damage):
     assert ("damaged" in machine.messages()) == (damage == "garbage")
 
 
+def test_a_live_members_unreadable_seat_does_not_count_as_empty(machine, start):
+    first, second = start(**GROUP), start(**GROUP)
+    assert first("take", 600)
+    assert second("take", 2)
+    first.process.send_signal(signal.SIGSTOP)
+    os.waitpid(first.process.pid, os.WUNTRACED)
+    (ledger,) = machine.state.glob("*.ledger1")
+    with ledger.open("r+b") as file:
+        file.seek(16)
+        file.write(b"torn")
+    assert not second("take", 1000)
+
+
 def test_a_new_state_folder_and_its_state_files_are_private(machine, start):
     assert start(**GROUP)("take", 2)
     (state_file,) = machine.state.glob("*.state")
