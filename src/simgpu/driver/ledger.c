@@ -23,6 +23,7 @@
 
 struct account {
 	_Atomic uint64_t peak_bytes;
+	_Atomic uint64_t credit_count;
 	_Atomic uint64_t seat_bytes[SEATS];
 };
 
@@ -140,12 +141,18 @@ ledger_join(void)
 	return true;
 }
 
+/* Memory that changed hands during a sum would be counted twice. */
 static uint64_t
 sum_seats(const struct account *account)
 {
-	uint64_t bytes = 0;
-	for (int seat = ledger->seats_used; seat-- > 0;)
-		bytes += account->seat_bytes[seat];
+	uint64_t bytes;
+	uint64_t credit_count;
+	do {
+		credit_count = account->credit_count;
+		bytes = 0;
+		for (int seat = ledger->seats_used; seat-- > 0;)
+			bytes += account->seat_bytes[seat];
+	} while (credit_count != account->credit_count);
 	return bytes;
 }
 
@@ -202,6 +209,7 @@ void
 ledger_credit(int card, uint64_t bytes)
 {
 	ledger->accounts[card].seat_bytes[own_seat] -= bytes;
+	ledger->accounts[card].credit_count++;
 }
 
 uint64_t
