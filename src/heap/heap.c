@@ -59,20 +59,34 @@ heap_join(struct store *records, struct range *range)
 	store_give(records, upper);
 }
 
+static bool
+is_in(const struct range *range, const struct bins *bins, uint64_t limit_bytes)
+{
+	return range && range->bins == bins && range->size_bytes < limit_bytes;
+}
+
+struct range *
+heap_widen(struct store *records, struct range *range, const struct bins *bins,
+	   uint64_t limit_bytes)
+{
+	if (is_in(range->above, bins, limit_bytes)) {
+		bins_remove(range->above);
+		heap_join(records, range);
+	}
+	if (is_in(range->below, bins, limit_bytes)) {
+		range = range->below;
+		bins_remove(range);
+		heap_join(records, range);
+	}
+	return range;
+}
+
 struct range *
 heap_free(struct store *records, struct range *range, struct bins *bins,
 	  uint64_t stamp)
 {
 	range->stamp = stamp;
-	if (range->above && range->above->bins == bins) {
-		bins_remove(range->above);
-		heap_join(records, range);
-	}
-	if (range->below && range->below->bins == bins) {
-		range = range->below;
-		bins_remove(range);
-		heap_join(records, range);
-	}
+	range = heap_widen(records, range, bins, UINT64_MAX);
 	bins_insert(bins, range);
 	return range;
 }

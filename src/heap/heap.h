@@ -27,6 +27,10 @@ struct range *heap_split(struct store *records, struct range *range,
 /* Makes a taken range swallow the taken range above it. */
 void heap_join(struct store *records, struct range *range);
 
+/* Makes it swallow each neighbour in `bins` that is under `limit_bytes`. */
+struct range *heap_widen(struct store *records, struct range *range,
+			 const struct bins *bins, uint64_t limit_bytes);
+
 /* Frees a taken range into `bins`, and returns what it has merged into. */
 struct range *heap_free(struct store *records, struct range *range,
 			struct bins *bins, uint64_t stamp);

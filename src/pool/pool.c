@@ -349,6 +349,19 @@ pool_count_out_locked(struct pool *pool, struct block *block)
 	count_free_locked(pool, block->origin, block->requested_bytes);
 }
 
+/*
+ * A clean sliver beside a stream's free range would keep that stream's next
+ * block away from its neighbour, and so be stranded. It goes behind the fence
+ * too. A long clean run stays, since other streams may need it at once.
+ */
+static struct range *
+with_slivers_locked(struct pool *pool, struct block *block)
+{
+	const struct bins *clean = &pool->arenas[ARENA_VMM].clean.large;
+	return heap_widen(&pool->records, &block->range, clean,
+			  block->range.size_bytes + 2 * MIB);
+}
+
 void
 pool_shelve_locked(struct pool *pool, struct block *block, struct lane *lane)
 {
@@ -368,8 +381,11 @@ pool_shelve_locked(struct pool *pool, struct block *block, struct lane *lane)
 	struct shelf *shelf = lane ? &lane->shelves[block->arena]
 				   : &pool->arenas[block->arena].clean;
 	bool is_notable = may_move_index(pool, block->range.size_bytes);
-	heap_free(&pool->records, &block->range, bins_of(shelf, block->tier),
-		  lane ? lane->stamp : 0);
+	struct bins *bins = bins_of(shelf, block->tier);
+	struct range *range = lane && lane->place.stream
+				      ? with_slivers_locked(pool, block)
+				      : &block->range;
+	heap_free(&pool->records, range, bins, lane ? lane->stamp : 0);
 	if (is_notable)
 		figures_note_locked(pool);
 }

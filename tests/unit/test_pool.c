@@ -228,12 +228,28 @@ start_cuda(void **state)
 }
 
 static void
+open_vmm_pool(uint64_t cap_bytes)
+{
+	budget_init(&budget, 24 * GIB, cap_bytes);
+	pool = pool_create(0, &budget, false);
+	assert_null(pool_open_vmm(pool));
+}
+
+static void
+close_pool(void)
+{
+	assert_sound(pool_check(pool));
+	pool_wait_for_frees(pool);
+	tidy(false);
+	assert_int_equal(simgpu_used_bytes(0), 0);
+	pool_destroy(pool);
+}
+
+static void
 a_large_floor_is_claimed_and_then_mapped(void **state)
 {
 	(void)state;
-	budget_init(&budget, 24 * GIB, 10 * GIB + 6 * MIB);
-	pool = pool_create(0, &budget, false);
-	assert_null(pool_open_vmm(pool));
+	open_vmm_pool(10 * GIB + 6 * MIB);
 	pool_set_floor(pool, ARENA_VMM, budget.cap_bytes);
 	uint64_t maps = simgpu_call_count("cuMemMap");
 
@@ -259,18 +275,14 @@ a_large_floor_is_claimed_and_then_mapped(void **state)
 		assert_int_equal(
 			pool_free(pool, blocks[i].address, NULL, &blocks[i]),
 			CUDA_SUCCESS);
-	tidy(false);
-	assert_int_equal(simgpu_used_bytes(0), 0);
-	pool_destroy(pool);
+	close_pool();
 }
 
 static void
 passes_that_are_cut_short_still_converge(void **state)
 {
 	(void)state;
-	budget_init(&budget, 24 * GIB, GIB);
-	pool = pool_create(0, &budget, false);
-	assert_null(pool_open_vmm(pool));
+	open_vmm_pool(GIB);
 	pool_set_floor(pool, ARENA_VMM, GIB);
 	struct pool_request request = {.place = place_on(NULL),
 				       .size_bytes = 64 * MIB,
@@ -297,8 +309,66 @@ passes_that_are_cut_short_still_converge(void **state)
 		assert_int_equal(
 			pool_free(pool, blocks[i].address, NULL, &blocks[i]),
 			CUDA_SUCCESS);
-	tidy(false);
-	pool_destroy(pool);
+	close_pool();
+}
+
+static uint64_t
+take_on(CUstream stream, uint64_t size_bytes)
+{
+	struct pool_request request = {.place = place_on(stream),
+				       .size_bytes = size_bytes,
+				       .arena = ARENA_VMM};
+	struct pool_block block;
+	assert_int_equal(pool_alloc(pool, &request, &block), CUDA_SUCCESS);
+	return block.address;
+}
+
+static void
+give_on(CUstream stream, uint64_t address)
+{
+	struct place order = place_on(stream);
+	struct pool_block block;
+	assert_int_equal(
+		pool_free(pool, address, stream ? &order : NULL, &block),
+		CUDA_SUCCESS);
+}
+
+static void
+a_stream_merges_its_frees_with_clean_slivers(void **state)
+{
+	(void)state;
+	open_vmm_pool(64 * MIB);
+	uint64_t first = take_on(streams[0], 8 * MIB);
+	uint64_t sliver = take_on(streams[0], MIB);
+	uint64_t freed = take_on(streams[0], 7 * MIB);
+	uint64_t last = take_on(streams[0], 8 * MIB);
+	assert_int_equal(freed, sliver + MIB);
+	give_on(NULL, sliver);
+	give_on(streams[0], freed);
+
+	assert_int_equal(take_on(streams[0], 4 * MIB), first + 8 * MIB);
+	give_on(NULL, first + 8 * MIB);
+	give_on(NULL, first);
+	give_on(NULL, last);
+	close_pool();
+}
+
+static void
+a_held_stream_does_not_take_a_long_clean_run_with_it(void **state)
+{
+	(void)state;
+	open_vmm_pool(64 * MIB);
+	pool_set_floor(pool, ARENA_VMM, 64 * MIB);
+	uint64_t small = take_on(streams[0], 4 * MIB);
+	simgpu_set_pace(streams[0], SIMGPU_HELD);
+	assert_int_equal(cuMemsetD8Async(small, 1, 1, streams[0]),
+			 CUDA_SUCCESS);
+	give_on(streams[0], small);
+
+	uint64_t rest = take_on(streams[1], 60 * MIB);
+	simgpu_set_pace(streams[0], SIMGPU_LAZY);
+	give_on(NULL, rest);
+	close_pool();
 }
 
 #define VARIANT(name, ...)                                                     \
@@ -313,6 +383,9 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_large_floor_is_claimed_and_then_mapped),
 		cmocka_unit_test(passes_that_are_cut_short_still_converge),
+		cmocka_unit_test(a_stream_merges_its_frees_with_clean_slivers),
+		cmocka_unit_test(
+			a_held_stream_does_not_take_a_long_clean_run_with_it),
 		VARIANT("driver", .plain_arena = ARENA_DRIVER),
 		VARIANT("driver, deferred, with ballast", ARENA_DRIVER,
 			.defers_frees = true, .floor_bytes = CAP_BYTES),
