@@ -9,7 +9,7 @@
 #define UNDO_TRIES 3
 
 const char *
-vmm_open(struct vmm *vmm, int device)
+vmm_open(struct vmm *vmm, int device, uint64_t page_bytes)
 {
 	*vmm = (struct vmm){0};
 	if (!driver_attribute(
@@ -36,7 +36,7 @@ vmm_open(struct vmm *vmm, int device)
 		    CUDA_SUCCESS ||
 	    granularity == 0 || (granularity & (granularity - 1)) != 0)
 		return "the driver gives no usable page size";
-	vmm->page_bytes = max_u64(granularity, 2 * MIB);
+	vmm->page_bytes = max_u64(granularity, page_bytes);
 
 	struct vmm_space probe;
 	if (vmm_reserve(vmm, &probe, 2 * vmm->page_bytes, vmm->page_bytes) !=

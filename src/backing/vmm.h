@@ -25,8 +25,11 @@ struct vmm_space {
 	CUmemGenericAllocationHandle *pages; /* 0 where none is mapped. */
 };
 
-/* Returns NULL, or why this device cannot be used. It takes no memory. */
-const char *vmm_open(struct vmm *vmm, int device);
+/*
+ * Returns NULL, or why this device cannot be used. It takes no memory. A page
+ * is `page_bytes`, a power of two, unless the card's own are larger.
+ */
+const char *vmm_open(struct vmm *vmm, int device, uint64_t page_bytes);
 void vmm_close(struct vmm *vmm);
 
 /* Reserves `wanted_bytes`, or as much of it as it can down to `least_bytes`. */

@@ -38,6 +38,9 @@ const struct option_spec option_table[] = {
 	 "What the pool takes at its first allocation and keeps"},
 	{"POOL_BACKING", "backing", OPTION_WORD, FIELD(backing), backing_names,
 	 "auto", "auto, driver, vmm or none", "Where the pool gets its memory"},
+	{"POOL_VMM_PAGE", "vmm-page", OPTION_PAGE_SIZE, FIELD(vmm_page_bytes),
+	 NULL, "2M", "2M, 4M, 8M, 16M, 32M or 64M",
+	 "What vmm maps at a time; larger pages map faster and strand more"},
 	{"POOL_FREE", "free", OPTION_WORD, FIELD(free_mode), free_mode_names,
 	 "sync", "sync or deferred", "Whether cudaFree waits for the device"},
 	{"POOL_IDLE_MS", "idle-ms", OPTION_MILLISECONDS, FIELD(idle_ms), NULL,
@@ -86,6 +89,7 @@ void
 options_set_defaults(struct options *options)
 {
 	memset(options, 0, sizeof(*options));
+	options->vmm_page_bytes = 2 * MIB;
 	options->idle_ms = 1000;
 	options->reclaim_ms = -1;
 	options->pressure.is_share = true;
@@ -165,6 +169,17 @@ parse_size_or_auto(const char *text, struct amount *amount)
 }
 
 static bool
+parse_page_size(const char *text, uint64_t *page_bytes)
+{
+	uint64_t bytes;
+	if (!parse_bytes(text, &bytes) || bytes < 2 * MIB || bytes > 64 * MIB ||
+	    (bytes & (bytes - 1)) != 0)
+		return false;
+	*page_bytes = bytes;
+	return true;
+}
+
+static bool
 parse_value(void *field, const struct option_spec *spec, char *text)
 {
 	switch (spec->type) {
@@ -176,6 +191,8 @@ parse_value(void *field, const struct option_spec *spec, char *text)
 		return parse_amount(text, field);
 	case OPTION_SIZE_OR_AUTO:
 		return parse_size_or_auto(text, field);
+	case OPTION_PAGE_SIZE:
+		return parse_page_size(text, field);
 	case OPTION_WORD:
 		return parse_word(text, spec->words, field);
 	case OPTION_MILLISECONDS:

@@ -69,7 +69,8 @@ struct options {
 	struct amount overhead; /* Unset for auto. Never a share. */
 	int growth_mode;        /* enum growth_mode */
 	struct amount floor;
-	int backing;   /* enum backing_choice */
+	int backing; /* enum backing_choice */
+	uint64_t vmm_page_bytes;
 	int free_mode; /* enum free_mode */
 	int64_t idle_ms;
 	struct amount pressure;
@@ -91,6 +92,7 @@ enum option_type {
 	OPTION_LIMITS,
 	OPTION_AMOUNT,
 	OPTION_SIZE_OR_AUTO,
+	OPTION_PAGE_SIZE,
 	OPTION_WORD,
 	OPTION_MILLISECONDS,
 	OPTION_PATH,

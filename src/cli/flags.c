@@ -15,6 +15,7 @@ setting_value_name(enum option_type type)
 		return "SHARE";
 	case OPTION_LIMITS:
 	case OPTION_SIZE_OR_AUTO:
+	case OPTION_PAGE_SIZE:
 		return "SIZE";
 	case OPTION_AMOUNT:
 		return "AMOUNT";

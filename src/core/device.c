@@ -12,6 +12,9 @@
 #include "driver/fence.h"
 #include "report/state.h"
 
+/* The part of a cap that is less than a page cannot be used. */
+#define LEAST_PAGES_PER_CAP 16
+
 /* These register cudaMalloc memory in ways that mapped memory can fail. */
 static const char *const transport_libraries[] = {
 	"libibverbs", "libmpi", "libucp", "libfabric", "libgdrapi", NULL};
@@ -87,6 +90,21 @@ vmm_suits_plain_calls(int ordinal, const char *transport)
 	return false;
 }
 
+static uint64_t
+choose_page_bytes(const struct device *device)
+{
+	uint64_t page_bytes = settings.vmm_page_bytes;
+	while (page_bytes > 2 * MIB &&
+	       device->budget.cap_bytes / page_bytes < LEAST_PAGES_PER_CAP)
+		page_bytes /= 2;
+	if (page_bytes < settings.vmm_page_bytes)
+		message(LEVEL_WARN,
+			"device %d uses pages of %s, because POOL_VMM_PAGE is too large for its cap of %s",
+			device->ordinal, units_bytes(page_bytes).text,
+			units_bytes(device->budget.cap_bytes).text);
+	return page_bytes;
+}
+
 static void
 choose_backing(struct device *device, const char *transport)
 {
@@ -98,7 +116,8 @@ choose_backing(struct device *device, const char *transport)
 	bool maps_plain = settings.backing == BACKING_VMM ||
 			  (is_auto && device->floor_bytes > 0);
 	if (maps_plain || (is_auto && settings.framework == MODE_TAKEOVER)) {
-		const char *obstacle = pool_open_vmm(device->pool);
+		const char *obstacle =
+			pool_open_vmm(device->pool, choose_page_bytes(device));
 		if (obstacle)
 			message(LEVEL_WARN,
 				"device %d uses the driver backing instead of vmm, because %s",

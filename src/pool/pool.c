@@ -50,9 +50,10 @@ pool_destroy(struct pool *pool)
 }
 
 const char *
-pool_open_vmm(struct pool *pool)
+pool_open_vmm(struct pool *pool, uint64_t least_page_bytes)
 {
-	const char *obstacle = vmm_open(&pool->vmm, pool->device);
+	const char *obstacle =
+		vmm_open(&pool->vmm, pool->device, least_page_bytes);
 	if (obstacle) {
 		vmm_close(&pool->vmm);
 		return obstacle;

@@ -32,7 +32,7 @@ struct pool *pool_create(int device, struct budget *budget, bool defers_frees);
 void pool_destroy(struct pool *pool);
 
 /* Opens the vmm arena. Returns NULL, or why the device cannot have one. */
-const char *pool_open_vmm(struct pool *pool);
+const char *pool_open_vmm(struct pool *pool, uint64_t least_page_bytes);
 
 /* Keeps a copy of the main counters there, from now on. */
 void pool_mirror_to(struct pool *pool, struct state_counters *counters);

@@ -8,8 +8,8 @@
 #include "driver/capture.h"
 #include "pool/internal.h"
 
-/* Under a millisecond at the slowest published cost of a page. */
-#define STEP_PAGES 4
+/* Under a millisecond at the slowest published cost of mapping. */
+#define STEP_BYTES (8 * MIB)
 
 /* How long an idle device may take to pass a fence. */
 #define IDLE_POLLS 20
@@ -91,7 +91,7 @@ give_back_locked(struct progress *progress, uint64_t floor_bytes)
 			excess(pool->budget->charged_bytes, floor_bytes);
 		if (!pages_release_locked(
 			    pool, min_u64(round_down(surplus_bytes, page_bytes),
-					  STEP_PAGES * page_bytes)) ||
+					  max_u64(STEP_BYTES, page_bytes))) ||
 		    !step_done_locked(progress))
 			return;
 	}
@@ -121,7 +121,8 @@ fill_hole_locked(struct progress *progress, struct range *run,
 			return false;
 		uint64_t step_bytes =
 			progress->pass
-				? min_u64(left_bytes, STEP_PAGES * page_bytes)
+				? min_u64(left_bytes,
+					  max_u64(STEP_BYTES, page_bytes))
 				: left_bytes;
 		struct page_supply supply = {
 			.new_count =

@@ -36,6 +36,9 @@ VMM = {"POOL_BACKING": "vmm"}
 DEFERRED = {"POOL_FREE": "deferred"}
 
 POOL = Contender("vrampool", "vrampool", "ordered", VMM)
+POOL_LARGE_PAGES = Contender(
+    "vrampool", "vrampool, 32M pages", "ordered", {**VMM, "POOL_VMM_PAGE": "32M"}
+)
 POOL_DEFERRED = Contender(
     "vrampool", "vrampool, cudaMalloc, deferred", "plain", {**VMM, **DEFERRED}
 )

@@ -17,6 +17,7 @@ from launcher import (
     MIB,
     PEERS,
     POOL,
+    POOL_LARGE_PAGES,
     ROOMY_CARD,
     Card,
     Contender,
@@ -157,7 +158,7 @@ def report_driver_time(
 
 
 def run(launcher: Launcher, traces: Sequence[Path], results: Results) -> None:
-    contenders = launcher.available(ROOMY_CARD, POOL, *PEERS)
+    contenders = launcher.available(ROOMY_CARD, POOL, POOL_LARGE_PAGES, *PEERS)
     if not contenders:
         return
     # Nothing here is timed, so the plays can share the machine.

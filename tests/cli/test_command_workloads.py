@@ -49,6 +49,18 @@ def test_fits_a_card_just_over_its_live_bytes(vrampool, trace):
     assert result["peak_live_bytes"] == peak
 
 
+@each_trace
+def test_large_pages_cut_the_driver_time(vrampool, trace):
+    def modelled_ms(page):
+        result = vrampool.replay(
+            trace, *ROOMY_CARD, "--backing", "vmm", "--vmm-page", page
+        )
+        assert result["fits"] and result["data_intact"]
+        return result["modelled_driver_ms"]
+
+    assert modelled_ms("32M") < modelled_ms("2M") / 5
+
+
 def test_steady_training_mostly_hits_the_pool(vrampool):
     pool = vrampool.replay(FOLDER / "lm_fixed.csv", *ROOMY_CARD)["devices"][0]["pool"]
     assert pool["pool_hits"] > 0.9 * pool["allocations"]

@@ -32,6 +32,22 @@ def test_a_checkerboard_heals_without_idling(machine, backing, free_mode):
     )
 
 
+def test_a_checkerboard_of_large_pages_heals(machine):
+    machine.job("checkerboard_heals_when_idle", POOL_VMM_PAGE="32 MiB", **FIXED_4G)
+    machine.job("checkerboard_heals_on_demand", POOL_VMM_PAGE="32M", **FIXED_4G)
+    assert not machine.messages()
+
+
+def test_a_page_too_large_for_the_cap_shrinks_with_a_warning(machine):
+    machine.job(
+        "alternating_workloads_do_not_drift",
+        POOL_BACKING="vmm",
+        POOL_VMM_PAGE="64M",
+        POOL_LIMIT="72M",
+    )
+    assert "uses pages of 4.0 MiB" in machine.messages()
+
+
 def test_a_program_can_defragment_and_release(machine):
     machine.job("checkerboard_heals_when_asked", POOL_IDLE_MS=-1, **FIXED_4G)
 

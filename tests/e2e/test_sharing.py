@@ -114,8 +114,9 @@ def test_neighbours_and_inner_pointers_open_at_the_right_bytes(start, backing, s
     assert reader.holds(views[2], size, 8)
 
 
-def test_a_block_of_many_pages_opens_whole_and_leaves_nothing(start):
-    owner, reader = start(POOL_BACKING="vmm"), start()
+@pytest.mark.parametrize("page", ["2M", "32M"])
+def test_a_block_of_many_pages_opens_whole_and_leaves_nothing(start, page):
+    owner, reader = start(POOL_BACKING="vmm", POOL_VMM_PAGE=page), start()
     before = reader.objects()
     size = 150 * MIB + 512
     owner.alloc(3 * MIB)

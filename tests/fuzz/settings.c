@@ -7,19 +7,13 @@
 #include "fuzz.h"
 
 static const char *const examples[] = {
-	"0.8",
-	"80%",
-	"0,8",
-	"6G",
-	"6 GiB",
-	"6144mb",
-	"0=6G,1=10G",
-	"1",
-	"-1",
-	"1000",
-	"auto",
-	" 'fixed'\r",
-	"/logs/%h-%p.json",
+	"0.8",        "80%",
+	"0,8",        "6G",
+	"6 GiB",      "6144mb",
+	"16M",        "0=6G,1=10G",
+	"1",          "-1",
+	"1000",       "auto",
+	" 'fixed'\r", "/logs/%h-%p.json",
 };
 
 static const char *const words[] = {
@@ -62,6 +56,8 @@ require_usable(const struct options *options)
 	REQUIRE(options->fraction >= 0 && options->fraction <= 1);
 	REQUIRE(options->limit.pair_count <= OPTIONS_MAX_PAIRS);
 	REQUIRE(options->idle_ms >= -1);
+	REQUIRE(options->vmm_page_bytes >= 2 * MIB &&
+		64 * MIB % options->vmm_page_bytes == 0);
 	REQUIRE(memchr(options->log, '\0', sizeof(options->log)));
 	for (int device = 0; device < 2; device++) {
 		uint64_t cap_bytes =

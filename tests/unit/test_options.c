@@ -79,6 +79,8 @@ a_bad_value_is_named_with_what_is_accepted(void **state)
 		{"GROWTH_MODE", "grow"},    {"POOL_FLOOR", "120%"},
 		{"POOL_IDLE_MS", "-2"},     {"POOL_IDLE_MS", "1.5"},
 		{"POOL_LOG_LEVEL", "loud"}, {"POOL_DISABLE", "2"},
+		{"POOL_VMM_PAGE", "1M"},    {"POOL_VMM_PAGE", "20M"},
+		{"POOL_VMM_PAGE", "128M"},
 	};
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
 		assert_false(load(cases[i][0], cases[i][1], NULL));

@@ -22,6 +22,7 @@ struct variant {
 	bool defers_frees;
 	uint64_t floor_bytes;
 	bool has_failures;
+	uint64_t page_bytes; /* 0 for the default. */
 };
 
 struct model {
@@ -194,7 +195,8 @@ random_use_keeps_data_and_invariants(void **state)
 	budget_init(&budget, 24 * GIB, CAP_BYTES);
 	pool = pool_create(0, &budget, variant->defers_frees);
 	if (variant->has_ordered)
-		assert_null(pool_open_vmm(pool));
+		assert_null(pool_open_vmm(
+			pool, max_u64(variant->page_bytes, 2 * MIB)));
 	pool_set_floor(pool, variant->plain_arena, variant->floor_bytes);
 
 	for (int step = 0; step < STEPS; step++) {
@@ -232,7 +234,7 @@ open_vmm_pool(uint64_t cap_bytes)
 {
 	budget_init(&budget, 24 * GIB, cap_bytes);
 	pool = pool_create(0, &budget, false);
-	assert_null(pool_open_vmm(pool));
+	assert_null(pool_open_vmm(pool, 2 * MIB));
 }
 
 static void
@@ -396,7 +398,9 @@ main(void)
 		VARIANT("both arenas, driver calls failing", ARENA_DRIVER, true,
 			.has_failures = true),
 		VARIANT("vmm with a floor, driver calls failing", ARENA_VMM,
-			true, true, CAP_BYTES / 2, true),
+			true, true, CAP_BYTES / 2, .has_failures = true),
+		VARIANT("vmm with large pages, driver calls failing", ARENA_VMM,
+			true, true, CAP_BYTES / 2, true, 16 * MIB),
 	};
 	return cmocka_run_group_tests(tests, start_cuda, NULL);
 }
