@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SPARSE_BUCKET_LIMIT 16384
+
 static size_t
 bucket_count(const struct hash *hash)
 {
@@ -15,17 +17,22 @@ all_buckets(struct hash *hash)
 	return hash->grown ? hash->grown : hash->built_in;
 }
 
-static void
-push(struct hash *hash, struct hash_link *link)
+/* A small table stays sparse, since each collision is a missed branch. */
+static size_t
+count_limit(const struct hash *hash)
 {
-	struct hash_link **bucket = hash_bucket(hash, link->key);
-	link->next = *bucket;
-	*bucket = link;
+	size_t buckets = bucket_count(hash);
+	return hash->grown && buckets <= SPARSE_BUCKET_LIMIT ? buckets / 8
+							     : buckets;
 }
 
-static void
-grow(struct hash *hash)
+void
+hash_grow(struct hash *hash)
 {
+	hash->count_limit = count_limit(hash);
+	if (hash->count <= hash->count_limit)
+		return;
+
 	size_t old_count = bucket_count(hash);
 	struct hash_link **old = all_buckets(hash);
 	struct hash_link **grown =
@@ -39,7 +46,7 @@ grow(struct hash *hash)
 		for (struct hash_link *link = old[i], *next; link;
 		     link = next) {
 			next = link->next;
-			push(hash, link);
+			hash_push(hash, link);
 		}
 	}
 	if (old != hash->built_in)
@@ -53,15 +60,6 @@ hash_find_next(const struct hash_link *link)
 	while (next && next->key != link->key)
 		next = next->next;
 	return next;
-}
-
-void
-hash_insert(struct hash *hash, struct hash_link *link, uint64_t key)
-{
-	if (++hash->count > bucket_count(hash))
-		grow(hash);
-	link->key = key;
-	push(hash, link);
 }
 
 void

@@ -20,6 +20,7 @@ struct hash {
 	struct hash_link **grown; /* NULL while `built_in` is enough. */
 	unsigned doublings;
 	size_t count;
+	size_t count_limit; /* Above it, growing is considered. */
 	struct hash_link *built_in[1 << HASH_BUILT_IN_BITS];
 };
 
@@ -43,7 +44,40 @@ hash_find(struct hash *hash, uint64_t key)
 /* The next member with the same key, where keys may repeat. */
 struct hash_link *hash_find_next(const struct hash_link *link);
 
-void hash_insert(struct hash *hash, struct hash_link *link, uint64_t key);
+static inline void
+hash_push(struct hash *hash, struct hash_link *link)
+{
+	struct hash_link **bucket = hash_bucket(hash, link->key);
+	link->next = *bucket;
+	*bucket = link;
+}
+
+void hash_grow(struct hash *hash);
+
+static inline void
+hash_insert(struct hash *hash, struct hash_link *link, uint64_t key)
+{
+	if (++hash->count > hash->count_limit)
+		hash_grow(hash);
+	link->key = key;
+	hash_push(hash, link);
+}
+
+/* Finds a member and removes it, or gives NULL. */
+static inline struct hash_link *
+hash_take(struct hash *hash, uint64_t key)
+{
+	struct hash_link **place = hash_bucket(hash, key);
+	while (*place && (*place)->key != key)
+		place = &(*place)->next;
+	struct hash_link *link = *place;
+	if (link) {
+		*place = link->next;
+		hash->count--;
+	}
+	return link;
+}
+
 void hash_remove(struct hash *hash, struct hash_link *link);
 
 /* `visit` may remove the member that it is given, and must not insert. */

@@ -21,8 +21,7 @@ static const char *const transport_libraries[] = {
 
 static pthread_mutex_t setup_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct device *_Atomic devices; /* Written under setup_lock. */
-static _Thread_local struct device *recent
-	__attribute__((tls_model("initial-exec")));
+_Thread_local struct device *device_recent;
 
 struct device *
 device_first(void)
@@ -31,19 +30,13 @@ device_first(void)
 }
 
 struct device *
-device_recent(void)
-{
-	return recent;
-}
-
-struct device *
 device_find(int ordinal)
 {
-	if (recent && recent->ordinal == ordinal)
-		return recent;
+	if (device_recent && device_recent->ordinal == ordinal)
+		return device_recent;
 	for (struct device *device = devices; device; device = device->next)
 		if (device->ordinal == ordinal)
-			return recent = device;
+			return device_recent = device;
 	return NULL;
 }
 
@@ -184,7 +177,7 @@ add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
 		publish_locked(device);
 	}
 	pthread_mutex_unlock(&setup_lock);
-	*out = recent = device;
+	*out = device_recent = device;
 	return device ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 

@@ -65,7 +65,8 @@ struct device *device_first(void);
 struct device *device_owning(uint64_t address);
 
 /* The device that this thread used last, or NULL. */
-struct device *device_recent(void);
+extern _Thread_local struct device *device_recent
+	__attribute__((tls_model("initial-exec")));
 
 /* Turns the card's figures into this process's. Either may be NULL. */
 void device_adjust_memory_info(struct device *device, size_t *free_bytes,

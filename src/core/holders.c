@@ -8,6 +8,7 @@
 #define REMEMBERED_CALLERS 16
 
 _Thread_local const void *holders_caller;
+_Thread_local struct holders_memory holders_latest;
 char holders_names[HOLDER_LIMIT][HOLDER_NAME_BYTES] = {"other"};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -39,8 +40,8 @@ look_up(const void *caller)
 	return holder;
 }
 
-struct origin
-holders_origin(enum route route)
+void
+holders_look_up(void)
 {
 	const void *caller = holders_caller;
 	size_t slot = (uintptr_t)caller * UINT64_C(0x9e3779b97f4a7c15) >> 60;
@@ -48,5 +49,6 @@ holders_origin(enum route route)
 		remembered.holders[slot] = look_up(caller);
 		remembered.callers[slot] = caller;
 	}
-	return (struct origin){remembered.holders[slot], (uint8_t)route};
+	holders_latest =
+		(struct holders_memory){caller, remembered.holders[slot]};
 }

@@ -173,21 +173,32 @@ rescue(struct attempt *attempt)
 	return climb.result;
 }
 
+void
+ladder_note_first_use(struct device *device)
+{
+	overhead_measure_first(device);
+	device->is_used = true;
+	cooperate_note_first_use();
+}
+
 CUresult
-ladder_climb(struct attempt *attempt)
+ladder_go_on(struct attempt *attempt, CUresult first_result)
 {
 	struct device *device = attempt->device;
-	if (!device->is_used && attempt->size_bytes > 0) {
-		overhead_measure_first(device);
-		device->is_used = true;
-		cooperate_note_first_use();
-	}
-	CUresult result = attempt->run(attempt);
-	if (result == CUDA_ERROR_OUT_OF_MEMORY)
-		result = rescue(attempt);
+	CUresult result = first_result == CUDA_ERROR_OUT_OF_MEMORY
+				  ? rescue(attempt)
+				  : first_result;
 	if (result == CUDA_SUCCESS && device->episode.awaits_recovery)
 		refusal_note_success(device, attempt->size_bytes);
 	return result;
+}
+
+CUresult
+ladder_climb(struct attempt *attempt)
+{
+	if (!attempt->device->is_used && attempt->size_bytes > 0)
+		ladder_note_first_use(attempt->device);
+	return ladder_go_on(attempt, attempt->run(attempt));
 }
 
 void

@@ -21,6 +21,21 @@ struct attempt {
 
 CUresult ladder_climb(struct attempt *attempt);
 
+/*
+ * The same in parts, for a route that makes its first try itself and builds an
+ * attempt only if ladder_must_go_on(). Before it, a device that is not yet used
+ * needs ladder_note_first_use().
+ */
+void ladder_note_first_use(struct device *device);
+CUresult ladder_go_on(struct attempt *attempt, CUresult first_result);
+
+static inline bool
+ladder_must_go_on(const struct device *device, CUresult first_result)
+{
+	return first_result == CUDA_ERROR_OUT_OF_MEMORY ||
+	       device->episode.awaits_recovery;
+}
+
 /* A framework has run out of steps of its own, and is raising an error. */
 void ladder_note_error(struct device *device, enum framework framework,
 		       uint64_t requested_bytes);

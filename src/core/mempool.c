@@ -114,7 +114,7 @@ get_by_handle(CUmemoryPool handle, struct mempool **mempool)
 }
 
 CUresult
-mempool_get(CUmemoryPool handle, int ordinal, struct mempool **mempool)
+mempool_find(CUmemoryPool handle, int ordinal, struct mempool **mempool)
 {
 	if (handle)
 		return get_by_handle(handle, mempool);

@@ -30,8 +30,19 @@ struct mempool {
  * The record of a pool; with no handle, of the device's current one. It is NULL
  * for a pool that was imported, or is no pool at all.
  */
-CUresult mempool_get(CUmemoryPool handle, int ordinal,
-		     struct mempool **mempool);
+CUresult mempool_find(CUmemoryPool handle, int ordinal,
+		      struct mempool **mempool);
+
+/* The same, with no call if the answer is this thread's last one. */
+static inline CUresult
+mempool_get(CUmemoryPool handle, int ordinal, struct mempool **mempool)
+{
+	const struct device *device = device_recent;
+	if (!handle && device && device->ordinal == ordinal &&
+	    (*mempool = device->current_mempool))
+		return CUDA_SUCCESS;
+	return mempool_find(handle, ordinal, mempool);
+}
 
 void mempool_note_free(struct mempool *mempool, uint64_t size_bytes);
 

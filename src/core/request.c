@@ -24,41 +24,49 @@ request_is_under_way(void)
 
 struct pooled_attempt {
 	struct attempt attempt;
-	enum arena_kind arena;
-	struct pool_block block;
+	struct pool_request *request;
+	struct pool_block *block;
 };
 
 static CUresult
 run_pooled(struct attempt *attempt)
 {
 	struct pooled_attempt *pooled = (struct pooled_attempt *)attempt;
-	struct pool_request request = {attempt->place,
-				       attempt->size_bytes,
-				       pooled->arena,
-				       holders_origin(attempt->place.stream
-							      ? ROUTE_ORDERED
-							      : ROUTE_MALLOC),
-				       attempt->is_retry,
-				       attempt->is_last_try};
-	return pool_alloc(attempt->device->pool, &request, &pooled->block);
+	pooled->request->is_retry = attempt->is_retry;
+	pooled->request->is_last_try = attempt->is_last_try;
+	return pool_alloc(attempt->device->pool, pooled->request,
+			  pooled->block);
 }
 
 static CUresult
-alloc_pooled(struct device *device, const struct place *place,
-	     enum arena_kind arena, CUdeviceptr *address, size_t size_bytes)
+go_on_pooled(struct device *device, struct pool_request *request,
+	     struct pool_block *block, CUresult first_result)
 {
 	struct pooled_attempt pooled = {
-		.attempt = {run_pooled, device, *place, size_bytes,
-			    .uses_pages = arena == ARENA_VMM},
-		.arena = arena,
+		{run_pooled, device, request->place, request->size_bytes,
+		 .uses_pages = request->arena == ARENA_VMM},
+		request,
+		block,
 	};
-	CUresult result = ladder_climb(&pooled.attempt);
+	return ladder_go_on(&pooled.attempt, first_result);
+}
+
+static inline CUresult
+alloc_pooled(struct device *device, struct pool_request *request,
+	     CUdeviceptr *address)
+{
+	if (!device->is_used)
+		ladder_note_first_use(device);
+	struct pool_block block;
+	CUresult result = pool_alloc(device->pool, request, &block);
+	if (ladder_must_go_on(device, result))
+		result = go_on_pooled(device, request, &block, result);
 	if (result != CUDA_SUCCESS)
 		return result;
 	if (trace_is_on)
-		trace_event(true, device->ordinal, pooled.block.serial,
-			    size_bytes, place);
-	*address = pooled.block.address;
+		trace_event(true, device->ordinal, block.serial,
+			    request->size_bytes, &request->place);
+	*address = block.address;
 	return CUDA_SUCCESS;
 }
 
@@ -76,22 +84,23 @@ alloc_plain(CUdeviceptr *address, size_t size_bytes)
 {
 	if (!address || size_bytes == 0)
 		return driver.mem_alloc(address, size_bytes);
-	struct place place;
+	struct pool_request request = {.size_bytes = size_bytes};
 	struct device *device;
-	CUresult result = device_of_thread(&place, &device);
+	CUresult result = device_of_thread(&request.place, &device);
 	if (result != CUDA_SUCCESS)
 		return result;
 
 	/* What a capture forbids goes to the driver, for its own verdict. */
 	if (device->pools_plain && !capture_forbids_allocation()) {
-		result = alloc_pooled(device, &place, device->plain_arena,
-				      address, size_bytes);
+		request.arena = device->plain_arena;
+		request.origin = holders_origin(ROUTE_MALLOC);
+		result = alloc_pooled(device, &request, address);
 		if (result != POOL_NOT_MINE)
 			return result;
 	}
 
 	struct outside_call call = {.run = run_plain, .size_bytes = size_bytes};
-	result = outside_alloc(device, &place, &call);
+	result = outside_alloc(device, &request.place, &call);
 	if (result == CUDA_SUCCESS)
 		*address = call.key;
 	return result;
@@ -196,12 +205,14 @@ CUresult
 request_alloc_ordered(CUdeviceptr *address, size_t size_bytes,
 		      CUmemoryPool pool, CUstream stream)
 {
-	struct place place;
+	struct pool_request request = {.size_bytes = size_bytes,
+				       .arena = ARENA_VMM};
+	struct place *place = &request.place;
 	struct mempool *mempool = NULL;
 	if (address && size_bytes > 0) {
-		CUresult result = place_of_stream(stream, &place);
+		CUresult result = place_of_stream(stream, place);
 		if (result == CUDA_SUCCESS)
-			result = mempool_get(pool, place.device, &mempool);
+			result = mempool_get(pool, place->device, &mempool);
 		if (result != CUDA_SUCCESS)
 			return result;
 	}
@@ -215,13 +226,13 @@ request_alloc_ordered(CUdeviceptr *address, size_t size_bytes,
 	if (probe_expected_bytes && mempool->is_served &&
 	    probe_answer(address, size_bytes, &answer))
 		return answer;
-	if (mempool->is_served && !capture_includes(place.stream))
-		return alloc_pooled(mempool->device, &place, ARENA_VMM, address,
-				    size_bytes);
-	return mempool_alloc(mempool, &place, address, size_bytes);
+	if (!mempool->is_served || capture_includes(place->stream))
+		return mempool_alloc(mempool, place, address, size_bytes);
+	request.origin = holders_origin(ROUTE_ORDERED);
+	return alloc_pooled(mempool->device, &request, address);
 }
 
-static CUresult
+static inline CUresult
 free_from(struct device *device, CUdeviceptr address, const struct place *order)
 {
 	struct pool_block block;
@@ -233,16 +244,26 @@ free_from(struct device *device, CUdeviceptr address, const struct place *order)
 }
 
 static CUresult
-free_pooled(CUdeviceptr address, const struct place *order)
+free_from_others(const struct device *tried, CUdeviceptr address,
+		 const struct place *order)
 {
-	struct device *recent = device_recent();
-	CUresult result =
-		recent ? free_from(recent, address, order) : POOL_NOT_MINE;
+	CUresult result = POOL_NOT_MINE;
 	for (struct device *device = device_first();
 	     device && result == POOL_NOT_MINE; device = device->next)
-		if (device != recent)
+		if (device != tried)
 			result = free_from(device, address, order);
 	return result;
+}
+
+static inline CUresult
+free_pooled(CUdeviceptr address, const struct place *order)
+{
+	struct device *recent = device_recent;
+	CUresult result =
+		recent ? free_from(recent, address, order) : POOL_NOT_MINE;
+	return result == POOL_NOT_MINE
+		       ? free_from_others(recent, address, order)
+		       : result;
 }
 
 static CUresult

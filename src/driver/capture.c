@@ -18,7 +18,7 @@ struct capture {
  * Each side raises its own count and then reads the other's, so at least one
  * of them sees the clash.
  */
-static atomic_uint capture_count;
+atomic_uint capture_count;
 static atomic_uint excluder_count;
 static atomic_bool has_happened;
 
@@ -44,22 +44,14 @@ capture_allow(void)
 }
 
 bool
-capture_is_under_way(void)
-{
-	return capture_count > 0;
-}
-
-bool
 capture_has_happened(void)
 {
 	return has_happened;
 }
 
 bool
-capture_includes(CUstream stream)
+capture_driver_includes(CUstream stream)
 {
-	if (capture_count == 0)
-		return false;
 	/* The legacy stream answers with an error while it is out of bounds. */
 	CUstreamCaptureStatus status;
 	return driver.stream_is_capturing(stream, &status) != CUDA_SUCCESS ||

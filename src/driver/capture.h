@@ -15,11 +15,25 @@
 bool capture_exclude(void);
 void capture_allow(void);
 
-bool capture_is_under_way(void);
+/* How many captures are under way, or about to begin. */
+extern atomic_uint capture_count;
+
+static inline bool
+capture_is_under_way(void)
+{
+	return capture_count > 0;
+}
+
 bool capture_has_happened(void);
 
+bool capture_driver_includes(CUstream stream);
+
 /* Whether work given to this stream now becomes graph nodes. */
-bool capture_includes(CUstream stream);
+static inline bool
+capture_includes(CUstream stream)
+{
+	return capture_is_under_way() && capture_driver_includes(stream);
+}
 
 /* Whether the driver would refuse cuMemAlloc on this thread now. */
 bool capture_forbids_allocation(void);

@@ -1,26 +1,16 @@
 #include "driver/context.h"
 
-#include <stdatomic.h>
-
-static atomic_uint_fast64_t handle_deaths;
+_Thread_local struct place_memory place_known;
+atomic_uint_fast64_t place_handle_deaths;
 static atomic_uint_fast64_t last_thread_id;
-
-/* The last answer on this thread, good until some handle dies. */
-static _Thread_local struct {
-	CUcontext context;
-	int device;
-	uint64_t deaths;
-	CUstream stream; /* A stream of that context, or NULL. */
-	uint64_t thread_id;
-} known __attribute__((tls_model("initial-exec")));
 
 CUresult
 place_of_context(CUcontext context, struct place *place)
 {
 	if (!context)
 		return CUDA_ERROR_INVALID_CONTEXT;
-	uint64_t deaths = handle_deaths;
-	if (known.context != context || known.deaths != deaths) {
+	uint64_t deaths = place_handle_deaths;
+	if (place_known.context != context || place_known.deaths != deaths) {
 		struct visit visit;
 		CUresult result = visit_begin(&visit, context);
 		if (result != CUDA_SUCCESS)
@@ -30,12 +20,13 @@ place_of_context(CUcontext context, struct place *place)
 		visit_end(&visit);
 		if (result != CUDA_SUCCESS)
 			return result;
-		known.stream = NULL;
-		known.context = context;
-		known.device = device;
-		known.deaths = deaths;
+		place_known.stream = NULL;
+		place_known.context = context;
+		place_known.device = device;
+		place_known.deaths = deaths;
 	}
-	*place = (struct place){.context = context, .device = known.device};
+	*place = (struct place){.context = context,
+				.device = place_known.device};
 	return CUDA_SUCCESS;
 }
 
@@ -49,13 +40,8 @@ place_of_thread(struct place *place)
 }
 
 CUresult
-place_of_stream(CUstream stream, struct place *place)
+place_of_unknown_stream(CUstream stream, struct place *place)
 {
-	if (stream && stream == known.stream && known.deaths == handle_deaths) {
-		*place = (struct place){known.context, known.device, stream, 0};
-		return CUDA_SUCCESS;
-	}
-
 	if (!stream)
 		stream = CU_STREAM_LEGACY;
 	CUcontext context;
@@ -70,11 +56,11 @@ place_of_stream(CUstream stream, struct place *place)
 
 	place->stream = stream;
 	if (stream == CU_STREAM_PER_THREAD) {
-		if (!known.thread_id)
-			known.thread_id = ++last_thread_id;
-		place->thread_id = known.thread_id;
+		if (!place_known.thread_id)
+			place_known.thread_id = ++last_thread_id;
+		place->thread_id = place_known.thread_id;
 	} else if (stream != CU_STREAM_LEGACY) {
-		known.stream = stream;
+		place_known.stream = stream;
 	}
 	return CUDA_SUCCESS;
 }
@@ -82,7 +68,7 @@ place_of_stream(CUstream stream, struct place *place)
 void
 place_forget_handles(void)
 {
-	handle_deaths++;
+	place_handle_deaths++;
 }
 
 CUresult

@@ -1,6 +1,8 @@
 /* context.h: which context and device a call is for, and calling into one. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "driver/driver.h"
 
 /* Where a call takes place. */
@@ -15,8 +17,32 @@ struct place {
 
 /* These fail as the driver does when there is no usable context. */
 CUresult place_of_thread(struct place *place);
-CUresult place_of_stream(CUstream stream, struct place *place);
 CUresult place_of_context(CUcontext context, struct place *place);
+CUresult place_of_unknown_stream(CUstream stream, struct place *place);
+
+/* The last answer on this thread, good until some handle dies. */
+struct place_memory {
+	CUcontext context;
+	int device;
+	uint64_t deaths;
+	CUstream stream; /* A stream of that context, or NULL. */
+	uint64_t thread_id;
+};
+
+extern _Thread_local struct place_memory place_known
+	__attribute__((tls_model("initial-exec")));
+extern atomic_uint_fast64_t place_handle_deaths;
+
+static inline CUresult
+place_of_stream(CUstream stream, struct place *place)
+{
+	if (!stream || stream != place_known.stream ||
+	    place_known.deaths != place_handle_deaths)
+		return place_of_unknown_stream(stream, place);
+	*place = (struct place){place_known.context, place_known.device, stream,
+				0};
+	return CUDA_SUCCESS;
+}
 
 /* Call when a context or a stream dies: its handle may come to mean another. */
 void place_forget_handles(void);

@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/hash.h"
+
 /* Sizes are multiples of the unit, and below the limit. */
 #define HEAP_UNIT_BYTES 512
 #define HEAP_LIMIT_BYTES (UINT64_C(1) << 46)
@@ -23,8 +25,14 @@ struct range {
 	uint64_t size_bytes;
 	struct range *below; /* Neighbours, or NULL at the region's ends. */
 	struct range *above;
-	struct range *prev; /* The other ranges of the same bin. */
-	struct range *next;
+	union {
+		/* The other ranges of the same bin. */
+		struct {
+			struct range *prev;
+			struct range *next;
+		};
+		struct hash_link link; /* The owner's, while it is taken. */
+	};
 	struct bins *bins; /* The set that holds it, or NULL if it is taken. */
 	uint64_t stamp;    /* The owner's. A merge keeps the higher. */
 	void *region;      /* The owner's. A split copies it. */

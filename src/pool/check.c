@@ -30,9 +30,8 @@ static bool
 count_if_live(struct pool *pool, uint64_t address, struct totals *totals)
 {
 	struct hash_link *link = hash_find(&pool->live, address);
-	const struct block *block =
-		link ? CONTAINER_OF(link, struct block, link)
-		     : pin_kept_block_locked(pool, address);
+	const struct block *block = link ? block_of_link(link)
+					 : pin_kept_block_locked(pool, address);
 	if (!block)
 		return false;
 	totals->kept_count += !link;

@@ -70,7 +70,7 @@ static void
 bury_block_locked(struct hash_link *link, void *argument)
 {
 	struct funeral *funeral = argument;
-	struct block *block = CONTAINER_OF(link, struct block, link);
+	struct block *block = block_of_link(link);
 	if (block->is_ordered)
 		return;
 	struct pool_block dead;

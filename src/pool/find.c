@@ -60,7 +60,7 @@ pool_find(struct pool *pool, uint64_t address, struct pool_block *block)
 					: POOL_NOT_MINE;
 	}
 	if (link)
-		pool_describe(CONTAINER_OF(link, struct block, link), block);
+		pool_describe(block_of_link(link), block);
 	pool_unlock(pool);
 	return result;
 }
@@ -71,6 +71,6 @@ pool_mark_exported(struct pool *pool, uint64_t address)
 	pool_lock(pool);
 	struct hash_link *link = hash_find(&pool->live, address);
 	if (link)
-		CONTAINER_OF(link, struct block, link)->is_exported = true;
+		block_of_link(link)->is_exported = true;
 	pool_unlock(pool);
 }

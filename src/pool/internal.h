@@ -37,12 +37,11 @@ enum tier {
 
 /*
  * Every range of the pool is one of these; the other fields have a meaning only
- * while it is taken. A live block's stamp is its serial. A slot's region is its
- * slab, and it has no neighbours.
+ * while it is taken. A live block's stamp is its serial, and its link is in
+ * pool.live. A slot's region is its slab, and it has no neighbours.
  */
 struct block {
 	struct range range;
-	struct hash_link link; /* In pool.live, by address. */
 	union {
 		uint64_t requested_bytes;
 		struct slab *slab; /* For TIER_SLAB. */
@@ -194,6 +193,12 @@ block_of(struct range *range)
 	return CONTAINER_OF(range, struct block, range);
 }
 
+static inline struct block *
+block_of_link(struct hash_link *link)
+{
+	return CONTAINER_OF(link, struct block, range.link);
+}
+
 static inline void
 pool_lock(struct pool *pool)
 {
@@ -248,8 +253,27 @@ pool_floor_bytes(const struct pool *pool)
 	return min_u64(pool->floor_bytes, budget_allowance_bytes(pool->budget));
 }
 
-/* pool.c */
-void pool_describe(const struct block *block, struct pool_block *out);
+static inline void
+pool_describe(const struct block *block, struct pool_block *out)
+{
+	*out = (struct pool_block){
+		.address = block->range.start,
+		.size_bytes = block->requested_bytes,
+		.serial = block->range.stamp,
+		.arena = block->arena,
+		.is_native = block->arena == ARENA_DRIVER &&
+			     block->tier == TIER_LARGE,
+		.is_ordered = block->is_ordered,
+	};
+}
+
+static inline struct bins *
+bins_of(struct shelf *shelf, enum tier tier)
+{
+	return tier == TIER_LARGE ? &shelf->large : &shelf->shared;
+}
+
+/* free.c */
 /* These take a block that has left pool.live. A NULL lane makes it clean. */
 void pool_count_out_locked(struct pool *pool, struct block *block);
 void pool_shelve_locked(struct pool *pool, struct block *block,
@@ -270,10 +294,7 @@ void pins_forget_context_locked(struct pool *pool, CUcontext context);
 /* map.c */
 void map_draw_locked(struct pool *pool);
 
-/* slab.c */
-struct block *slab_take_locked(struct pool *pool, enum arena_kind kind,
-			       struct lane *lane, uint64_t size_bytes);
-void slab_put_locked(struct pool *pool, struct block *slot, struct lane *lane);
+/* slab.c, whose other functions are in slab.h. */
 /* Makes a shelf's slots clean, up to a stamp. */
 void slab_retire_locked(struct pool *pool, struct shelf *shelf, uint64_t stamp);
 /* Dissolves the empty slabs that were kept for reuse. */
@@ -288,7 +309,24 @@ bool chunk_purge_vmm_locked(struct pool *pool);
 
 /* lane.c */
 void shelf_init(struct shelf *shelf, uint64_t page_bytes);
-struct lane *lane_find_locked(struct pool *pool, const struct place *place);
+struct lane *lane_search_locked(struct pool *pool, const struct place *place);
+
+static inline bool
+lane_is_at(const struct lane *lane, const struct place *place)
+{
+	return lane && lane->place.stream == place->stream &&
+	       lane->place.context == place->context &&
+	       lane->place.thread_id == place->thread_id;
+}
+
+static inline struct lane *
+lane_find_locked(struct pool *pool, const struct place *place)
+{
+	return lane_is_at(pool->last_lane, place)
+		       ? pool->last_lane
+		       : lane_search_locked(pool, place);
+}
+
 /* Gives the lane, ready for a free at its stamp. */
 CUresult lane_open_locked(struct pool *pool, const struct place *place,
 			  struct lane **out);

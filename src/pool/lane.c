@@ -24,24 +24,14 @@ key_of(const struct place *place)
 	       (place->thread_id << 4);
 }
 
-static bool
-is_at(const struct lane *lane, const struct place *place)
-{
-	return lane->place.stream == place->stream &&
-	       lane->place.context == place->context &&
-	       lane->place.thread_id == place->thread_id;
-}
-
 struct lane *
-lane_find_locked(struct pool *pool, const struct place *place)
+lane_search_locked(struct pool *pool, const struct place *place)
 {
-	if (pool->last_lane && is_at(pool->last_lane, place))
-		return pool->last_lane;
 	for (struct hash_link *link =
 		     hash_find(&pool->lanes_by_place, key_of(place));
 	     link; link = hash_find_next(link)) {
 		struct lane *lane = CONTAINER_OF(link, struct lane, link);
-		if (is_at(lane, place))
+		if (lane_is_at(lane, place))
 			return pool->last_lane = lane;
 	}
 	return NULL;

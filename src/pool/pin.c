@@ -25,8 +25,7 @@ pin_locked(struct pool *pool, uint64_t address, uint64_t serial,
 	   struct pool_pin **out)
 {
 	struct hash_link *link = hash_find(&pool->live, address);
-	struct block *block =
-		link ? CONTAINER_OF(link, struct block, link) : NULL;
+	struct block *block = link ? block_of_link(link) : NULL;
 	if (!block || block->range.stamp != serial)
 		return CUDA_ERROR_INVALID_VALUE;
 

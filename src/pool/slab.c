@@ -1,23 +1,12 @@
 /* Blocks under 256 KiB: size classes, in slabs that are cut from chunks. */
 #include <stdlib.h>
 
-#include "pool/internal.h"
-
-/* Classes rise by one unit up to this many, then by an eighth at most. */
-#define EXACT_UNITS 16
+#include "pool/slab.h"
 
 #define SLAB_LEAST_BYTES (32 * KIB)
-#define SLAB_MOST_BYTES (512 * KIB)
 
-static int
-class_of(uint64_t size_bytes)
-{
-	uint32_t last_unit = (uint32_t)((size_bytes - 1) / HEAP_UNIT_BYTES);
-	if (last_unit < EXACT_UNITS)
-		return (int)last_unit;
-	int shift = 28 - __builtin_clz(last_unit);
-	return shift * 8 + (int)(last_unit >> shift);
-}
+/* Only a class of many slots has larger slabs, which need fewer records. */
+#define SLAB_USUAL_BYTES (512 * KIB)
 
 static uint32_t
 class_bytes(int size_class)
@@ -43,8 +32,9 @@ add_slab_locked(struct pool *pool, struct arena *arena, int size_class)
 	uint64_t slot_bytes = class_bytes(size_class);
 	uint64_t count = max_u64(arena->slot_counts[size_class] / 2,
 				 SLAB_LEAST_BYTES / slot_bytes);
-	count = min_u64(max_u64(count, 1),
-			min_u64(64, SLAB_MOST_BYTES / slot_bytes));
+	uint64_t most_count = max_u64(SLAB_USUAL_BYTES / slot_bytes,
+				      arena->slot_counts[size_class] / 64);
+	count = min_u64(max_u64(count, 1), min_u64(most_count, 64));
 
 	struct range *range =
 		bins_find(&arena->clean.shared, count * slot_bytes);
@@ -86,18 +76,8 @@ dissolve_locked(struct pool *pool, struct arena *arena, struct slab *slab)
 }
 
 struct block *
-slab_take_locked(struct pool *pool, enum arena_kind kind, struct lane *lane,
-		 uint64_t size_bytes)
+slab_take_clean_locked(struct pool *pool, enum arena_kind kind, int size_class)
 {
-	int size_class = class_of(size_bytes);
-	if (lane && lane->shelves[kind].slots[size_class]) {
-		struct shelf *shelf = &lane->shelves[kind];
-		struct range *slot = shelf->slots[size_class];
-		shelf->slots[size_class] = slot->next;
-		shelf->slot_count--;
-		return block_of(slot);
-	}
-
 	struct arena *arena = &pool->arenas[kind];
 	struct list *open = &arena->open_slabs[size_class];
 	struct slab *slab =
@@ -118,18 +98,9 @@ slab_take_locked(struct pool *pool, enum arena_kind kind, struct lane *lane,
 }
 
 void
-slab_put_locked(struct pool *pool, struct block *slot, struct lane *lane)
+slab_put_clean_locked(struct pool *pool, struct block *slot)
 {
 	struct slab *slab = slot->range.region;
-	if (lane) {
-		struct shelf *shelf = &lane->shelves[slot->arena];
-		slot->range.stamp = lane->stamp;
-		slot->range.next = shelf->slots[slab->size_class];
-		shelf->slots[slab->size_class] = &slot->range;
-		shelf->slot_count++;
-		return;
-	}
-
 	struct arena *arena = &pool->arenas[slot->arena];
 	struct list *open = &arena->open_slabs[slab->size_class];
 	uint32_t offset =
@@ -156,7 +127,7 @@ slab_retire_locked(struct pool *pool, struct shelf *shelf, uint64_t stamp)
 			struct range *slot = *place;
 			*place = slot->next;
 			shelf->slot_count--;
-			slab_put_locked(pool, block_of(slot), NULL);
+			slab_put_clean_locked(pool, block_of(slot));
 		}
 	}
 }

@@ -9,8 +9,9 @@ def unsanitized(machine):
         pytest.skip("a sanitizer's own memory would be counted")
 
 
-@pytest.mark.parametrize("size", [512, 4096])
+@pytest.mark.parametrize("size", [512, 4096, 70_000])
 def test_a_million_live_blocks_cost_at_most_128_bytes_each(machine, backing, size):
+    machine.cards = "80G"
     machine.job("a_million_blocks_cost_little_host_memory", size, POOL_BACKING=backing)
 
 
