@@ -51,6 +51,15 @@ if not yyjson.found()
       c_args: ['-DYYJSON_DISABLE_UTILS=1', '-w'],
     ),
   )
+  # Its licence asks for its notice, the header's first comment, in every copy.
+  custom_target('yyjson-notice',
+    input: yyjson_root / 'yyjson.h',
+    output: 'yyjson-LICENSE.txt',
+    command: ['sed', '/[*][/]/q', '@INPUT@'],
+    capture: true,
+    install: true,
+    install_dir: share_dir / 'vrampool',
+  )
 endif
 
 # The parts that need neither CUDA nor another process, for the unit tests too.

@@ -77,6 +77,8 @@ def test_pip_installs_a_working_command(repository, vrampool, tmp_path, source):
         run(pip, "install", QUICKLY, f"git+{repository.as_uri()}", env=bare)
     shutil.rmtree(repository)
     check_installation(vrampool, prefix, tmp_path)
+    notice = (prefix / "share/vrampool/yyjson-LICENSE.txt").read_text()
+    assert "Copyright" in notice and notice.rstrip().endswith("*/")
 
     run(pip, "uninstall", "--yes", "vrampool")
     assert not [
