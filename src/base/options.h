@@ -62,6 +62,12 @@ struct limits {
 	} pairs[OPTIONS_MAX_PAIRS];
 };
 
+static inline bool
+limits_are_set(const struct limits *limits)
+{
+	return limits->every_bytes > 0 || limits->pair_count > 0;
+}
+
 /* Words are stored as ints, each holding the enum that its comment names. */
 struct options {
 	double fraction; /* 0 when unset. */

@@ -86,8 +86,7 @@ process_refuse_setting(const char *format, ...)
 static void
 check_group(void)
 {
-	bool has_limit = settings.group_limit.every_bytes > 0 ||
-			 settings.group_limit.pair_count > 0;
+	bool has_limit = limits_are_set(&settings.group_limit);
 	/* Everything that one `vrampool run` starts is a group. */
 	const char *run = getenv(STATE_RUN_VARIABLE);
 	if (has_limit && !*settings.group && run)

@@ -21,10 +21,8 @@ read_options(void)
 static bool
 sets_cap(const struct options *options)
 {
-	return options->fraction > 0 || options->limit.every_bytes > 0 ||
-	       options->limit.pair_count > 0 ||
-	       options->group_limit.every_bytes > 0 ||
-	       options->group_limit.pair_count > 0;
+	return options->fraction > 0 || limits_are_set(&options->limit) ||
+	       limits_are_set(&options->group_limit);
 }
 
 enum verdict
