@@ -26,12 +26,10 @@ def test_each_driver_call_may_fail(machine, mode, code):
     if machine.is_sanitized and code == UNKNOWN:
         pytest.skip("a sanitized process takes long to start")
     stride = 5 if machine.is_sanitized else 1
-    no_sleep_at_exit = machine.environment()["TSAN_OPTIONS"] + ":atexit_sleep_ms=0"
     machine.job(
         "each_driver_call_fails_in_turn",
         f"{code}:{stride}",
         POOL_LOG_LEVEL="off",
-        TSAN_OPTIONS=no_sleep_at_exit,
         **SWEEP,
         **mode,
     )

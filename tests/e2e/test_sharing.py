@@ -70,12 +70,9 @@ def start(machine):
     with contextlib.ExitStack() as stack:
 
         def start_agent(**settings):
-            variables = machine.environment(**{"POOL_IDLE_MS": 5, **settings})
-            # Otherwise each of some 200 agents would sleep a second at its exit.
-            variables["TSAN_OPTIONS"] += ":atexit_sleep_ms=0"
             process = subprocess.Popen(
                 [machine.jobs, "agent"],
-                env=variables,
+                env=machine.environment(**{"POOL_IDLE_MS": 5, **settings}),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

@@ -280,40 +280,6 @@ a_large_floor_is_claimed_and_then_mapped(void **state)
 	close_pool();
 }
 
-static void
-passes_that_are_cut_short_still_converge(void **state)
-{
-	(void)state;
-	open_vmm_pool(GIB);
-	pool_set_floor(pool, ARENA_VMM, GIB);
-	struct pool_request request = {.place = place_on(NULL),
-				       .size_bytes = 64 * MIB,
-				       .arena = ARENA_VMM};
-	struct pool_block blocks[16];
-	for (int i = 0; i < 16; i++)
-		assert_int_equal(pool_alloc(pool, &request, &blocks[i]),
-				 CUDA_SUCCESS);
-	for (int i = 0; i < 16; i += 2)
-		assert_int_equal(
-			pool_free(pool, blocks[i].address, NULL, &blocks[i]),
-			CUDA_SUCCESS);
-
-	/* Each of these makes one step of four pages, and 256 pages must move.
-	 */
-	atomic_uint interruptions = 1;
-	for (int i = 0; i < 80; i++)
-		pool_tidy(pool, &(struct pool_pass){true, &interruptions});
-	struct pool_figures figures;
-	pool_read_figures(pool, false, &figures);
-	assert_true(figures.now.fragmentation_percent < 5);
-
-	for (int i = 1; i < 16; i += 2)
-		assert_int_equal(
-			pool_free(pool, blocks[i].address, NULL, &blocks[i]),
-			CUDA_SUCCESS);
-	close_pool();
-}
-
 static uint64_t
 take_on(CUstream stream, uint64_t size_bytes)
 {
@@ -333,6 +299,31 @@ give_on(CUstream stream, uint64_t address)
 	assert_int_equal(
 		pool_free(pool, address, stream ? &order : NULL, &block),
 		CUDA_SUCCESS);
+}
+
+static void
+passes_that_are_cut_short_still_converge(void **state)
+{
+	(void)state;
+	open_vmm_pool(GIB);
+	pool_set_floor(pool, ARENA_VMM, GIB);
+	uint64_t blocks[16];
+	for (int i = 0; i < 16; i++)
+		blocks[i] = take_on(NULL, 64 * MIB);
+	for (int i = 0; i < 16; i += 2)
+		give_on(NULL, blocks[i]);
+
+	/* Each of these moves four pages, and 256 pages must move. */
+	atomic_uint interruptions = 1;
+	for (int i = 0; i < 80; i++)
+		pool_tidy(pool, &(struct pool_pass){true, &interruptions});
+	struct pool_figures figures;
+	pool_read_figures(pool, false, &figures);
+	assert_true(figures.now.fragmentation_percent < 5);
+
+	for (int i = 1; i < 16; i += 2)
+		give_on(NULL, blocks[i]);
+	close_pool();
 }
 
 static void
