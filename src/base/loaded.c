@@ -2,19 +2,21 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <link.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/fork_gate.h"
+#include "base/units.h"
 
 #define VERSION_HIDDEN 0x8000
 
 /* The dynamic tables of one library. */
 struct object {
 	uintptr_t base;
-	const char *soname;
+	const char *soname; /* Or `file_name`, if it has none. */
+	char file_name[NAME_MAX + 1];
 	const char *strings;
 	const Elf64_Sym *symbols;
 	const Elf64_Half *versions;
@@ -43,6 +45,36 @@ holds(const struct dl_phdr_info *info, const void *address)
 			return true;
 	}
 	return false;
+}
+
+/*
+ * The loader's lock orders a path's writer before us, but TSan cannot see that
+ * lock. It exempts the path apart from the final zero, which looks like a race
+ * if the length is a multiple of 8. So only this function reads that byte, and
+ * `volatile` keeps the loop from becoming strlen(), which TSan watches.
+ */
+__attribute__((no_sanitize_thread, noinline)) static size_t
+path_length(const volatile char *path)
+{
+	size_t length = 0;
+	while (path[length])
+		length++;
+	return length;
+}
+
+static void
+copy_path(const char *path, char *copy, size_t capacity)
+{
+	size_t length = min_u64(path_length(path), capacity - 1);
+	memcpy(copy, path, length);
+	copy[length] = '\0';
+}
+
+static void
+copy_file_name(const char *path, char *copy, size_t capacity)
+{
+	const char *slash = memrchr(path, '/', path_length(path));
+	copy_path(slash ? slash + 1 : path, copy, capacity);
 }
 
 static bool
@@ -79,10 +111,12 @@ read_object(const struct dl_phdr_info *info, struct object *object)
 	if (!object->strings || !object->symbols)
 		return false;
 
-	const char *slash = strrchr(info->dlpi_name, '/');
-	object->soname = soname  ? object->strings + soname->d_un.d_val
-			 : slash ? slash + 1
-				 : info->dlpi_name;
+	object->soname = object->file_name;
+	if (soname)
+		object->soname = object->strings + soname->d_un.d_val;
+	else
+		copy_file_name(info->dlpi_name, object->file_name,
+			       sizeof(object->file_name));
 	return true;
 }
 
@@ -281,11 +315,9 @@ name_holder(struct dl_phdr_info *info, size_t size, void *argument)
 	struct naming *naming = argument;
 	if (!holds(info, naming->address))
 		return 0;
-	const char *path =
-		*info->dlpi_name ? info->dlpi_name : program_invocation_name;
-	const char *slash = strrchr(path, '/');
-	snprintf(naming->name, naming->capacity, "%s",
-		 slash ? slash + 1 : path);
+	copy_file_name(path_length(info->dlpi_name) ? info->dlpi_name
+						    : program_invocation_name,
+		       naming->name, naming->capacity);
 	return 1;
 }
 
@@ -330,15 +362,16 @@ path_of_holder(struct dl_phdr_info *info, size_t size, void *argument)
 {
 	(void)size;
 	struct naming *naming = argument;
-	return holds(info, naming->address) &&
-	       snprintf(naming->name, naming->capacity, "%s",
-			info->dlpi_name) >= 0;
+	if (!holds(info, naming->address))
+		return 0;
+	copy_path(info->dlpi_name, naming->name, naming->capacity);
+	return 1;
 }
 
 void
 loaded_pin_wanted(void)
 {
-	char path[4096];
+	char path[PATH_MAX];
 	for (int i = 0; i < PIN_LIMIT && pins[i].address; i++)
 		if (!pins[i].is_pinned &&
 		    walk(path_of_holder,

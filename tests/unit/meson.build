@@ -1,6 +1,7 @@
 unit_tests = {
   'options': [base_library],
   'containers': [base_library],
+  'loaded': [base_library],
   'heap': [heap_library, base_library],
   'pool': [
     pool_library, budget_library, backing_library, driver_library,
@@ -8,13 +9,17 @@ unit_tests = {
   ],
 }
 
+nameless = shared_module('nameless', 'nameless.c')
+
 foreach name, libraries : unit_tests
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name),
+      c_args: '-DLIBRARY_FOLDER="@0@"'.format(meson.current_build_dir()),
       include_directories: includes,
       dependencies: [cmocka, cuda_headers, libc_parts],
       link_with: libraries,
     ),
+    depends: nameless,
     suite: 'unit',
     timeout: 900,
   )
