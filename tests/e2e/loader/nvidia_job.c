@@ -12,6 +12,8 @@
 
 struct census {
 	uintptr_t complement; /* Inverted, so that it cannot find itself. */
+	/* Not its path, since TSan can mistake reading paths for a race. */
+	uintptr_t runtime_base;
 	int count;
 };
 
@@ -20,7 +22,7 @@ count_in_object(struct dl_phdr_info *info, size_t size, void *argument)
 {
 	(void)size;
 	struct census *census = argument;
-	if (*info->dlpi_name && !strstr(info->dlpi_name, "libcudart"))
+	if (*info->dlpi_name && info->dlpi_addr != census->runtime_base)
 		return 0;
 	for (int i = 0; i < info->dlpi_phnum; i++) {
 		const Elf64_Phdr *header = &info->dlpi_phdr[i];
@@ -42,9 +44,14 @@ main(void)
 	cudaMalloc(&block, 1 << 20);
 
 	void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-	struct census census = {~(uintptr_t)dlsym(driver, "cuMemAlloc_v2"), 0};
-	dl_iterate_phdr(count_in_object, &census);
 	Dl_info info;
+	if (!dladdr(cudaGetErrorName(cudaSuccess), &info))
+		return 1;
+	struct census census = {
+		.complement = ~(uintptr_t)dlsym(driver, "cuMemAlloc_v2"),
+		.runtime_base = (uintptr_t)info.dli_fbase,
+	};
+	dl_iterate_phdr(count_in_object, &census);
 	dladdr((void *)~census.complement, &info);
 	printf("%s %s\n", census.count > 0 ? "holds" : "lacks",
 	       strrchr(info.dli_fname, '/') + 1);
