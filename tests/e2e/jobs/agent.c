@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -182,6 +183,15 @@ do_release(void)
 	return status;
 }
 
+/* What sharing opens. The background thread has named files open at times. */
+static bool
+is_socket_or_memory(int folder, const char *name)
+{
+	struct stat status;
+	return fstatat(folder, name, &status, 0) == 0 &&
+	       (S_ISSOCK(status.st_mode) || status.st_nlink == 0);
+}
+
 static int
 do_objects(void)
 {
@@ -192,8 +202,8 @@ do_objects(void)
 	out[2] = objects.reservations;
 	DIR *folder = opendir("/proc/self/fd");
 	CHECK(folder);
-	while (readdir(folder))
-		out[3]++;
+	for (struct dirent *entry; (entry = readdir(folder));)
+		out[3] += is_socket_or_memory(dirfd(folder), entry->d_name);
 	return closedir(folder);
 }
 
