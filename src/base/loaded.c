@@ -182,9 +182,29 @@ defines_version(const struct object *object, const char *version)
 	return false;
 }
 
+/* The libraries that came with the program are global, and first in a walk. */
+static size_t startup_count = SIZE_MAX;
+
+static int
+count_object(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)info;
+	(void)size;
+	++*(size_t *)argument;
+	return 0;
+}
+
+__attribute__((constructor)) static void
+count_startup_libraries(void)
+{
+	size_t count = 0;
+	walk(count_object, &count);
+	startup_count = count;
+}
+
 struct search {
 	const char *version; /* NULL for any. */
-	size_t global_count;
+	bool wants_startup_library;
 	size_t visited_count;
 	const char *soname; /* NULL for any library. */
 	const void *after;  /* NULL once that library has been passed. */
@@ -197,11 +217,10 @@ is_candidate(const struct search *search, const struct object *object)
 {
 	if (search->soname)
 		return strcmp(object->soname, search->soname) == 0;
-	if (!search->version)
-		return true;
-	return object->definitions
-		       ? defines_version(object, search->version)
-		       : search->visited_count <= search->global_count;
+	if (search->version && object->definitions)
+		return defines_version(object, search->version);
+	return !search->wants_startup_library ||
+	       search->visited_count <= startup_count;
 }
 
 static int
@@ -230,6 +249,14 @@ loaded_symbol(const char *soname, const char *name)
 }
 
 void *
+loaded_startup_symbol(const char *name)
+{
+	struct search search = {.wants_startup_library = true, .name = name};
+	walk(search_object, &search);
+	return search.found;
+}
+
+void *
 loaded_symbol_after(const void *address, const char *name)
 {
 	struct search search = {.after = address, .name = name};
@@ -239,31 +266,14 @@ loaded_symbol_after(const void *address, const char *name)
 
 void *
 loaded_versioned_symbol_after(const void *address, const char *name,
-			      const char *version, size_t global_count)
+			      const char *version)
 {
 	struct search search = {.version = version,
-				.global_count = global_count,
+				.wants_startup_library = version != NULL,
 				.after = address,
 				.name = name};
 	walk(search_object, &search);
 	return search.found;
-}
-
-static int
-count_object(struct dl_phdr_info *info, size_t size, void *argument)
-{
-	(void)info;
-	(void)size;
-	++*(size_t *)argument;
-	return 0;
-}
-
-size_t
-loaded_count(void)
-{
-	size_t count = 0;
-	walk(count_object, &count);
-	return count;
 }
 
 static int

@@ -13,17 +13,18 @@
 /* What the library with that SONAME defines as `name`, or NULL. */
 void *loaded_symbol(const char *soname, const char *name);
 
+/* The first definition in the program, or in a library that came with it. */
+void *loaded_startup_symbol(const char *name);
+
 /* The first definition in a library loaded after the one holding `address`. */
 void *loaded_symbol_after(const void *address, const char *name);
 
 /*
  * As loaded_symbol_after(), for a reference that names a version. A library
- * with no versions matches only if it is among the first `global_count` loaded.
+ * with no versions matches only if it came with the program.
  */
 void *loaded_versioned_symbol_after(const void *address, const char *name,
-				    const char *version, size_t global_count);
-
-size_t loaded_count(void);
+				    const char *version);
 
 /* The one of `prefixes` that a loaded library's SONAME starts with, or NULL. */
 const char *loaded_library(const char *const *prefixes);

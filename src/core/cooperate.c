@@ -1,5 +1,6 @@
 #include "core/cooperate.h"
 
+#include <dlfcn.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/loaded.h"
 #include "base/units.h"
 #include "core/holders.h"
 #include "core/ladder.h"
@@ -36,6 +38,7 @@ struct plea {
 	bool is_for_neighbour;
 };
 
+static atomic_bool has_started;
 static atomic_bool is_running;
 static atomic_uint wakes;
 static atomic_int early_looks;
@@ -305,13 +308,13 @@ greet_pytorch(void *unused)
 	return 0;
 }
 
-void
-cooperate_start(void)
+static void
+start(void *(*look_up)(const char *name))
 {
 	pytorch_on_error = on_pytorch_error;
-	if (settings.framework == MODE_IGNORE || !gate_open(look_last))
+	if (settings.framework == MODE_IGNORE || !gate_open(look_up, look_last))
 		return;
-	is_running = true;
+	has_started = is_running = true;
 	pthread_t thread;
 	int error = pthread_create(&thread, NULL, run, NULL);
 	if (!error) {
@@ -323,6 +326,25 @@ cooperate_start(void)
 	message(LEVEL_WARN,
 		"cannot start the thread that looks into frameworks (%s)",
 		strerror(error));
+}
+
+void
+cooperate_start(void)
+{
+	start(loaded_startup_symbol);
+}
+
+static void *
+global_symbol(const char *name)
+{
+	return dlsym(RTLD_DEFAULT, name);
+}
+
+void
+cooperate_start_late(void)
+{
+	if (!has_started)
+		start(global_symbol);
 }
 
 void

@@ -10,8 +10,17 @@
 
 #include "core/device.h"
 
-/* For the background thread, whose signal mask the new thread inherits. */
+/*
+ * For the job's thread, so that a job cannot end, or run out of memory, before
+ * we are listening. The new thread inherits the caller's signal mask.
+ */
 void cooperate_start(void);
+
+/*
+ * For the background thread, after that. It finds an interpreter that the
+ * program has loaded itself, with dlsym(), which erases dlerror().
+ */
+void cooperate_start_late(void);
 
 /* A device has had its first request, so a framework may be about to show. */
 void cooperate_note_first_use(void);

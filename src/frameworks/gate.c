@@ -196,14 +196,14 @@ close_at_c_exit(void)
 }
 
 bool
-gate_open(void (*last_look)(void))
+gate_open(void *(*look_up)(const char *name), void (*last_look)(void))
 {
 	look = last_look;
 	/*
 	 * Shutdown runs pending calls before atexit's. So once this is queued,
 	 * the interpreter cannot end without closing the gate.
 	 */
-	return python_find() && python.Py_IsInitialized() &&
+	return python_find(look_up) && python.Py_IsInitialized() &&
 	       pthread_atfork(NULL, NULL, close_in_child) == 0 &&
 	       atexit(close_at_c_exit) == 0 &&
 	       python.Py_AddPendingCall(arm, NULL) == 0;

@@ -8,10 +8,10 @@
 #include <stdbool.h>
 
 /*
- * Returns false if the process has no running interpreter. `last_look` is
+ * Returns false if `look_up` finds no running interpreter. `last_look` is
  * called with the GIL, on the job's thread, as the interpreter begins to end.
  */
-bool gate_open(void (*last_look)(void));
+bool gate_open(void *(*look_up)(const char *name), void (*last_look)(void));
 
 /* Takes the GIL. After false there is nothing to undo. */
 bool gate_enter(void);

@@ -1,6 +1,5 @@
 #include "frameworks/python.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -8,14 +7,14 @@ struct python python;
 struct object **python_exception;
 
 bool
-python_find(void)
+python_find(void *(*look_up)(const char *name))
 {
-	python_exception = dlsym(RTLD_DEFAULT, "PyExc_Exception");
+	python_exception = look_up("PyExc_Exception");
 	if (!python_exception)
 		return false;
 	bool is_whole = true;
 #define CALL(is_needed, result, name, ...)                                     \
-	*(void **)&python.name = dlsym(RTLD_DEFAULT, #name);                   \
+	*(void **)&python.name = look_up(#name);                               \
 	is_whole &= python.name || !(is_needed);
 #include "frameworks/python.def"
 #undef CALL

@@ -36,8 +36,8 @@ struct python {
 extern struct python python;
 extern struct object **python_exception; /* The class Exception. */
 
-/* Whether the process has an interpreter. It may clear dlerror(). */
-bool python_find(void);
+/* Whether the process has an interpreter whose symbols `look_up` finds. */
+bool python_find(void *(*look_up)(const char *name));
 
 void python_drop(struct object *object);
 struct object *python_none(void);

@@ -60,7 +60,7 @@ run(void *unused)
 	pthread_setname_np(pthread_self(), "vrampool");
 	/* Here, dlopen() cannot erase an error that the job has yet to read. */
 	process_load_libraries(driver_pin);
-	cooperate_start();
+	cooperate_start_late();
 	process_load_libraries(overhead_start);
 	state_prune();
 	struct visit for_good;
@@ -111,6 +111,7 @@ start(void)
 	sigset_t previous;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	cooperate_start();
 	pthread_t thread;
 	int error = pthread_create(&thread, NULL, run, NULL);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);

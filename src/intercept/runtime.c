@@ -27,23 +27,14 @@ struct target {
 	_Atomic uint64_t generation;
 };
 
-static size_t startup_library_count = SIZE_MAX;
-
-__attribute__((constructor)) static void
-count_startup_libraries(void)
-{
-	startup_library_count = loaded_count();
-}
-
 static void *
 find(enum runtime_kind kind, const char *name)
 {
 	static const char *const versions[] = {NULL, "libcudart.so.11.0",
 					       "libcudart.so.12",
 					       "libcudart.so.13"};
-	return loaded_versioned_symbol_after(&startup_library_count, name,
-					     versions[kind],
-					     startup_library_count);
+	return loaded_versioned_symbol_after((void *)find, name,
+					     versions[kind]);
 }
 
 static void *

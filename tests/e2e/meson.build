@@ -50,6 +50,7 @@ shared_library('plugin_driver', 'loader/plugin.c',
 )
 shared_library('wrapper', 'loader/wrapper.c', kwargs: plain)
 shared_library('host_failure', 'loader/host_failure.c', kwargs: plain)
+shared_library('late_threads', 'loader/late_threads.c', kwargs: plain)
 shared_library('deferred_crash', 'loader/deferred_crash.c', kwargs: plain)
 foreach name : ['chain_a', 'chain_b', 'mpi_lookalike']
   shared_library(name, 'loader/chain.c', kwargs: plain)

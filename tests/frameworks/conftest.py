@@ -22,6 +22,8 @@ OWN_VARIABLES = (
 class Framework:
     """One framework's Python, and the log of the jobs that a test runs in it."""
 
+    late_threads = BUILD / "tests/e2e/liblate_threads.so"
+
     def __init__(self, name, folder):
         environments = os.environ.get("FRAMEWORKS_DIR")
         if not environments:

@@ -131,6 +131,11 @@ def test_stranded_bytes_are_what_emptying_cannot_give_back(torch, allocator):
     assert torch.inside()["stranded_bytes"] == said["left"] > 0
 
 
+def test_a_job_that_ends_before_our_threads_run_is_still_seen(torch):
+    (said,) = torch.run("torch_cases.py", "strand", LD_PRELOAD=torch.late_threads).said
+    assert torch.inside()["stranded_bytes"] == said["left"] > 0
+
+
 def test_without_cuda_there_is_no_thread_or_log(torch):
     (said,) = torch.run("torch_cases.py", "cpu_only", POOL_FRAMEWORK="takeover").said
     assert said["threads"]

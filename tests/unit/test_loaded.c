@@ -84,6 +84,18 @@ another_threads_library_is_found_at_any_path_length(void **state)
 }
 
 static void
+a_library_that_came_later_has_no_startup_symbols(void **state)
+{
+	(void)state;
+	struct loading loading;
+	assert_non_null(load_in_another_thread(&loading, 0));
+	assert_null(loaded_startup_symbol("nameless_value"));
+	assert_ptr_equal(loaded_startup_symbol("_cmocka_run_group_tests"),
+			 dlsym(RTLD_DEFAULT, "_cmocka_run_group_tests"));
+	unload(&loading);
+}
+
+static void
 a_pinned_library_outlives_its_unloading(void **state)
 {
 	(void)state;
@@ -103,6 +115,8 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(
 			another_threads_library_is_found_at_any_path_length),
+		cmocka_unit_test(
+			a_library_that_came_later_has_no_startup_symbols),
 		cmocka_unit_test(a_pinned_library_outlives_its_unloading),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
