@@ -60,7 +60,7 @@ if cuda_major not in cuda_headers_by_major
 endif
 cuda_headers = cuda_headers_by_major[cuda_major]
 
-includes = include_directories('include', 'src')
+includes = include_directories('include', 'src', 'src/lib')
 libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
 
 # A wheel can reach the environment's lib/ only by way of its data folder.
@@ -77,11 +77,7 @@ subdir('src')
 vrampool_library = shared_library('vrampool',
   intercept_sources, compat_sources,
   kwargs: layer_settings,
-  link_with: [
-    idle_library, core_library, frameworks_library, sharing_library,
-    report_library, pool_library, budget_library, backing_library,
-    driver_library, heap_library, base_library,
-  ],
+  link_with: layers_library,
   # Binding at load keeps the loader out of the hooks and the exit path.
   link_args: ['-Wl,--version-script=' + exports_map, '-Wl,-z,now,-z,nodelete'] +
     compat_link_args,

@@ -5,18 +5,7 @@ layer_settings = {
   'gnu_symbol_visibility': 'hidden',
 }
 
-subdir('compat')
 subdir('base')
-subdir('heap')
-subdir('driver')
-subdir('backing')
-subdir('budget')
-subdir('pool')
-subdir('report')
-subdir('sharing')
-subdir('frameworks')
-subdir('core')
-subdir('idle')
-subdir('intercept')
+subdir('lib')
 subdir('simgpu')
 subdir('cli')

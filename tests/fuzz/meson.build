@@ -2,7 +2,7 @@
 fuzzers = {
   'settings': [base_library],
   'trace': [cli_library],
-  'token': [sharing_library],
+  'token': [layers_library],
 }
 
 foreach name, libraries : fuzzers

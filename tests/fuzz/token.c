@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "sharing/token.h"
+#include "ipc/token.h"
 
 static const char *const words[] = {"vrampool", "\xff\xff\xff\xff", "\x01",
 				    NULL};

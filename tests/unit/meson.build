@@ -2,11 +2,8 @@ unit_tests = {
   'options': [base_library],
   'containers': [base_library],
   'loaded': [base_library],
-  'heap': [heap_library, base_library],
-  'pool': [
-    pool_library, budget_library, backing_library, driver_library,
-    heap_library, base_library, simgpu_driver,
-  ],
+  'heap': [layers_library],
+  'pool': [layers_library, simgpu_driver],
 }
 
 nameless = shared_module('nameless', 'nameless.c')

@@ -3,7 +3,7 @@
 #include <stdbool.h>
 
 #include "base/hash.h"
-#include "base/spans.h"
+#include "base/interval_set.h"
 
 #define MEMBERS 2000
 

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/loaded.h"
+#include "base/elf.h"
 
 #define FILE_NAME "libnameless.so"
 

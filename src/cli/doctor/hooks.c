@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "base/loaded.h"
+#include "base/elf.h"
 #include "cli/cudart.h"
 #include "cli/doctor/bench.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/loaded.h"
+#include "base/elf.h"
 #include "cli/doctor/bench.h"
 
 static struct options

@@ -1,3 +1,0 @@
-backing_library = static_library('backing', 'native.c', 'vmm.c',
-  kwargs: layer_settings,
-)

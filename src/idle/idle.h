@@ -1,5 +1,0 @@
-/* idle.h: the background thread, which defragments, gives back and samples. */
-#pragma once
-
-/* Starts it, once. The process must be active. */
-void idle_start(void);

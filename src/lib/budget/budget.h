@@ -1,0 +1,56 @@
+/*
+ * budget.h: what the process holds on one card, against its cap and its group.
+ *
+ * A route reserves before it asks the driver and settles afterwards, so threads
+ * cannot overshoot the cap together, and a failed call leaves no mark on the
+ * peak. No lock is needed.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "budget/group.h"
+
+struct budget {
+	uint64_t total_bytes;
+	uint64_t cap_bytes;
+	struct neighbours *neighbours; /* NULL with no usable state folder. */
+	/* Allocations that count against the cap: settled and reserved. */
+	_Atomic uint64_t charged_bytes;
+	/* What is settled, with managed memory, which the cap leaves out. */
+	_Atomic uint64_t held_bytes;
+	_Atomic uint64_t peak_held_bytes;
+	_Atomic uint64_t managed_bytes;
+	/* What the context itself costs. It counts against the cap too. */
+	_Atomic uint64_t overhead_bytes;
+	atomic_bool is_overhead_known;
+};
+
+void budget_init(struct budget *budget, uint64_t total_bytes,
+		 uint64_t cap_bytes);
+
+/* Whether anything but the card limits the process. */
+bool budget_is_capped(const struct budget *budget);
+
+/* The most that allocations may add up to, and what is left of that. */
+uint64_t budget_allowance_bytes(const struct budget *budget);
+uint64_t budget_room_bytes(const struct budget *budget);
+
+/* What the rest of the group was last seen to hold. */
+uint64_t budget_group_bytes(const struct budget *budget);
+
+/* Looks again at what the rest of the group holds. */
+void budget_refresh(struct budget *budget);
+
+bool budget_reserve(struct budget *budget, uint64_t bytes);
+
+/* Ends a reservation with what the driver really gave: 0 after a failure. */
+void budget_settle(struct budget *budget, uint64_t reserved_bytes,
+		   uint64_t taken_bytes);
+
+/* Settled memory has gone back to the driver. */
+void budget_credit(struct budget *budget, uint64_t bytes);
+
+void budget_add_managed(struct budget *budget, uint64_t bytes);
+void budget_remove_managed(struct budget *budget, uint64_t bytes);
+void budget_set_overhead(struct budget *budget, uint64_t bytes);

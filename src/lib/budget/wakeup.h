@@ -1,0 +1,13 @@
+/*
+ * wakeup.h: wakes the background threads of every process that shares a state
+ * folder. A ring that is missed only means waiting for their next look.
+ */
+#pragma once
+
+#include <stdint.h>
+
+void bell_open(const char *folder);
+void bell_ring(void);
+
+/* Sleeps for that long, or until the bell rings. */
+void bell_wait_ms(uint64_t duration_ms);

@@ -1,0 +1,77 @@
+/*
+ * mempools.h: CUDA's memory pools, and each device's graph memory.
+ *
+ * The driver grows and trims these unseen, so each is charged for what the
+ * driver last said that it had reserved. A default pool that our own pool
+ * serves stays empty, and we answer for it.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "device/device.h"
+
+struct mempool {
+	/* Constant. */
+	CUmemoryPool handle;   /* NULL for graph memory. */
+	struct device *device; /* NULL if its memory is not a card's. */
+	bool is_served;
+
+	/* Guarded by the lock in mempool.c. */
+	struct list link;
+	bool is_destroyed;
+	uint64_t used_bytes;
+	uint64_t charged_bytes;
+	/* A graph takes its memory at launch, but is charged when it is built.
+	 */
+	uint64_t promised_bytes;
+};
+
+/*
+ * The record of a pool; with no handle, of the device's current one. It is NULL
+ * for a pool that was imported, or is no pool at all.
+ */
+CUresult mempool_find(CUmemoryPool handle, int ordinal,
+		      struct mempool **mempool);
+
+/* The same, with no call if the answer is this thread's last one. */
+static inline CUresult
+mempool_get(CUmemoryPool handle, int ordinal, struct mempool **mempool)
+{
+	const struct device *device = device_recent;
+	if (!handle && device && device->ordinal == ordinal &&
+	    (*mempool = device->current_mempool))
+		return CUDA_SUCCESS;
+	return mempool_find(handle, ordinal, mempool);
+}
+
+void mempool_note_free(struct mempool *mempool, uint64_t size_bytes);
+
+/* Brings a device's charges up to date. Returns what its pools hold free. */
+uint64_t mempool_refresh(struct device *device);
+
+/* Trims a device's pools, after waiting for `context` if it may. */
+bool mempool_make_room(struct device *device, CUcontext context, bool may_wait);
+
+/* Trims each pool to its release threshold, as a synchronisation would. */
+void mempool_trim_idle(struct device *device);
+
+CUresult mempool_of_graphs(struct device *device, struct mempool **mempool);
+CUresult mempool_register(CUmemoryPool handle, struct device *device,
+			  struct mempool **mempool);
+
+/* Behaves as cuMemPoolDestroy. */
+CUresult mempool_destroy(CUmemoryPool handle);
+
+/* The driver has trimmed the graph memory. */
+void mempool_drop_promise(struct mempool *mempool);
+
+/* One call that allocates from a pool or adds a node. */
+struct mempool_call {
+	CUresult (*run)(struct mempool_call *call);
+	struct mempool *mempool; /* The one to charge. */
+	uint64_t size_bytes;
+	CUdeviceptr address;
+};
+
+CUresult mempool_charge_call(struct mempool_call *call,
+			     const struct place *place);

@@ -1,0 +1,182 @@
+#include "device/unpooled.h"
+
+#include <stdlib.h>
+
+#include "driver/mem.h"
+#include "base/list.h"
+#include "stats/holders.h"
+#include "reclaim/retry.h"
+#include "device/pending_frees.h"
+#include "device/mempools.h"
+#include "log/trace.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct hash blocks; /* Guarded by lock. */
+static struct hash arrays; /* Guarded by lock. */
+
+static struct hash *
+table_of(enum outside_kind kind)
+{
+	return kind == OUTSIDE_ARRAY ? &arrays : &blocks;
+}
+
+struct outside *
+outside_take(enum outside_kind kind, uint64_t key)
+{
+	pthread_mutex_lock(&lock);
+	struct hash_link *link = hash_find(table_of(kind), key);
+	if (link)
+		hash_remove(table_of(kind), link);
+	pthread_mutex_unlock(&lock);
+	return link ? CONTAINER_OF(link, struct outside, link) : NULL;
+}
+
+static void
+store(struct outside *record)
+{
+	pthread_mutex_lock(&lock);
+	hash_insert(table_of(record->kind), &record->link, record->link.key);
+	pthread_mutex_unlock(&lock);
+}
+
+static void
+retire(struct outside *record, const struct place *order)
+{
+	struct device *device = record->device;
+	pool_count_free(device->pool, record->origin, record->size_bytes);
+	if (record->mempool)
+		mempool_note_free(record->mempool, record->size_bytes);
+	else if (record->kind == OUTSIDE_MANAGED)
+		budget_remove_managed(&device->budget, record->charged_bytes);
+	else if (order)
+		lingering_add(device, order, record->charged_bytes);
+	else
+		budget_credit(&device->budget, record->charged_bytes);
+	if (trace_is_on)
+		trace_event(false, device->ordinal, record->serial,
+			    record->size_bytes, order);
+	free(record);
+}
+
+void
+outside_finish_free(struct outside *record, CUresult result,
+		    const struct place *order)
+{
+	if (record && result == CUDA_SUCCESS)
+		retire(record, order);
+	else if (record)
+		store(record);
+}
+
+void
+outside_add(struct outside *record, uint64_t key, const struct place *order)
+{
+	/* If the key is in use again, its last owner went unseen. */
+	struct outside *stale = outside_take(record->kind, key);
+	if (stale)
+		retire(stale, NULL);
+
+	struct device *device = record->device;
+	record->serial = pool_count_alloc(device->pool, record->origin,
+					  record->size_bytes);
+	if (trace_is_on)
+		trace_event(true, device->ordinal, record->serial,
+			    record->size_bytes, order);
+	record->link.key = key;
+	store(record);
+}
+
+struct outside_attempt {
+	struct attempt attempt;
+	struct outside_call *call;
+};
+
+static CUresult
+run_within_cap(struct attempt *attempt)
+{
+	struct outside_call *call = ((struct outside_attempt *)attempt)->call;
+	struct budget *budget = &attempt->device->budget;
+	uint64_t reserved_bytes = native_cost_bytes(call->size_bytes);
+	if (!budget_reserve(budget, reserved_bytes))
+		return CUDA_ERROR_OUT_OF_MEMORY;
+
+	CUresult result = call->run(call);
+	uint64_t cost_bytes = native_cost_bytes(call->size_bytes);
+	if (result == CUDA_SUCCESS && cost_bytes > reserved_bytes) {
+		if (budget_reserve(budget, cost_bytes - reserved_bytes))
+			reserved_bytes = cost_bytes;
+		else if (call->undo(call->key) == CUDA_SUCCESS)
+			result = CUDA_ERROR_OUT_OF_MEMORY;
+	}
+	budget_settle(budget, reserved_bytes,
+		      result == CUDA_SUCCESS ? cost_bytes : 0);
+	return result;
+}
+
+CUresult
+outside_alloc(struct device *device, const struct place *place,
+	      struct outside_call *call)
+{
+	struct outside *record = malloc(sizeof(*record));
+	if (!record)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+
+	struct outside_attempt attempt = {{run_within_cap, device, *place,
+					   .size_bytes = call->size_bytes},
+					  call};
+	bool is_managed = call->kind == OUTSIDE_MANAGED;
+	CUresult result =
+		is_managed ? call->run(call) : ladder_climb(&attempt.attempt);
+	if (result != CUDA_SUCCESS) {
+		free(record);
+		return result;
+	}
+
+	*record = (struct outside){
+		.kind = call->kind,
+		.origin = holders_origin(call->route),
+		.device = device,
+		.context = place->context,
+		.size_bytes = call->size_bytes,
+		.charged_bytes = native_cost_bytes(call->size_bytes),
+	};
+	if (is_managed) {
+		budget_add_managed(&device->budget, record->charged_bytes);
+		device->is_used = true;
+	}
+	outside_add(record, call->key, NULL);
+	return CUDA_SUCCESS;
+}
+
+struct sweep {
+	CUcontext context;
+	struct hash_link *dead;
+};
+
+static void
+sweep_locked(struct hash_link *link, void *argument)
+{
+	struct sweep *sweep = argument;
+	struct outside *record = CONTAINER_OF(link, struct outside, link);
+	if (record->context != sweep->context)
+		return;
+	hash_remove(table_of(record->kind), link);
+	link->next = sweep->dead;
+	sweep->dead = link;
+}
+
+void
+outside_forget_context(CUcontext context)
+{
+	lingering_forget_context(context);
+	struct sweep sweep = {context, NULL};
+	pthread_mutex_lock(&lock);
+	hash_for_each(&blocks, sweep_locked, &sweep);
+	hash_for_each(&arrays, sweep_locked, &sweep);
+	pthread_mutex_unlock(&lock);
+
+	for (struct hash_link *link = sweep.dead, *next; link; link = next) {
+		next = link->next;
+		retire(CONTAINER_OF(link, struct outside, link), NULL);
+	}
+}

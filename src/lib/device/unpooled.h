@@ -1,0 +1,55 @@
+/*
+ * unpooled.h: blocks and arrays that the driver serves and we only count.
+ *
+ * A record leaves its table before the driver frees it, because another thread
+ * may get the same address at once.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "device/device.h"
+
+enum outside_kind {
+	OUTSIDE_BLOCK,   /* Keyed by address. */
+	OUTSIDE_MANAGED, /* The same, and not capped. */
+	OUTSIDE_ARRAY,   /* Keyed by handle. */
+};
+
+struct outside {
+	struct hash_link link;
+	enum outside_kind kind;
+	struct origin origin;
+	struct device *device;
+	CUcontext context;       /* The one that it dies with, or NULL. */
+	struct mempool *mempool; /* The one that is charged for it, or NULL. */
+	uint64_t size_bytes;
+	uint64_t charged_bytes;
+	uint64_t serial;
+};
+
+/* One call that allocates from the driver. */
+struct outside_call {
+	/* Sets `key`, and may correct the size. */
+	CUresult (*run)(struct outside_call *call);
+	/* For a corrected size that breaks the cap. */
+	CUresult (*undo)(CUdeviceptr key);
+	enum outside_kind kind;
+	enum route route;
+	uint64_t size_bytes;
+	uint64_t key;
+};
+
+/* Makes the call within the cap, making room if need be, and records it. */
+CUresult outside_alloc(struct device *device, const struct place *place,
+		       struct outside_call *call);
+
+/* Counts and stores a filled record, which came from malloc(). */
+void outside_add(struct outside *record, uint64_t key,
+		 const struct place *order);
+
+/* Gives NULL for an unknown key. Follow it with outside_finish_free(). */
+struct outside *outside_take(enum outside_kind kind, uint64_t key);
+void outside_finish_free(struct outside *record, CUresult result,
+			 const struct place *order);
+
+void outside_forget_context(CUcontext context);

@@ -1,0 +1,40 @@
+#include "driver/mem.h"
+
+#include "driver/context.h"
+
+uint64_t
+native_cost_bytes(uint64_t size_bytes)
+{
+	if (size_bytes > UINT64_MAX - NATIVE_PAGE_BYTES)
+		return UINT64_MAX;
+	return round_up(size_bytes, size_bytes > NATIVE_PAGE_BYTES / 2
+					    ? NATIVE_PAGE_BYTES
+					    : 512);
+}
+
+CUresult
+native_alloc(CUcontext context, uint64_t size_bytes, uint64_t *start)
+{
+	struct visit visit;
+	CUresult result = visit_begin(&visit, context);
+	if (result != CUDA_SUCCESS)
+		return result;
+	CUdeviceptr address;
+	result = driver.mem_alloc(&address, size_bytes);
+	visit_end(&visit);
+	if (result == CUDA_SUCCESS)
+		*start = address;
+	return result;
+}
+
+CUresult
+native_free(CUcontext context, uint64_t start)
+{
+	struct visit visit;
+	CUresult result = visit_begin(&visit, context);
+	if (result != CUDA_SUCCESS)
+		return result;
+	result = driver.mem_free(start);
+	visit_end(&visit);
+	return result;
+}

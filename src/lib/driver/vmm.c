@@ -1,0 +1,233 @@
+#include "driver/vmm.h"
+
+#include <stdlib.h>
+
+#include "base/message.h"
+#include "base/units.h"
+
+/* Undoing must not be lost to one passing failure. */
+#define UNDO_TRIES 3
+
+const char *
+vmm_open(struct vmm *vmm, int device, uint64_t page_bytes)
+{
+	*vmm = (struct vmm){0};
+	if (!driver_attribute(
+		    device,
+		    CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED))
+		return "it has no virtual memory management";
+
+	vmm->properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+	vmm->properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+	vmm->properties.location.id = device;
+	vmm->properties.allocFlags.gpuDirectRDMACapable = driver_attribute(
+		device,
+		CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+
+	if (driver_attribute(
+		    device,
+		    CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
+		vmm->properties.requestedHandleTypes =
+			CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+	size_t granularity;
+	if (driver.mem_granularity(&granularity, &vmm->properties,
+				   CU_MEM_ALLOC_GRANULARITY_MINIMUM) !=
+		    CUDA_SUCCESS ||
+	    granularity == 0 || (granularity & (granularity - 1)) != 0)
+		return "the driver gives no usable page size";
+	vmm->page_bytes = max_u64(granularity, page_bytes);
+
+	struct vmm_space probe;
+	if (vmm_reserve(vmm, &probe, 2 * vmm->page_bytes, vmm->page_bytes) !=
+	    CUDA_SUCCESS)
+		return "the driver reserves no addresses";
+	vmm_unreserve(&probe);
+
+	if (vmm_add_device(vmm, device) != CUDA_SUCCESS)
+		return "the host is out of memory";
+	return NULL;
+}
+
+void
+vmm_close(struct vmm *vmm)
+{
+	free(vmm->access);
+	*vmm = (struct vmm){0};
+}
+
+CUresult
+vmm_reserve(const struct vmm *vmm, struct vmm_space *space,
+	    uint64_t wanted_bytes, uint64_t least_bytes)
+{
+	CUdeviceptr start;
+	uint64_t size_bytes;
+	for (;; wanted_bytes /= 2) {
+		size_bytes = round_up(max_u64(wanted_bytes, least_bytes),
+				      vmm->page_bytes);
+		if (driver.address_reserve(&start, size_bytes, vmm->page_bytes,
+					   0, 0) == CUDA_SUCCESS)
+			break;
+		if (wanted_bytes <= least_bytes)
+			return CUDA_ERROR_OUT_OF_MEMORY;
+	}
+
+	*space = (struct vmm_space){
+		.start = start,
+		.size_bytes = size_bytes,
+		.pages = calloc(size_bytes / vmm->page_bytes,
+				sizeof(*space->pages)),
+	};
+	if (!space->pages) {
+		vmm_unreserve(space);
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	}
+	return CUDA_SUCCESS;
+}
+
+void
+vmm_unreserve(struct vmm_space *space)
+{
+	for (int i = 0; i < UNDO_TRIES; i++)
+		if (driver.address_free(space->start, space->size_bytes) ==
+		    CUDA_SUCCESS)
+			break;
+	free(space->pages);
+	space->pages = NULL;
+}
+
+CUresult
+vmm_create(const struct vmm *vmm, uint64_t size_bytes,
+	   CUmemGenericAllocationHandle *page)
+{
+	return driver.mem_create(page, size_bytes, &vmm->properties, 0);
+}
+
+bool
+vmm_release(CUmemGenericAllocationHandle page)
+{
+	CUresult result = CUDA_SUCCESS;
+	for (int i = 0; i < UNDO_TRIES; i++) {
+		result = driver.mem_release(page);
+		if (result == CUDA_SUCCESS)
+			return true;
+	}
+	WARN_ONCE(
+		"the driver would not take back a page (%s); it stays charged",
+		driver_error_name(result));
+	return false;
+}
+
+static CUmemGenericAllocationHandle *
+page_at(const struct vmm *vmm, const struct vmm_space *space, uint64_t address)
+{
+	return &space->pages[(address - space->start) / vmm->page_bytes];
+}
+
+CUresult
+vmm_unmap_page(const struct vmm *vmm, struct vmm_space *space, uint64_t address,
+	       CUmemGenericAllocationHandle *page)
+{
+	CUresult result = CUDA_SUCCESS;
+	for (int i = 0; i < UNDO_TRIES; i++) {
+		result = driver.mem_unmap(address, vmm->page_bytes);
+		if (result == CUDA_SUCCESS) {
+			*page = *page_at(vmm, space, address);
+			*page_at(vmm, space, address) = 0;
+			break;
+		}
+	}
+	return result;
+}
+
+void
+vmm_unmap(const struct vmm *vmm, struct vmm_space *space, uint64_t start,
+	  uint64_t size_bytes)
+{
+	CUmemGenericAllocationHandle page;
+	for (uint64_t at = 0; at < size_bytes; at += vmm->page_bytes)
+		vmm_unmap_page(vmm, space, start + at, &page);
+}
+
+CUresult
+vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,
+	const CUmemGenericAllocationHandle *pages, size_t count)
+{
+	CUresult result = CUDA_SUCCESS;
+	uint64_t end = start;
+	for (size_t i = 0; i < count; i++, end += vmm->page_bytes) {
+		result = driver.mem_map(end, vmm->page_bytes, 0, pages[i], 0);
+		if (result != CUDA_SUCCESS)
+			break;
+		*page_at(vmm, space, end) = pages[i];
+	}
+	if (result == CUDA_SUCCESS)
+		result = driver.mem_set_access(start, end - start, vmm->access,
+					       vmm->access_count);
+	if (result == CUDA_SUCCESS) {
+		vmm->has_mapped = true;
+		return CUDA_SUCCESS;
+	}
+
+	vmm_unmap(vmm, space, start, end - start);
+	return result;
+}
+
+bool
+vmm_simplify(struct vmm *vmm, CUresult failure)
+{
+	if (vmm->has_mapped || failure == CUDA_ERROR_OUT_OF_MEMORY ||
+	    !vmm->properties.allocFlags.gpuDirectRDMACapable)
+		return false;
+	message(LEVEL_WARN,
+		"device %d advertises RDMA for mapped memory, but the driver answered %s; going on without RDMA",
+		vmm->properties.location.id, driver_error_name(failure));
+	vmm->properties.allocFlags.gpuDirectRDMACapable = 0;
+	return true;
+}
+
+CUresult
+vmm_add_device(struct vmm *vmm, int device)
+{
+	for (size_t i = 0; i < vmm->access_count; i++)
+		if (vmm->access[i].location.id == device)
+			return CUDA_SUCCESS;
+
+	CUmemAccessDesc *access =
+		realloc(vmm->access, (vmm->access_count + 1) * sizeof(*access));
+	if (!access)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	access[vmm->access_count++] = (CUmemAccessDesc){
+		.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
+		.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+	};
+	vmm->access = access;
+	return CUDA_SUCCESS;
+}
+
+void
+vmm_remove_device(struct vmm *vmm, int device)
+{
+	for (size_t i = 1; i < vmm->access_count; i++)
+		if (vmm->access[i].location.id == device)
+			vmm->access[i] = vmm->access[--vmm->access_count];
+}
+
+CUresult
+vmm_refresh_access(const struct vmm *vmm, const struct vmm_space *space)
+{
+	uint64_t count = space->size_bytes / vmm->page_bytes;
+	for (uint64_t first = 0, end; first < count; first = end + 1) {
+		for (end = first; end < count && space->pages[end];)
+			end++;
+		if (end == first)
+			continue;
+		CUresult result = driver.mem_set_access(
+			space->start + first * vmm->page_bytes,
+			(end - first) * vmm->page_bytes, vmm->access,
+			vmm->access_count);
+		if (result != CUDA_SUCCESS)
+			return result;
+	}
+	return CUDA_SUCCESS;
+}

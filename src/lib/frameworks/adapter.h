@@ -1,0 +1,49 @@
+/*
+ * adapter.h: what the bridge knows of each framework.
+ *
+ * Each function runs with the GIL, and with the device's context current. None
+ * may import or initialise anything that the job has not.
+ */
+#pragma once
+
+#include "frameworks/python.h"
+#include "stats/snapshot.h"
+
+_Static_assert(PYTHON_NO_NUMBER == UNSEEN, "a missing figure is unseen");
+
+/* A figure that the framework does not show is left UNSEEN. */
+struct reading {
+	const char *allocator;
+	/* Tensors go straight to CUDA, so there is no cache to empty. */
+	bool is_uncached;
+	struct framework_moment now;
+	uint64_t peak_live_bytes;
+	uint64_t peak_held_bytes;
+	uint64_t peak_stranded_bytes;
+	uint64_t traffic; /* It changes when tensors come or go. */
+};
+
+struct adapter {
+	const char *name;
+	/* Prefixes of the files that allocate for it, NULL-terminated. */
+	const char *const *libraries;
+	/* Reading runs no Python code, so no other thread runs meanwhile. */
+	bool keeps_gil;
+	/* False if the job has not started the framework on this device. */
+	bool (*read)(int device, struct reading *reading);
+	/* These may be NULL. A survey looks at every block, for the index. */
+	void (*survey)(int device, struct reading *reading);
+	void (*empty_cache)(void);
+};
+
+extern const struct adapter pytorch_adapter;
+extern const struct adapter tensorflow_adapter;
+extern const struct adapter jax_adapter;
+extern const struct adapter cupy_adapter;
+extern const struct adapter paddle_adapter;
+
+/*
+ * Set before the first read. PyTorch calls it, with the GIL and on the job's
+ * thread, just before it raises an out-of-memory error.
+ */
+extern void (*pytorch_on_error)(int device, uint64_t requested_bytes);

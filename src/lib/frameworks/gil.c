@@ -1,0 +1,261 @@
+#include "frameworks/gil.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "frameworks/python.h"
+
+/* Only a stuck GPU keeps our thread inside for this long. */
+#define PATIENCE_MS 5000
+
+/*
+ * Our thread sets `is_inside` and then reads the other two. The job's threads
+ * set one of those and then read `is_inside`. So one side always sees the
+ * other.
+ */
+static atomic_bool is_inside;
+static atomic_bool is_closed;
+static atomic_int fork_count;
+
+static atomic_bool has_gil; /* It pairs with `is_closed` in the same way. */
+static atomic_bool is_armed;
+static void (*look)(void);
+static int gil_state; /* Our thread's own. */
+
+static void
+wait_until_false(atomic_bool *flag)
+{
+	uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+	while (*flag && clock_now_ms() < deadline_ms)
+		clock_sleep_us(100);
+}
+
+/* Our thread may be waiting for the GIL, so this drops it. */
+static void
+wait_until_empty(void)
+{
+	if (!is_inside)
+		return;
+	void *thread = python.PyEval_SaveThread();
+	wait_until_false(&is_inside);
+	python.PyEval_RestoreThread(thread);
+}
+
+/* This covers an atexit list that is cleared, or that we joined too late. */
+static void
+on_forgotten(struct object *capsule)
+{
+	(void)capsule;
+	is_closed = true;
+	wait_until_empty();
+}
+
+#define CALLBACK(name)                                                         \
+	static struct object *name(                                            \
+		__attribute__((unused)) struct object *self,                   \
+		__attribute__((unused)) struct object *arguments)
+
+CALLBACK(on_interpreter_exit)
+{
+	bool was_closed = atomic_exchange(&is_closed, true);
+	wait_until_empty();
+	if (!was_closed)
+		look();
+	return python_none();
+}
+
+CALLBACK(on_main_thread_end)
+{
+	if (!is_closed)
+		look();
+	return python_none();
+}
+
+CALLBACK(before_fork)
+{
+	fork_count++;
+	wait_until_empty();
+	return python_none();
+}
+
+CALLBACK(after_fork)
+{
+	/* The fork may have begun before we were armed. */
+	if (fork_count > 0)
+		fork_count--;
+	return python_none();
+}
+
+/* Takes both argument objects over. A failure leaves Python's error set. */
+static bool
+call(const char *module_name, const char *name, struct object *arguments,
+     struct object *keywords)
+{
+	struct object *module =
+		python.PyErr_Occurred()
+			? NULL
+			: python.PyImport_ImportModule(module_name);
+	struct object *function =
+		module ? python.PyObject_GetAttrString(module, name) : NULL;
+	struct object *result =
+		function ? python.PyObject_Call(function, arguments, keywords)
+			 : NULL;
+	python_drop(result);
+	python_drop(function);
+	python_drop(module);
+	python_drop(keywords);
+	python_drop(arguments);
+	return result != NULL;
+}
+
+static struct object *
+callable(const struct python_method *method, struct object *self)
+{
+	struct object *function = python.PyCFunction_NewEx(method, self, NULL);
+	python_drop(self);
+	return function;
+}
+
+static bool
+register_for_exit(void)
+{
+	static const struct python_method method =
+		PYTHON_METHOD("vrampool_exit", on_interpreter_exit);
+	struct object *capsule =
+		python.PyCapsule_New(&gil_state, NULL, on_forgotten);
+	return capsule &&
+	       call("atexit", "register",
+		    python.Py_BuildValue("(N)", callable(&method, capsule)),
+		    NULL);
+}
+
+static bool
+register_for_forks(void)
+{
+	static const struct python_method before =
+		PYTHON_METHOD("vrampool_before_fork", before_fork);
+	static const struct python_method after =
+		PYTHON_METHOD("vrampool_after_fork", after_fork);
+	return call("posix", "register_at_fork", python.Py_BuildValue("()"),
+		    python.Py_BuildValue(
+			    "{sNsN}", "before", callable(&before, NULL),
+			    "after_in_parent", callable(&after, NULL)));
+}
+
+/* A forked worker skips atexit, but ends its threads. This is only a bonus. */
+static void
+register_for_workers(void)
+{
+	static const struct python_method method =
+		PYTHON_METHOD("vrampool_last_look", on_main_thread_end);
+	struct object *threading = python_module("threading");
+	struct object *function = callable(&method, NULL);
+	struct object *list = python_get(threading, "._threading_atexits");
+	if (function)
+		python_drop(python_call(list, ".append", "(O)", function));
+	python_drop(list);
+	python_drop(function);
+	python_drop(threading);
+}
+
+/* Two threads may both do this, since an import drops the GIL. That is safe. */
+static int
+arm(void *unused)
+{
+	(void)unused;
+	if (is_armed || is_closed)
+		return 0;
+	if (register_for_exit() && register_for_forks()) {
+		is_armed = true;
+		register_for_workers();
+	} else {
+		is_closed = true;
+		/* A Ctrl-C that lands here belongs to the job. */
+		if (!python.PyErr_ExceptionMatches(*python_exception))
+			return -1;
+	}
+	python.PyErr_Clear();
+	return 0;
+}
+
+static void
+close_in_child(void)
+{
+	is_closed = true;
+	is_inside = has_gil = false;
+}
+
+/* C code may call exit(), which destroys a framework under a running Python. */
+static void
+close_at_c_exit(void)
+{
+	is_closed = true;
+	wait_until_false(&has_gil);
+}
+
+bool
+gate_open(void *(*look_up)(const char *name), void (*last_look)(void))
+{
+	look = last_look;
+	/*
+	 * Shutdown runs pending calls before atexit's. So once this is queued,
+	 * the interpreter cannot end without closing the gate.
+	 */
+	return python_find(look_up) && python.Py_IsInitialized() &&
+	       pthread_atfork(NULL, NULL, close_in_child) == 0 &&
+	       atexit(close_at_c_exit) == 0 &&
+	       python.Py_AddPendingCall(arm, NULL) == 0;
+}
+
+bool
+gate_enter(void)
+{
+	is_inside = true;
+	if (is_closed || fork_count > 0 || !python.Py_IsInitialized()) {
+		is_inside = false;
+		return false;
+	}
+	gil_state = python.PyGILState_Ensure();
+	has_gil = true;
+	/* A main thread that is blocked never runs the pending call. */
+	if (arm(NULL) != 0)
+		python.PyErr_Clear();
+	if (!is_closed && fork_count == 0)
+		return true;
+	gate_leave();
+	return false;
+}
+
+void
+gate_leave(void)
+{
+	has_gil = false;
+	python.PyGILState_Release(gil_state);
+	is_inside = false;
+}
+
+bool
+gate_is_closed(void)
+{
+	return is_closed;
+}
+
+bool
+gate_was_interrupted(void)
+{
+	struct object *sys = python_module("sys");
+	bool was = is_closed &&
+		   python_equals(python_get(sys, ".last_type.__name__"),
+				 "KeyboardInterrupt");
+	python_drop(sys);
+	return was;
+}
+
+void
+gate_post(int (*call_back)(void *unused))
+{
+	if (!is_closed)
+		python.Py_AddPendingCall(call_back, NULL);
+}

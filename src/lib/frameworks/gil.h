@@ -1,0 +1,28 @@
+/*
+ * gil.h: lets one thread of ours into the interpreter, but never while that
+ * shuts down or forks. A thread that takes the GIL during shutdown aborts the
+ * process, and one that is inside a framework at a fork hangs the child.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/*
+ * Returns false if `look_up` finds no running interpreter. `last_look` is
+ * called with the GIL, on the job's thread, as the interpreter begins to end.
+ */
+bool gate_open(void *(*look_up)(const char *name), void (*last_look)(void));
+
+/* Takes the GIL. After false there is nothing to undo. */
+bool gate_enter(void);
+void gate_leave(void);
+
+/* Has the main thread make a call when it next runs Python. This never waits.
+ */
+void gate_post(int (*call_back)(void *unused));
+
+/* For good: the interpreter is ending, or this is a forked child. */
+bool gate_is_closed(void);
+
+/* With the GIL: whether the interpreter is ending on an uncaught Ctrl-C. */
+bool gate_was_interrupted(void);

@@ -1,0 +1,93 @@
+/* The functions of vrampool.h. */
+#pragma GCC visibility push(default)
+#include "vrampool.h"
+#pragma GCC visibility pop
+
+#include <string.h>
+
+#include "device/mempools.h"
+#include "process/lifecycle.h"
+#include "reclaim/release.h"
+
+const char *
+vrampool_version(void)
+{
+	return VRAMPOOL_VERSION;
+}
+
+enum vrampool_status
+vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size)
+{
+	if (!stats)
+		return VRAMPOOL_INVALID_ARGUMENT;
+	if (process_state != PROCESS_ACTIVE)
+		return VRAMPOOL_INACTIVE;
+	struct device *device = device_find(ordinal);
+	if (!device)
+		return VRAMPOOL_NO_DEVICE;
+
+	struct device_snapshot snapshot;
+	mempool_refresh(device);
+	device_snapshot(device, false, &snapshot);
+	const struct pool_figures *pool = &snapshot.pool;
+	struct vrampool_stats known = {
+		.total_bytes = snapshot.total_bytes,
+		.cap_bytes = snapshot.cap_bytes,
+		.live_bytes = pool->now.live_bytes,
+		.peak_live_bytes = pool->peak_live_bytes,
+		.held_bytes = pool->now.held_bytes,
+		.peak_held_bytes = pool->peak_held_bytes,
+		.pool_free_bytes = pool->now.free_bytes,
+		.largest_free_bytes = pool->now.largest_free_bytes,
+		.stranded_bytes = pool->now.stranded_bytes,
+		.fragmentation_percent = pool->now.fragmentation_percent,
+		.peak_fragmentation_percent =
+			pool->at_peak_fragmentation.fragmentation_percent,
+		.allocations = pool->allocations,
+		.frees = pool->frees,
+		.pool_hits = pool->hits,
+		.refusals = snapshot.last_refusal.ordinal,
+		.defrag_passes = pool->passes,
+	};
+	/* The caller may have been built against an older or newer header. */
+	memset(stats, 0, size);
+	memcpy(stats, &known, size < sizeof(known) ? size : sizeof(known));
+	return VRAMPOOL_OK;
+}
+
+static enum vrampool_status
+run_passes(int ordinal, bool keeps_floor)
+{
+	if (process_state != PROCESS_ACTIVE)
+		return VRAMPOOL_INACTIVE;
+	if (ordinal != VRAMPOOL_ALL_DEVICES && !device_find(ordinal))
+		return VRAMPOOL_NO_DEVICE;
+	for (struct device *device = device_first(); device;
+	     device = device->next)
+		if ((ordinal == VRAMPOOL_ALL_DEVICES ||
+		     ordinal == device->ordinal) &&
+		    !upkeep_now(device, keeps_floor))
+			return VRAMPOOL_BUSY;
+	return VRAMPOOL_OK;
+}
+
+enum vrampool_status
+vrampool_defragment(int ordinal)
+{
+	return run_passes(ordinal, true);
+}
+
+enum vrampool_status
+vrampool_release(int ordinal)
+{
+	return run_passes(ordinal, false);
+}
+
+enum vrampool_status
+vrampool_write_report(void)
+{
+	if (process_state != PROCESS_ACTIVE)
+		return VRAMPOOL_INACTIVE;
+	upkeep_write_sample();
+	return VRAMPOOL_OK;
+}

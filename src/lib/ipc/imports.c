@@ -1,0 +1,350 @@
+#include "ipc/imports.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "driver/capture.h"
+#include "ipc/mapping.h"
+
+struct import {
+	struct list link;
+	struct view view;
+	CUcontext context;
+	uint64_t id;
+	/* At 0, it only waits until its context's work is known to be done. */
+	size_t open_count;
+	uint64_t closed_at; /* A value of `ticks`. */
+};
+
+struct peer {
+	struct list link;
+	CUcontext context;
+	struct place user;
+};
+
+/*
+ * change_lock guards everything here, and is held while an exporter answers.
+ * Queries should not wait for that, so the list and the counts of opens are
+ * changed under read_lock too. Neither is held while we wait for the device.
+ */
+static pthread_mutex_t change_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t read_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list imports = {&imports, &imports};
+static struct list peers = {&peers, &peers};
+static uint64_t ticks;
+static atomic_size_t import_count;
+
+/* Talking to an exporter has cancellation points, and driver calls have none.
+ */
+static int
+begin_change(void)
+{
+	int cancel_state;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&change_lock);
+	return cancel_state;
+}
+
+static void
+end_change(int cancel_state)
+{
+	pthread_mutex_unlock(&change_lock);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static struct import *
+import_of(struct list *link)
+{
+	return CONTAINER_OF(link, struct import, link);
+}
+
+static void
+set_open_count_locked(struct import *import, size_t count)
+{
+	pthread_mutex_lock(&read_lock);
+	import->open_count = count;
+	pthread_mutex_unlock(&read_lock);
+}
+
+static void
+discard_locked(struct import *import, bool has_context)
+{
+	pthread_mutex_lock(&read_lock);
+	list_remove(&import->link);
+	import_count--;
+	pthread_mutex_unlock(&read_lock);
+	view_close(&import->view, has_context ? import->context : NULL);
+	free(import);
+}
+
+static CUcontext
+nth_user_locked(CUcontext context, size_t n)
+{
+	LIST_FOR_EACH (link, &peers) {
+		struct peer *peer = CONTAINER_OF(link, struct peer, link);
+		if (peer->context == context && --n == 0)
+			return peer->user.context;
+	}
+	return NULL;
+}
+
+/* Lets go of the lock. Downwards, so that a removal cannot skip a peer. */
+static CUresult
+wait_for_users_locked(CUcontext context)
+{
+	size_t n = 0;
+	while (nth_user_locked(context, n + 1))
+		n++;
+	for (;; n--) {
+		CUcontext user = n ? nth_user_locked(context, n) : context;
+		pthread_mutex_unlock(&change_lock);
+		CUresult result = user ? context_wait(user) : CUDA_SUCCESS;
+		pthread_mutex_lock(&change_lock);
+		if (result != CUDA_SUCCESS || n == 0)
+			return result;
+	}
+}
+
+static struct import *
+find_closed_locked(uint64_t closed_by)
+{
+	LIST_FOR_EACH (link, &imports)
+		if (import_of(link)->open_count == 0 &&
+		    import_of(link)->closed_at <= closed_by)
+			return import_of(link);
+	return NULL;
+}
+
+/*
+ * Queued work may still use a closed block, so it is neither unmapped nor given
+ * back before a wait. A capture forbids that; then a later close does it.
+ */
+static CUresult
+finish_closes_locked(void)
+{
+	if (!capture_exclude())
+		return CUDA_SUCCESS;
+	uint64_t now = ticks;
+	CUresult result = CUDA_SUCCESS;
+	for (struct import *closed;
+	     result == CUDA_SUCCESS && (closed = find_closed_locked(now));) {
+		CUcontext context = closed->context;
+		result = wait_for_users_locked(context);
+		LIST_FOR_EACH (link, &imports) {
+			struct import *import = import_of(link);
+			if (result == CUDA_SUCCESS && import->open_count == 0 &&
+			    import->context == context &&
+			    import->closed_at <= now)
+				discard_locked(import, true);
+		}
+	}
+	capture_allow();
+	return result;
+}
+
+/* A device that cannot reach the block's card could not natively, either. */
+static CUresult
+grant(const struct import *import, const struct peer *peer)
+{
+	struct visit visit;
+	if (import->context != peer->context ||
+	    visit_begin(&visit, NULL) != CUDA_SUCCESS)
+		return CUDA_SUCCESS;
+	CUresult result = view_grant(&import->view, peer->user.device);
+	visit_end(&visit);
+	return result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED ? CUDA_SUCCESS
+							    : result;
+}
+
+static CUresult
+add_locked(const struct token *token, const struct place *place, unsigned flags,
+	   struct import **out)
+{
+	struct import *import = calloc(1, sizeof(*import));
+	if (!import)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	CUresult result = view_open(&import->view, token, place, flags);
+	if (result != CUDA_SUCCESS) {
+		free(import);
+		return result;
+	}
+	import->context = place->context;
+	import->id = ++ticks;
+	import->open_count = 1;
+	pthread_mutex_lock(&read_lock);
+	list_append(&imports, &import->link);
+	import_count++;
+	pthread_mutex_unlock(&read_lock);
+
+	LIST_FOR_EACH (link, &peers) {
+		result = grant(import, CONTAINER_OF(link, struct peer, link));
+		if (result != CUDA_SUCCESS) {
+			discard_locked(import, true);
+			return result;
+		}
+	}
+	*out = import;
+	return CUDA_SUCCESS;
+}
+
+static CUresult
+open_locked(const struct token *token, const struct place *place,
+	    unsigned flags, struct import **out)
+{
+	LIST_FOR_EACH (link, &imports) {
+		struct import *import = import_of(link);
+		if (import->open_count > 0 &&
+		    import->context == place->context &&
+		    !memcmp(&import->view.loan.token, token, sizeof(*token))) {
+			set_open_count_locked(import, import->open_count + 1);
+			*out = import;
+			return CUDA_SUCCESS;
+		}
+	}
+	return add_locked(token, place, flags, out);
+}
+
+CUresult
+imports_open(CUdeviceptr *address, const struct token *token, unsigned flags)
+{
+	struct place place;
+	CUresult result = place_of_thread(&place);
+	if (result != CUDA_SUCCESS)
+		return result;
+	int cancel_state = begin_change();
+	struct import *import;
+	result = open_locked(token, &place, flags, &import);
+	if (result == CUDA_SUCCESS)
+		*address = import->view.address;
+	end_change(cancel_state);
+	return result;
+}
+
+/* Needs either lock. Contexts may see a chunk at one address; ours wins. */
+static CUresult
+find_locked(uint64_t address, CUcontext preferred, struct import **out)
+{
+	CUresult result = POOL_NOT_MINE;
+	LIST_FOR_EACH (link, &imports) {
+		struct import *import = import_of(link);
+		const struct view *view = &import->view;
+		if (import->open_count > 0 &&
+		    address - view->address < view->loan.token.size_bytes) {
+			if (result != CUDA_SUCCESS ||
+			    import->context == preferred)
+				*out = import;
+			result = CUDA_SUCCESS;
+		} else if (result != CUDA_SUCCESS &&
+			   address - view->start < view->size_bytes) {
+			result = CUDA_ERROR_INVALID_VALUE;
+		}
+	}
+	return result;
+}
+
+static CUresult
+close_locked(uint64_t address, CUcontext current)
+{
+	struct import *import;
+	CUresult result = find_locked(address, current, &import);
+	if (result != CUDA_SUCCESS)
+		return result;
+	if (address != import->view.address)
+		return CUDA_ERROR_INVALID_VALUE;
+	set_open_count_locked(import, import->open_count - 1);
+	if (import->open_count > 0)
+		return CUDA_SUCCESS;
+	import->closed_at = ++ticks;
+	uint64_t id = import->id;
+	result = finish_closes_locked();
+
+	/* After an error the block is still open, unless it went meanwhile. */
+	LIST_FOR_EACH (link, &imports) {
+		if (result != CUDA_SUCCESS && import_of(link)->id == id) {
+			set_open_count_locked(import_of(link), 1);
+			return result;
+		}
+	}
+	return CUDA_SUCCESS;
+}
+
+CUresult
+imports_close(uint64_t address)
+{
+	if (import_count == 0)
+		return POOL_NOT_MINE;
+	CUcontext current = NULL;
+	driver.context_current(&current);
+	int cancel_state = begin_change();
+	CUresult result = close_locked(address, current);
+	end_change(cancel_state);
+	return result;
+}
+
+CUresult
+imports_find(uint64_t address, struct imported_block *block)
+{
+	if (import_count == 0)
+		return POOL_NOT_MINE;
+	pthread_mutex_lock(&read_lock);
+	struct import *import;
+	CUresult result = find_locked(address, NULL, &import);
+	if (result == CUDA_SUCCESS)
+		*block = (struct imported_block){
+			import->view.address,
+			import->view.loan.token.size_bytes, import->id,
+			import->context, !import->view.is_chunk};
+	pthread_mutex_unlock(&read_lock);
+	return result;
+}
+
+static CUresult
+add_peer_locked(CUcontext context, const struct place *user)
+{
+	LIST_FOR_EACH (link, &peers) {
+		struct peer *peer = CONTAINER_OF(link, struct peer, link);
+		if (peer->context == context &&
+		    peer->user.context == user->context)
+			return CUDA_SUCCESS;
+	}
+	struct peer *peer = malloc(sizeof(*peer));
+	if (!peer)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	*peer = (struct peer){.context = context, .user = *user};
+	LIST_FOR_EACH (link, &imports) {
+		CUresult result = grant(import_of(link), peer);
+		if (result != CUDA_SUCCESS) {
+			free(peer);
+			return result;
+		}
+	}
+	list_append(&peers, &peer->link);
+	return CUDA_SUCCESS;
+}
+
+CUresult
+imports_add_peer(CUcontext context, const struct place *user)
+{
+	int cancel_state = begin_change();
+	CUresult result = add_peer_locked(context, user);
+	end_change(cancel_state);
+	return result;
+}
+
+void
+imports_forget_context(CUcontext context)
+{
+	int cancel_state = begin_change();
+	LIST_FOR_EACH (link, &imports)
+		if (import_of(link)->context == context)
+			discard_locked(import_of(link), false);
+	LIST_FOR_EACH (link, &peers) {
+		struct peer *peer = CONTAINER_OF(link, struct peer, link);
+		if (peer->context == context || peer->user.context == context) {
+			list_remove(link);
+			free(peer);
+		}
+	}
+	end_change(cancel_state);
+}

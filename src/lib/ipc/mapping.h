@@ -1,0 +1,29 @@
+/*
+ * mapping.h: another process's chunk or pages, made usable in this one. Nothing
+ * here waits for the device, and the caller makes one call at a time.
+ */
+#pragma once
+
+#include "driver/context.h"
+#include "ipc/client.h"
+
+struct view {
+	struct loan loan;
+	uint64_t start; /* Of all that is mapped. */
+	uint64_t size_bytes;
+	uint64_t address; /* Of the block. */
+	bool is_chunk;
+	/* The sizes of the mappings, in address order. Not for a chunk. */
+	uint64_t *piece_bytes;
+	size_t piece_count;
+};
+
+/* `place` is the current one, and `flags` are those of cuIpcOpenMemHandle. */
+CUresult view_open(struct view *view, const struct token *token,
+		   const struct place *place, unsigned flags);
+
+/* Lets another device use mapped pages. A chunk follows its context's peers. */
+CUresult view_grant(const struct view *view, int device);
+
+/* `context` is the one that opened it, or NULL if that has died. */
+void view_close(struct view *view, CUcontext context);

@@ -1,0 +1,27 @@
+/* format.h: turns each kind of record into text or JSON. */
+#pragma once
+
+#include "base/options.h"
+#include "base/buffer.h"
+#include "log/identity.h"
+#include "stats/snapshot.h"
+
+struct format {
+	void (*start)(struct buffer *out, const struct identity *identity,
+		      const struct options *options);
+	void (*message)(struct buffer *out, const struct identity *identity,
+			enum message_level level, const char *text);
+	void (*sample)(struct buffer *out, const struct identity *identity,
+		       struct snapshot_source *devices);
+	void (*summary)(struct buffer *out, const struct identity *identity,
+			struct snapshot_source *devices);
+	void (*defrag)(struct buffer *out, const struct identity *identity,
+		       const struct device_snapshot *before,
+		       const struct device_snapshot *after,
+		       const char *trigger);
+	void (*oom)(struct buffer *out, const struct identity *identity,
+		    const struct refusal *refusal);
+};
+
+extern const struct format text_format;
+extern const struct format json_format;

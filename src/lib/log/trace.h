@@ -1,0 +1,20 @@
+/* trace.h: POOL_TRACE, every allocation and free as CSV. Thread-safe. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "driver/context.h"
+#include "log/identity.h"
+
+/* Read this first, to keep the call off the fast path. */
+extern atomic_bool trace_is_on;
+
+/* `identity` must last as long as the process. */
+void trace_open(const char *pattern, const struct identity *identity);
+
+/* `order` is NULL for a call that is not stream-ordered. */
+void trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
+		 const struct place *order);
+
+/* Gives up after a moment if another thread is stuck in the trace. */
+void trace_flush(void);

@@ -1,0 +1,207 @@
+/* Recomputes what the pool caches. Call it when no operation is half done. */
+#include "pool/types.h"
+
+#define REQUIRE(condition, fault)                                              \
+	do {                                                                   \
+		if (!(condition))                                              \
+			return fault;                                          \
+	} while (0)
+
+#define PASS_ON(call)                                                          \
+	do {                                                                   \
+		const char *found = call;                                      \
+		if (found)                                                     \
+			return found;                                          \
+	} while (0)
+
+struct totals {
+	uint64_t held_bytes[ARENA_COUNT];
+	uint64_t used_bytes[ARENA_COUNT];
+	uint64_t chunk_bytes;
+	uint64_t busy_chunk_bytes;
+	uint64_t cached_bytes;
+	uint64_t ballast_bytes;
+	size_t live_count;
+	size_t kept_count; /* Of those, the freed but pinned. */
+	size_t pending_slot_count;
+};
+
+static bool
+count_if_live(struct pool *pool, uint64_t address, struct totals *totals)
+{
+	struct hash_link *link = hash_find(&pool->live, address);
+	const struct block *block = link ? block_of_link(link)
+					 : pin_kept_block_locked(pool, address);
+	if (!block)
+		return false;
+	totals->kept_count += !link;
+	totals->used_bytes[block->arena] += block->range.size_bytes;
+	totals->live_count++;
+	return true;
+}
+
+static const char *
+check_slab(struct pool *pool, const struct slab *slab, struct totals *totals)
+{
+	const struct range *memory = &slab->memory->range;
+	REQUIRE(memory->size_bytes ==
+			(uint64_t)slab->slot_count * slab->slot_bytes,
+		"a slab has the wrong size");
+	REQUIRE(list_is_empty(&slab->link) == (slab->free_map == 0),
+		"a slab is in the wrong list");
+	for (uint64_t i = 0; i < slab->slot_count; i++) {
+		bool is_live = count_if_live(
+			pool, memory->start + i * slab->slot_bytes, totals);
+		bool is_clean = slab->free_map >> i & 1;
+		REQUIRE(!is_live || !is_clean, "a live slot is marked free");
+		totals->pending_slot_count += !is_live && !is_clean;
+	}
+	return NULL;
+}
+
+static const char *
+check_chunk(struct pool *pool, const struct region *chunk,
+	    struct totals *totals)
+{
+	size_t live_before = totals->live_count;
+	for (struct range *range = chunk->first; range; range = range->above) {
+		if (range->bins)
+			continue;
+		if (block_of(range)->tier == TIER_SLAB)
+			PASS_ON(check_slab(pool, block_of(range)->slab,
+					   totals));
+		else
+			REQUIRE(count_if_live(pool, range->start, totals),
+				"part of a chunk is lost");
+	}
+	REQUIRE(totals->live_count - live_before == chunk->live_count,
+		"a chunk miscounts its blocks");
+
+	totals->chunk_bytes += chunk->span.size_bytes;
+	if (chunk->live_count > 0)
+		totals->busy_chunk_bytes += chunk->span.size_bytes;
+	if (chunk->arena == ARENA_DRIVER)
+		totals->held_bytes[ARENA_DRIVER] += chunk->span.size_bytes;
+	return NULL;
+}
+
+static const char *
+check_space(struct pool *pool, const struct region *region,
+	    struct totals *totals)
+{
+	uint64_t page_bytes = pool->vmm.page_bytes;
+	for (struct range *range = region->first; range; range = range->above) {
+		bool is_hole = range->bins == &pool->holes;
+		uint64_t offset = range->start - region->span.start;
+		for (uint64_t i = offset / page_bytes;
+		     i * page_bytes < offset + range->size_bytes; i++)
+			REQUIRE(is_hole == !region->space.pages[i],
+				"a range disagrees with the page table");
+		if (!is_hole)
+			totals->held_bytes[ARENA_VMM] += range->size_bytes;
+		REQUIRE(range->bins ||
+				spans_find(&pool->chunks, range->start) ||
+				count_if_live(pool, range->start, totals),
+			"part of a space is lost");
+	}
+	return NULL;
+}
+
+static const char *
+check_region(struct pool *pool, const struct region *region,
+	     struct totals *totals)
+{
+	uint64_t size_bytes = region->span.size_bytes;
+	PASS_ON(heap_check_region(region->first, region->span.start,
+				  size_bytes));
+	if (region->kind == REGION_CHUNK)
+		return check_chunk(pool, region, totals);
+	if (region->kind == REGION_SPACE)
+		return check_space(pool, region, totals);
+
+	totals->held_bytes[ARENA_DRIVER] += size_bytes;
+	if (region->kind == REGION_BALLAST)
+		totals->ballast_bytes += size_bytes;
+	else if (region->first->bins)
+		totals->cached_bytes += size_bytes;
+	else
+		REQUIRE(count_if_live(pool, region->span.start, totals),
+			"a driver allocation is lost");
+	return NULL;
+}
+
+static const char *
+check_regions(struct pool *pool, const struct spans *spans,
+	      struct totals *totals)
+{
+	for (struct span *span = spans_from(spans, 0); span;
+	     span = spans_from(spans, span->start + 1))
+		PASS_ON(check_region(
+			pool, CONTAINER_OF(span, struct region, span), totals));
+	return NULL;
+}
+
+static const char *
+check_shelf(const struct shelf *shelf, struct totals *totals)
+{
+	PASS_ON(bins_check(&shelf->shared));
+	PASS_ON(bins_check(&shelf->large));
+	size_t count = 0;
+	for (int i = 0; i < SLOT_CLASSES; i++) {
+		for (const struct range *slot = shelf->slots[i]; slot;
+		     slot = slot->next, count++)
+			REQUIRE(!slot->next || slot->next->stamp <= slot->stamp,
+				"pending slots are out of order");
+	}
+	REQUIRE(count == shelf->slot_count, "a shelf miscounts its slots");
+	totals->pending_slot_count -= count;
+	return NULL;
+}
+
+static const char *
+check_locked(struct pool *pool)
+{
+	struct totals totals = {0};
+	PASS_ON(check_regions(pool, &pool->chunks, &totals));
+	PASS_ON(check_regions(pool, &pool->regions, &totals));
+	PASS_ON(bins_check(&pool->holes));
+	totals.held_bytes[ARENA_VMM] += pool->claimed_bytes;
+
+	uint64_t held_bytes = 0;
+	for (int i = 0; i < ARENA_COUNT; i++) {
+		const struct arena *arena = &pool->arenas[i];
+		PASS_ON(check_shelf(&arena->clean, &totals));
+		LIST_FOR_EACH (link, &pool->lanes) {
+			struct lane *lane =
+				CONTAINER_OF(link, struct lane, in_pool);
+			PASS_ON(check_shelf(&lane->shelves[i], &totals));
+		}
+		REQUIRE(arena->held_bytes == totals.held_bytes[i],
+			"an arena's held bytes are wrong");
+		REQUIRE(arena->used_bytes == totals.used_bytes[i],
+			"an arena's used bytes are wrong");
+		held_bytes += arena->held_bytes;
+	}
+
+	REQUIRE(totals.live_count - totals.kept_count == pool->live.count,
+		"a live block lies in no region");
+	REQUIRE(totals.pending_slot_count == 0, "a slot is lost");
+	REQUIRE(totals.chunk_bytes == pool->chunk_bytes &&
+			totals.busy_chunk_bytes == pool->busy_chunk_bytes,
+		"the chunks' totals are wrong");
+	REQUIRE(totals.cached_bytes == pool->cached_bytes &&
+			totals.ballast_bytes == pool->ballast_bytes,
+		"the driver arena's spare bytes are wrong");
+	REQUIRE(held_bytes <= pool->budget->charged_bytes,
+		"the pool holds more than it is charged for");
+	return NULL;
+}
+
+const char *
+pool_check(struct pool *pool)
+{
+	pool_lock(pool);
+	const char *fault = check_locked(pool);
+	pool_unlock(pool);
+	return fault;
+}

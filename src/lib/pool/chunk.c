@@ -1,0 +1,76 @@
+/*
+ * Chunks: the pages that slabs share, and in the driver arena also blocks of up
+ * to 1 MiB. Keeping these apart stops one small survivor from pinning much.
+ */
+#include <stdlib.h>
+
+#include "pool/types.h"
+
+static CUresult
+new_vmm_chunk_locked(struct pool *pool, const struct pool_request *request,
+		     struct region **out)
+{
+	struct region *chunk = calloc(1, sizeof(*chunk));
+	if (!chunk)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	CUresult result = place_page_locked(pool, request, &chunk->page);
+	if (result != CUDA_SUCCESS) {
+		free(chunk);
+		return result;
+	}
+
+	chunk->kind = REGION_CHUNK;
+	chunk->span.start = chunk->page->start;
+	chunk->span.size_bytes = chunk->page->size_bytes;
+	chunk->first = heap_add(&pool->records, chunk, chunk->span.start,
+				chunk->span.size_bytes);
+	spans_insert(&pool->chunks, &chunk->span);
+	*out = chunk;
+	return CUDA_SUCCESS;
+}
+
+CUresult
+chunk_add_locked(struct pool *pool, const struct pool_request *request)
+{
+	struct arena *arena = &pool->arenas[request->arena];
+	struct region *chunk;
+	CUresult result =
+		request->arena == ARENA_VMM
+			? new_vmm_chunk_locked(pool, request, &chunk)
+			: whole_new_region_locked(pool, request, REGION_CHUNK,
+						  arena->chunk_bytes, &chunk);
+	if (result == CUDA_SUCCESS) {
+		chunk->arena = request->arena;
+		pool->chunk_bytes += arena->chunk_bytes;
+		heap_free(&pool->records, chunk->first, &arena->clean.shared,
+			  0);
+	}
+	return result;
+}
+
+struct region *
+chunk_find_empty_locked(struct pool *pool, enum arena_kind kind)
+{
+	struct arena *arena = &pool->arenas[kind];
+	struct range *range =
+		bins_find(&arena->clean.shared, arena->chunk_bytes);
+	return range ? range->region : NULL;
+}
+
+bool
+chunk_purge_vmm_locked(struct pool *pool)
+{
+	bool has_purged = false;
+	for (struct region *chunk;
+	     (chunk = chunk_find_empty_locked(pool, ARENA_VMM));) {
+		bins_remove(chunk->first);
+		store_give(&pool->records, chunk->first);
+		spans_remove(&pool->chunks, &chunk->span);
+		pool->chunk_bytes -= chunk->span.size_bytes;
+		heap_free(&pool->records, chunk->page,
+			  &pool->arenas[ARENA_VMM].clean.large, 0);
+		free(chunk);
+		has_purged = true;
+	}
+	return has_purged;
+}

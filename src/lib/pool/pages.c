@@ -1,0 +1,239 @@
+/*
+ * The pages of the vmm arena: creating, moving and releasing them. Only pages
+ * that lie wholly inside a clean range are ever unmapped.
+ */
+#include <stdlib.h>
+
+#include "pool/types.h"
+
+struct range *
+pages_find_free_locked(struct pool *pool, const struct range *spared)
+{
+	const struct bins *clean = &pool->arenas[ARENA_VMM].clean.large;
+	if (clean->releasable_bytes == 0)
+		return NULL;
+
+	/* Two pages' worth always has a whole page; less may straddle two. */
+	for (uint64_t pages = 2; pages > 0; pages--)
+		for (struct range *range =
+			     bins_from(clean, pages * clean->page_bytes);
+		     range; range = bins_larger(range))
+			if (range != spared &&
+			    bins_releasable_bytes(clean, range) > 0)
+				return range;
+	return NULL;
+}
+
+struct range *
+pages_find_hole_locked(struct pool *pool, uint64_t size_bytes)
+{
+	struct range *hole = bins_find(&pool->holes, size_bytes);
+	if (hole)
+		return hole;
+
+	/* Live blocks cannot move, so addresses must outnumber pages. */
+	struct region *region = calloc(1, sizeof(*region));
+	if (!region || !store_reserve(&pool->records, RECORDS_PER_STEP + 1) ||
+	    vmm_reserve(
+		    &pool->vmm, &region->space,
+		    min_u64(2 * pool->budget->cap_bytes, HEAP_LIMIT_BYTES / 2),
+		    size_bytes) != CUDA_SUCCESS) {
+		free(region);
+		return NULL;
+	}
+	region->kind = REGION_SPACE;
+	region->span.start = region->space.start;
+	region->span.size_bytes = region->space.size_bytes;
+	region->first = heap_add(&pool->records, region, region->span.start,
+				 region->span.size_bytes);
+	spans_insert(&pool->regions, &region->span);
+	list_append(&pool->spaces, &region->link);
+	return heap_free(&pool->records, region->first, &pool->holes, 0);
+}
+
+void
+pages_drop_empty_spaces_locked(struct pool *pool)
+{
+	LIST_FOR_EACH (link, &pool->spaces) {
+		struct region *region = CONTAINER_OF(link, struct region, link);
+		if (region->first->bins != &pool->holes || region->first->above)
+			continue;
+		bins_remove(region->first);
+		store_give(&pool->records, region->first);
+		spans_remove(&pool->regions, &region->span);
+		list_remove(link);
+		vmm_unreserve(&region->space);
+		free(region);
+	}
+}
+
+/* Unmaps up to `count` clean pages, and returns how many are in `pages`. */
+static uint64_t
+gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
+	      uint64_t count, const struct range *spared)
+{
+	uint64_t page_bytes = pool->vmm.page_bytes;
+	uint64_t gathered = 0;
+	while (gathered < count) {
+		struct range *range = pages_find_free_locked(pool, spared);
+		if (!range ||
+		    !store_reserve(&pool->records, RECORDS_PER_STEP + 2))
+			break;
+
+		struct region *region = range->region;
+		uint64_t size_bytes =
+			min_u64(bins_releasable_bytes(range->bins, range),
+				(count - gathered) * page_bytes);
+		uint64_t end = round_down(range->start + range->size_bytes,
+					  page_bytes);
+		uint64_t start = end;
+		while (end - start < size_bytes &&
+		       vmm_unmap_page(&pool->vmm, &region->space,
+				      start - page_bytes,
+				      &pages[gathered]) == CUDA_SUCCESS) {
+			start -= page_bytes;
+			gathered++;
+		}
+		if (start < end)
+			heap_free(&pool->records,
+				  heap_carve(&pool->records, range, start,
+					     end - start),
+				  &pool->holes, 0);
+		if (end - start < size_bytes)
+			break;
+	}
+	return gathered;
+}
+
+/* Gives back unmapped pages that the arena is charged for. */
+static void
+drop_locked(struct pool *pool, const CUmemGenericAllocationHandle *pages,
+	    uint64_t count)
+{
+	uint64_t released = 0;
+	for (uint64_t i = 0; i < count; i++)
+		released += vmm_release(pages[i]);
+	pool->arenas[ARENA_VMM].held_bytes -= count * pool->vmm.page_bytes;
+	budget_credit(pool->budget, released * pool->vmm.page_bytes);
+}
+
+uint64_t
+pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
+{
+	CUmemGenericAllocationHandle pages[64];
+	uint64_t page_bytes = pool->vmm.page_bytes;
+	uint64_t released_bytes = 0;
+	while (released_bytes < wanted_bytes && pool->claims) {
+		uint64_t bytes = claims_release_one_locked(pool);
+		if (bytes == 0)
+			break;
+		released_bytes += bytes;
+	}
+	while (page_bytes > 0 && released_bytes < wanted_bytes) {
+		uint64_t count =
+			(wanted_bytes - released_bytes - 1) / page_bytes + 1;
+		count = gather_locked(pool, pages, min_u64(count, 64), NULL);
+		if (count == 0)
+			break;
+		drop_locked(pool, pages, count);
+		released_bytes += count * page_bytes;
+	}
+	return released_bytes;
+}
+
+static CUresult
+map_holes_locked(struct pool *pool, struct range **holes, size_t hole_count,
+		 const CUmemGenericAllocationHandle *pages)
+{
+	struct vmm *vmm = &pool->vmm;
+	struct vmm_space *space = &((struct region *)holes[0]->region)->space;
+	for (size_t i = 0; i < hole_count; i++) {
+		uint64_t count = holes[i]->size_bytes / vmm->page_bytes;
+		CUresult result =
+			vmm_map(vmm, space, holes[i]->start, pages, count);
+		if (result != CUDA_SUCCESS) {
+			while (i-- > 0)
+				vmm_unmap(vmm, space, holes[i]->start,
+					  holes[i]->size_bytes);
+			return result;
+		}
+		pages += count;
+	}
+	return CUDA_SUCCESS;
+}
+
+static CUresult
+back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
+		 const struct page_supply *supply,
+		 CUmemGenericAllocationHandle *pages, uint64_t count)
+{
+	uint64_t page_bytes = pool->vmm.page_bytes;
+	uint64_t reserved_bytes = supply->new_count * page_bytes;
+	if (!budget_reserve(pool->budget, reserved_bytes))
+		return CUDA_ERROR_OUT_OF_MEMORY;
+
+	/* Creating comes first, because it is easier to undo than moving. */
+	CUresult result = CUDA_SUCCESS;
+	uint64_t created = 0;
+	while (created < supply->new_count &&
+	       (result = vmm_create(&pool->vmm, page_bytes, &pages[created])) ==
+		       CUDA_SUCCESS)
+		created++;
+
+	const struct bins *clean = &pool->arenas[ARENA_VMM].clean.large;
+	if (result == CUDA_ERROR_OUT_OF_MEMORY && supply->may_move_more &&
+	    (count - created) * page_bytes <= clean->releasable_bytes)
+		result = CUDA_SUCCESS;
+
+	uint64_t moved = 0;
+	if (result == CUDA_SUCCESS) {
+		moved = gather_locked(pool, pages + created, count - created,
+				      supply->spared);
+		result = created + moved < count
+				 ? CUDA_ERROR_OUT_OF_MEMORY
+				 : map_holes_locked(pool, holes, hole_count,
+						    pages);
+	}
+
+	if (result == CUDA_SUCCESS) {
+		budget_settle(pool->budget, reserved_bytes,
+			      created * page_bytes);
+		pool->arenas[ARENA_VMM].held_bytes += created * page_bytes;
+		pool->growth_count++;
+		return CUDA_SUCCESS;
+	}
+
+	uint64_t stuck_bytes = 0;
+	for (uint64_t i = 0; i < created; i++)
+		stuck_bytes += vmm_release(pages[i]) ? 0 : page_bytes;
+	budget_settle(pool->budget, reserved_bytes, stuck_bytes);
+	drop_locked(pool, pages + created, moved);
+	return result;
+}
+
+CUresult
+pages_back_locked(struct pool *pool, struct range **holes, size_t hole_count,
+		  const struct page_supply *supply)
+{
+	uint64_t count = 0;
+	for (size_t i = 0; i < hole_count; i++)
+		count += holes[i]->size_bytes / pool->vmm.page_bytes;
+	if (count == 0)
+		return CUDA_SUCCESS;
+	CUmemGenericAllocationHandle *pages = calloc(count, sizeof(*pages));
+	if (!pages)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+
+	struct visit visit;
+	CUresult result = visit_begin(&visit, NULL);
+	if (result == CUDA_SUCCESS) {
+		do
+			result = back_with_locked(pool, holes, hole_count,
+						  supply, pages, count);
+		while (result != CUDA_SUCCESS &&
+		       vmm_simplify(&pool->vmm, result));
+		visit_end(&visit);
+	}
+	free(pages);
+	return result;
+}

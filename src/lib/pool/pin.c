@@ -1,0 +1,176 @@
+/* Blocks that another process has open, which must outlast the job's free. */
+#include <stdlib.h>
+
+#include "driver/capture.h"
+#include "pool/types.h"
+
+struct pool_pin {
+	struct hash_link link; /* In pool.pins, while it has a block. */
+	struct block *block;   /* NULL once its context has died. */
+	size_t count;
+	/* The job has freed it, behind the work of `place`. */
+	bool is_freed;
+	struct place place;
+};
+
+static struct pool_pin *
+find_locked(struct pool *pool, uint64_t address)
+{
+	struct hash_link *link = hash_find(&pool->pins, address);
+	return link ? CONTAINER_OF(link, struct pool_pin, link) : NULL;
+}
+
+static CUresult
+pin_locked(struct pool *pool, uint64_t address, uint64_t serial,
+	   struct pool_pin **out)
+{
+	struct hash_link *link = hash_find(&pool->live, address);
+	struct block *block = link ? block_of_link(link) : NULL;
+	if (!block || block->range.stamp != serial)
+		return CUDA_ERROR_INVALID_VALUE;
+
+	struct pool_pin *pin = find_locked(pool, address);
+	if (!pin) {
+		pin = calloc(1, sizeof(*pin));
+		if (!pin)
+			return CUDA_ERROR_OUT_OF_MEMORY;
+		pin->block = block;
+		block->is_pinned = true;
+		hash_insert(&pool->pins, &pin->link, address);
+	}
+	pin->count++;
+	*out = pin;
+	return CUDA_SUCCESS;
+}
+
+CUresult
+pool_pin(struct pool *pool, uint64_t address, uint64_t serial,
+	 struct pool_pin **pin)
+{
+	pool_lock(pool);
+	CUresult result = pin_locked(pool, address, serial, pin);
+	pool_unlock(pool);
+	return result;
+}
+
+static void
+detach_locked(struct pool *pool, struct pool_pin *pin)
+{
+	hash_remove(&pool->pins, &pin->link);
+	pin->block->is_pinned = false;
+	pin->block = NULL;
+}
+
+/* The job's work on a freed block is behind the whole context's fence. */
+static void
+unpin_locked(struct pool *pool, struct pool_pin *pin)
+{
+	if (--pin->count > 0)
+		return;
+	struct block *block = pin->block;
+	struct lane *lane;
+	pool->activity++;
+	if (block && pin->is_freed) {
+		/* With no host memory, it is kept until its context dies. */
+		if (lane_open_locked(pool, &pin->place, &lane) != CUDA_SUCCESS)
+			return;
+		detach_locked(pool, pin);
+		pool_shelve_locked(pool, block, lane);
+	} else if (block) {
+		detach_locked(pool, pin);
+	}
+	free(pin);
+}
+
+void
+pool_unpin(struct pool *pool, struct pool_pin *pin)
+{
+	pool_lock(pool);
+	unpin_locked(pool, pin);
+	pool_unlock(pool);
+}
+
+CUresult
+pin_keep_locked(struct pool *pool, struct block *block,
+		const struct place *order)
+{
+	struct pool_pin *pin = find_locked(pool, block->range.start);
+	CUresult result = CUDA_SUCCESS;
+	pin->count++;
+	if (!order && !pool->defers_frees && capture_exclude()) {
+		result = pool_wait_for_users_locked(pool, pool->home);
+		capture_allow();
+	}
+	if (result == CUDA_SUCCESS) {
+		pin->is_freed = true;
+		pin->place = (struct place){.context = order ? order->context
+							     : pool->home,
+					    .device = pool->device};
+		pool_count_out_locked(pool, block);
+	}
+	unpin_locked(pool, pin);
+	return result;
+}
+
+struct block *
+pin_kept_block_locked(struct pool *pool, uint64_t address)
+{
+	struct pool_pin *pin = find_locked(pool, address);
+	return pin && pin->is_freed ? pin->block : NULL;
+}
+
+struct passing {
+	struct pool *pool;
+	CUcontext context;
+};
+
+static void
+forget_locked(struct hash_link *link, void *argument)
+{
+	const struct passing *passing = argument;
+	struct pool *pool = passing->pool;
+	struct pool_pin *pin = CONTAINER_OF(link, struct pool_pin, link);
+	struct block *block = pin->block;
+	if (pin->place.context == passing->context)
+		pin->place.context = pool->home;
+	if (passing->context != pool->home)
+		return;
+
+	detach_locked(pool, pin);
+	if (pin->is_freed)
+		pool_shelve_locked(pool, block, NULL);
+	if (pin->count == 0)
+		free(pin);
+}
+
+void
+pins_forget_context_locked(struct pool *pool, CUcontext context)
+{
+	hash_for_each(&pool->pins, forget_locked,
+		      &(struct passing){pool, context});
+}
+
+CUresult
+pool_extent_at(struct pool *pool, uint64_t address, struct pool_extent *extent)
+{
+	pool_lock(pool);
+	struct span *span = spans_find(&pool->regions, address);
+	if (!span)
+		span = spans_find(&pool->chunks, address);
+	const struct region *region =
+		span ? CONTAINER_OF(span, struct region, span) : NULL;
+	*extent = (struct pool_extent){0};
+	if (region && region->kind != REGION_SPACE) {
+		extent->start = span->start;
+		extent->size_bytes = span->size_bytes;
+	} else if (region) {
+		uint64_t page_bytes = pool->vmm.page_bytes;
+		extent->start = round_down(address, page_bytes);
+		extent->handle =
+			region->space
+				.pages[(address - span->start) / page_bytes];
+		extent->size_bytes = extent->handle ? page_bytes : 0;
+	}
+	pool_unlock(pool);
+	return extent->size_bytes ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}

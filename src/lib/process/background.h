@@ -1,0 +1,5 @@
+/* background.h: the background thread, which defragments, gives back and samples. */
+#pragma once
+
+/* Starts it, once. The process must be active. */
+void idle_start(void);

@@ -1,0 +1,62 @@
+#include "reclaim/release.h"
+
+#include "device/mempools.h"
+#include "process/lifecycle.h"
+#include "driver/capture.h"
+#include "log/log.h"
+
+static void
+run_pass(struct device *device, bool keeps_floor, const char *trigger)
+{
+	struct device_snapshot before;
+	struct device_snapshot after;
+	device_snapshot(device, false, &before);
+	struct pool_pass pass = {keeps_floor, &process_interruptions};
+	if (pool_tidy(device->pool, &pass)) {
+		device_snapshot(device, false, &after);
+		log_defrag(&before, &after, trigger);
+	}
+}
+
+void
+upkeep_when_idle(struct device *device)
+{
+	if (!driver_is_loaded() || !capture_exclude())
+		return;
+	mempool_trim_idle(device);
+	if (pool_is_untidy(device->pool) && pool_device_is_idle(device->pool))
+		run_pass(device, true, "idle");
+	capture_allow();
+}
+
+bool
+upkeep_now(struct device *device, bool keeps_floor)
+{
+	struct visit visit;
+	if (!driver_is_loaded())
+		return true;
+	if (!capture_exclude())
+		return false;
+	pool_wait_for_frees(device->pool);
+	if (!keeps_floor)
+		mempool_make_room(device, pool_context(device->pool), true);
+	if (process_begin_background()) {
+		if (visit_begin(&visit, NULL) == CUDA_SUCCESS) {
+			run_pass(device, keeps_floor, "request");
+			visit_end(&visit);
+		}
+		process_end_background();
+	}
+	capture_allow();
+	return true;
+}
+
+void
+upkeep_write_sample(void)
+{
+	for (struct device *device = device_first(); device;
+	     device = device->next)
+		mempool_refresh(device);
+	struct snapshot_source devices = device_snapshots(false);
+	log_sample(&devices);
+}

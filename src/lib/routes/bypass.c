@@ -1,0 +1,46 @@
+#include "routes/bypass.h"
+
+#include <stdlib.h>
+
+#include "driver/mem.h"
+#include "stats/holders.h"
+#include "process/lifecycle.h"
+#include "device/refusal.h"
+
+static atomic_bool has_blocks;
+
+struct outside *
+bypass_take(uint64_t address)
+{
+	return has_blocks && process_state == PROCESS_ACTIVE
+		       ? outside_take(OUTSIDE_BLOCK, address)
+		       : NULL;
+}
+
+bool
+bypass_charge(struct device *device, uint64_t address, uint64_t size_bytes,
+	      uint64_t card_free_bytes)
+{
+	struct budget *budget = &device->budget;
+	uint64_t cost_bytes = native_cost_bytes(size_bytes);
+	struct outside *record = malloc(sizeof(*record));
+	device->is_used = true;
+	if (!record || !budget_reserve(budget, cost_bytes)) {
+		free(record);
+		struct supply supply = {budget_room_bytes(budget),
+					card_free_bytes + cost_bytes, 0};
+		refusal_note(device, size_bytes, &supply);
+		return false;
+	}
+
+	budget_settle(budget, cost_bytes, cost_bytes);
+	*record = (struct outside){.origin = holders_origin(ROUTE_MALLOC),
+				   .device = device,
+				   .size_bytes = size_bytes,
+				   .charged_bytes = cost_bytes};
+	has_blocks = true;
+	outside_add(record, address, NULL);
+	if (device->episode.awaits_recovery)
+		refusal_note_success(device, size_bytes);
+	return true;
+}

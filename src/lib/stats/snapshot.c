@@ -1,0 +1,126 @@
+#include "stats/snapshot.h"
+
+#include <string.h>
+
+#include "base/units.h"
+
+const char *
+refusal_cause_name(enum refusal_cause cause)
+{
+	static const char *const names[] = {"cap", "card_full", "fragmentation",
+					    "group"};
+	return names[cause];
+}
+
+uint64_t
+framework_free_bytes(const struct framework_moment *moment)
+{
+	return moment->live_bytes == UNSEEN || moment->held_bytes == UNSEEN
+		       ? UNSEEN
+		       : excess(moment->held_bytes, moment->live_bytes);
+}
+
+double
+framework_index(const struct framework_moment *moment)
+{
+	uint64_t free_bytes = framework_free_bytes(moment);
+	if (free_bytes == UNSEEN || moment->largest_free_bytes == UNSEEN)
+		return -1;
+	return 100 * (double)excess(free_bytes, moment->largest_free_bytes) /
+	       (double)max_u64(free_bytes, 1);
+}
+
+uint64_t
+framework_cached_bytes(const struct framework_figures *figures)
+{
+	uint64_t free_bytes = framework_free_bytes(&figures->now);
+	return !figures->name || figures->is_uncached || free_bytes == UNSEEN
+		       ? 0
+		       : free_bytes;
+}
+
+/* For a request that would have fitted in what a framework holds free. */
+static const char *
+cache_advice(const struct refusal *refusal, enum framework holder)
+{
+	const struct framework_figures *figures = &refusal->frameworks[holder];
+	if (holder == FRAMEWORK_PYTORCH && refusal->framework == holder) {
+		/* Its own remedy keeps tensor IPC, snapshots and graphs. */
+		return strcmp(figures->allocator, ALLOCATOR_EXPANDABLE) != 0
+			       ? "PYTORCH_ALLOC_CONF=expandable_segments:True, which lets PyTorch join its free blocks"
+			       : "POOL_FRAMEWORK=takeover with PYTORCH_ALLOC_CONF unset, which packs tensors into smaller pages";
+	}
+	if (holder != FRAMEWORK_CUPY && holder != FRAMEWORK_PADDLE)
+		return "POOL_FRAMEWORK=takeover, which makes the framework's free memory available to any request";
+	return "empty the framework's cache before this request";
+}
+
+static const char *
+framework_advice(const struct refusal *refusal)
+{
+	if (refusal->is_frameworks_limit)
+		return "raise the job's torch.cuda.set_per_process_memory_fraction(), which is a share of the cap";
+	if (refusal->is_in_capture)
+		return NULL;
+	uint64_t unheld_bytes =
+		min_u64(refusal->card_free_bytes,
+			excess(refusal->cap_bytes, refusal->pool.held_bytes));
+	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++) {
+		uint64_t cached_bytes =
+			framework_cached_bytes(&refusal->frameworks[i]);
+		/* PyTorch's own errors have exact figures, and so a cause. */
+		bool would_fit =
+			i == FRAMEWORK_PYTORCH && refusal->framework == i
+				? refusal->cause == CAUSE_FRAGMENTATION
+				: cached_bytes + unheld_bytes >=
+					  refusal->requested_bytes;
+		if (cached_bytes > 0 && would_fit)
+			return cache_advice(refusal, i);
+	}
+	return NULL;
+}
+
+const char *
+refusal_advice(const struct refusal *refusal)
+{
+	const char *advice = framework_advice(refusal);
+	if (advice)
+		return advice;
+	if (refusal->cause == CAUSE_CAP)
+		return "raise POOL_LIMIT or POOL_FRACTION";
+	if (refusal->cause == CAUSE_GROUP)
+		return "raise POOL_GROUP_LIMIT, or run fewer members on this card";
+	if (refusal->cause == CAUSE_FRAGMENTATION)
+		return refusal->is_in_capture
+			       ? "freed memory is out of reach during a stream capture; raise POOL_LIMIT or POOL_FRACTION, or free before capturing"
+			       : "the free memory shares pages with live blocks; raise POOL_LIMIT or POOL_FRACTION by the stranded amount";
+	if (refusal->requested_bytes + refusal->pool.live_bytes >
+		    refusal->total_bytes ||
+	    refusal->requested_bytes > refusal->total_bytes)
+		return "the job needs more than the whole card; use a smaller batch or a larger card";
+	return "set POOL_FRACTION on the card's other jobs, or claim memory early with GROWTH_MODE=fixed";
+}
+
+static bool
+is_severe(const struct device_snapshot *snapshot, double index,
+	  uint64_t stranded_bytes)
+{
+	return index > 70 && stranded_bytes != UNSEEN &&
+	       stranded_bytes >= max_u64(64 * MIB, snapshot->cap_bytes / 20);
+}
+
+bool
+snapshot_is_severe(const struct device_snapshot *snapshot)
+{
+	const struct pool_moment *worst = &snapshot->pool.at_peak_fragmentation;
+	return is_severe(snapshot, worst->fragmentation_percent,
+			 worst->stranded_bytes);
+}
+
+bool
+snapshot_is_framework_severe(const struct device_snapshot *snapshot,
+			     const struct framework_moment *moment)
+{
+	return is_severe(snapshot, framework_index(moment),
+			 moment->stranded_bytes);
+}
