@@ -241,7 +241,7 @@ search_object(struct dl_phdr_info *info, size_t size, void *argument)
 }
 
 void *
-loaded_symbol(const char *soname, const char *name)
+elf_symbol(const char *soname, const char *name)
 {
 	struct search search = {.soname = soname, .name = name};
 	walk(search_object, &search);
@@ -249,7 +249,7 @@ loaded_symbol(const char *soname, const char *name)
 }
 
 void *
-loaded_startup_symbol(const char *name)
+elf_startup_symbol(const char *name)
 {
 	struct search search = {.wants_startup_library = true, .name = name};
 	walk(search_object, &search);
@@ -257,7 +257,7 @@ loaded_startup_symbol(const char *name)
 }
 
 void *
-loaded_symbol_after(const void *address, const char *name)
+elf_symbol_after(const void *address, const char *name)
 {
 	struct search search = {.after = address, .name = name};
 	walk(search_object, &search);
@@ -265,8 +265,8 @@ loaded_symbol_after(const void *address, const char *name)
 }
 
 void *
-loaded_versioned_symbol_after(const void *address, const char *name,
-			      const char *version)
+elf_versioned_symbol_after(const void *address, const char *name,
+			   const char *version)
 {
 	struct search search = {.version = version,
 				.wants_startup_library = version != NULL,
@@ -291,7 +291,7 @@ match_prefixes(struct dl_phdr_info *info, size_t size, void *argument)
 }
 
 const char *
-loaded_library(const char *const *prefixes)
+elf_loaded_library(const char *const *prefixes)
 {
 	int found = walk(match_prefixes, &prefixes);
 	return found ? prefixes[found - 1] : NULL;
@@ -306,7 +306,7 @@ which_first(struct dl_phdr_info *info, size_t size, void *argument)
 }
 
 bool
-loaded_before(const void *first, const void *second)
+elf_is_loaded_before(const void *first, const void *second)
 {
 	const void *addresses[] = {first, second};
 	return walk(which_first, addresses) == 1;
@@ -332,13 +332,13 @@ name_holder(struct dl_phdr_info *info, size_t size, void *argument)
 }
 
 bool
-loaded_file_name(const void *address, char *name, size_t capacity)
+elf_file_name(const void *address, char *name, size_t capacity)
 {
 	return walk(name_holder, &(struct naming){address, name, capacity});
 }
 
 bool
-loaded_keep(const char *name)
+elf_keep(const char *name)
 {
 	fork_gate_enter();
 	bool is_kept = dlopen(name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
@@ -354,7 +354,7 @@ static struct {
 } pins[PIN_LIMIT];
 
 bool
-loaded_pin(const void *address)
+elf_pin(const void *address)
 {
 	for (int i = 0; i < PIN_LIMIT; i++) {
 		const void *found = pins[i].address;
@@ -379,14 +379,14 @@ path_of_holder(struct dl_phdr_info *info, size_t size, void *argument)
 }
 
 void
-loaded_pin_wanted(void)
+elf_pin_wanted(void)
 {
 	char path[PATH_MAX];
 	for (int i = 0; i < PIN_LIMIT && pins[i].address; i++)
 		if (!pins[i].is_pinned &&
 		    walk(path_of_holder,
 			 &(struct naming){pins[i].address, path, sizeof(path)}))
-			pins[i].is_pinned = loaded_keep(path);
+			pins[i].is_pinned = elf_keep(path);
 }
 
 static int
@@ -398,7 +398,7 @@ read_generation(struct dl_phdr_info *info, size_t size, void *argument)
 }
 
 uint64_t
-loaded_generation(void)
+elf_generation(void)
 {
 	uint64_t generation = 0;
 	walk(read_generation, &generation);

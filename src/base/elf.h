@@ -11,39 +11,39 @@
 #include <stdint.h>
 
 /* What the library with that SONAME defines as `name`, or NULL. */
-void *loaded_symbol(const char *soname, const char *name);
+void *elf_symbol(const char *soname, const char *name);
 
 /* The first definition in the program, or in a library that came with it. */
-void *loaded_startup_symbol(const char *name);
+void *elf_startup_symbol(const char *name);
 
 /* The first definition in a library loaded after the one holding `address`. */
-void *loaded_symbol_after(const void *address, const char *name);
+void *elf_symbol_after(const void *address, const char *name);
 
 /*
- * As loaded_symbol_after(), for a reference that names a version. A library
+ * As elf_symbol_after(), for a reference that names a version. A library
  * with no versions matches only if it came with the program.
  */
-void *loaded_versioned_symbol_after(const void *address, const char *name,
-				    const char *version);
+void *elf_versioned_symbol_after(const void *address, const char *name,
+				 const char *version);
 
 /* The one of `prefixes` that a loaded library's SONAME starts with, or NULL. */
-const char *loaded_library(const char *const *prefixes);
+const char *elf_loaded_library(const char *const *prefixes);
 
 /* Whether the library holding `first` was loaded before that of `second`. */
-bool loaded_before(const void *first, const void *second);
+bool elf_is_loaded_before(const void *first, const void *second);
 
 /* The file name of the library or program that holds `address`. */
-bool loaded_file_name(const void *address, char *name, size_t capacity);
+bool elf_file_name(const void *address, char *name, size_t capacity);
 
 /* Keeps a library that is loaded for good. This erases dlerror(). */
-bool loaded_keep(const char *name);
+bool elf_keep(const char *name);
 
 /*
  * Asks for the library holding `address` to be kept loaded for good, and
- * returns whether it has been. loaded_pin_wanted() does it, with dlopen().
+ * returns whether it has been. elf_pin_wanted() does it, with dlopen().
  */
-bool loaded_pin(const void *address);
-void loaded_pin_wanted(void);
+bool elf_pin(const void *address);
+void elf_pin_wanted(void);
 
 /* Changes whenever a library is loaded or unloaded. */
-uint64_t loaded_generation(void);
+uint64_t elf_generation(void);

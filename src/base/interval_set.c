@@ -4,32 +4,32 @@
 
 /* A hash stands in for the random priority, so none is stored. */
 static uint64_t
-priority(const struct span *span)
+priority(const struct interval *interval)
 {
-	uint64_t x = span->start * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t x = interval->start * UINT64_C(0x9e3779b97f4a7c15);
 	x = (x ^ x >> 32) * UINT64_C(0xd6e8feb86659fd93);
 	return x ^ x >> 32;
 }
 
-static struct span **
-towards(struct span *from, const struct span *span)
+static struct interval **
+towards(struct interval *from, const struct interval *interval)
 {
-	return span->start < from->start ? &from->lower : &from->higher;
+	return interval->start < from->start ? &from->lower : &from->higher;
 }
 
 void
-spans_insert(struct spans *spans, struct span *span)
+interval_set_insert(struct interval_set *set, struct interval *interval)
 {
-	struct span **place = &spans->root;
-	while (*place && priority(*place) > priority(span))
-		place = towards(*place, span);
+	struct interval **place = &set->root;
+	while (*place && priority(*place) > priority(interval))
+		place = towards(*place, interval);
 
-	/* Split the subtree that was here around the new span. */
-	struct span *rest = *place;
-	struct span **lower = &span->lower;
-	struct span **higher = &span->higher;
+	/* Split the subtree that was here around the new interval. */
+	struct interval *rest = *place;
+	struct interval **lower = &interval->lower;
+	struct interval **higher = &interval->higher;
 	while (rest) {
-		if (rest->start < span->start) {
+		if (rest->start < interval->start) {
 			*lower = rest;
 			lower = &rest->higher;
 			rest = rest->higher;
@@ -41,18 +41,18 @@ spans_insert(struct spans *spans, struct span *span)
 	}
 	*lower = NULL;
 	*higher = NULL;
-	*place = span;
+	*place = interval;
 }
 
 void
-spans_remove(struct spans *spans, const struct span *span)
+interval_set_remove(struct interval_set *set, const struct interval *interval)
 {
-	struct span **place = &spans->root;
-	while (*place != span)
-		place = towards(*place, span);
+	struct interval **place = &set->root;
+	while (*place != interval)
+		place = towards(*place, interval);
 
-	struct span *lower = span->lower;
-	struct span *higher = span->higher;
+	struct interval *lower = interval->lower;
+	struct interval *higher = interval->higher;
 	while (lower && higher) {
 		if (priority(lower) > priority(higher)) {
 			*place = lower;
@@ -67,25 +67,26 @@ spans_remove(struct spans *spans, const struct span *span)
 	*place = lower ? lower : higher;
 }
 
-struct span *
-spans_find(const struct spans *spans, uint64_t address)
+struct interval *
+interval_set_find(const struct interval_set *set, uint64_t address)
 {
-	struct span *span = spans->root;
-	while (span && address - span->start >= span->size_bytes)
-		span = address < span->start ? span->lower : span->higher;
-	return span;
+	struct interval *interval = set->root;
+	while (interval && address - interval->start >= interval->size_bytes)
+		interval = address < interval->start ? interval->lower
+						     : interval->higher;
+	return interval;
 }
 
-struct span *
-spans_from(const struct spans *spans, uint64_t address)
+struct interval *
+interval_set_from(const struct interval_set *set, uint64_t address)
 {
-	struct span *found = NULL;
-	for (struct span *span = spans->root; span;) {
-		if (span->start >= address) {
-			found = span;
-			span = span->lower;
+	struct interval *found = NULL;
+	for (struct interval *interval = set->root; interval;) {
+		if (interval->start >= address) {
+			found = interval;
+			interval = interval->lower;
 		} else {
-			span = span->higher;
+			interval = interval->higher;
 		}
 	}
 	return found;

@@ -1,5 +1,6 @@
 /*
- * interval_set.h: disjoint address spans, searchable by any address inside them.
+ * interval_set.h: disjoint address intervals, searchable by any address inside
+ * them.
  *
  * This is a treap, so operations take logarithmic time. Members carry their
  * own link, a zeroed set is empty, and the owner locks.
@@ -8,22 +9,25 @@
 
 #include <stdint.h>
 
-struct span {
+struct interval {
 	uint64_t start;
 	uint64_t size_bytes;
-	struct span *lower;
-	struct span *higher;
+	struct interval *lower;
+	struct interval *higher;
 };
 
-struct spans {
-	struct span *root;
+struct interval_set {
+	struct interval *root;
 };
 
-void spans_insert(struct spans *spans, struct span *span);
-void spans_remove(struct spans *spans, const struct span *span);
+void interval_set_insert(struct interval_set *set, struct interval *interval);
+void interval_set_remove(struct interval_set *set,
+			 const struct interval *interval);
 
-/* The span that contains `address`, or NULL. */
-struct span *spans_find(const struct spans *spans, uint64_t address);
+/* The interval that contains `address`, or NULL. */
+struct interval *interval_set_find(const struct interval_set *set,
+				   uint64_t address);
 
-/* The lowest span that starts at or above `address`, or NULL. */
-struct span *spans_from(const struct spans *spans, uint64_t address);
+/* The lowest interval that starts at or above `address`, or NULL. */
+struct interval *interval_set_from(const struct interval_set *set,
+				   uint64_t address);

@@ -5,34 +5,34 @@
 #define BATCH_RECORDS 512
 
 void
-store_init(struct store *store, size_t record_bytes)
+object_pool_init(struct object_pool *objects, size_t record_bytes)
 {
-	*store = (struct store){.record_bytes = record_bytes};
+	*objects = (struct object_pool){.record_bytes = record_bytes};
 }
 
 void
-store_destroy(struct store *store)
+object_pool_destroy(struct object_pool *objects)
 {
-	for (struct store_link *batch = store->batches, *next; batch;
+	for (struct object_pool_link *batch = objects->batches, *next; batch;
 	     batch = next) {
 		next = batch->next;
 		free(batch);
 	}
-	store_init(store, store->record_bytes);
+	object_pool_init(objects, objects->record_bytes);
 }
 
 bool
-store_add_batch(struct store *store)
+object_pool_add_batch(struct object_pool *objects)
 {
-	struct store_link *batch =
-		malloc(sizeof(*batch) + BATCH_RECORDS * store->record_bytes);
+	struct object_pool_link *batch =
+		malloc(sizeof(*batch) + BATCH_RECORDS * objects->record_bytes);
 	if (!batch)
 		return false;
-	batch->next = store->batches;
-	store->batches = batch;
+	batch->next = objects->batches;
+	objects->batches = batch;
 
 	char *records = (char *)(batch + 1);
 	for (size_t i = BATCH_RECORDS; i-- > 0;)
-		store_give(store, records + i * store->record_bytes);
+		object_pool_give(objects, records + i * objects->record_bytes);
 	return true;
 }

@@ -9,46 +9,46 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct store_link {
-	struct store_link *next;
+struct object_pool_link {
+	struct object_pool_link *next;
 };
 
-struct store {
+struct object_pool {
 	size_t record_bytes;
 	size_t spare_count;
-	struct store_link *spare;
-	struct store_link *batches;
+	struct object_pool_link *spare;
+	struct object_pool_link *batches;
 };
 
-void store_init(struct store *store, size_t record_bytes);
-void store_destroy(struct store *store);
-bool store_add_batch(struct store *store);
+void object_pool_init(struct object_pool *objects, size_t record_bytes);
+void object_pool_destroy(struct object_pool *objects);
+bool object_pool_add_batch(struct object_pool *objects);
 
-/* Makes sure that `count` calls of store_take() will succeed. */
+/* Makes sure that `count` calls of object_pool_take() will succeed. */
 static inline bool
-store_reserve(struct store *store, size_t count)
+object_pool_reserve(struct object_pool *objects, size_t count)
 {
-	while (store->spare_count < count)
-		if (!store_add_batch(store))
+	while (objects->spare_count < count)
+		if (!object_pool_add_batch(objects))
 			return false;
 	return true;
 }
 
 /* The record is not cleared. */
 static inline void *
-store_take(struct store *store)
+object_pool_take(struct object_pool *objects)
 {
-	struct store_link *record = store->spare;
-	store->spare = record->next;
-	store->spare_count--;
+	struct object_pool_link *record = objects->spare;
+	objects->spare = record->next;
+	objects->spare_count--;
 	return record;
 }
 
 static inline void
-store_give(struct store *store, void *record)
+object_pool_give(struct object_pool *objects, void *record)
 {
-	struct store_link *link = record;
-	link->next = store->spare;
-	store->spare = link;
-	store->spare_count++;
+	struct object_pool_link *link = record;
+	link->next = objects->spare;
+	objects->spare = link;
+	objects->spare_count++;
 }

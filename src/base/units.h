@@ -44,7 +44,7 @@ max_u64(uint64_t a, uint64_t b)
 
 /* How far `a` exceeds `b`, or 0. */
 static inline uint64_t
-excess(uint64_t a, uint64_t b)
+sub_saturating(uint64_t a, uint64_t b)
 {
 	return a > b ? a - b : 0;
 }

@@ -27,7 +27,7 @@ static double
 over_peak_percent(const struct replay_report *report, uint64_t size_bytes)
 {
 	uint64_t peak_bytes = trace_card_peak_bytes(report->totals);
-	return percent_of(excess(size_bytes, peak_bytes), peak_bytes);
+	return percent_of(sub_saturating(size_bytes, peak_bytes), peak_bytes);
 }
 
 static void

@@ -8,7 +8,7 @@ search_smallest(uint64_t least_bytes, uint64_t most_bytes,
 {
 	/* These count steps. `fitting` is 0 until something has fitted. */
 	uint64_t most = most_bytes / SEARCH_STEP_BYTES;
-	uint64_t failing = excess(least_bytes, 1) / SEARCH_STEP_BYTES;
+	uint64_t failing = sub_saturating(least_bytes, 1) / SEARCH_STEP_BYTES;
 	uint64_t fitting = 0;
 	/* A good pool needs under 1% more, so climb from below, by doubling. */
 	uint64_t stride = failing / 512 + 1;

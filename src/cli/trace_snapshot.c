@@ -192,8 +192,8 @@ undo_events(struct reader *reader, struct device *device)
 			note_block(device, event.address, event.size_bytes,
 				   event.stream);
 		else if (event.action == ACTION_RESERVE)
-			device->reserved_bytes = excess(device->reserved_bytes,
-							event.size_bytes);
+			device->reserved_bytes = sub_saturating(
+				device->reserved_bytes, event.size_bytes);
 		else if (event.action == ACTION_RELEASE)
 			device->reserved_bytes += event.size_bytes;
 	}

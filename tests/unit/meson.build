@@ -1,7 +1,7 @@
 unit_tests = {
   'options': [base_library],
   'containers': [base_library],
-  'loaded': [base_library],
+  'elf': [base_library],
   'heap': [layers_library],
   'pool': [layers_library, simgpu_driver],
 }

@@ -35,27 +35,27 @@ static void
 spans_agree_with_an_array(void **state)
 {
 	(void)state;
-	static struct span members[MEMBERS];
+	static struct interval members[MEMBERS];
 	static bool is_in[MEMBERS];
-	struct spans spans = {0};
+	struct interval_set spans = {0};
 	uint64_t seed = 2;
 	for (int step = 0; step < 100000; step++) {
 		uint64_t i = random_below(&seed, MEMBERS);
 		uint64_t offset = random_below(&seed, 100);
-		assert_ptr_equal(spans_find(&spans, i * 100 + offset),
+		assert_ptr_equal(interval_set_find(&spans, i * 100 + offset),
 				 is_in[i] && offset < 60 ? &members[i] : NULL);
 		uint64_t next = i;
 		while (next < MEMBERS && !is_in[next])
 			next++;
-		assert_ptr_equal(spans_from(&spans, i * 100),
+		assert_ptr_equal(interval_set_from(&spans, i * 100),
 				 next < MEMBERS ? &members[next] : NULL);
 
 		if (is_in[i]) {
-			spans_remove(&spans, &members[i]);
+			interval_set_remove(&spans, &members[i]);
 		} else {
-			members[i] = (struct span){.start = i * 100,
-						   .size_bytes = 60};
-			spans_insert(&spans, &members[i]);
+			members[i] = (struct interval){.start = i * 100,
+						       .size_bytes = 60};
+			interval_set_insert(&spans, &members[i]);
 		}
 		is_in[i] = !is_in[i];
 	}
@@ -65,15 +65,17 @@ static void
 spans_stay_shallow_when_added_in_order(void **state)
 {
 	(void)state;
-	static struct span members[65536];
-	struct spans spans = {0};
+	static struct interval members[65536];
+	struct interval_set spans = {0};
 	for (uint64_t i = 0; i < 65536; i++) {
-		members[i] = (struct span){.start = i << 21, .size_bytes = 1};
-		spans_insert(&spans, &members[i]);
+		members[i] =
+			(struct interval){.start = i << 21, .size_bytes = 1};
+		interval_set_insert(&spans, &members[i]);
 	}
 	for (uint64_t i = 0; i < 65536; i++) {
 		int depth = 0;
-		for (struct span *at = spans.root; at != &members[i]; depth++)
+		for (struct interval *at = spans.root; at != &members[i];
+		     depth++)
 			at = members[i].start < at->start ? at->lower
 							  : at->higher;
 		assert_in_range(depth, 0, 64);

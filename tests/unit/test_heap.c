@@ -5,7 +5,7 @@
 
 #define REGION_BYTES (64 * GIB)
 
-static struct store records;
+static struct object_pool records;
 static struct bins clean;
 static struct bins pending;
 static struct range *first;
@@ -14,10 +14,10 @@ static int
 set_up(void **state)
 {
 	(void)state;
-	store_init(&records, sizeof(struct range));
+	object_pool_init(&records, sizeof(struct range));
 	bins_init(&clean, 2 * MIB, true);
 	bins_init(&pending, 2 * MIB, true);
-	assert_true(store_reserve(&records, 4096));
+	assert_true(object_pool_reserve(&records, 4096));
 	first = heap_free(&records, heap_add(&records, NULL, 0, REGION_BYTES),
 			  &clean, 0);
 	return 0;
@@ -27,7 +27,7 @@ static int
 tear_down(void **state)
 {
 	(void)state;
-	store_destroy(&records);
+	object_pool_destroy(&records);
 	return 0;
 }
 

@@ -127,7 +127,7 @@ enum verdict
 hooks_driver_lookup(void)
 {
 	CUresult (*look_up)(const char *, void **, int, cuuint64_t) =
-		loaded_symbol("libcuda.so.1", "cuGetProcAddress");
+		elf_symbol("libcuda.so.1", "cuGetProcAddress");
 	void *function = NULL;
 	if (!look_up ||
 	    look_up("cuMemAlloc", &function, 3020, 0) != CUDA_SUCCESS)
@@ -142,7 +142,7 @@ static uint64_t
 card_free_bytes(void)
 {
 	CUresult (*unhooked)(size_t *, size_t *) =
-		loaded_symbol("libcuda.so.1", "cuMemGetInfo_v2");
+		elf_symbol("libcuda.so.1", "cuMemGetInfo_v2");
 	size_t free_bytes = 0;
 	size_t total_bytes;
 	if (!unhooked)
@@ -174,8 +174,9 @@ hooks_unseen_memory(void)
 	if (status != 0)
 		return conclude(VERDICT_SKIPPED, "cublasCreate gave %d",
 				status);
-	uint64_t taken_bytes = excess(free_bytes, card_free_bytes());
-	uint64_t seen_bytes = excess(bench_pool_stats().held_bytes, held_bytes);
+	uint64_t taken_bytes = sub_saturating(free_bytes, card_free_bytes());
+	uint64_t seen_bytes =
+		sub_saturating(bench_pool_stats().held_bytes, held_bytes);
 	return conclude(
 		VERDICT_NOTED,
 		"during cublasCreate the card lost %s, and the pool counted %s",

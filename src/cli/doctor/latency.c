@@ -68,10 +68,11 @@ note_line(const char *name, struct samples at[2], const uint64_t size_bytes[2],
 {
 	uint64_t low_ns = median_ns(&at[0]);
 	uint64_t further_ns =
-		excess(median_ns(&at[1]), low_ns) /
+		sub_saturating(median_ns(&at[1]), low_ns) /
 		((size_bytes[1] - size_bytes[0]) / COST_PAGE_BYTES);
 	uint64_t others_ns = further_ns * (size_bytes[0] / COST_PAGE_BYTES - 1);
-	note(name, true, excess(low_ns, fixed_ns + others_ns), further_ns);
+	note(name, true, sub_saturating(low_ns, fixed_ns + others_ns),
+	     further_ns);
 }
 
 static enum verdict

@@ -54,7 +54,7 @@ setup_cap(void)
 {
 	struct options options = read_options();
 	CUresult (*unhooked)(size_t *, CUdevice) =
-		loaded_symbol("libcuda.so.1", "cuDeviceTotalMem_v2");
+		elf_symbol("libcuda.so.1", "cuDeviceTotalMem_v2");
 	size_t total_bytes;
 	if (!unhooked || unhooked(&total_bytes, card.ordinal) != CUDA_SUCCESS)
 		return conclude(VERDICT_SKIPPED,

@@ -110,7 +110,7 @@ await(const struct worker *worker, uint64_t deadline_ms)
 	int ready;
 	do
 		ready = poll(&watched, 1,
-			     (int)excess(deadline_ms, clock_now_ms()));
+			     (int)sub_saturating(deadline_ms, clock_now_ms()));
 	while (ready < 0 && errno == EINTR);
 	return ready > 0;
 }

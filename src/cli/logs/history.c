@@ -214,8 +214,9 @@ add_devices(struct history *history, struct process *process,
 		if (record->type == RECORD_DEFRAG && i == 1)
 			timeline_add_mark(
 				&tenancy->timeline.defrags, at_seconds,
-				excess(record->devices[0].now.held_bytes,
-				       figures->now.held_bytes));
+				sub_saturating(
+					record->devices[0].now.held_bytes,
+					figures->now.held_bytes));
 	}
 }
 

@@ -137,9 +137,9 @@ add_file(struct history *history, struct state_file *file, const char *name,
 	if (process->ending == ENDING_EXITED)
 		return;
 	process->ending = ending;
-	double seconds =
-		(double)excess(file->updated_unix_ms, file->started_unix_ms) /
-		1000;
+	double seconds = (double)sub_saturating(file->updated_unix_ms,
+						file->started_unix_ms) /
+			 1000;
 	if (seconds > process->elapsed_seconds)
 		process->elapsed_seconds = seconds;
 

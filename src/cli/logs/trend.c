@@ -79,7 +79,8 @@ trend_is_climbing(const struct trend *trend, struct growth *growth)
 	*growth = (struct growth){troughs[0].bytes, troughs[WINDOWS - 1].bytes,
 				  troughs[WINDOWS - 1].at_seconds -
 					  troughs[0].at_seconds};
-	uint64_t total_bytes = excess(growth->to_bytes, growth->from_bytes);
+	uint64_t total_bytes =
+		sub_saturating(growth->to_bytes, growth->from_bytes);
 	if (total_bytes <
 		    max_u64(LEAST_GROWTH_BYTES, growth->from_bytes / 100) ||
 	    growth->seconds <= 0)
@@ -88,7 +89,7 @@ trend_is_climbing(const struct trend *trend, struct growth *growth)
 	/* A step up, or a curve that levels off, is no leak. */
 	uint64_t least_step_bytes = total_bytes / (WINDOWS - 1) / 4;
 	for (int i = 1; i < WINDOWS; i++) {
-		if (excess(troughs[i].bytes, troughs[i - 1].bytes) <
+		if (sub_saturating(troughs[i].bytes, troughs[i - 1].bytes) <
 		    least_step_bytes)
 			return false;
 	}

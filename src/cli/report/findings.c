@@ -192,8 +192,8 @@ static void
 find_cache_waste(struct findings *findings,
 		 const struct framework_figures *framework)
 {
-	uint64_t over_bytes =
-		excess(framework->peak_held_bytes, framework->peak_live_bytes);
+	uint64_t over_bytes = sub_saturating(framework->peak_held_bytes,
+					     framework->peak_live_bytes);
 	uint64_t stranded_bytes = framework->peak_stranded_bytes;
 
 	if (framework->has_cache && framework->peak_live_bytes > 0 &&

@@ -35,7 +35,8 @@ budget_allowance_bytes(const struct budget *budget)
 	/* Without a cap the card itself is the judge, overhead and all. */
 	if (!budget_is_capped(budget))
 		return budget->cap_bytes;
-	uint64_t bytes = excess(budget->cap_bytes, budget->overhead_bytes);
+	uint64_t bytes =
+		sub_saturating(budget->cap_bytes, budget->overhead_bytes);
 	if (has_group(budget))
 		bytes = min_u64(bytes, budget->charged_bytes +
 					       neighbours_room_bytes(
@@ -46,7 +47,8 @@ budget_allowance_bytes(const struct budget *budget)
 uint64_t
 budget_room_bytes(const struct budget *budget)
 {
-	return excess(budget_allowance_bytes(budget), budget->charged_bytes);
+	return sub_saturating(budget_allowance_bytes(budget),
+			      budget->charged_bytes);
 }
 
 uint64_t
@@ -68,12 +70,12 @@ budget_reserve(struct budget *budget, uint64_t bytes)
 {
 	if (bytes == 0)
 		return true;
-	uint64_t own_bytes =
-		excess(budget->cap_bytes,
-		       budget_is_capped(budget) ? budget->overhead_bytes : 0);
+	uint64_t own_bytes = sub_saturating(
+		budget->cap_bytes,
+		budget_is_capped(budget) ? budget->overhead_bytes : 0);
 	uint64_t charged = budget->charged_bytes;
 	do {
-		if (bytes > excess(own_bytes, charged))
+		if (bytes > sub_saturating(own_bytes, charged))
 			return false;
 	} while (!atomic_compare_exchange_weak(&budget->charged_bytes, &charged,
 					       charged + bytes));

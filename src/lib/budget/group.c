@@ -49,8 +49,8 @@ tally_locked(struct neighbours *neighbours)
 		limit_bytes = min_u64(limit_bytes, seat->limit_bytes);
 	}
 	neighbours->group_bytes = group_bytes;
-	neighbours->room_bytes =
-		excess(limit_bytes, group_bytes + roster->own.charged_bytes);
+	neighbours->room_bytes = sub_saturating(
+		limit_bytes, group_bytes + roster->own.charged_bytes);
 	return limit_bytes;
 }
 

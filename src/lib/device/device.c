@@ -5,12 +5,12 @@
 #include "base/clock.h"
 #include "base/elf.h"
 #include "base/units.h"
-#include "reclaim/neighbours.h"
-#include "frameworks/monitor.h"
-#include "stats/holders.h"
-#include "process/lifecycle.h"
 #include "driver/fence.h"
+#include "frameworks/monitor.h"
 #include "log/state_file.h"
+#include "process/lifecycle.h"
+#include "reclaim/neighbours.h"
+#include "stats/holders.h"
 
 /* The part of a cap that is less than a page cannot be used. */
 #define LEAST_PAGES_PER_CAP 16
@@ -159,7 +159,7 @@ publish_locked(struct device *device)
 static CUresult
 add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
 {
-	const char *transport = loaded_library(transport_libraries);
+	const char *transport = elf_loaded_library(transport_libraries);
 	pthread_mutex_lock(&setup_lock);
 	struct device *device = device_find(ordinal);
 	if (!device && (device = create(ordinal, total_bytes))) {
@@ -293,11 +293,11 @@ device_watch_libraries(void)
 	for (struct device *device = devices; device; device = device->next)
 		is_at_risk |= device->plain_arena == ARENA_VMM;
 	if (!is_at_risk || settings.backing != BACKING_AUTO ||
-	    seen_generation == loaded_generation())
+	    seen_generation == elf_generation())
 		return;
 
-	seen_generation = loaded_generation();
-	const char *transport = loaded_library(transport_libraries);
+	seen_generation = elf_generation();
+	const char *transport = elf_loaded_library(transport_libraries);
 	if (transport)
 		WARN_ONCE(
 			"%s was loaded after cudaMalloc began to use the vmm backing; if transfers fail, set POOL_BACKING=driver",

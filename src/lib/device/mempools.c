@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "base/units.h"
-#include "stats/holders.h"
-#include "reclaim/retry.h"
 #include "device/pending_frees.h"
 #include "device/unpooled.h"
 #include "driver/capture.h"
+#include "reclaim/retry.h"
+#include "stats/holders.h"
 
 /* It is held across queries and trims, which do not wait for the device. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -160,7 +160,7 @@ settle_locked(struct mempool *mempool, uint64_t reserved_bytes,
 	if (now_bytes < mempool->charged_bytes)
 		budget_credit(budget, mempool->charged_bytes - now_bytes);
 	budget_settle(budget, reserved_bytes,
-		      excess(now_bytes, mempool->charged_bytes));
+		      sub_saturating(now_bytes, mempool->charged_bytes));
 	mempool->charged_bytes = now_bytes;
 }
 
@@ -247,8 +247,8 @@ visit_all(struct device *device, enum trim trim)
 			trim_locked(mempool, trim);
 		refresh_locked(mempool);
 		visit_end(&visit);
-		spare_bytes +=
-			excess(mempool->charged_bytes, mempool->used_bytes);
+		spare_bytes += sub_saturating(mempool->charged_bytes,
+					      mempool->used_bytes);
 	}
 	pthread_mutex_unlock(&lock);
 	return spare_bytes;
@@ -290,8 +290,8 @@ breaks_cap_locked(const struct mempool *mempool, uint64_t now_bytes,
 {
 	const struct budget *budget = &mempool->device->budget;
 	return budget_is_capped(budget) &&
-	       excess(budget->charged_bytes + now_bytes,
-		      mempool->charged_bytes + reserved_bytes) >
+	       sub_saturating(budget->charged_bytes + now_bytes,
+			      mempool->charged_bytes + reserved_bytes) >
 		       budget_allowance_bytes(budget);
 }
 
@@ -340,9 +340,10 @@ run_charged(struct attempt *attempt)
 	pthread_mutex_lock(&lock);
 	if (call->size_bytes > budget_room_bytes(budget))
 		refresh_locked(mempool);
-	uint64_t reserved_bytes = min_u64(
-		call->size_bytes, excess(mempool->used_bytes + call->size_bytes,
-					 mempool->charged_bytes));
+	uint64_t reserved_bytes =
+		min_u64(call->size_bytes,
+			sub_saturating(mempool->used_bytes + call->size_bytes,
+				       mempool->charged_bytes));
 	bool fits = budget_reserve(budget, reserved_bytes);
 	if (fits)
 		mempool->used_bytes += call->size_bytes;

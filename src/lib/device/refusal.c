@@ -1,12 +1,12 @@
 #include "device/refusal.h"
 
-#include "driver/mem.h"
 #include "base/clock.h"
-#include "frameworks/monitor.h"
-#include "stats/holders.h"
-#include "process/lifecycle.h"
 #include "driver/capture.h"
+#include "driver/mem.h"
+#include "frameworks/monitor.h"
 #include "log/log.h"
+#include "process/lifecycle.h"
+#include "stats/holders.h"
 
 /* Refusals with one cause make one record in this long. */
 #define EPISODE_MS 5000
@@ -19,8 +19,8 @@ limit_cause(const struct device *device, uint64_t needed_bytes)
 {
 	const struct budget *budget = &device->budget;
 	uint64_t own_room_bytes =
-		excess(budget->cap_bytes,
-		       budget->charged_bytes + budget->overhead_bytes);
+		sub_saturating(budget->cap_bytes,
+			       budget->charged_bytes + budget->overhead_bytes);
 	bool is_groups_cap =
 		budget->cap_bytes ==
 		options_group_limit_bytes(&settings, device->ordinal,
@@ -35,7 +35,8 @@ static enum refusal_cause
 cause_of(const struct device *device, uint64_t requested_bytes,
 	 const struct supply *supply)
 {
-	uint64_t needed_bytes = excess(requested_bytes, supply->spare_bytes);
+	uint64_t needed_bytes =
+		sub_saturating(requested_bytes, supply->spare_bytes);
 	uint64_t room_bytes = round_down(supply->room_bytes, NATIVE_PAGE_BYTES);
 	uint64_t card_bytes =
 		round_down(supply->card_free_bytes, NATIVE_PAGE_BYTES);
@@ -74,11 +75,11 @@ describe(struct device *device, uint64_t requested_bytes,
 		.total_bytes = budget->total_bytes,
 		.cap_bytes = budget->cap_bytes,
 		.card_free_bytes = supply->card_free_bytes,
-		.other_bytes = excess(budget->total_bytes,
-				      supply->card_free_bytes +
-					      budget->overhead_bytes +
-					      excess(budget->held_bytes,
-						     budget->managed_bytes)),
+		.other_bytes = sub_saturating(
+			budget->total_bytes,
+			supply->card_free_bytes + budget->overhead_bytes +
+				sub_saturating(budget->held_bytes,
+					       budget->managed_bytes)),
 		.group_other_bytes = budget_group_bytes(budget),
 		.pool = figures.now,
 		.holder_names = holders_names,

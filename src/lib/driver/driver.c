@@ -21,7 +21,7 @@ not_supported(void)
 static void
 fill_field(void *field, const char *symbol)
 {
-	void *function = loaded_symbol(DRIVER_SONAME, symbol);
+	void *function = elf_symbol(DRIVER_SONAME, symbol);
 	if (!function)
 		function = (void *)not_supported;
 	memcpy(field, &function, sizeof(function));
@@ -43,7 +43,7 @@ driver_load(void)
 	if (is_loaded)
 		return true;
 	/* A framework's own stub may call our export before any dlopen(). */
-	if (!loaded_symbol(DRIVER_SONAME, "cuInit") &&
+	if (!elf_symbol(DRIVER_SONAME, "cuInit") &&
 	    !dlopen(DRIVER_SONAME, RTLD_LAZY | RTLD_NODELETE))
 		return false;
 	pthread_once(&once, fill_table);
@@ -60,7 +60,7 @@ void
 driver_pin(void)
 {
 	static atomic_bool is_pinned;
-	if (!is_pinned && loaded_keep(DRIVER_SONAME))
+	if (!is_pinned && elf_keep(DRIVER_SONAME))
 		is_pinned = true;
 }
 

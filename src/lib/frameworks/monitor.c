@@ -10,14 +10,14 @@
 #include "base/clock.h"
 #include "base/elf.h"
 #include "base/units.h"
-#include "stats/holders.h"
-#include "reclaim/retry.h"
-#include "process/lifecycle.h"
-#include "routes/malloc.h"
 #include "driver/capture.h"
 #include "frameworks/adapter.h"
 #include "frameworks/environment.h"
 #include "frameworks/gil.h"
+#include "process/lifecycle.h"
+#include "reclaim/retry.h"
+#include "routes/malloc.h"
+#include "stats/holders.h"
 
 #define LOOK_INTERVAL_MS 200
 
@@ -331,7 +331,7 @@ start(void *(*look_up)(const char *name))
 void
 cooperate_start(void)
 {
-	start(loaded_startup_symbol);
+	start(elf_startup_symbol);
 }
 
 static void *

@@ -118,7 +118,7 @@ stranded_by_pages(struct object *segment, uint64_t offset, uint64_t size_bytes)
 			: 20 * MIB;
 	uint64_t first = (offset + page_bytes - 1) / page_bytes;
 	uint64_t last = (offset + size_bytes) / page_bytes;
-	return size_bytes - excess(last, first) * page_bytes;
+	return size_bytes - sub_saturating(last, first) * page_bytes;
 }
 
 static void

@@ -240,7 +240,7 @@ bridge_read(struct bridge *bridge, enum framework framework, bool is_thorough)
 		return 0;
 	return reading.now.stranded_bytes == UNSEEN
 		       ? free_bytes
-		       : excess(free_bytes, reading.now.stranded_bytes);
+		       : sub_saturating(free_bytes, reading.now.stranded_bytes);
 }
 
 uint64_t
@@ -256,8 +256,8 @@ bridge_empty(struct bridge *bridge, enum framework framework)
 	    bridge_can_empty(bridge, framework)) {
 		adapters[framework]->empty_cache();
 		if (read_in_context(bridge, framework, false, &after))
-			bytes = excess(before.now.held_bytes,
-				       after.now.held_bytes);
+			bytes = sub_saturating(before.now.held_bytes,
+					       after.now.held_bytes);
 	}
 	stay_end(&stay);
 

@@ -69,7 +69,7 @@ bins_releasable_bytes(const struct bins *bins, const struct range *range)
 {
 	if (bins->page_bytes == 0)
 		return range->below || range->above ? 0 : range->size_bytes;
-	return excess(
+	return sub_saturating(
 		round_down(range->start + range->size_bytes, bins->page_bytes),
 		round_up(range->start, bins->page_bytes));
 }

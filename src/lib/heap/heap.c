@@ -3,19 +3,19 @@
 #include "base/units.h"
 
 struct range *
-heap_add(struct store *records, void *region, uint64_t start,
+heap_add(struct object_pool *records, void *region, uint64_t start,
 	 uint64_t size_bytes)
 {
-	struct range *range = store_take(records);
+	struct range *range = object_pool_take(records);
 	*range = (struct range){
 		.start = start, .size_bytes = size_bytes, .region = region};
 	return range;
 }
 
 struct range *
-heap_split(struct store *records, struct range *range, uint64_t at)
+heap_split(struct object_pool *records, struct range *range, uint64_t at)
 {
-	struct range *upper = store_take(records);
+	struct range *upper = object_pool_take(records);
 	*upper = (struct range){
 		.start = at,
 		.size_bytes = range->start + range->size_bytes - at,
@@ -32,7 +32,7 @@ heap_split(struct store *records, struct range *range, uint64_t at)
 }
 
 struct range *
-heap_carve(struct store *records, struct range *range, uint64_t start,
+heap_carve(struct object_pool *records, struct range *range, uint64_t start,
 	   uint64_t size_bytes)
 {
 	struct bins *bins = range->bins;
@@ -48,7 +48,7 @@ heap_carve(struct store *records, struct range *range, uint64_t start,
 }
 
 void
-heap_join(struct store *records, struct range *range)
+heap_join(struct object_pool *records, struct range *range)
 {
 	struct range *upper = range->above;
 	range->size_bytes += upper->size_bytes;
@@ -56,7 +56,7 @@ heap_join(struct store *records, struct range *range)
 	range->above = upper->above;
 	if (range->above)
 		range->above->below = range;
-	store_give(records, upper);
+	object_pool_give(records, upper);
 }
 
 static bool
@@ -66,8 +66,8 @@ is_in(const struct range *range, const struct bins *bins, uint64_t limit_bytes)
 }
 
 struct range *
-heap_widen(struct store *records, struct range *range, const struct bins *bins,
-	   uint64_t limit_bytes)
+heap_widen(struct object_pool *records, struct range *range,
+	   const struct bins *bins, uint64_t limit_bytes)
 {
 	if (is_in(range->above, bins, limit_bytes)) {
 		bins_remove(range->above);
@@ -82,7 +82,7 @@ heap_widen(struct store *records, struct range *range, const struct bins *bins,
 }
 
 struct range *
-heap_free(struct store *records, struct range *range, struct bins *bins,
+heap_free(struct object_pool *records, struct range *range, struct bins *bins,
 	  uint64_t stamp)
 {
 	range->stamp = stamp;
@@ -92,7 +92,7 @@ heap_free(struct store *records, struct range *range, struct bins *bins,
 }
 
 void
-heap_transfer(struct store *records, struct bins *from, struct bins *to,
+heap_transfer(struct object_pool *records, struct bins *from, struct bins *to,
 	      uint64_t stamp)
 {
 	for (struct range *range = bins_top(from), *next; range; range = next) {

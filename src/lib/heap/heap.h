@@ -13,31 +13,31 @@
 #include "heap/bins.h"
 
 /* Starts a region as one taken range. Needs one record. */
-struct range *heap_add(struct store *records, void *region, uint64_t start,
-		       uint64_t size_bytes);
+struct range *heap_add(struct object_pool *records, void *region,
+		       uint64_t start, uint64_t size_bytes);
 
 /* Takes part of a free range; the rest stays free. Needs two records. */
-struct range *heap_carve(struct store *records, struct range *range,
+struct range *heap_carve(struct object_pool *records, struct range *range,
 			 uint64_t start, uint64_t size_bytes);
 
 /* Cuts a taken range at `at`, and returns the upper part. Needs one record. */
-struct range *heap_split(struct store *records, struct range *range,
+struct range *heap_split(struct object_pool *records, struct range *range,
 			 uint64_t at);
 
 /* Makes a taken range swallow the taken range above it. */
-void heap_join(struct store *records, struct range *range);
+void heap_join(struct object_pool *records, struct range *range);
 
 /* Makes it swallow each neighbour in `bins` that is under `limit_bytes`. */
-struct range *heap_widen(struct store *records, struct range *range,
+struct range *heap_widen(struct object_pool *records, struct range *range,
 			 const struct bins *bins, uint64_t limit_bytes);
 
 /* Frees a taken range into `bins`, and returns what it has merged into. */
-struct range *heap_free(struct store *records, struct range *range,
+struct range *heap_free(struct object_pool *records, struct range *range,
 			struct bins *bins, uint64_t stamp);
 
 /* Moves the ranges stamped `stamp` or lower to another set. */
-void heap_transfer(struct store *records, struct bins *from, struct bins *to,
-		   uint64_t stamp);
+void heap_transfer(struct object_pool *records, struct bins *from,
+		   struct bins *to, uint64_t stamp);
 
 /*
  * The longest run of backed free ranges, of any set, that starts with a range

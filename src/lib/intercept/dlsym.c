@@ -101,8 +101,9 @@ static bool
 would_find(void *real, void *handle, const char *name, const void *caller)
 {
 	/* A library that comes after us would only be sent back to us. */
-	if (handle == RTLD_NEXT && (!loaded_before(caller, &next_dlsym) ||
-				    loaded_symbol_after(caller, name) != real))
+	if (handle == RTLD_NEXT &&
+	    (!elf_is_loaded_before(caller, &next_dlsym) ||
+	     elf_symbol_after(caller, name) != real))
 		return false;
 	void *found = next_dlsym(handle, name);
 	if (!found && handle == RTLD_DEFAULT)
@@ -115,8 +116,7 @@ __attribute__((noinline)) static bool
 should_swap(void *handle, const char *name, const void *caller)
 {
 	bool is_driver = *name == 'c';
-	void *real =
-		loaded_symbol(is_driver ? DRIVER_SONAME : NVML_SONAME, name);
+	void *real = elf_symbol(is_driver ? DRIVER_SONAME : NVML_SONAME, name);
 	if (!real || process_is_disabled())
 		return false;
 	if (is_driver)

@@ -1,7 +1,7 @@
 /* NVML's memory queries, for a job that sizes itself by them. */
+#include "driver/nvml.h"
 #include "base/elf.h"
 #include "routes/meminfo.h"
-#include "driver/nvml.h"
 
 #define NVML_ERROR_LIBRARY_NOT_FOUND 12
 
@@ -25,7 +25,7 @@ int hook_nvml_memory_v2(void *card, struct nvml_memory_v2 *memory);
 static int
 call_real(const char *name, void *card, void *memory)
 {
-	int (*real)(void *, void *) = loaded_symbol(NVML_SONAME, name);
+	int (*real)(void *, void *) = elf_symbol(NVML_SONAME, name);
 	return real ? real(card, memory) : NVML_ERROR_LIBRARY_NOT_FOUND;
 }
 
@@ -34,7 +34,7 @@ narrow(void *card, unsigned long long *total_bytes,
        unsigned long long *free_bytes)
 {
 	int (*get_uuid)(void *, char *, unsigned) =
-		loaded_symbol(NVML_SONAME, "nvmlDeviceGetUUID");
+		elf_symbol(NVML_SONAME, "nvmlDeviceGetUUID");
 	char uuid[96];
 	size_t share_total_bytes = *total_bytes;
 	size_t share_free_bytes = *free_bytes;

@@ -6,9 +6,9 @@
 #include <driver_types.h>
 
 #include "base/elf.h"
-#include "routes/bypass.h"
-#include "process/background.h"
 #include "intercept/hooks.h"
+#include "process/background.h"
+#include "routes/bypass.h"
 
 enum runtime_kind {
 	RUNTIME_any, /* For a reference that names no version. */
@@ -33,20 +33,19 @@ find(enum runtime_kind kind, const char *name)
 	static const char *const versions[] = {NULL, "libcudart.so.11.0",
 					       "libcudart.so.12",
 					       "libcudart.so.13"};
-	return loaded_versioned_symbol_after((void *)find, name,
-					     versions[kind]);
+	return elf_versioned_symbol_after((void *)find, name, versions[kind]);
 }
 
 static void *
 resolve_slowly(struct target *target)
 {
-	uint64_t generation = loaded_generation();
+	uint64_t generation = elf_generation();
 	if (target->generation != generation) {
 		target->found = find(target->kind, target->name);
 		target->generation = generation;
 	}
 	void *function = target->found;
-	if (function && loaded_pin(function))
+	if (function && elf_pin(function))
 		target->pinned = function;
 	return function;
 }

@@ -5,8 +5,8 @@
 
 #include "base/elf.h"
 #include "frameworks/environment.h"
-#include "process/background.h"
 #include "intercept/hooks.h"
+#include "process/background.h"
 
 atomic_bool hook_is_ready;
 
@@ -58,7 +58,7 @@ DEFINE_HOOK(hook_init, unsigned flags)
 __attribute__((constructor)) static void
 on_load(void)
 {
-	next_exit = (void (*)(int))loaded_symbol_after(&next_exit, "_exit");
+	next_exit = (void (*)(int))elf_symbol_after(&next_exit, "_exit");
 	process_on_load();
 	if (!process_is_disabled())
 		environment_prepare();

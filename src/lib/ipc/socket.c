@@ -191,7 +191,8 @@ await(const struct channel *channel, short event)
 	uint64_t deadline_ms = clock_now_ms() + CHANNEL_TIMEOUT_MS;
 	struct pollfd watched = {.fd = channel->file, .events = event};
 	while (channel->waits &&
-	       poll(&watched, 1, (int)excess(deadline_ms, clock_now_ms())) < 0)
+	       poll(&watched, 1,
+		    (int)sub_saturating(deadline_ms, clock_now_ms())) < 0)
 		if (errno != EINTR)
 			return errno;
 	return 0;

@@ -86,7 +86,7 @@ take_slowly_locked(struct pool *pool, const struct pool_request *request,
 		CUresult result = chunk_add_locked(pool, request);
 		if (result != CUDA_SUCCESS)
 			return result;
-		if (store_reserve(&pool->records, RECORDS_PER_STEP))
+		if (object_pool_reserve(&pool->records, RECORDS_PER_STEP))
 			*block = take_locked(pool, arena, NULL, size_bytes);
 		return *block ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 	}
@@ -152,7 +152,7 @@ alloc_locked(struct pool *pool, const struct pool_request *request,
 	uint64_t growth_count = pool->growth_count;
 	if (pool->has_floor_to_take)
 		tidy_take_floor_locked(pool);
-	if (!store_reserve(&pool->records, RECORDS_PER_STEP))
+	if (!object_pool_reserve(&pool->records, RECORDS_PER_STEP))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	if (request->arena == ARENA_DRIVER && !request->is_retry &&
 	    tier_of(request->arena, request->size_bytes) == TIER_LARGE)

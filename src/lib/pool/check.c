@@ -100,7 +100,8 @@ check_space(struct pool *pool, const struct region *region,
 		if (!is_hole)
 			totals->held_bytes[ARENA_VMM] += range->size_bytes;
 		REQUIRE(range->bins ||
-				spans_find(&pool->chunks, range->start) ||
+				interval_set_find(&pool->chunks,
+						  range->start) ||
 				count_if_live(pool, range->start, totals),
 			"part of a space is lost");
 	}
@@ -131,11 +132,11 @@ check_region(struct pool *pool, const struct region *region,
 }
 
 static const char *
-check_regions(struct pool *pool, const struct spans *spans,
+check_regions(struct pool *pool, const struct interval_set *spans,
 	      struct totals *totals)
 {
-	for (struct span *span = spans_from(spans, 0); span;
-	     span = spans_from(spans, span->start + 1))
+	for (struct interval *span = interval_set_from(spans, 0); span;
+	     span = interval_set_from(spans, span->start + 1))
 		PASS_ON(check_region(
 			pool, CONTAINER_OF(span, struct region, span), totals));
 	return NULL;

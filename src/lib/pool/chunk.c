@@ -24,7 +24,7 @@ new_vmm_chunk_locked(struct pool *pool, const struct pool_request *request,
 	chunk->span.size_bytes = chunk->page->size_bytes;
 	chunk->first = heap_add(&pool->records, chunk, chunk->span.start,
 				chunk->span.size_bytes);
-	spans_insert(&pool->chunks, &chunk->span);
+	interval_set_insert(&pool->chunks, &chunk->span);
 	*out = chunk;
 	return CUDA_SUCCESS;
 }
@@ -64,8 +64,8 @@ chunk_purge_vmm_locked(struct pool *pool)
 	for (struct region *chunk;
 	     (chunk = chunk_find_empty_locked(pool, ARENA_VMM));) {
 		bins_remove(chunk->first);
-		store_give(&pool->records, chunk->first);
-		spans_remove(&pool->chunks, &chunk->span);
+		object_pool_give(&pool->records, chunk->first);
+		interval_set_remove(&pool->chunks, &chunk->span);
 		pool->chunk_bytes -= chunk->span.size_bytes;
 		heap_free(&pool->records, chunk->page,
 			  &pool->arenas[ARENA_VMM].clean.large, 0);

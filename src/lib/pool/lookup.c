@@ -5,9 +5,9 @@ static struct region *
 region_around(const struct pool *pool, uint64_t address)
 {
 	/* A vmm chunk lies inside a space, so chunks come first. */
-	struct span *span = spans_find(&pool->chunks, address);
+	struct interval *span = interval_set_find(&pool->chunks, address);
 	if (!span)
-		span = spans_find(&pool->regions, address);
+		span = interval_set_find(&pool->regions, address);
 	return span ? CONTAINER_OF(span, struct region, span) : NULL;
 }
 

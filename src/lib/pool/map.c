@@ -39,17 +39,17 @@ draw(struct pen *pen, uint64_t size_bytes, bool is_live)
 
 static void
 draw_regions(struct pen *pen, const struct pool *pool,
-	     const struct spans *spans)
+	     const struct interval_set *spans)
 {
-	for (struct span *span = spans_from(spans, 0); span;
-	     span = spans_from(spans, span->start + 1)) {
+	for (struct interval *span = interval_set_from(spans, 0); span;
+	     span = interval_set_from(spans, span->start + 1)) {
 		const struct region *region =
 			CONTAINER_OF(span, struct region, span);
 		for (const struct range *range = region->first; range;
 		     range = range->above) {
-			bool is_chunk = region->kind == REGION_SPACE &&
-					!range->bins &&
-					spans_find(&pool->chunks, range->start);
+			bool is_chunk =
+				region->kind == REGION_SPACE && !range->bins &&
+				interval_set_find(&pool->chunks, range->start);
 			if (range->bins != &pool->holes && !is_chunk)
 				draw(pen, range->size_bytes,
 				     !range->bins &&

@@ -33,7 +33,8 @@ pages_find_hole_locked(struct pool *pool, uint64_t size_bytes)
 
 	/* Live blocks cannot move, so addresses must outnumber pages. */
 	struct region *region = calloc(1, sizeof(*region));
-	if (!region || !store_reserve(&pool->records, RECORDS_PER_STEP + 1) ||
+	if (!region ||
+	    !object_pool_reserve(&pool->records, RECORDS_PER_STEP + 1) ||
 	    vmm_reserve(
 		    &pool->vmm, &region->space,
 		    min_u64(2 * pool->budget->cap_bytes, HEAP_LIMIT_BYTES / 2),
@@ -46,7 +47,7 @@ pages_find_hole_locked(struct pool *pool, uint64_t size_bytes)
 	region->span.size_bytes = region->space.size_bytes;
 	region->first = heap_add(&pool->records, region, region->span.start,
 				 region->span.size_bytes);
-	spans_insert(&pool->regions, &region->span);
+	interval_set_insert(&pool->regions, &region->span);
 	list_append(&pool->spaces, &region->link);
 	return heap_free(&pool->records, region->first, &pool->holes, 0);
 }
@@ -59,8 +60,8 @@ pages_drop_empty_spaces_locked(struct pool *pool)
 		if (region->first->bins != &pool->holes || region->first->above)
 			continue;
 		bins_remove(region->first);
-		store_give(&pool->records, region->first);
-		spans_remove(&pool->regions, &region->span);
+		object_pool_give(&pool->records, region->first);
+		interval_set_remove(&pool->regions, &region->span);
 		list_remove(link);
 		vmm_unreserve(&region->space);
 		free(region);
@@ -77,7 +78,7 @@ gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
 	while (gathered < count) {
 		struct range *range = pages_find_free_locked(pool, spared);
 		if (!range ||
-		    !store_reserve(&pool->records, RECORDS_PER_STEP + 2))
+		    !object_pool_reserve(&pool->records, RECORDS_PER_STEP + 2))
 			break;
 
 		struct region *region = range->region;

@@ -154,9 +154,9 @@ CUresult
 pool_extent_at(struct pool *pool, uint64_t address, struct pool_extent *extent)
 {
 	pool_lock(pool);
-	struct span *span = spans_find(&pool->regions, address);
+	struct interval *span = interval_set_find(&pool->regions, address);
 	if (!span)
-		span = spans_find(&pool->chunks, address);
+		span = interval_set_find(&pool->chunks, address);
 	const struct region *region =
 		span ? CONTAINER_OF(span, struct region, span) : NULL;
 	*extent = (struct pool_extent){0};

@@ -89,7 +89,7 @@ try_around(struct search *search, struct range *anchor)
 	try_window(search, lowest, lowest->start);
 	try_window(search, lowest, min_u64(anchor->start, last_start));
 	try_window(search, lowest,
-		   max_u64(excess(end_of(anchor), search->size_bytes),
+		   max_u64(sub_saturating(end_of(anchor), search->size_bytes),
 			   lowest->start));
 }
 
@@ -129,12 +129,12 @@ plan_supply_locked(struct pool *pool, const struct pool_request *request,
 	uint64_t page_bytes = pool->vmm.page_bytes;
 	uint64_t room_bytes = budget_room_bytes(pool->budget);
 	uint64_t easy_bytes = round_down(
-		min_u64(room_bytes,
-			excess(card_free_bytes, pool_headroom_bytes(pool))),
+		min_u64(room_bytes, sub_saturating(card_free_bytes,
+						   pool_headroom_bytes(pool))),
 		page_bytes);
 	uint64_t moved_bytes =
 		min_u64(pool->arenas[ARENA_VMM].clean.large.releasable_bytes,
-			excess(missing_bytes, easy_bytes));
+			sub_saturating(missing_bytes, easy_bytes));
 	uint64_t new_bytes = missing_bytes - moved_bytes;
 	if (new_bytes > (request->is_last_try
 				 ? min_u64(room_bytes, card_free_bytes)
@@ -150,7 +150,7 @@ fill_window_locked(const struct search *search,
 		   const struct pool_request *request, struct range **out)
 {
 	struct pool *pool = search->pool;
-	struct store *records = &pool->records;
+	struct object_pool *records = &pool->records;
 	struct range *pieces[PIECE_LIMIT];
 	struct bins *origins[PIECE_LIMIT];
 	struct range *holes[PIECE_LIMIT];

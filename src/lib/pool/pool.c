@@ -18,7 +18,7 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 	struct pool *pool = calloc(1, sizeof(*pool));
 	if (!pool)
 		return NULL;
-	store_init(&pool->records, sizeof(struct block));
+	object_pool_init(&pool->records, sizeof(struct block));
 	pool->device = device;
 	pool->budget = budget;
 	pool->defers_frees = defers_frees;
@@ -42,7 +42,7 @@ pool_destroy(struct pool *pool)
 	hash_clear(&pool->pins);
 	hash_clear(&pool->live);
 	hash_clear(&pool->lanes_by_place);
-	store_destroy(&pool->records);
+	object_pool_destroy(&pool->records);
 	free(pool->peers);
 	free(pool);
 }

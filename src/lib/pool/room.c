@@ -104,7 +104,7 @@ pool_make_room(struct pool *pool, const struct place *place,
 		keeps_pages ? 0 : release_pages_locked(pool, wanted_bytes);
 	if (!keeps_pages || !has_reclaimed)
 		released_bytes += release_driver_locked(
-			pool, excess(wanted_bytes, released_bytes));
+			pool, sub_saturating(wanted_bytes, released_bytes));
 
 	bool has_progressed = has_reclaimed || released_bytes > 0 ||
 			      wait_for_one_lane_locked(pool, place) ||
@@ -169,9 +169,9 @@ pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
 
 	uint64_t reserved_bytes =
 		pool->arenas[ARENA_VMM].held_bytes - pool->plain_vmm_bytes;
-	uint64_t surplus_bytes =
-		min_u64(excess(reserved_bytes, kept_bytes),
-			excess(pool->budget->charged_bytes, pool->floor_bytes));
+	uint64_t surplus_bytes = min_u64(
+		sub_saturating(reserved_bytes, kept_bytes),
+		sub_saturating(pool->budget->charged_bytes, pool->floor_bytes));
 	release_pages_locked(pool,
 			     round_down(surplus_bytes, pool->vmm.page_bytes));
 	pool_unlock(pool);

@@ -4,9 +4,9 @@
  */
 #include <stdlib.h>
 
-#include "driver/mem.h"
 #include "base/clock.h"
 #include "driver/capture.h"
+#include "driver/mem.h"
 #include "pool/types.h"
 
 /* A cached block serves requests that are up to an eighth smaller. */
@@ -80,7 +80,7 @@ whole_take_locked(struct pool *pool, uint64_t size_bytes)
 	return block_of(range);
 }
 
-static struct spans *
+static struct interval_set *
 spans_of(struct pool *pool, const struct region *region)
 {
 	return region->kind == REGION_CHUNK ? &pool->chunks : &pool->regions;
@@ -91,7 +91,7 @@ allocate_locked(struct pool *pool, enum region_kind kind, uint64_t size_bytes,
 		struct region **out)
 {
 	struct region *region = calloc(1, sizeof(*region));
-	if (!region || !store_reserve(&pool->records, 1) ||
+	if (!region || !object_pool_reserve(&pool->records, 1) ||
 	    !budget_reserve(pool->budget, size_bytes)) {
 		free(region);
 		return CUDA_ERROR_OUT_OF_MEMORY;
@@ -107,7 +107,7 @@ allocate_locked(struct pool *pool, enum region_kind kind, uint64_t size_bytes,
 	pool_step_in(pool);
 	if (result != CUDA_SUCCESS) {
 		budget_settle(pool->budget, size_bytes, 0);
-		store_give(&pool->records, region->first);
+		object_pool_give(&pool->records, region->first);
 		free(region);
 		return result;
 	}
@@ -116,7 +116,7 @@ allocate_locked(struct pool *pool, enum region_kind kind, uint64_t size_bytes,
 	pool->arenas[ARENA_DRIVER].held_bytes += size_bytes;
 	pool->growth_count++;
 	region->first->start = region->span.start;
-	spans_insert(spans_of(pool, region), &region->span);
+	interval_set_insert(spans_of(pool, region), &region->span);
 	*out = region;
 	return CUDA_SUCCESS;
 }
@@ -129,7 +129,7 @@ discard_locked(struct pool *pool, struct region *region)
 		pool->chunk_bytes -= region->span.size_bytes;
 	pool->arenas[ARENA_DRIVER].held_bytes -= region->span.size_bytes;
 	budget_credit(pool->budget, region->span.size_bytes);
-	store_give(&pool->records, region->first);
+	object_pool_give(&pool->records, region->first);
 	free(region);
 }
 
@@ -137,7 +137,7 @@ static void
 withdraw_locked(struct pool *pool, struct region *region)
 {
 	/* The driver may give the address to another thread at once. */
-	spans_remove(spans_of(pool, region), &region->span);
+	interval_set_remove(spans_of(pool, region), &region->span);
 	if (region->kind == REGION_WHOLE) {
 		uncache_locked(pool, region);
 	} else if (region->kind == REGION_CHUNK) {
@@ -180,7 +180,7 @@ release_locked(struct pool *pool, struct region *region)
 		discard_locked(pool, region);
 		return size_bytes;
 	}
-	spans_insert(spans_of(pool, region), &region->span);
+	interval_set_insert(spans_of(pool, region), &region->span);
 	shelve_locked(pool, region);
 	return 0;
 }
@@ -306,7 +306,7 @@ whole_hand_back_locked(struct pool *pool, struct block *block,
 		       const struct place *order)
 {
 	struct region *region = block->range.region;
-	spans_remove(&pool->regions, &region->span);
+	interval_set_remove(&pool->regions, &region->span);
 	pool_step_out_locked(pool);
 	CUresult result =
 		order ? driver.mem_free_async(region->span.start, order->stream)
@@ -319,7 +319,7 @@ whole_hand_back_locked(struct pool *pool, struct block *block,
 			region->span.size_bytes;
 		discard_locked(pool, region);
 	} else {
-		spans_insert(&pool->regions, &region->span);
+		interval_set_insert(&pool->regions, &region->span);
 	}
 	return result;
 }

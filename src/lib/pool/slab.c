@@ -105,7 +105,7 @@ slab_put_clean_locked(struct pool *pool, struct block *slot)
 	struct list *open = &arena->open_slabs[slab->size_class];
 	uint32_t offset =
 		(uint32_t)(slot->range.start - slab->memory->range.start);
-	store_give(&pool->records, slot);
+	object_pool_give(&pool->records, slot);
 	if (!slab->free_map)
 		list_append(open, &slab->link);
 	slab->free_map |= UINT64_C(1) << offset / slab->slot_bytes;

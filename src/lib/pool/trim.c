@@ -51,9 +51,9 @@ floor_deficit_bytes(const struct pool *pool)
 {
 	if (pool->has_floor_to_take)
 		return 0;
-	return round_down(
-		excess(pool_floor_bytes(pool), pool->budget->charged_bytes),
-		pool->arenas[pool->floor_arena].chunk_bytes);
+	return round_down(sub_saturating(pool_floor_bytes(pool),
+					 pool->budget->charged_bytes),
+			  pool->arenas[pool->floor_arena].chunk_bytes);
 }
 
 /* As much of the floor's deficit as the card can spare. */
@@ -65,10 +65,10 @@ floor_refill_bytes(const struct pool *pool)
 	if (deficit_bytes == 0 || !pool->home ||
 	    context_card_free(pool->home, &card_free_bytes) != CUDA_SUCCESS)
 		return 0;
-	return min_u64(
-		deficit_bytes,
-		round_down(excess(card_free_bytes, pool_headroom_bytes(pool)),
-			   pool->arenas[pool->floor_arena].chunk_bytes));
+	return min_u64(deficit_bytes,
+		       round_down(sub_saturating(card_free_bytes,
+						 pool_headroom_bytes(pool)),
+				  pool->arenas[pool->floor_arena].chunk_bytes));
 }
 
 static void
@@ -87,8 +87,8 @@ give_back_locked(struct progress *progress, uint64_t floor_bytes)
 	if (pool->floor_arena != ARENA_VMM)
 		floor_bytes = 0;
 	for (;;) {
-		uint64_t surplus_bytes =
-			excess(pool->budget->charged_bytes, floor_bytes);
+		uint64_t surplus_bytes = sub_saturating(
+			pool->budget->charged_bytes, floor_bytes);
 		if (!pages_release_locked(
 			    pool, min_u64(round_down(surplus_bytes, page_bytes),
 					  max_u64(STEP_BYTES, page_bytes))) ||
@@ -117,7 +117,7 @@ fill_hole_locked(struct progress *progress, struct range *run,
 	for (uint64_t left_bytes = new_bytes + moved_bytes; left_bytes > 0;) {
 		/* The run may have met a free range, which ends the hole. */
 		if (!hole || hole->bins != &pool->holes ||
-		    !store_reserve(&pool->records, 2 * RECORDS_PER_STEP))
+		    !object_pool_reserve(&pool->records, 2 * RECORDS_PER_STEP))
 			return false;
 		uint64_t step_bytes =
 			progress->pass

@@ -8,13 +8,13 @@
  */
 #pragma once
 
-#include "driver/vmm.h"
 #include "base/hash.h"
+#include "base/interval_set.h"
 #include "base/list.h"
 #include "base/lock.h"
-#include "base/interval_set.h"
 #include "base/units.h"
 #include "driver/fence.h"
+#include "driver/vmm.h"
 #include "heap/heap.h"
 #include "pool/pool.h"
 
@@ -62,7 +62,7 @@ enum region_kind {
 };
 
 struct region {
-	struct span span; /* In pool.chunks or pool.regions. */
+	struct interval span; /* In pool.chunks or pool.regions. */
 	enum region_kind kind;
 	/* In pool.cached (while free), pool.ballast or pool.spaces. */
 	struct list link;
@@ -133,7 +133,7 @@ struct habit {
 struct pool {
 	struct lock lock;
 	uint64_t activity;
-	struct store records;
+	struct object_pool records;
 	struct hash live;
 	struct lane *last_lane;
 	CUcontext home;
@@ -170,8 +170,8 @@ struct pool {
 	uint64_t releases_begun;
 	uint64_t releases_ended;
 
-	struct spans chunks;
-	struct spans regions;
+	struct interval_set chunks;
+	struct interval_set regions;
 	struct arena arenas[ARENA_COUNT];
 
 	struct list cached; /* Coldest first. */

@@ -7,15 +7,15 @@
 #include "base/elf.h"
 #include "base/units.h"
 #include "budget/wakeup.h"
-#include "reclaim/neighbours.h"
-#include "frameworks/monitor.h"
 #include "device/overhead.h"
-#include "process/lifecycle.h"
 #include "device/refusal.h"
-#include "reclaim/release.h"
+#include "frameworks/monitor.h"
 #include "log/log.h"
 #include "log/state_file.h"
 #include "log/trace.h"
+#include "process/lifecycle.h"
+#include "reclaim/neighbours.h"
+#include "reclaim/release.h"
 
 /*
  * The thread looks at a counter that requests raise, so they need not read the
@@ -74,9 +74,10 @@ run(void *unused)
 	uint64_t sample_at_ms =
 		interval_ms ? clock_now_ms() + interval_ms : UINT64_MAX;
 	for (uint64_t state_at_ms = 0;;) {
-		process_load_libraries(loaded_pin_wanted);
-		bell_wait_ms(min_u64(tick_ms(),
-				     excess(sample_at_ms, clock_now_ms())));
+		process_load_libraries(elf_pin_wanted);
+		bell_wait_ms(
+			min_u64(tick_ms(),
+				sub_saturating(sample_at_ms, clock_now_ms())));
 		if (!process_begin_background())
 			return NULL;
 		uint64_t now_ms = clock_now_ms();

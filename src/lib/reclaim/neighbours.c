@@ -7,9 +7,9 @@
 #include "base/units.h"
 #include "budget/wakeup.h"
 #include "device/mempools.h"
-#include "process/lifecycle.h"
 #include "driver/capture.h"
 #include "log/log.h"
+#include "process/lifecycle.h"
 
 #define ASK_LIMIT_MS 3000
 #define ASK_POLL_US 2000
@@ -116,8 +116,8 @@ relieve_pressure(struct device *device, uint64_t now_ms)
 	bool is_pressed =
 		free_bytes <
 		options_amount_bytes(&settings.pressure, budget->total_bytes);
-	uint64_t other_bytes =
-		excess(budget->total_bytes, free_bytes + budget->charged_bytes);
+	uint64_t other_bytes = sub_saturating(
+		budget->total_bytes, free_bytes + budget->charged_bytes);
 	bool have_others_grown =
 		other_bytes > pressure->other_bytes + PRESSURE_CHANGE_BYTES;
 	if (have_others_grown ||

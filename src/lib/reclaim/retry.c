@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "reclaim/neighbours.h"
-#include "frameworks/monitor.h"
 #include "device/mempools.h"
 #include "device/overhead.h"
 #include "device/refusal.h"
+#include "frameworks/monitor.h"
 #include "log/log.h"
+#include "reclaim/neighbours.h"
 
 /* Other threads can take the room that is made, so the climb is bounded. */
 #define RUNG_LIMIT 256
@@ -27,9 +27,11 @@ measure(const struct attempt *attempt)
 	supply.spare_bytes += free_bytes;
 
 	/* What other threads have only reserved may yet come back. */
-	uint64_t held_bytes = excess(budget->held_bytes, budget->managed_bytes);
+	uint64_t held_bytes =
+		sub_saturating(budget->held_bytes, budget->managed_bytes);
 	budget_refresh(budget);
-	supply.room_bytes = excess(budget_allowance_bytes(budget), held_bytes);
+	supply.room_bytes =
+		sub_saturating(budget_allowance_bytes(budget), held_bytes);
 
 	CUcontext context = attempt->place.context;
 	if (!context)
@@ -37,7 +39,7 @@ measure(const struct attempt *attempt)
 	if (!context ||
 	    context_card_free(context, &supply.card_free_bytes) != CUDA_SUCCESS)
 		supply.card_free_bytes =
-			excess(budget->total_bytes, held_bytes);
+			sub_saturating(budget->total_bytes, held_bytes);
 	return supply;
 }
 
@@ -81,11 +83,12 @@ make_room(struct attempt *attempt, uint64_t wanted_bytes, int *trim_count)
 static CUresult
 retry(struct attempt *attempt, const struct supply *supply)
 {
-	uint64_t wanted_bytes = attempt->size_bytes == 0
-					? GUESS_BYTES
-					: max_u64(excess(attempt->size_bytes,
-							 unheld_bytes(supply)),
-						  2 * MIB);
+	uint64_t wanted_bytes =
+		attempt->size_bytes == 0
+			? GUESS_BYTES
+			: max_u64(sub_saturating(attempt->size_bytes,
+						 unheld_bytes(supply)),
+				  2 * MIB);
 	int trim_count = 0;
 	attempt->is_retry = true;
 	for (int rung = 1;; rung++) {
@@ -141,8 +144,8 @@ could_others_help(const struct climb *climb)
 {
 	const struct budget *budget = &climb->attempt->device->budget;
 	uint64_t own_room_bytes =
-		excess(budget->cap_bytes,
-		       budget->charged_bytes + budget->overhead_bytes);
+		sub_saturating(budget->cap_bytes,
+			       budget->charged_bytes + budget->overhead_bytes);
 	return unheld_bytes(&climb->supply) < own_room_bytes &&
 	       climb->attempt->size_bytes <=
 		       own_room_bytes + climb->supply.spare_bytes;
@@ -153,8 +156,8 @@ climb_with_caches_emptied(struct climb *climb)
 {
 	const struct supply *supply = &climb->supply;
 	uint64_t lacking_bytes =
-		excess(climb->attempt->size_bytes,
-		       unheld_bytes(supply) + supply->spare_bytes);
+		sub_saturating(climb->attempt->size_bytes,
+			       unheld_bytes(supply) + supply->spare_bytes);
 	return cooperate_reclaim(climb->attempt->device, lacking_bytes) &&
 	       climb_once(climb);
 }

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "base/list.h"
 #include "base/interval_set.h"
-#include "stats/holders.h"
-#include "reclaim/retry.h"
-#include "log/trace.h"
+#include "base/list.h"
 #include "ipc/imports.h"
+#include "log/trace.h"
+#include "reclaim/retry.h"
+#include "stats/holders.h"
 
 struct memory {
 	struct hash_link link; /* In `memories` while it has a reference. */
@@ -21,14 +21,14 @@ struct memory {
 };
 
 struct mapping {
-	struct span span;
+	struct interval span;
 	struct memory *memory;
 };
 
 /* Held across the driver's calls, whose handles and addresses get reused. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct hash memories;
-static struct spans mappings;
+static struct interval_set mappings;
 
 struct create_attempt {
 	struct attempt attempt;
@@ -151,9 +151,10 @@ handles_retain(CUmemGenericAllocationHandle *handle, void *address)
 
 	pthread_mutex_lock(&lock);
 	CUresult result = driver.mem_retain(handle, address);
-	struct span *span = result == CUDA_SUCCESS
-				    ? spans_find(&mappings, (uintptr_t)address)
-				    : NULL;
+	struct interval *span =
+		result == CUDA_SUCCESS
+			? interval_set_find(&mappings, (uintptr_t)address)
+			: NULL;
 	if (span) {
 		struct memory *memory =
 			CONTAINER_OF(span, struct mapping, span)->memory;
@@ -180,7 +181,7 @@ handles_map(CUdeviceptr address, size_t size_bytes, size_t offset,
 	if (memory) {
 		*mapping = (struct mapping){
 			{.start = address, .size_bytes = size_bytes}, memory};
-		spans_insert(&mappings, &mapping->span);
+		interval_set_insert(&mappings, &mapping->span);
 		memory->mapping_count++;
 	} else {
 		free(mapping);
@@ -197,12 +198,13 @@ handles_unmap(CUdeviceptr address, size_t size_bytes)
 
 	pthread_mutex_lock(&lock);
 	CUresult result = driver.mem_unmap(address, size_bytes);
-	for (struct span *span; result == CUDA_SUCCESS &&
-				(span = spans_from(&mappings, address)) &&
-				span->start - address < size_bytes;) {
+	for (struct interval *span;
+	     result == CUDA_SUCCESS &&
+	     (span = interval_set_from(&mappings, address)) &&
+	     span->start - address < size_bytes;) {
 		struct mapping *mapping =
 			CONTAINER_OF(span, struct mapping, span);
-		spans_remove(&mappings, span);
+		interval_set_remove(&mappings, span);
 		mapping->memory->mapping_count--;
 		retire_if_unused_locked(mapping->memory);
 		free(mapping);

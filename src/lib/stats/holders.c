@@ -24,7 +24,7 @@ static uint8_t
 look_up(const void *caller)
 {
 	char name[HOLDER_NAME_BYTES];
-	if (!loaded_file_name(caller, name, sizeof(name)))
+	if (!elf_file_name(caller, name, sizeof(name)))
 		return 0;
 
 	pthread_mutex_lock(&lock);

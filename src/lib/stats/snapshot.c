@@ -17,7 +17,7 @@ framework_free_bytes(const struct framework_moment *moment)
 {
 	return moment->live_bytes == UNSEEN || moment->held_bytes == UNSEEN
 		       ? UNSEEN
-		       : excess(moment->held_bytes, moment->live_bytes);
+		       : sub_saturating(moment->held_bytes, moment->live_bytes);
 }
 
 double
@@ -26,7 +26,8 @@ framework_index(const struct framework_moment *moment)
 	uint64_t free_bytes = framework_free_bytes(moment);
 	if (free_bytes == UNSEEN || moment->largest_free_bytes == UNSEEN)
 		return -1;
-	return 100 * (double)excess(free_bytes, moment->largest_free_bytes) /
+	return 100 *
+	       (double)sub_saturating(free_bytes, moment->largest_free_bytes) /
 	       (double)max_u64(free_bytes, 1);
 }
 
@@ -62,9 +63,9 @@ framework_advice(const struct refusal *refusal)
 		return "raise the job's torch.cuda.set_per_process_memory_fraction(), which is a share of the cap";
 	if (refusal->is_in_capture)
 		return NULL;
-	uint64_t unheld_bytes =
-		min_u64(refusal->card_free_bytes,
-			excess(refusal->cap_bytes, refusal->pool.held_bytes));
+	uint64_t unheld_bytes = min_u64(
+		refusal->card_free_bytes,
+		sub_saturating(refusal->cap_bytes, refusal->pool.held_bytes));
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++) {
 		uint64_t cached_bytes =
 			framework_cached_bytes(&refusal->frameworks[i]);

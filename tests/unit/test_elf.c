@@ -49,7 +49,7 @@ load_in_another_thread(struct loading *loading, size_t remainder)
 			 0);
 	while (!atomic_load_explicit(&loading->is_done, memory_order_relaxed))
 		sched_yield();
-	return loaded_symbol(FILE_NAME, "nameless_value");
+	return elf_symbol(FILE_NAME, "nameless_value");
 }
 
 static void
@@ -70,16 +70,16 @@ another_threads_library_is_found_at_any_path_length(void **state)
 		const int *value = load_in_another_thread(&loading, remainder);
 		assert_non_null(value);
 		assert_int_equal(*value, 7);
-		assert_ptr_equal(loaded_library(prefixes), prefixes[1]);
+		assert_ptr_equal(elf_loaded_library(prefixes), prefixes[1]);
 
 		char name[sizeof(FILE_NAME)];
-		assert_true(loaded_file_name(value, name, sizeof(name)));
+		assert_true(elf_file_name(value, name, sizeof(name)));
 		assert_string_equal(name, FILE_NAME);
-		assert_true(loaded_file_name(value, name, sizeof("lib")));
+		assert_true(elf_file_name(value, name, sizeof("lib")));
 		assert_string_equal(name, "lib");
 
 		unload(&loading);
-		assert_null(loaded_library(prefixes));
+		assert_null(elf_loaded_library(prefixes));
 	}
 }
 
@@ -89,8 +89,8 @@ a_library_that_came_later_has_no_startup_symbols(void **state)
 	(void)state;
 	struct loading loading;
 	assert_non_null(load_in_another_thread(&loading, 0));
-	assert_null(loaded_startup_symbol("nameless_value"));
-	assert_ptr_equal(loaded_startup_symbol("_cmocka_run_group_tests"),
+	assert_null(elf_startup_symbol("nameless_value"));
+	assert_ptr_equal(elf_startup_symbol("_cmocka_run_group_tests"),
 			 dlsym(RTLD_DEFAULT, "_cmocka_run_group_tests"));
 	unload(&loading);
 }
@@ -101,11 +101,11 @@ a_pinned_library_outlives_its_unloading(void **state)
 	(void)state;
 	struct loading loading;
 	const int *value = load_in_another_thread(&loading, 0);
-	assert_false(loaded_pin(value));
-	loaded_pin_wanted();
-	assert_true(loaded_pin(value));
+	assert_false(elf_pin(value));
+	elf_pin_wanted();
+	assert_true(elf_pin(value));
 	unload(&loading);
-	assert_ptr_equal(loaded_symbol(FILE_NAME, "nameless_value"), value);
+	assert_ptr_equal(elf_symbol(FILE_NAME, "nameless_value"), value);
 }
 
 int
