@@ -135,7 +135,8 @@ static void
 tidy(bool keeps_floor)
 {
 	assert_true(capture_exclude());
-	pool_tidy(pool, &(struct pool_pass){keeps_floor, &no_interruptions});
+	pool_tidy(pool,
+		  &(struct pool_pass){keeps_floor, &no_interruptions, true});
 	capture_allow();
 }
 
@@ -316,7 +317,8 @@ passes_that_are_cut_short_still_converge(void **state)
 	/* Each of these moves four pages, and 256 pages must move. */
 	atomic_uint interruptions = 1;
 	for (int i = 0; i < 80; i++)
-		pool_tidy(pool, &(struct pool_pass){true, &interruptions});
+		pool_tidy(pool,
+			  &(struct pool_pass){true, &interruptions, true});
 	struct pool_figures figures;
 	pool_read_figures(pool, false, &figures);
 	assert_true(figures.now.fragmentation_percent < 5);

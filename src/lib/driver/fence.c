@@ -2,7 +2,10 @@
 
 #include <stdatomic.h>
 
+#include "base/clock.h"
 #include "driver/context.h"
+
+#define POLL_US 100
 
 static atomic_bool was_refused;
 
@@ -70,4 +73,21 @@ fence_destroy(struct fence *fence)
 	if (fence->event)
 		call_on_event(fence, driver.event_destroy);
 	fence->event = NULL;
+}
+
+bool
+fence_poll_context(CUcontext context, uint64_t limit_us)
+{
+	struct fence fence = {.context = context};
+	bool is_marked = fence_covers_contexts() &&
+			 fence_mark(&fence, NULL) == CUDA_SUCCESS;
+	bool is_idle =
+		is_marked ? fence_has_passed(&fence) : !fence_covers_contexts();
+	for (uint64_t us = 0; is_marked && !is_idle && us < limit_us;
+	     us += POLL_US) {
+		clock_sleep_us(POLL_US);
+		is_idle = fence_has_passed(&fence);
+	}
+	fence_destroy(&fence);
+	return is_idle;
 }

@@ -27,3 +27,9 @@ CUresult fence_wait(const struct fence *fence);
 
 /* Only while the context lives; its death takes the event with it. */
 void fence_destroy(struct fence *fence);
+
+/*
+ * Whether a context finishes its queued work within `limit_us`. A driver that
+ * cannot mark a context cannot say, and then the answer is true.
+ */
+bool fence_poll_context(CUcontext context, uint64_t limit_us);

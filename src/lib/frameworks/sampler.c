@@ -11,8 +11,7 @@
 /* Surveys hold the GIL, so they get one part in this many of the time. */
 #define SURVEY_RATION 500
 
-#define IDLE_POLLS 3
-#define IDLE_POLL_US 100
+#define IDLE_LIMIT_US 300
 
 static const struct adapter *const adapters[FRAMEWORK_COUNT] = {
 	[FRAMEWORK_PYTORCH] = &pytorch_adapter,
@@ -268,21 +267,6 @@ bridge_empty(struct bridge *bridge, enum framework framework)
 	return bytes;
 }
 
-static bool
-is_context_idle(CUcontext context)
-{
-	struct fence fence = {.context = context};
-	bool is_idle = false;
-	if (fence_mark(&fence, NULL) == CUDA_SUCCESS) {
-		for (int i = 0; i < IDLE_POLLS && !is_idle; i++) {
-			clock_sleep_us(IDLE_POLL_US);
-			is_idle = fence_has_passed(&fence);
-		}
-	}
-	fence_destroy(&fence);
-	return is_idle;
-}
-
 bool
 bridge_device_is_idle(struct bridge *bridge)
 {
@@ -294,7 +278,7 @@ bridge_device_is_idle(struct bridge *bridge)
 		return false;
 	bool is_idle = true;
 	if (stay_begin(&stay, bridge->device)) {
-		is_idle = is_context_idle(stay.context);
+		is_idle = fence_poll_context(stay.context, IDLE_LIMIT_US);
 		stay_end(&stay);
 	}
 	capture_allow();

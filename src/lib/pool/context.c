@@ -98,7 +98,6 @@ forget_home_locked(struct funeral *funeral)
 	pages_drop_empty_spaces_locked(pool);
 	pool->has_floor_to_take = pool->floor_bytes > 0;
 	pool->home = NULL;
-	pool->idle_fence = (struct fence){0};
 }
 
 void

@@ -37,7 +37,6 @@ pool_destroy(struct pool *pool)
 {
 	lanes_drop_empty_locked(pool);
 	pages_drop_empty_spaces_locked(pool);
-	fence_destroy(&pool->idle_fence);
 	vmm_close(&pool->vmm);
 	hash_clear(&pool->pins);
 	hash_clear(&pool->live);

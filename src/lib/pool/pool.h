@@ -11,8 +11,8 @@
 
 #include "base/state_layout.h"
 #include "budget/budget.h"
-#include "stats/counters.h"
 #include "driver/context.h"
+#include "stats/counters.h"
 
 enum arena_kind {
 	ARENA_DRIVER,
@@ -124,9 +124,11 @@ struct pool_pass {
 	bool keeps_floor;
 	/* The pass stops when this is not 0, or when the job calls the pool. */
 	const atomic_uint *interruptions;
+	/* Else driver blocks go back only while no GPU work is pending. */
+	bool may_wait;
 };
 
-/* Whether the device finishes its queued work within a moment. */
+/* Whether the device and its peers finish their work within a moment. */
 bool pool_device_is_idle(struct pool *pool);
 void pool_wait_for_frees(struct pool *pool);
 

@@ -71,6 +71,36 @@ floor_refill_bytes(const struct pool *pool)
 				  pool->arenas[pool->floor_arena].chunk_bytes));
 }
 
+/* Whether the device and its peers go idle. This lets go of the lock. */
+static bool
+poll_users_locked(struct pool *pool)
+{
+	bool is_idle = true;
+	for (size_t i = 0; is_idle && i <= pool->peer_count; i++) {
+		CUcontext context = i == 0 ? pool->home : pool->peers[i - 1];
+		pool_step_out_locked(pool);
+		is_idle =
+			!context ||
+			fence_poll_context(context, IDLE_POLLS * IDLE_POLL_US);
+		pool_step_in(pool);
+	}
+	return is_idle;
+}
+
+/*
+ * The driver's free waits for the device, with captures locked out. The work
+ * that it waits for may itself be waiting for the job's next call.
+ */
+static bool
+may_free_locked(struct progress *progress)
+{
+	struct pool *pool = progress->pool;
+	return progress->pass->may_wait ||
+	       ((pool->cached_bytes + pool->ballast_bytes > 0 ||
+		 chunk_find_empty_locked(pool, ARENA_DRIVER)) &&
+		poll_users_locked(pool));
+}
+
 static void
 give_back_locked(struct progress *progress, uint64_t floor_bytes)
 {
@@ -78,6 +108,7 @@ give_back_locked(struct progress *progress, uint64_t floor_bytes)
 	struct pool *pool = progress->pool;
 	while ((!progress->ignores_activity ||
 		pool->budget->charged_bytes > floor_bytes) &&
+	       may_free_locked(progress) &&
 	       whole_release_locked(pool,
 				    pool->budget->charged_bytes > floor_bytes))
 		if (!step_done_locked(progress))
@@ -298,7 +329,7 @@ bool
 pool_give_back(struct pool *pool, const atomic_uint *interruptions)
 {
 	pool_lock(pool);
-	struct pool_pass pass = {true, interruptions};
+	struct pool_pass pass = {true, interruptions, false};
 	struct progress progress = {pool, &pass, .ignores_activity = true};
 	/* A fence that has only just been set needs a moment to pass. */
 	lanes_poll_locked(pool);
@@ -360,20 +391,7 @@ pool_device_is_idle(struct pool *pool)
 {
 	pool_lock(pool);
 	lanes_poll_locked(pool);
-	pool->idle_fence.context = pool->home;
-	bool is_marked = pool->home && fence_covers_contexts() &&
-			 fence_mark(&pool->idle_fence, NULL) == CUDA_SUCCESS;
-
-	/* A pass touches only fenced memory, so it is safe with no answer. */
-	bool is_idle = !is_marked;
-	for (int i = 0; i < IDLE_POLLS && !is_idle; i++) {
-		is_idle = fence_has_passed(&pool->idle_fence);
-		if (!is_idle) {
-			pool_step_out_locked(pool);
-			clock_sleep_us(IDLE_POLL_US);
-			pool_step_in(pool);
-		}
-	}
+	bool is_idle = poll_users_locked(pool);
 	if (is_idle)
 		wait_for_unfenced_locked(pool);
 	pool_unlock(pool);

@@ -160,7 +160,6 @@ struct pool {
 	uint64_t floor_bytes;
 	enum arena_kind floor_arena;
 	uint64_t tidy_activity; /* The activity at the last whole pass. */
-	struct fence idle_fence;
 
 	struct hash lanes_by_place;
 	struct list lanes;

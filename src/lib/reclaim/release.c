@@ -1,17 +1,18 @@
 #include "reclaim/release.h"
 
 #include "device/mempools.h"
-#include "process/lifecycle.h"
 #include "driver/capture.h"
 #include "log/log.h"
+#include "process/lifecycle.h"
 
 static void
-run_pass(struct device *device, bool keeps_floor, const char *trigger)
+run_pass(struct device *device, bool keeps_floor, bool may_wait,
+	 const char *trigger)
 {
 	struct device_snapshot before;
 	struct device_snapshot after;
 	device_snapshot(device, false, &before);
-	struct pool_pass pass = {keeps_floor, &process_interruptions};
+	struct pool_pass pass = {keeps_floor, &process_interruptions, may_wait};
 	if (pool_tidy(device->pool, &pass)) {
 		device_snapshot(device, false, &after);
 		log_defrag(&before, &after, trigger);
@@ -25,7 +26,7 @@ upkeep_when_idle(struct device *device)
 		return;
 	mempool_trim_idle(device);
 	if (pool_is_untidy(device->pool) && pool_device_is_idle(device->pool))
-		run_pass(device, true, "idle");
+		run_pass(device, true, false, "idle");
 	capture_allow();
 }
 
@@ -42,7 +43,7 @@ upkeep_now(struct device *device, bool keeps_floor)
 		mempool_make_room(device, pool_context(device->pool), true);
 	if (process_begin_background()) {
 		if (visit_begin(&visit, NULL) == CUDA_SUCCESS) {
-			run_pass(device, keeps_floor, "request");
+			run_pass(device, keeps_floor, true, "request");
 			visit_end(&visit);
 		}
 		process_end_background();

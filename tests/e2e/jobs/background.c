@@ -1,0 +1,47 @@
+/* The background thread never waits for the job's GPU work. */
+#include <stdlib.h>
+
+#include "job.h"
+
+/* Each look at the card's pressure is one query of its free memory. */
+static void
+wait_for_looks(uint64_t count)
+{
+	uint64_t wanted = simgpu_call_count("cuMemGetInfo") + count;
+	EVENTUALLY(simgpu_call_count("cuMemGetInfo") >= wanted ||
+		   simgpu_call_count("cuMemFree") > 2);
+}
+
+/* On 24 GiB cards. The argument is the device whose stream stalls. */
+JOB(cached_blocks_stay_while_work_is_pending)
+{
+	int busy_device = (int)strtol(job_argument, NULL, 10);
+	void *large = job_malloc(22 * GIB);
+	void *blocks[3];
+	OK(cudaSetDevice(busy_device));
+	if (busy_device != 0)
+		OK(cudaDeviceEnablePeerAccess(0, 0));
+	cudaStream_t busy = job_stream(SIMGPU_STALLED);
+	OK(cudaSetDevice(0));
+	cudaStream_t other = job_stream(SIMGPU_LAZY);
+
+	/* A size that has come back twice is cached at its next free. */
+	for (int i = 0; i < 3; i++) {
+		blocks[i] = job_malloc(64 * MIB);
+		OK(i < 2 ? cudaFree(blocks[i]) : cudaSuccess);
+	}
+	EQUAL(simgpu_call_count("cuMemFree"), 2);
+	OK(cudaSetDevice(busy_device));
+	job_write(large, MIB, 1, busy);
+	OK(cudaSetDevice(0));
+	OK(cudaFreeAsync(blocks[2], other));
+	wait_for_looks(10);
+	EQUAL(simgpu_call_count("cuMemFree"), 2);
+
+	cudaGraph_t graph;
+	OK(cudaStreamBeginCapture(other, cudaStreamCaptureModeThreadLocal));
+	OK(cudaStreamEndCapture(other, &graph));
+
+	OK(simgpu_set_pace(busy, SIMGPU_LAZY));
+	EVENTUALLY(simgpu_used_bytes(0) == 22 * GIB);
+}
