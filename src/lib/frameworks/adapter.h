@@ -29,6 +29,8 @@ struct adapter {
 	const char *const *libraries;
 	/* Reading runs no Python code, so no other thread runs meanwhile. */
 	bool keeps_gil;
+	/* Whether this thread could deadlock by entering it. May be NULL. */
+	bool (*could_deadlock)(void);
 	/* False if the job has not started the framework on this device. */
 	bool (*read)(int device, struct reading *reading);
 	/* These may be NULL. A survey looks at every block, for the index. */

@@ -253,9 +253,8 @@ gate_was_interrupted(void)
 	return was;
 }
 
-void
+bool
 gate_post(int (*call_back)(void *unused))
 {
-	if (!is_closed)
-		python.Py_AddPendingCall(call_back, NULL);
+	return !is_closed && python.Py_AddPendingCall(call_back, NULL) == 0;
 }

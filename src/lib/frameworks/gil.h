@@ -17,9 +17,8 @@ bool gate_open(void *(*look_up)(const char *name), void (*last_look)(void));
 bool gate_enter(void);
 void gate_leave(void);
 
-/* Has the main thread make a call when it next runs Python. This never waits.
- */
-void gate_post(int (*call_back)(void *unused));
+/* Has the main thread make a call when it next runs Python, if it can. */
+bool gate_post(int (*call_back)(void *unused));
 
 /* For good: the interpreter is ending, or this is a forked child. */
 bool gate_is_closed(void);

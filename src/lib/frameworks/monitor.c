@@ -40,6 +40,7 @@ struct plea {
 
 static atomic_bool has_started;
 static atomic_bool is_running;
+static atomic_bool is_read_posted;
 static atomic_uint wakes;
 static atomic_int early_looks;
 
@@ -247,6 +248,33 @@ grant(const struct plea *plea)
 	       empty_device(plea->device, plea->spared, "for another library");
 }
 
+/*
+ * The first read has PyTorch tell us of its errors, and our thread may come too
+ * late for an early one. The main thread can also read where ours must not.
+ */
+static int
+read_pytorch_on_main_thread(void *unused)
+{
+	(void)unused;
+	is_read_posted = false;
+	if (gate_is_closed() || !may_read() || !find_users())
+		return 0;
+	for (struct device *device = device_first(); device;
+	     device = device->next)
+		if (is_user(device, FRAMEWORK_PYTORCH))
+			bridge_read(&device->bridge, FRAMEWORK_PYTORCH, false);
+	return 0;
+}
+
+/* One at a time, since a blocked main thread would let Python's queue fill. */
+static void
+post_read(void)
+{
+	if (!atomic_exchange(&is_read_posted, true) &&
+	    !gate_post(read_pytorch_on_main_thread))
+		is_read_posted = false;
+}
+
 static void
 take_turn(void)
 {
@@ -259,6 +287,8 @@ take_turn(void)
 			look(false);
 		else if (grant(&plea))
 			granted_serial = plea.serial;
+		if (bridge_could_deadlock(FRAMEWORK_PYTORCH))
+			post_read();
 		gate_leave();
 	}
 	answered_serial = plea.serial;
@@ -291,23 +321,6 @@ on_pytorch_error(int ordinal, uint64_t requested_bytes)
 	ladder_note_error(device, FRAMEWORK_PYTORCH, requested_bytes);
 }
 
-/*
- * The first read has PyTorch tell us of its errors. The job's own thread does
- * it between two bytecodes, since ours may come too late for an early error.
- */
-static int
-greet_pytorch(void *unused)
-{
-	(void)unused;
-	if (gate_is_closed() || !may_read() || !find_users())
-		return 0;
-	for (struct device *device = device_first(); device;
-	     device = device->next)
-		if (is_user(device, FRAMEWORK_PYTORCH))
-			bridge_read(&device->bridge, FRAMEWORK_PYTORCH, false);
-	return 0;
-}
-
 static void
 start(void *(*look_up)(const char *name))
 {
@@ -319,7 +332,7 @@ start(void *(*look_up)(const char *name))
 	int error = pthread_create(&thread, NULL, run, NULL);
 	if (!error) {
 		pthread_detach(thread);
-		gate_post(greet_pytorch);
+		post_read();
 		return;
 	}
 	is_running = false;
@@ -353,7 +366,7 @@ cooperate_note_first_use(void)
 	early_looks = EARLY_LOOKS;
 	if (!is_running)
 		return;
-	gate_post(greet_pytorch);
+	post_read();
 	wake();
 }
 

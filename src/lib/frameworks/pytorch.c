@@ -4,7 +4,10 @@
  */
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "base/elf.h"
 #include "base/units.h"
 #include "frameworks/adapter.h"
 
@@ -19,6 +22,35 @@ started_module(void)
 	bool is_started = python_to_flag(python_get(cuda, "._initialized"));
 	python_drop(cuda);
 	return is_started ? python_module("torch._C") : NULL;
+}
+
+/* PyTorch numbers the pools that the job makes, starting at 1. */
+static bool
+has_user_pools(void)
+{
+	const _Atomic uint64_t *next =
+		elf_symbol("libtorch_cuda.so", "_ZN2at4cuda7MemPool4uid_E");
+	if (!next)
+		next = elf_symbol("libc10_cuda.so",
+				  "_ZN3c104cuda7MemPool4uid_E");
+	return next && *next > 1;
+}
+
+/*
+ * We wait for the allocator's lock with the GIL. A pool's pluggable allocator
+ * runs under that lock, and may call Python. So a job with pools is entered
+ * only by its main thread, and only while no other runs Python.
+ */
+static bool
+could_deadlock(void)
+{
+	if (!has_user_pools())
+		return false;
+	struct object *threads = python_module("_thread");
+	uint64_t other_count =
+		python_to_number(python_call(threads, "._count", "()"));
+	python_drop(threads);
+	return other_count > 0 || syscall(SYS_gettid) != getpid();
 }
 
 static struct object *
@@ -182,6 +214,7 @@ const struct adapter pytorch_adapter = {
 	.name = "pytorch",
 	.libraries = (const char *const[]){"libc10_cuda", NULL},
 	.keeps_gil = true,
+	.could_deadlock = could_deadlock,
 	.read = read_pytorch,
 	.survey = survey,
 	.empty_cache = empty_cache,

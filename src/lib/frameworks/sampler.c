@@ -196,6 +196,13 @@ survey(struct bridge *bridge, enum framework framework, struct reading *reading)
 	pthread_mutex_unlock(&bridge->lock);
 }
 
+bool
+bridge_could_deadlock(enum framework framework)
+{
+	return adapters[framework]->could_deadlock &&
+	       adapters[framework]->could_deadlock();
+}
+
 static bool
 read_in_context(struct bridge *bridge, enum framework framework,
 		bool is_thorough, struct reading *reading)
@@ -205,6 +212,12 @@ read_in_context(struct bridge *bridge, enum framework framework,
 				    .peak_live_bytes = UNSEEN,
 				    .peak_held_bytes = UNSEEN,
 				    .peak_stranded_bytes = UNSEEN};
+	if (!is_thorough && bridge_could_deadlock(framework)) {
+		pthread_mutex_lock(&bridge->lock);
+		bridge->figures[framework].now = unseen;
+		pthread_mutex_unlock(&bridge->lock);
+		return false;
+	}
 	/* A collection would run the job's finalizers on our thread. */
 	bool was_collecting = adapter->keeps_gil && python.PyGC_Disable &&
 			      python.PyGC_Disable();

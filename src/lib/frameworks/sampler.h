@@ -38,6 +38,9 @@ bool bridge_can_empty(struct bridge *bridge, enum framework framework);
 
 /* The rest need the GIL. */
 
+/* If so, this thread neither reads it, unless thoroughly, nor empties it. */
+bool bridge_could_deadlock(enum framework framework);
+
 /*
  * Reads a framework, and returns what emptying its cache could give back. The
  * index needs a survey of every block, which is rationed unless `is_thorough`.
