@@ -37,25 +37,26 @@ spans_agree_with_an_array(void **state)
 	(void)state;
 	static struct interval members[MEMBERS];
 	static bool is_in[MEMBERS];
-	struct interval_set spans = {0};
+	struct interval_set intervals = {0};
 	uint64_t seed = 2;
 	for (int step = 0; step < 100000; step++) {
 		uint64_t i = random_below(&seed, MEMBERS);
 		uint64_t offset = random_below(&seed, 100);
-		assert_ptr_equal(interval_set_find(&spans, i * 100 + offset),
-				 is_in[i] && offset < 60 ? &members[i] : NULL);
+		assert_ptr_equal(
+			interval_set_find(&intervals, i * 100 + offset),
+			is_in[i] && offset < 60 ? &members[i] : NULL);
 		uint64_t next = i;
 		while (next < MEMBERS && !is_in[next])
 			next++;
-		assert_ptr_equal(interval_set_from(&spans, i * 100),
+		assert_ptr_equal(interval_set_from(&intervals, i * 100),
 				 next < MEMBERS ? &members[next] : NULL);
 
 		if (is_in[i]) {
-			interval_set_remove(&spans, &members[i]);
+			interval_set_remove(&intervals, &members[i]);
 		} else {
 			members[i] = (struct interval){.start = i * 100,
 						       .size_bytes = 60};
-			interval_set_insert(&spans, &members[i]);
+			interval_set_insert(&intervals, &members[i]);
 		}
 		is_in[i] = !is_in[i];
 	}
@@ -66,15 +67,15 @@ spans_stay_shallow_when_added_in_order(void **state)
 {
 	(void)state;
 	static struct interval members[65536];
-	struct interval_set spans = {0};
+	struct interval_set intervals = {0};
 	for (uint64_t i = 0; i < 65536; i++) {
 		members[i] =
 			(struct interval){.start = i << 21, .size_bytes = 1};
-		interval_set_insert(&spans, &members[i]);
+		interval_set_insert(&intervals, &members[i]);
 	}
 	for (uint64_t i = 0; i < 65536; i++) {
 		int depth = 0;
-		for (struct interval *at = spans.root; at != &members[i];
+		for (struct interval *at = intervals.root; at != &members[i];
 		     depth++)
 			at = members[i].start < at->start ? at->lower
 							  : at->higher;

@@ -6,7 +6,7 @@
 #define REGION_BYTES (64 * GIB)
 
 static struct object_pool records;
-static struct bins clean;
+static struct bins ready;
 static struct bins pending;
 static struct range *first;
 
@@ -15,11 +15,11 @@ set_up(void **state)
 {
 	(void)state;
 	object_pool_init(&records, sizeof(struct range));
-	bins_init(&clean, 2 * MIB, true);
+	bins_init(&ready, 2 * MIB, true);
 	bins_init(&pending, 2 * MIB, true);
 	assert_true(object_pool_reserve(&records, 4096));
 	first = heap_free(&records, heap_add(&records, NULL, 0, REGION_BYTES),
-			  &clean, 0);
+			  &ready, 0);
 	return 0;
 }
 
@@ -34,7 +34,7 @@ tear_down(void **state)
 static struct range *
 take(uint64_t size_bytes)
 {
-	struct range *range = bins_find(&clean, size_bytes);
+	struct range *range = bins_find(&ready, size_bytes);
 	return range ? heap_carve(&records, range, range->start, size_bytes)
 		     : NULL;
 }
@@ -50,13 +50,13 @@ the_smallest_range_that_fits_is_chosen(void **state)
 		take(MIB);
 	}
 	for (int i = 0; i < 4; i++)
-		heap_free(&records, gaps[i], &clean, 0);
+		heap_free(&records, gaps[i], &ready, 0);
 
-	assert_ptr_equal(bins_find(&clean, 3 * MIB), gaps[1]);
-	assert_ptr_equal(bins_find(&clean, 3 * MIB + 1024), gaps[2]);
-	assert_ptr_equal(bins_find(&clean, 3 * MIB + 1536), gaps[3]);
-	assert_ptr_equal(bins_find(&clean, 9 * MIB), gaps[0]);
-	assert_null(bins_find(&clean, REGION_BYTES));
+	assert_ptr_equal(bins_find(&ready, 3 * MIB), gaps[1]);
+	assert_ptr_equal(bins_find(&ready, 3 * MIB + 1024), gaps[2]);
+	assert_ptr_equal(bins_find(&ready, 3 * MIB + 1536), gaps[3]);
+	assert_ptr_equal(bins_find(&ready, 9 * MIB), gaps[0]);
+	assert_null(bins_find(&ready, REGION_BYTES));
 }
 
 static void
@@ -66,9 +66,9 @@ only_whole_pages_are_releasable(void **state)
 	take(MIB);
 	struct range *middle = take(6 * MIB);
 	take(REGION_BYTES - 7 * MIB);
-	heap_free(&records, middle, &clean, 0);
-	assert_int_equal(clean.free_bytes, 6 * MIB);
-	assert_int_equal(clean.releasable_bytes, 4 * MIB);
+	heap_free(&records, middle, &ready, 0);
+	assert_int_equal(ready.free_bytes, 6 * MIB);
+	assert_int_equal(ready.releasable_bytes, 4 * MIB);
 }
 
 static void
@@ -81,11 +81,11 @@ a_merged_range_waits_for_its_latest_part(void **state)
 	heap_free(&records, a, &pending, 1);
 	assert_int_equal(heap_longest_run(&pending), REGION_BYTES);
 
-	heap_transfer(&records, &pending, &clean, 1);
+	heap_transfer(&records, &pending, &ready, 1);
 	assert_int_equal(pending.free_bytes, 2 * MIB);
-	heap_transfer(&records, &pending, &clean, 2);
-	assert_int_equal(clean.free_bytes, REGION_BYTES);
-	assert_int_equal(clean.count, 1);
+	heap_transfer(&records, &pending, &ready, 2);
+	assert_int_equal(ready.free_bytes, REGION_BYTES);
+	assert_int_equal(ready.count, 1);
 }
 
 /* A miss may pass over a fit, but only one in the request's own step. */
@@ -93,7 +93,7 @@ static void
 check_miss(uint64_t size_bytes)
 {
 	for (struct range *range = first; range; range = range->above)
-		assert_false(range->bins == &clean &&
+		assert_false(range->bins == &ready &&
 			     range->size_bytes > size_bytes + size_bytes / 32);
 }
 
@@ -109,7 +109,7 @@ random_use_keeps_every_invariant(void **state)
 		if (*slot) {
 			taken_bytes -= (*slot)->size_bytes;
 			heap_free(&records, *slot,
-				  random_below(&seed, 2) ? &clean : &pending,
+				  random_below(&seed, 2) ? &ready : &pending,
 				  step);
 			*slot = NULL;
 		} else {
@@ -121,19 +121,19 @@ random_use_keeps_every_invariant(void **state)
 				check_miss(bytes);
 		}
 		if (random_below(&seed, 50) == 0)
-			heap_transfer(&records, &pending, &clean, step - 20);
+			heap_transfer(&records, &pending, &ready, step - 20);
 
-		assert_sound(bins_check(&clean));
+		assert_sound(bins_check(&ready));
 		assert_sound(bins_check(&pending));
 		assert_sound(heap_check_region(first, 0, REGION_BYTES));
-		assert_int_equal(clean.free_bytes + pending.free_bytes,
+		assert_int_equal(ready.free_bytes + pending.free_bytes,
 				 REGION_BYTES - taken_bytes);
 	}
 
 	for (int i = 0; i < 400; i++)
 		if (taken[i])
-			heap_free(&records, taken[i], &clean, 0);
-	heap_transfer(&records, &pending, &clean, UINT64_MAX);
+			heap_free(&records, taken[i], &ready, 0);
+	heap_transfer(&records, &pending, &ready, UINT64_MAX);
 	assert_int_equal(first->size_bytes, REGION_BYTES);
 }
 
@@ -142,7 +142,7 @@ the_checkers_notice_damage(void **state)
 {
 	(void)state;
 	take(MIB)->above->size_bytes -= 512;
-	assert_non_null(bins_check(&clean));
+	assert_non_null(bins_check(&ready));
 	assert_non_null(heap_check_region(first, 0, REGION_BYTES));
 }
 

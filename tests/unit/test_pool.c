@@ -39,10 +39,10 @@ static struct model models[BLOCKS];
 static uint64_t seed;
 static atomic_uint no_interruptions;
 
-static struct place
+static struct stream_ref
 place_on(CUstream stream)
 {
-	return (struct place){.context = context, .stream = stream};
+	return (struct stream_ref){.context = context, .handle = stream};
 }
 
 static uint64_t
@@ -86,7 +86,7 @@ allocate(const struct variant *variant, struct model *model)
 	model->stream = streams[random_below(&seed, STREAMS)];
 	bool is_ordered = variant->has_ordered && random_below(&seed, 3) > 0;
 	struct pool_request request = {
-		.place = place_on(is_ordered ? model->stream : NULL),
+		.stream = place_on(is_ordered ? model->stream : NULL),
 		.size_bytes = random_size(),
 		.arena = is_ordered ? ARENA_VMM : variant->plain_arena,
 	};
@@ -95,7 +95,7 @@ allocate(const struct variant *variant, struct model *model)
 		if (request.is_last_try)
 			return;
 		request.is_last_try =
-			!pool_make_room(pool, &request.place, 8 * MIB,
+			!pool_make_room(pool, &request.stream, 8 * MIB,
 					request.arena == ARENA_VMM);
 	}
 
@@ -121,7 +121,7 @@ release(struct model *model)
 	scribble(model, 0);
 	model->value = 0;
 
-	struct place order = place_on(model->stream);
+	struct stream_ref order = place_on(model->stream);
 	struct pool_block freed;
 	if (pool_free(pool, model->block.address,
 		      random_below(&seed, 4) > 0 ? &order : NULL,
@@ -259,7 +259,7 @@ a_large_floor_is_claimed_and_then_mapped(void **state)
 	struct pool_block blocks[40];
 	for (int i = 0; i < 40; i++) {
 		struct pool_request request = {
-			.place = place_on(NULL),
+			.stream = place_on(NULL),
 			.size_bytes = i % 4 ? random_size() : 700 * MIB,
 			.arena = ARENA_VMM};
 		assert_int_equal(pool_alloc(pool, &request, &blocks[i]),
@@ -284,7 +284,7 @@ a_large_floor_is_claimed_and_then_mapped(void **state)
 static uint64_t
 take_on(CUstream stream, uint64_t size_bytes)
 {
-	struct pool_request request = {.place = place_on(stream),
+	struct pool_request request = {.stream = place_on(stream),
 				       .size_bytes = size_bytes,
 				       .arena = ARENA_VMM};
 	struct pool_block block;
@@ -295,7 +295,7 @@ take_on(CUstream stream, uint64_t size_bytes)
 static void
 give_on(CUstream stream, uint64_t address)
 {
-	struct place order = place_on(stream);
+	struct stream_ref order = place_on(stream);
 	struct pool_block block;
 	assert_int_equal(
 		pool_free(pool, address, stream ? &order : NULL, &block),
@@ -319,9 +319,9 @@ passes_that_are_cut_short_still_converge(void **state)
 	for (int i = 0; i < 80; i++)
 		pool_tidy(pool,
 			  &(struct pool_pass){true, &interruptions, true});
-	struct pool_figures figures;
-	pool_read_figures(pool, false, &figures);
-	assert_true(figures.now.fragmentation_percent < 5);
+	struct pool_stats stats;
+	pool_sample_stats(pool, false, &stats);
+	assert_true(stats.now.fragmentation_percent < 5);
 
 	for (int i = 1; i < 16; i += 2)
 		give_on(NULL, blocks[i]);

@@ -12,15 +12,15 @@ budget_init(struct budget *budget, uint64_t total_bytes, uint64_t cap_bytes)
 static bool
 has_group(const struct budget *budget)
 {
-	return neighbours_have_group(budget->neighbours);
+	return group_is_set(budget->neighbours);
 }
 
 static void
-tell_group(struct budget *budget, uint64_t from_bytes, uint64_t to_bytes)
+adjust_group(struct budget *budget, uint64_t from_bytes, uint64_t to_bytes)
 {
 	if (from_bytes != to_bytes && has_group(budget))
-		neighbours_adjust(budget->neighbours,
-				  (int64_t)(to_bytes - from_bytes));
+		group_adjust(budget->neighbours,
+			     (int64_t)(to_bytes - from_bytes));
 }
 
 bool
@@ -39,13 +39,13 @@ budget_allowance_bytes(const struct budget *budget)
 		sub_saturating(budget->cap_bytes, budget->overhead_bytes);
 	if (has_group(budget))
 		bytes = min_u64(bytes, budget->charged_bytes +
-					       neighbours_room_bytes(
+					       group_available_bytes(
 						       budget->neighbours));
 	return bytes;
 }
 
 uint64_t
-budget_room_bytes(const struct budget *budget)
+budget_available_bytes(const struct budget *budget)
 {
 	return sub_saturating(budget_allowance_bytes(budget),
 			      budget->charged_bytes);
@@ -54,15 +54,14 @@ budget_room_bytes(const struct budget *budget)
 uint64_t
 budget_group_bytes(const struct budget *budget)
 {
-	return has_group(budget) ? neighbours_group_bytes(budget->neighbours)
-				 : 0;
+	return has_group(budget) ? group_other_bytes(budget->neighbours) : 0;
 }
 
 void
 budget_refresh(struct budget *budget)
 {
 	if (has_group(budget))
-		neighbours_refresh(budget->neighbours);
+		group_refresh(budget->neighbours);
 }
 
 bool
@@ -80,7 +79,7 @@ budget_reserve(struct budget *budget, uint64_t bytes)
 	} while (!atomic_compare_exchange_weak(&budget->charged_bytes, &charged,
 					       charged + bytes));
 
-	if (!has_group(budget) || neighbours_charge(budget->neighbours, bytes))
+	if (!has_group(budget) || group_charge(budget->neighbours, bytes))
 		return true;
 	budget->charged_bytes -= bytes;
 	return false;
@@ -97,20 +96,20 @@ add_held(struct budget *budget, uint64_t bytes)
 }
 
 void
-budget_settle(struct budget *budget, uint64_t reserved_bytes,
+budget_commit(struct budget *budget, uint64_t reserved_bytes,
 	      uint64_t taken_bytes)
 {
 	budget->charged_bytes += taken_bytes - reserved_bytes;
 	add_held(budget, taken_bytes);
-	tell_group(budget, reserved_bytes, taken_bytes);
+	adjust_group(budget, reserved_bytes, taken_bytes);
 }
 
 void
-budget_credit(struct budget *budget, uint64_t bytes)
+budget_release(struct budget *budget, uint64_t bytes)
 {
 	budget->held_bytes -= bytes;
 	budget->charged_bytes -= bytes;
-	tell_group(budget, bytes, 0);
+	adjust_group(budget, bytes, 0);
 }
 
 void
@@ -130,7 +129,7 @@ budget_remove_managed(struct budget *budget, uint64_t bytes)
 void
 budget_set_overhead(struct budget *budget, uint64_t bytes)
 {
-	tell_group(budget, atomic_exchange(&budget->overhead_bytes, bytes),
-		   bytes);
+	adjust_group(budget, atomic_exchange(&budget->overhead_bytes, bytes),
+		     bytes);
 	budget->is_overhead_known = true;
 }

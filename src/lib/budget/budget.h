@@ -34,7 +34,7 @@ bool budget_is_capped(const struct budget *budget);
 
 /* The most that allocations may add up to, and what is left of that. */
 uint64_t budget_allowance_bytes(const struct budget *budget);
-uint64_t budget_room_bytes(const struct budget *budget);
+uint64_t budget_available_bytes(const struct budget *budget);
 
 /* What the rest of the group was last seen to hold. */
 uint64_t budget_group_bytes(const struct budget *budget);
@@ -45,11 +45,11 @@ void budget_refresh(struct budget *budget);
 bool budget_reserve(struct budget *budget, uint64_t bytes);
 
 /* Ends a reservation with what the driver really gave: 0 after a failure. */
-void budget_settle(struct budget *budget, uint64_t reserved_bytes,
+void budget_commit(struct budget *budget, uint64_t reserved_bytes,
 		   uint64_t taken_bytes);
 
 /* Settled memory has gone back to the driver. */
-void budget_credit(struct budget *budget, uint64_t bytes);
+void budget_release(struct budget *budget, uint64_t bytes);
 
 void budget_add_managed(struct budget *budget, uint64_t bytes);
 void budget_remove_managed(struct budget *budget, uint64_t bytes);

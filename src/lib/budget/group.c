@@ -18,9 +18,9 @@
 
 struct neighbours {
 	pthread_mutex_t lock; /* Guards all but the atomics. */
-	struct roster roster;
+	struct ledger ledger;
 	uint64_t abandoned_request;
-	_Atomic uint64_t room_bytes;
+	_Atomic uint64_t available_bytes;
 	_Atomic uint64_t group_bytes; /* Charged to the other members. */
 	bool has_group;
 };
@@ -38,76 +38,76 @@ hash_name(const char *name)
 static uint64_t
 tally_locked(struct neighbours *neighbours)
 {
-	const struct roster *roster = &neighbours->roster;
-	uint64_t limit_bytes = roster->own.limit_bytes;
+	const struct ledger *ledger = &neighbours->ledger;
+	uint64_t limit_bytes = ledger->own.limit_bytes;
 	uint64_t group_bytes = 0;
-	for (int i = 0; neighbours->has_group && i < roster->seat_count; i++) {
-		const struct seat *seat = &roster->others[i];
-		if (seat->group != roster->own.group)
+	for (int i = 0; neighbours->has_group && i < ledger->entry_count; i++) {
+		const struct ledger_entry *entry = &ledger->others[i];
+		if (entry->group != ledger->own.group)
 			continue;
-		group_bytes += seat->charged_bytes;
-		limit_bytes = min_u64(limit_bytes, seat->limit_bytes);
+		group_bytes += entry->charged_bytes;
+		limit_bytes = min_u64(limit_bytes, entry->limit_bytes);
 	}
 	neighbours->group_bytes = group_bytes;
-	neighbours->room_bytes = sub_saturating(
-		limit_bytes, group_bytes + roster->own.charged_bytes);
+	neighbours->available_bytes = sub_saturating(
+		limit_bytes, group_bytes + ledger->own.charged_bytes);
 	return limit_bytes;
 }
 
 static void
-warn_of_disagreement_locked(const struct roster *roster)
+warn_of_disagreement_locked(const struct ledger *ledger)
 {
-	for (int i = 0; roster->own.group && i < roster->seat_count; i++) {
-		const struct seat *seat = &roster->others[i];
-		if (seat->group == roster->own.group &&
-		    seat->limit_bytes != roster->own.limit_bytes)
+	for (int i = 0; ledger->own.group && i < ledger->entry_count; i++) {
+		const struct ledger_entry *entry = &ledger->others[i];
+		if (entry->group == ledger->own.group &&
+		    entry->limit_bytes != ledger->own.limit_bytes)
 			WARN_ONCE(
 				"POOL_GROUP_LIMIT is %s here and %s in another member of the group; the lower one holds",
-				units_bytes(roster->own.limit_bytes).text,
-				units_bytes(seat->limit_bytes).text);
+				units_bytes(ledger->own.limit_bytes).text,
+				units_bytes(entry->limit_bytes).text);
 	}
 }
 
 static uint64_t
-newest_request_locked(const struct roster *roster, bool counts_answers)
+newest_request_locked(const struct ledger *ledger, bool counts_answers)
 {
 	uint64_t newest = 0;
-	for (int i = 0; i < roster->seat_count; i++) {
-		newest = max_u64(newest, roster->others[i].asked);
+	for (int i = 0; i < ledger->entry_count; i++) {
+		newest = max_u64(newest, ledger->others[i].asked);
 		if (counts_answers)
-			newest = max_u64(newest, roster->others[i].answered);
+			newest = max_u64(newest, ledger->others[i].answered);
 	}
 	return newest;
 }
 
 int
-neighbours_join(const char *folder, const char *card, const char *group,
-		uint64_t limit_bytes, struct neighbours **out)
+group_join(const char *folder, const char *card, const char *group,
+	   uint64_t limit_bytes, struct neighbours **out)
 {
 	struct neighbours *neighbours = calloc(1, sizeof(*neighbours));
 	if (!neighbours)
 		return ENOMEM;
-	struct roster *roster = &neighbours->roster;
+	struct ledger *ledger = &neighbours->ledger;
 	neighbours->has_group = *group;
-	roster->own.group = *group ? hash_name(group) : 0;
-	roster->own.limit_bytes = *group ? limit_bytes : UINT64_MAX;
-	int error = roster_join(roster, folder, card);
+	ledger->own.group = *group ? hash_name(group) : 0;
+	ledger->own.limit_bytes = *group ? limit_bytes : UINT64_MAX;
+	int error = ledger_join(ledger, folder, card);
 	if (error) {
 		free(neighbours);
 		return error;
 	}
 
 	pthread_mutex_init(&neighbours->lock, NULL);
-	roster->own.answered = newest_request_locked(roster, true);
-	roster_exchange(roster);
-	warn_of_disagreement_locked(roster);
+	ledger->own.answered = newest_request_locked(ledger, true);
+	ledger_exchange(ledger);
+	warn_of_disagreement_locked(ledger);
 	tally_locked(neighbours);
 	*out = neighbours;
 	return 0;
 }
 
 bool
-neighbours_have_group(const struct neighbours *neighbours)
+group_is_set(const struct neighbours *neighbours)
 {
 	return neighbours && neighbours->has_group;
 }
@@ -119,39 +119,39 @@ neighbours_have_group(const struct neighbours *neighbours)
 static bool
 try_charge_locked(struct neighbours *neighbours, uint64_t bytes)
 {
-	struct roster *roster = &neighbours->roster;
-	roster->own.charged_bytes += bytes;
-	int error = roster_exchange(roster);
+	struct ledger *ledger = &neighbours->ledger;
+	ledger->own.charged_bytes += bytes;
+	int error = ledger_exchange(ledger);
 	/* A writer can lose its processor half-way. Its charge is not 0. */
-	for (int waited_ms = 0; !error && roster->has_unreadable_seat;
+	for (int waited_ms = 0; !error && ledger->has_unreadable_entry;
 	     waited_ms++) {
 		clock_sleep_us(1000);
 		error = waited_ms < UNREADABLE_LIMIT_MS
-				? roster_exchange(roster)
+				? ledger_exchange(ledger)
 				: EBADMSG;
 	}
 	uint64_t limit_bytes = tally_locked(neighbours);
 	if (!error &&
-	    neighbours->group_bytes + roster->own.charged_bytes <= limit_bytes)
+	    neighbours->group_bytes + ledger->own.charged_bytes <= limit_bytes)
 		return true;
 
 	if (error)
 		WARN_ONCE(
 			"cannot use %s (%s); the group gets no more memory until it can",
-			roster->path, strerror(error));
-	roster->own.charged_bytes -= bytes;
-	roster_sweep(roster);
+			ledger->path, strerror(error));
+	ledger->own.charged_bytes -= bytes;
+	ledger_sweep(ledger);
 	tally_locked(neighbours);
 	return false;
 }
 
 bool
-neighbours_charge(struct neighbours *neighbours, uint64_t bytes)
+group_charge(struct neighbours *neighbours, uint64_t bytes)
 {
 	pthread_mutex_lock(&neighbours->lock);
 	bool is_charged = try_charge_locked(neighbours, bytes);
-	for (int i = 1;
-	     !is_charged && i < CHARGE_TRIES && bytes <= neighbours->room_bytes;
+	for (int i = 1; !is_charged && i < CHARGE_TRIES &&
+			bytes <= neighbours->available_bytes;
 	     i++) {
 		clock_sleep_us(clock_now_us() % 200);
 		is_charged = try_charge_locked(neighbours, bytes);
@@ -161,33 +161,33 @@ neighbours_charge(struct neighbours *neighbours, uint64_t bytes)
 }
 
 void
-neighbours_adjust(struct neighbours *neighbours, int64_t bytes)
+group_adjust(struct neighbours *neighbours, int64_t bytes)
 {
 	pthread_mutex_lock(&neighbours->lock);
-	neighbours->roster.own.charged_bytes += (uint64_t)bytes;
-	roster_exchange(&neighbours->roster);
+	neighbours->ledger.own.charged_bytes += (uint64_t)bytes;
+	ledger_exchange(&neighbours->ledger);
 	tally_locked(neighbours);
 	pthread_mutex_unlock(&neighbours->lock);
 }
 
 uint64_t
-neighbours_room_bytes(const struct neighbours *neighbours)
+group_available_bytes(const struct neighbours *neighbours)
 {
-	return neighbours->room_bytes;
+	return neighbours->available_bytes;
 }
 
 uint64_t
-neighbours_group_bytes(const struct neighbours *neighbours)
+group_other_bytes(const struct neighbours *neighbours)
 {
 	return neighbours->group_bytes;
 }
 
 void
-neighbours_refresh(struct neighbours *neighbours)
+group_refresh(struct neighbours *neighbours)
 {
 	pthread_mutex_lock(&neighbours->lock);
-	roster_sweep(&neighbours->roster);
-	warn_of_disagreement_locked(&neighbours->roster);
+	ledger_sweep(&neighbours->ledger);
+	warn_of_disagreement_locked(&neighbours->ledger);
 	tally_locked(neighbours);
 	pthread_mutex_unlock(&neighbours->lock);
 }
@@ -195,39 +195,39 @@ neighbours_refresh(struct neighbours *neighbours)
 static bool
 is_awaited_locked(const struct neighbours *neighbours, uint64_t request)
 {
-	const struct roster *roster = &neighbours->roster;
-	for (int i = 0; i < roster->seat_count; i++) {
-		const struct seat *seat = &roster->others[i];
-		if (seat->limit_bytes > 0 && seat->answered < request &&
-		    seat->answered >= neighbours->abandoned_request)
+	const struct ledger *ledger = &neighbours->ledger;
+	for (int i = 0; i < ledger->entry_count; i++) {
+		const struct ledger_entry *entry = &ledger->others[i];
+		if (entry->limit_bytes > 0 && entry->answered < request &&
+		    entry->answered >= neighbours->abandoned_request)
 			return true;
 	}
 	return false;
 }
 
 uint64_t
-neighbours_ask(struct neighbours *neighbours)
+requests_ask(struct neighbours *neighbours)
 {
-	struct roster *roster = &neighbours->roster;
+	struct ledger *ledger = &neighbours->ledger;
 	uint64_t request = 0;
 	pthread_mutex_lock(&neighbours->lock);
-	if (roster_sweep(roster) == 0 &&
+	if (ledger_sweep(ledger) == 0 &&
 	    is_awaited_locked(neighbours, UINT64_MAX)) {
-		request = 1 + max_u64(newest_request_locked(roster, true),
-				      max_u64(roster->own.asked,
-					      roster->own.answered));
-		roster->own.asked = request;
-		roster_exchange(roster);
+		request = 1 + max_u64(newest_request_locked(ledger, true),
+				      max_u64(ledger->own.asked,
+					      ledger->own.answered));
+		ledger->own.asked = request;
+		ledger_exchange(ledger);
 	}
 	pthread_mutex_unlock(&neighbours->lock);
 	return request;
 }
 
 bool
-neighbours_have_answered(struct neighbours *neighbours, uint64_t request)
+requests_have_answered(struct neighbours *neighbours, uint64_t request)
 {
 	pthread_mutex_lock(&neighbours->lock);
-	bool have_answered = roster_sweep(&neighbours->roster) != 0 ||
+	bool have_answered = ledger_sweep(&neighbours->ledger) != 0 ||
 			     !is_awaited_locked(neighbours, request);
 	tally_locked(neighbours);
 	pthread_mutex_unlock(&neighbours->lock);
@@ -235,7 +235,7 @@ neighbours_have_answered(struct neighbours *neighbours, uint64_t request)
 }
 
 void
-neighbours_give_up(struct neighbours *neighbours, uint64_t request)
+requests_give_up(struct neighbours *neighbours, uint64_t request)
 {
 	pthread_mutex_lock(&neighbours->lock);
 	neighbours->abandoned_request = request;
@@ -243,16 +243,16 @@ neighbours_give_up(struct neighbours *neighbours, uint64_t request)
 }
 
 uint64_t
-neighbours_open_request(struct neighbours *neighbours)
+requests_open_request(struct neighbours *neighbours)
 {
-	struct roster *roster = &neighbours->roster;
+	struct ledger *ledger = &neighbours->ledger;
 	pthread_mutex_lock(&neighbours->lock);
 	/* Writing the own seat each time is also what repairs a damaged file.
 	 */
-	uint64_t request = roster_exchange(roster) == 0
-				   ? newest_request_locked(roster, false)
+	uint64_t request = ledger_exchange(ledger) == 0
+				   ? newest_request_locked(ledger, false)
 				   : 0;
-	if (request <= roster->own.answered)
+	if (request <= ledger->own.answered)
 		request = 0;
 	tally_locked(neighbours);
 	pthread_mutex_unlock(&neighbours->lock);
@@ -260,10 +260,10 @@ neighbours_open_request(struct neighbours *neighbours)
 }
 
 void
-neighbours_answer(struct neighbours *neighbours, uint64_t request)
+requests_answer(struct neighbours *neighbours, uint64_t request)
 {
 	pthread_mutex_lock(&neighbours->lock);
-	neighbours->roster.own.answered = request;
-	roster_exchange(&neighbours->roster);
+	neighbours->ledger.own.answered = request;
+	ledger_exchange(&neighbours->ledger);
 	pthread_mutex_unlock(&neighbours->lock);
 }

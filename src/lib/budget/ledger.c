@@ -16,11 +16,11 @@
 #define READ_TRIES 8
 
 static uint64_t
-check_of(const struct seat *seat)
+check_of(const struct ledger_entry *entry)
 {
-	const uint64_t words[] = {seat->group, seat->limit_bytes,
-				  seat->charged_bytes, seat->asked,
-				  seat->answered};
+	const uint64_t words[] = {entry->group, entry->limit_bytes,
+				  entry->charged_bytes, entry->asked,
+				  entry->answered};
 	uint64_t check = 1;
 	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++) {
 		check = (check ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
@@ -30,50 +30,50 @@ check_of(const struct seat *seat)
 }
 
 static bool
-is_empty(const struct seat *seat)
+is_empty(const struct ledger_entry *entry)
 {
-	static const struct seat empty;
-	return memcmp(seat, &empty, sizeof(empty)) == 0;
+	static const struct ledger_entry empty;
+	return memcmp(entry, &empty, sizeof(empty)) == 0;
 }
 
 static bool
-is_unreadable(const struct seat *seat)
+is_unreadable(const struct ledger_entry *entry)
 {
-	return !is_empty(seat) && seat->check != check_of(seat);
+	return !is_empty(entry) && entry->check != check_of(entry);
 }
 
 static off_t
 offset_of(int index)
 {
-	return (off_t)index * (off_t)sizeof(struct seat);
+	return (off_t)index * (off_t)sizeof(struct ledger_entry);
 }
 
 static bool
-lock_seat(int descriptor, int index, short type)
+lock_entry(int descriptor, int index, short type)
 {
 	struct flock range = {.l_type = type,
 			      .l_whence = SEEK_SET,
 			      .l_start = offset_of(index),
-			      .l_len = sizeof(struct seat)};
+			      .l_len = sizeof(struct ledger_entry)};
 	return fcntl(descriptor, F_OFD_SETLK, &range) == 0;
 }
 
 static int
-write_seat(int descriptor, int index, const struct seat *seat)
+write_entry(int descriptor, int index, const struct ledger_entry *entry)
 {
 	ssize_t written =
-		pwrite(descriptor, seat, sizeof(*seat), offset_of(index));
-	return written == sizeof(*seat) ? 0 : written < 0 ? errno : ENOSPC;
+		pwrite(descriptor, entry, sizeof(*entry), offset_of(index));
+	return written == sizeof(*entry) ? 0 : written < 0 ? errno : ENOSPC;
 }
 
 static int
-take_seat(struct roster *roster, int descriptor, ino_t inode)
+take_entry(struct ledger *ledger, int descriptor, ino_t inode)
 {
 	int index = 0;
-	for (; !lock_seat(descriptor, index, F_WRLCK); index++) {
+	for (; !lock_entry(descriptor, index, F_WRLCK); index++) {
 		if (errno != EAGAIN && errno != EACCES)
 			return errno;
-		if (index == ROSTER_SEATS - 1)
+		if (index == LEDGER_ENTRIES - 1)
 			return EUSERS;
 	}
 
@@ -83,102 +83,103 @@ take_seat(struct roster *roster, int descriptor, ino_t inode)
 	if (anchor == MAP_FAILED)
 		return errno;
 	madvise(anchor, 1, MADV_DONTFORK);
-	if (roster->anchor)
-		munmap(roster->anchor, 1);
-	roster->anchor = anchor;
-	roster->index = index;
-	roster->inode = inode;
+	if (ledger->anchor)
+		munmap(ledger->anchor, 1);
+	ledger->anchor = anchor;
+	ledger->index = index;
+	ledger->inode = inode;
 	return 0;
 }
 
 static int
-read_others(struct roster *roster, int descriptor, bool *is_damaged)
+read_others(struct ledger *ledger, int descriptor, bool *is_damaged)
 {
 	ssize_t length =
-		pread(descriptor, roster->others, sizeof(roster->others), 0);
+		pread(descriptor, ledger->others, sizeof(ledger->others), 0);
 	if (length < 0)
 		return errno;
-	roster->seat_count = (int)((size_t)length / sizeof(struct seat));
-	roster->others[roster->index] = (struct seat){0};
+	ledger->entry_count =
+		(int)((size_t)length / sizeof(struct ledger_entry));
+	ledger->others[ledger->index] = (struct ledger_entry){0};
 
 	*is_damaged = false;
-	for (int i = 0; i < roster->seat_count; i++) {
-		struct seat *seat = &roster->others[i];
-		if (is_unreadable(seat)) {
+	for (int i = 0; i < ledger->entry_count; i++) {
+		struct ledger_entry *entry = &ledger->others[i];
+		if (is_unreadable(entry)) {
 			*is_damaged = true;
 			/* Not empty, so that a sweep looks at it. */
-			*seat = (struct seat){.check = 1};
+			*entry = (struct ledger_entry){.check = 1};
 		}
 	}
 	return 0;
 }
 
 static int
-exchange(struct roster *roster, int descriptor, bool *is_damaged)
+exchange(struct ledger *ledger, int descriptor, bool *is_damaged)
 {
-	roster->own.check = check_of(&roster->own);
-	int error = write_seat(descriptor, roster->index, &roster->own);
+	ledger->own.check = check_of(&ledger->own);
+	int error = write_entry(descriptor, ledger->index, &ledger->own);
 	__sync_synchronize();
 	*is_damaged = true;
 	for (int i = 0; !error && *is_damaged && i < READ_TRIES; i++)
-		error = read_others(roster, descriptor, is_damaged);
+		error = read_others(ledger, descriptor, is_damaged);
 	return error;
 }
 
 static void
-clear_dead_seats(struct roster *roster, int descriptor)
+clear_dead_entries(struct ledger *ledger, int descriptor)
 {
-	for (int i = 0; i < roster->seat_count; i++) {
-		struct seat *seat = &roster->others[i];
-		if (is_empty(seat) || !lock_seat(descriptor, i, F_WRLCK))
+	for (int i = 0; i < ledger->entry_count; i++) {
+		struct ledger_entry *entry = &ledger->others[i];
+		if (is_empty(entry) || !lock_entry(descriptor, i, F_WRLCK))
 			continue;
-		if (is_unreadable(seat))
+		if (is_unreadable(entry))
 			WARN_ONCE(
 				"%s is damaged; its members are rebuilding it",
-				roster->path);
-		*seat = (struct seat){0};
-		write_seat(descriptor, i, seat);
-		lock_seat(descriptor, i, F_UNLCK);
+				ledger->path);
+		*entry = (struct ledger_entry){0};
+		write_entry(descriptor, i, entry);
+		lock_entry(descriptor, i, F_UNLCK);
 	}
 }
 
 static int
-use_file(struct roster *roster, int descriptor, bool sweeps)
+use_file(struct ledger *ledger, int descriptor, bool sweeps)
 {
 	/* Somebody may have removed the file since the last time. */
 	struct stat status;
 	if (fstat(descriptor, &status) != 0)
 		return errno;
-	int error = roster->anchor && status.st_ino == roster->inode
+	int error = ledger->anchor && status.st_ino == ledger->inode
 			    ? 0
-			    : take_seat(roster, descriptor, status.st_ino);
+			    : take_entry(ledger, descriptor, status.st_ino);
 
 	bool is_damaged = false;
 	if (!error)
-		error = exchange(roster, descriptor, &is_damaged);
+		error = exchange(ledger, descriptor, &is_damaged);
 	if (!error && (sweeps || is_damaged))
-		clear_dead_seats(roster, descriptor);
+		clear_dead_entries(ledger, descriptor);
 
-	roster->has_unreadable_seat = false;
-	for (int i = 0; is_damaged && i < roster->seat_count; i++)
-		roster->has_unreadable_seat |=
-			is_unreadable(&roster->others[i]);
+	ledger->has_unreadable_entry = false;
+	for (int i = 0; is_damaged && i < ledger->entry_count; i++)
+		ledger->has_unreadable_entry |=
+			is_unreadable(&ledger->others[i]);
 	return error;
 }
 
 static int
-visit_file(struct roster *roster, bool sweeps)
+access_file(struct ledger *ledger, bool sweeps)
 {
-	if (!state_folder_may_write(sizeof(roster->others)))
+	if (!state_folder_may_write(sizeof(ledger->others)))
 		return EFBIG;
 	int saved_errno = errno;
 	int state;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
 	int descriptor = open(
-		roster->path,
+		ledger->path,
 		O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0666);
 	int error =
-		descriptor < 0 ? errno : use_file(roster, descriptor, sweeps);
+		descriptor < 0 ? errno : use_file(ledger, descriptor, sweeps);
 	if (descriptor >= 0)
 		close(descriptor);
 	pthread_setcancelstate(state, NULL);
@@ -187,21 +188,21 @@ visit_file(struct roster *roster, bool sweeps)
 }
 
 int
-roster_join(struct roster *roster, const char *folder, const char *card)
+ledger_join(struct ledger *ledger, const char *folder, const char *card)
 {
-	snprintf(roster->path, sizeof(roster->path), "%s/%s.ledger1", folder,
+	snprintf(ledger->path, sizeof(ledger->path), "%s/%s.ledger1", folder,
 		 card);
-	return roster_sweep(roster);
+	return ledger_sweep(ledger);
 }
 
 int
-roster_exchange(struct roster *roster)
+ledger_exchange(struct ledger *ledger)
 {
-	return visit_file(roster, false);
+	return access_file(ledger, false);
 }
 
 int
-roster_sweep(struct roster *roster)
+ledger_sweep(struct ledger *ledger)
 {
-	return visit_file(roster, true);
+	return access_file(ledger, true);
 }

@@ -14,10 +14,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define ROSTER_SEATS 1024
+#define LEDGER_ENTRIES 1024
 
 /* The file is an array of these. An empty seat is all zeros. */
-struct seat {
+struct ledger_entry {
 	uint64_t group; /* A hash of its name, or 0. */
 	uint64_t limit_bytes;
 	uint64_t charged_bytes;
@@ -28,24 +28,24 @@ struct seat {
 };
 
 /* The owner locks. */
-struct roster {
+struct ledger {
 	char path[PATH_MAX + 128];
 	int index;
-	struct seat own;
+	struct ledger_entry own;
 	void *anchor; /* A mapping that keeps the seat's lock. */
 	ino_t inode;
 	/* The other seats as last read, with a damaged one's figures zeroed. */
-	struct seat others[ROSTER_SEATS];
-	int seat_count;
+	struct ledger_entry others[LEDGER_ENTRIES];
+	int entry_count;
 	/* A live member's seat was being written, or is damaged. */
-	bool has_unreadable_seat;
+	bool has_unreadable_entry;
 };
 
 /* These return 0 or an errno value. */
-int roster_join(struct roster *roster, const char *folder, const char *card);
+int ledger_join(struct ledger *ledger, const char *folder, const char *card);
 
 /* Writes the own seat, and only then reads the others. */
-int roster_exchange(struct roster *roster);
+int ledger_exchange(struct ledger *ledger);
 
 /* Does an exchange, and then empties the seats of the dead. */
-int roster_sweep(struct roster *roster);
+int ledger_sweep(struct ledger *ledger);

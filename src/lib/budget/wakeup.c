@@ -17,7 +17,7 @@
 static void *_Atomic word;
 
 void
-bell_open(const char *folder)
+wakeup_open(const char *folder)
 {
 	if (!state_folder_may_write(sizeof(uint32_t)))
 		return;
@@ -38,21 +38,21 @@ bell_open(const char *folder)
 }
 
 void
-bell_ring(void)
+wakeup_all(void)
 {
-	void *bell = word;
-	if (bell)
-		syscall(SYS_futex, bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+	void *futex = word;
+	if (futex)
+		syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
 void
-bell_wait_ms(uint64_t duration_ms)
+wakeup_wait_ms(uint64_t duration_ms)
 {
 	struct timespec duration = {(time_t)(duration_ms / 1000),
 				    (long)(duration_ms % 1000) * 1000000};
-	void *bell = word;
-	if (!bell ||
-	    (syscall(SYS_futex, bell, FUTEX_WAIT, 0, &duration, NULL, 0) != 0 &&
-	     errno != ETIMEDOUT))
+	void *futex = word;
+	if (!futex || (syscall(SYS_futex, futex, FUTEX_WAIT, 0, &duration, NULL,
+			       0) != 0 &&
+		       errno != ETIMEDOUT))
 		clock_sleep_us(1000 * duration_ms);
 }

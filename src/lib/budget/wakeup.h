@@ -6,8 +6,8 @@
 
 #include <stdint.h>
 
-void bell_open(const char *folder);
-void bell_ring(void);
+void wakeup_open(const char *folder);
+void wakeup_all(void);
 
 /* Sleeps for that long, or until the bell rings. */
-void bell_wait_ms(uint64_t duration_ms);
+void wakeup_wait_ms(uint64_t duration_ms);

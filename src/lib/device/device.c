@@ -132,8 +132,8 @@ create(int ordinal, uint64_t total_bytes)
 	device->ordinal = ordinal;
 	budget_init(&device->budget, total_bytes,
 		    options_cap_bytes(&settings, ordinal, total_bytes));
-	pthread_mutex_init(&device->episode.lock, NULL);
-	bridge_init(&device->bridge, ordinal);
+	pthread_mutex_init(&device->burst.lock, NULL);
+	frameworks_init(&device->frameworks, ordinal);
 	device->pool = pool_create(ordinal, &device->budget,
 				   settings.free_mode == FREE_DEFERRED);
 	if (!device->pool) {
@@ -198,9 +198,9 @@ device_get(int ordinal, struct device **device)
 }
 
 CUresult
-device_of_thread(struct place *place, struct device **device)
+device_of_thread(struct stream_ref *place, struct device **device)
 {
-	CUresult result = place_of_thread(place);
+	CUresult result = stream_ref_of_thread(place);
 	return result == CUDA_SUCCESS ? device_get(place->device, device)
 				      : result;
 }
@@ -225,7 +225,7 @@ device_adjust_memory_info(struct device *device, size_t *free_bytes,
 		uint64_t usable_bytes;
 		pool_read_free(device->pool, &pool_free_bytes, &usable_bytes);
 		*free_bytes = min_u64(
-			min_u64(*free_bytes, budget_room_bytes(budget)) +
+			min_u64(*free_bytes, budget_available_bytes(budget)) +
 				usable_bytes,
 			budget->cap_bytes);
 	}
@@ -254,13 +254,13 @@ device_snapshot(struct device *device, bool is_urgent,
 							      : "driver",
 		.ordered_backing = device->pools_ordered ? "vmm" : "none",
 	};
-	pool_read_figures(device->pool, is_urgent, &snapshot->pool);
+	pool_sample_stats(device->pool, is_urgent, &snapshot->pool);
 	cooperate_recall(device, &snapshot->pool.usage, snapshot->frameworks);
 
-	bool is_locked = clock_lock_within(&device->episode.lock, 500);
-	snapshot->last_refusal = device->episode.latest;
+	bool is_locked = clock_lock_within(&device->burst.lock, 500);
+	snapshot->last_refusal = device->burst.latest;
 	if (is_locked)
-		pthread_mutex_unlock(&device->episode.lock);
+		pthread_mutex_unlock(&device->burst.lock);
 }
 
 static bool

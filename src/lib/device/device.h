@@ -7,11 +7,11 @@
 #include "stats/snapshot.h"
 
 /* A run of refusals with one cause, which the log tells of once. */
-struct episode {
+struct refusal_burst {
 	pthread_mutex_t lock; /* Guards the rest, but for the atomic. */
 	atomic_bool awaits_recovery;
-	bool is_untold;
-	bool has_alarmed;
+	bool is_unlogged;
+	bool has_logged_error;
 	enum refusal_cause error_cause; /* Of a framework's latest error. */
 	uint64_t began_ms;
 	uint64_t latest_ms;
@@ -38,8 +38,8 @@ struct device {
 	bool pools_ordered; /* and the default pool's stream-ordered calls. */
 	enum arena_kind plain_arena;
 	struct mempool *_Atomic current_mempool; /* NULL until it is asked. */
-	struct episode episode;
-	struct bridge bridge;
+	struct refusal_burst burst;
+	struct framework_records frameworks;
 	atomic_uint framework_users; /* A bit for each that has had memory. */
 	/* The log leaves out a card that the job has only asked about. */
 	atomic_bool is_used;
@@ -52,7 +52,7 @@ struct device {
 
 /* Sets the device up on first use. */
 CUresult device_get(int ordinal, struct device **device);
-CUresult device_of_thread(struct place *place, struct device **device);
+CUresult device_of_thread(struct stream_ref *place, struct device **device);
 
 /* For a runtime that bypasses the driver: a device that is only counted. */
 CUresult device_get_without_driver(int ordinal, uint64_t total_bytes,

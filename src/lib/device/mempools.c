@@ -83,7 +83,7 @@ add_unseen(CUmemoryPool handle, struct mempool **mempool)
 	CUresult result = driver.device_count(&count);
 	for (int ordinal = 0; ordinal < count; ordinal++) {
 		CUmemoryPool default_pool;
-		if (driver.pool_default(&default_pool, ordinal) !=
+		if (driver.mempool_default(&default_pool, ordinal) !=
 			    CUDA_SUCCESS ||
 		    default_pool != handle)
 			continue;
@@ -123,7 +123,7 @@ mempool_find(CUmemoryPool handle, int ordinal, struct mempool **mempool)
 	CUresult result = device_get(ordinal, &device);
 	if (result != CUDA_SUCCESS || (*mempool = device->current_mempool))
 		return result;
-	result = driver.pool_current(&handle, ordinal);
+	result = driver.mempool_current(&handle, ordinal);
 	if (result == CUDA_SUCCESS)
 		result = get_by_handle(handle, mempool);
 	if (result == CUDA_SUCCESS)
@@ -139,7 +139,7 @@ reserved_bytes_locked(const struct mempool *mempool)
 	cuuint64_t bytes;
 	CUresult result =
 		mempool->handle
-			? driver.pool_attribute(
+			? driver.mempool_attribute(
 				  mempool->handle,
 				  CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes)
 			: driver.graph_attribute(
@@ -158,8 +158,8 @@ settle_locked(struct mempool *mempool, uint64_t reserved_bytes,
 {
 	struct budget *budget = &mempool->device->budget;
 	if (now_bytes < mempool->charged_bytes)
-		budget_credit(budget, mempool->charged_bytes - now_bytes);
-	budget_settle(budget, reserved_bytes,
+		budget_release(budget, mempool->charged_bytes - now_bytes);
+	budget_commit(budget, reserved_bytes,
 		      sub_saturating(now_bytes, mempool->charged_bytes));
 	mempool->charged_bytes = now_bytes;
 }
@@ -194,7 +194,7 @@ mempool_destroy(CUmemoryPool handle)
 {
 	/* Under the lock, so that no other thread queries a dead handle. */
 	pthread_mutex_lock(&lock);
-	CUresult result = driver.pool_destroy(handle);
+	CUresult result = driver.mempool_destroy(handle);
 	struct mempool *mempool =
 		result == CUDA_SUCCESS ? find_locked(handle, NULL) : NULL;
 	if (mempool)
@@ -221,10 +221,10 @@ trim_locked(struct mempool *mempool, enum trim trim)
 		return;
 	if (mempool->handle) {
 		if (trim == TRIM_ALL ||
-		    driver.pool_attribute(mempool->handle,
-					  CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
-					  &kept_bytes) == CUDA_SUCCESS)
-			driver.pool_trim(mempool->handle, kept_bytes);
+		    driver.mempool_attribute(mempool->handle,
+					     CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+					     &kept_bytes) == CUDA_SUCCESS)
+			driver.mempool_trim(mempool->handle, kept_bytes);
 	} else if (trim == TRIM_ALL && !capture_is_under_way()) {
 		driver.graph_trim(mempool->device->ordinal);
 		mempool->promised_bytes = mempool->used_bytes;
@@ -234,19 +234,19 @@ trim_locked(struct mempool *mempool, enum trim trim)
 static uint64_t
 visit_all(struct device *device, enum trim trim)
 {
-	uint64_t spare_bytes = lingering_collect(device);
+	uint64_t spare_bytes = pending_frees_collect(device);
 	pthread_mutex_lock(&lock);
 	LIST_FOR_EACH (link, &mempools) {
 		struct mempool *mempool =
 			CONTAINER_OF(link, struct mempool, link);
-		struct visit visit;
+		struct context_guard guard;
 		if (mempool->device != device || mempool->is_served ||
-		    visit_begin(&visit, NULL) != CUDA_SUCCESS)
+		    context_enter(&guard, NULL) != CUDA_SUCCESS)
 			continue;
 		if (mempool->charged_bytes > mempool->used_bytes)
 			trim_locked(mempool, trim);
 		refresh_locked(mempool);
-		visit_end(&visit);
+		context_leave(&guard);
 		spare_bytes += sub_saturating(mempool->charged_bytes,
 					      mempool->used_bytes);
 	}
@@ -305,7 +305,7 @@ hold_to_cap_locked(const struct charged_attempt *charged,
 		   uint64_t reserved_bytes, uint64_t *now_bytes)
 {
 	struct mempool *mempool = charged->call->mempool;
-	CUstream stream = charged->attempt.place.stream;
+	CUstream stream = charged->attempt.place.handle;
 	if (!mempool->handle ||
 	    !breaks_cap_locked(mempool, *now_bytes, reserved_bytes))
 		return CUDA_SUCCESS;
@@ -338,7 +338,7 @@ run_charged(struct attempt *attempt)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
 	pthread_mutex_lock(&lock);
-	if (call->size_bytes > budget_room_bytes(budget))
+	if (call->size_bytes > budget_available_bytes(budget))
 		refresh_locked(mempool);
 	uint64_t reserved_bytes =
 		min_u64(call->size_bytes,
@@ -369,9 +369,9 @@ run_charged(struct attempt *attempt)
 }
 
 CUresult
-mempool_charge_call(struct mempool_call *call, const struct place *place)
+mempool_charge_call(struct mempool_call *call, const struct stream_ref *place)
 {
-	struct outside *record = malloc(sizeof(*record));
+	struct unpooled_block *record = malloc(sizeof(*record));
 	if (!record)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	struct device *device = call->mempool->device;
@@ -383,12 +383,12 @@ mempool_charge_call(struct mempool_call *call, const struct place *place)
 		free(record);
 		return result;
 	}
-	*record = (struct outside){
+	*record = (struct unpooled_block){
 		.origin = holders_origin(call->mempool->handle ? ROUTE_ORDERED
 							       : ROUTE_GRAPH),
 		.device = device,
 		.mempool = call->mempool,
 		.size_bytes = call->size_bytes};
-	outside_add(record, call->address, place);
+	unpooled_add(record, call->address, place);
 	return CUDA_SUCCESS;
 }

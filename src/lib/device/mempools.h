@@ -74,4 +74,4 @@ struct mempool_call {
 };
 
 CUresult mempool_charge_call(struct mempool_call *call,
-			     const struct place *place);
+			     const struct stream_ref *place);

@@ -6,7 +6,7 @@
 #include "driver/capture.h"
 #include "driver/fence.h"
 
-struct lingerer {
+struct pending_free {
 	struct list link;
 	struct device *device;
 	struct fence fence;
@@ -14,15 +14,16 @@ struct lingerer {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list lingerers = {&lingerers, &lingerers}; /* Oldest first. */
+static struct list pending_frees = {&pending_frees,
+				    &pending_frees}; /* Oldest first. */
 
 static void
-end_locked(struct lingerer *lingerer)
+end_locked(struct pending_free *pending)
 {
-	list_remove(&lingerer->link);
-	budget_credit(&lingerer->device->budget, lingerer->charged_bytes);
-	fence_destroy(&lingerer->fence);
-	free(lingerer);
+	list_remove(&pending->link);
+	budget_release(&pending->device->budget, pending->charged_bytes);
+	fence_destroy(&pending->fence);
+	free(pending);
 }
 
 /* Looking at the oldest two keeps the list short at constant cost. */
@@ -31,16 +32,16 @@ collect(struct device *device, size_t look_limit)
 {
 	uint64_t bytes = 0;
 	pthread_mutex_lock(&lock);
-	bool may_ask = !list_is_empty(&lingerers) && capture_exclude();
-	LIST_FOR_EACH (link, &lingerers) {
-		struct lingerer *lingerer =
-			CONTAINER_OF(link, struct lingerer, link);
+	bool may_ask = !list_is_empty(&pending_frees) && capture_exclude();
+	LIST_FOR_EACH (link, &pending_frees) {
+		struct pending_free *pending =
+			CONTAINER_OF(link, struct pending_free, link);
 		if (look_limit-- == 0)
 			break;
-		if (may_ask && fence_has_passed(&lingerer->fence))
-			end_locked(lingerer);
-		else if (lingerer->device == device)
-			bytes += lingerer->charged_bytes;
+		if (may_ask && fence_has_passed(&pending->fence))
+			end_locked(pending);
+		else if (pending->device == device)
+			bytes += pending->charged_bytes;
 	}
 	if (may_ask)
 		capture_allow();
@@ -49,44 +50,44 @@ collect(struct device *device, size_t look_limit)
 }
 
 void
-lingering_add(struct device *device, const struct place *order,
-	      uint64_t charged_bytes)
+pending_frees_add(struct device *device, const struct stream_ref *stream,
+		  uint64_t charged_bytes)
 {
 	collect(device, 2);
-	struct lingerer *lingerer = malloc(sizeof(*lingerer));
-	if (!lingerer) {
-		budget_credit(&device->budget, charged_bytes);
+	struct pending_free *pending = malloc(sizeof(*pending));
+	if (!pending) {
+		budget_release(&device->budget, charged_bytes);
 		return;
 	}
-	*lingerer = (struct lingerer){.device = device,
-				      .fence = {.context = order->context},
-				      .charged_bytes = charged_bytes};
+	*pending = (struct pending_free){.device = device,
+					 .fence = {.context = stream->context},
+					 .charged_bytes = charged_bytes};
 	bool is_marked =
-		fence_mark(&lingerer->fence, order->stream) == CUDA_SUCCESS;
+		fence_mark(&pending->fence, stream->handle) == CUDA_SUCCESS;
 
 	pthread_mutex_lock(&lock);
-	list_append(&lingerers, &lingerer->link);
+	list_append(&pending_frees, &pending->link);
 	if (!is_marked)
-		end_locked(lingerer);
+		end_locked(pending);
 	pthread_mutex_unlock(&lock);
 }
 
 uint64_t
-lingering_collect(struct device *device)
+pending_frees_collect(struct device *device)
 {
 	return collect(device, SIZE_MAX);
 }
 
 void
-lingering_forget_context(CUcontext context)
+pending_frees_forget_context(CUcontext context)
 {
 	pthread_mutex_lock(&lock);
-	LIST_FOR_EACH (link, &lingerers) {
-		struct lingerer *lingerer =
-			CONTAINER_OF(link, struct lingerer, link);
-		if (lingerer->fence.context == context) {
-			lingerer->fence.event = NULL;
-			end_locked(lingerer);
+	LIST_FOR_EACH (link, &pending_frees) {
+		struct pending_free *pending =
+			CONTAINER_OF(link, struct pending_free, link);
+		if (pending->fence.context == context) {
+			pending->fence.event = NULL;
+			end_locked(pending);
 		}
 	}
 	pthread_mutex_unlock(&lock);

@@ -9,7 +9,7 @@
 #include "stats/holders.h"
 
 /* Refusals with one cause make one record in this long. */
-#define EPISODE_MS 5000
+#define BURST_MS 5000
 
 /* A framework that empties its cache and retries has done so by then. */
 #define RECOVERY_MS 500
@@ -18,15 +18,15 @@ static enum refusal_cause
 limit_cause(const struct device *device, uint64_t needed_bytes)
 {
 	const struct budget *budget = &device->budget;
-	uint64_t own_room_bytes =
+	uint64_t own_available_bytes =
 		sub_saturating(budget->cap_bytes,
 			       budget->charged_bytes + budget->overhead_bytes);
 	bool is_groups_cap =
 		budget->cap_bytes ==
 		options_group_limit_bytes(&settings, device->ordinal,
 					  budget->total_bytes);
-	return *settings.group &&
-			       (is_groups_cap || needed_bytes <= own_room_bytes)
+	return *settings.group && (is_groups_cap ||
+				   needed_bytes <= own_available_bytes)
 		       ? CAUSE_GROUP
 		       : CAUSE_CAP;
 }
@@ -37,36 +37,37 @@ cause_of(const struct device *device, uint64_t requested_bytes,
 {
 	uint64_t needed_bytes =
 		sub_saturating(requested_bytes, supply->spare_bytes);
-	uint64_t room_bytes = round_down(supply->room_bytes, NATIVE_PAGE_BYTES);
+	uint64_t available_bytes =
+		round_down(supply->available_bytes, NATIVE_PAGE_BYTES);
 	uint64_t card_bytes =
 		round_down(supply->card_free_bytes, NATIVE_PAGE_BYTES);
-	if (budget_is_capped(&device->budget) && needed_bytes > room_bytes)
+	if (budget_is_capped(&device->budget) && needed_bytes > available_bytes)
 		return limit_cause(device, needed_bytes);
 	if (needed_bytes > card_bytes)
 		return CAUSE_CARD_FULL;
-	if (requested_bytes > min_u64(room_bytes, card_bytes))
+	if (requested_bytes > min_u64(available_bytes, card_bytes))
 		return CAUSE_FRAGMENTATION;
 	/* It seems to fit, but the driver rounded it up or had no room. */
-	return room_bytes < card_bytes ? limit_cause(device, needed_bytes)
-				       : CAUSE_CARD_FULL;
+	return available_bytes < card_bytes ? limit_cause(device, needed_bytes)
+					    : CAUSE_CARD_FULL;
 }
 
 static void
-tell_outcome_locked(struct episode *episode)
+log_outcome_locked(struct refusal_burst *burst)
 {
-	if (episode->is_untold)
-		log_refusal_outcome(&episode->latest);
-	episode->has_alarmed |=
-		episode->is_untold && !episode->latest.is_recovered;
-	episode->is_untold = false;
+	if (burst->is_unlogged)
+		log_refusal_outcome(&burst->latest);
+	burst->has_logged_error |=
+		burst->is_unlogged && !burst->latest.is_recovered;
+	burst->is_unlogged = false;
 }
 
 static struct refusal
 describe(struct device *device, uint64_t requested_bytes,
 	 const struct supply *supply)
 {
-	struct pool_figures figures;
-	pool_read_figures(device->pool, false, &figures);
+	struct pool_stats stats;
+	pool_sample_stats(device->pool, false, &stats);
 	struct budget *budget = &device->budget;
 	struct refusal refusal = {
 		.device = device->ordinal,
@@ -81,25 +82,25 @@ describe(struct device *device, uint64_t requested_bytes,
 				sub_saturating(budget->held_bytes,
 					       budget->managed_bytes)),
 		.group_other_bytes = budget_group_bytes(budget),
-		.pool = figures.now,
+		.pool = stats.now,
 		.holder_names = holders_names,
 		.caller = holders_origin(ROUTE_MALLOC).holder,
-		.framework = cooperate_caller(),
+		.framework = holders_framework_of_caller(),
 		.is_in_capture = capture_is_under_way(),
 	};
 	for (int i = 0; i < HOLDER_LIMIT; i++)
-		refusal.holder_bytes[i] = figures.usage.holders[i].live_bytes;
-	cooperate_recall(device, &figures.usage, refusal.frameworks);
+		refusal.holder_bytes[i] = stats.usage.holders[i].live_bytes;
+	cooperate_recall(device, &stats.usage, refusal.frameworks);
 	return refusal;
 }
 
 /* A framework's next try replaces its last, whatever each one's cause is. */
 static bool
-is_being_retried(const struct episode *episode, uint64_t now_ms)
+is_being_retried(const struct refusal_burst *burst, uint64_t now_ms)
 {
-	return episode->awaits_recovery &&
-	       episode->latest.framework != FRAMEWORK_NONE &&
-	       now_ms - episode->latest_ms < RECOVERY_MS;
+	return burst->awaits_recovery &&
+	       burst->latest.framework != FRAMEWORK_NONE &&
+	       now_ms - burst->latest_ms < RECOVERY_MS;
 }
 
 void
@@ -107,29 +108,29 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 	     const struct supply *supply)
 {
 	struct refusal refusal = describe(device, requested_bytes, supply);
-	struct episode *episode = &device->episode;
+	struct refusal_burst *burst = &device->burst;
 	uint64_t now_ms = clock_now_ms();
-	pthread_mutex_lock(&episode->lock);
-	refusal.ordinal = episode->latest.ordinal + 1;
+	pthread_mutex_lock(&burst->lock);
+	refusal.ordinal = burst->latest.ordinal + 1;
 	/* The cause of a framework's refusal is open until its outcome. */
-	bool is_different = refusal.framework != episode->latest.framework ||
+	bool is_different = refusal.framework != burst->latest.framework ||
 			    (refusal.framework == FRAMEWORK_NONE &&
-			     refusal.cause != episode->latest.cause);
+			     refusal.cause != burst->latest.cause);
 	if (refusal.ordinal == 1 || is_different ||
-	    now_ms - episode->began_ms >= EPISODE_MS) {
-		if (is_different || !is_being_retried(episode, now_ms))
-			tell_outcome_locked(episode);
-		episode->began_ms = now_ms;
-		episode->has_alarmed = false;
+	    now_ms - burst->began_ms >= BURST_MS) {
+		if (is_different || !is_being_retried(burst, now_ms))
+			log_outcome_locked(burst);
+		burst->began_ms = now_ms;
+		burst->has_logged_error = false;
 		log_refusal(&refusal);
 	}
 	if (device->counters)
 		device->counters->refusals = refusal.ordinal;
-	episode->latest = refusal;
-	episode->latest_ms = now_ms;
-	episode->is_untold = !episode->has_alarmed;
-	episode->awaits_recovery = true;
-	pthread_mutex_unlock(&episode->lock);
+	burst->latest = refusal;
+	burst->latest_ms = now_ms;
+	burst->is_unlogged = !burst->has_logged_error;
+	burst->awaits_recovery = true;
+	pthread_mutex_unlock(&burst->lock);
 }
 
 static int
@@ -137,7 +138,7 @@ holder_of(const struct refusal *refusal, enum framework framework)
 {
 	for (int i = 0; i < HOLDER_LIMIT; i++)
 		if (refusal->holder_bytes[i] > 0 &&
-		    bridge_framework_of(holders_names[i]) == framework)
+		    holders_framework(holders_names[i]) == framework)
 			return i;
 	return 0;
 }
@@ -154,54 +155,54 @@ refusal_note_error(struct device *device, enum framework framework,
 		framework_cached_bytes(&refusal.frameworks[framework]);
 	refusal.cause = cause_of(device, requested_bytes, &with_cache);
 
-	struct episode *episode = &device->episode;
+	struct refusal_burst *burst = &device->burst;
 	uint64_t now_ms = clock_now_ms();
-	pthread_mutex_lock(&episode->lock);
-	bool was_refused = episode->awaits_recovery &&
-			   episode->latest.framework == framework;
+	pthread_mutex_lock(&burst->lock);
+	bool was_refused =
+		burst->awaits_recovery && burst->latest.framework == framework;
 	if (!was_refused &&
 	    requested_bytes <=
-		    min_u64(supply->room_bytes, supply->card_free_bytes)) {
+		    min_u64(supply->available_bytes, supply->card_free_bytes)) {
 		refusal.cause = CAUSE_CAP;
 		refusal.is_frameworks_limit = true;
 	}
 	if (!was_refused)
-		tell_outcome_locked(episode);
-	refusal.ordinal = episode->latest.ordinal + !was_refused;
-	episode->is_untold = !episode->has_alarmed ||
-			     refusal.cause != episode->error_cause ||
-			     now_ms - episode->began_ms >= EPISODE_MS;
-	if (episode->is_untold)
-		episode->began_ms = now_ms;
-	episode->error_cause = refusal.cause;
-	episode->latest = refusal;
-	episode->awaits_recovery = false;
-	tell_outcome_locked(episode);
-	pthread_mutex_unlock(&episode->lock);
+		log_outcome_locked(burst);
+	refusal.ordinal = burst->latest.ordinal + !was_refused;
+	burst->is_unlogged = !burst->has_logged_error ||
+			     refusal.cause != burst->error_cause ||
+			     now_ms - burst->began_ms >= BURST_MS;
+	if (burst->is_unlogged)
+		burst->began_ms = now_ms;
+	burst->error_cause = refusal.cause;
+	burst->latest = refusal;
+	burst->awaits_recovery = false;
+	log_outcome_locked(burst);
+	pthread_mutex_unlock(&burst->lock);
 }
 
 void
 refusal_note_success(struct device *device, uint64_t size_bytes)
 {
 	/* Frameworks retry at the same size, at nine tenths, or at half. */
-	struct episode *episode = &device->episode;
-	pthread_mutex_lock(&episode->lock);
-	if (size_bytes >= episode->latest.requested_bytes / 5 * 2) {
-		episode->latest.is_recovered = true;
-		episode->awaits_recovery = false;
+	struct refusal_burst *burst = &device->burst;
+	pthread_mutex_lock(&burst->lock);
+	if (size_bytes >= burst->latest.requested_bytes / 5 * 2) {
+		burst->latest.is_recovered = true;
+		burst->awaits_recovery = false;
 	}
-	pthread_mutex_unlock(&episode->lock);
+	pthread_mutex_unlock(&burst->lock);
 }
 
 void
 refusal_settle(struct device *device, bool is_exiting)
 {
-	struct episode *episode = &device->episode;
-	if (!clock_lock_within(&episode->lock, 500))
+	struct refusal_burst *burst = &device->burst;
+	if (!clock_lock_within(&burst->lock, 500))
 		return;
-	if (is_exiting || clock_now_ms() - episode->latest_ms >= RECOVERY_MS) {
-		tell_outcome_locked(episode);
-		episode->awaits_recovery = false;
+	if (is_exiting || clock_now_ms() - burst->latest_ms >= RECOVERY_MS) {
+		log_outcome_locked(burst);
+		burst->awaits_recovery = false;
 	}
-	pthread_mutex_unlock(&episode->lock);
+	pthread_mutex_unlock(&burst->lock);
 }

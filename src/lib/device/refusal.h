@@ -5,7 +5,7 @@
 
 /* What a device could give at one moment. */
 struct supply {
-	uint64_t room_bytes;      /* Left under the cap. */
+	uint64_t available_bytes; /* Left under the cap. */
 	uint64_t card_free_bytes; /* As the driver reports it. */
 	uint64_t spare_bytes;     /* Held by this process, and free. */
 };

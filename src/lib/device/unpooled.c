@@ -2,37 +2,37 @@
 
 #include <stdlib.h>
 
-#include "driver/mem.h"
 #include "base/list.h"
-#include "stats/holders.h"
-#include "reclaim/retry.h"
-#include "device/pending_frees.h"
 #include "device/mempools.h"
+#include "device/pending_frees.h"
+#include "driver/mem.h"
 #include "log/trace.h"
+#include "reclaim/retry.h"
+#include "stats/holders.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct hash blocks; /* Guarded by lock. */
 static struct hash arrays; /* Guarded by lock. */
 
 static struct hash *
-table_of(enum outside_kind kind)
+table_of(enum unpooled_kind kind)
 {
-	return kind == OUTSIDE_ARRAY ? &arrays : &blocks;
+	return kind == UNPOOLED_ARRAY ? &arrays : &blocks;
 }
 
-struct outside *
-outside_take(enum outside_kind kind, uint64_t key)
+struct unpooled_block *
+unpooled_take(enum unpooled_kind kind, uint64_t key)
 {
 	pthread_mutex_lock(&lock);
 	struct hash_link *link = hash_find(table_of(kind), key);
 	if (link)
 		hash_remove(table_of(kind), link);
 	pthread_mutex_unlock(&lock);
-	return link ? CONTAINER_OF(link, struct outside, link) : NULL;
+	return link ? CONTAINER_OF(link, struct unpooled_block, link) : NULL;
 }
 
 static void
-store(struct outside *record)
+store(struct unpooled_block *record)
 {
 	pthread_mutex_lock(&lock);
 	hash_insert(table_of(record->kind), &record->link, record->link.key);
@@ -40,39 +40,40 @@ store(struct outside *record)
 }
 
 static void
-retire(struct outside *record, const struct place *order)
+retire(struct unpooled_block *record, const struct stream_ref *stream)
 {
 	struct device *device = record->device;
 	pool_count_free(device->pool, record->origin, record->size_bytes);
 	if (record->mempool)
 		mempool_note_free(record->mempool, record->size_bytes);
-	else if (record->kind == OUTSIDE_MANAGED)
+	else if (record->kind == UNPOOLED_MANAGED)
 		budget_remove_managed(&device->budget, record->charged_bytes);
-	else if (order)
-		lingering_add(device, order, record->charged_bytes);
+	else if (stream)
+		pending_frees_add(device, stream, record->charged_bytes);
 	else
-		budget_credit(&device->budget, record->charged_bytes);
+		budget_release(&device->budget, record->charged_bytes);
 	if (trace_is_on)
 		trace_event(false, device->ordinal, record->serial,
-			    record->size_bytes, order);
+			    record->size_bytes, stream);
 	free(record);
 }
 
 void
-outside_finish_free(struct outside *record, CUresult result,
-		    const struct place *order)
+unpooled_finish_free(struct unpooled_block *record, CUresult result,
+		     const struct stream_ref *stream)
 {
 	if (record && result == CUDA_SUCCESS)
-		retire(record, order);
+		retire(record, stream);
 	else if (record)
 		store(record);
 }
 
 void
-outside_add(struct outside *record, uint64_t key, const struct place *order)
+unpooled_add(struct unpooled_block *record, uint64_t key,
+	     const struct stream_ref *stream)
 {
 	/* If the key is in use again, its last owner went unseen. */
-	struct outside *stale = outside_take(record->kind, key);
+	struct unpooled_block *stale = unpooled_take(record->kind, key);
 	if (stale)
 		retire(stale, NULL);
 
@@ -81,7 +82,7 @@ outside_add(struct outside *record, uint64_t key, const struct place *order)
 					  record->size_bytes);
 	if (trace_is_on)
 		trace_event(true, device->ordinal, record->serial,
-			    record->size_bytes, order);
+			    record->size_bytes, stream);
 	record->link.key = key;
 	store(record);
 }
@@ -108,23 +109,23 @@ run_within_cap(struct attempt *attempt)
 		else if (call->undo(call->key) == CUDA_SUCCESS)
 			result = CUDA_ERROR_OUT_OF_MEMORY;
 	}
-	budget_settle(budget, reserved_bytes,
+	budget_commit(budget, reserved_bytes,
 		      result == CUDA_SUCCESS ? cost_bytes : 0);
 	return result;
 }
 
 CUresult
-outside_alloc(struct device *device, const struct place *place,
+outside_alloc(struct device *device, const struct stream_ref *stream,
 	      struct outside_call *call)
 {
-	struct outside *record = malloc(sizeof(*record));
+	struct unpooled_block *record = malloc(sizeof(*record));
 	if (!record)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
-	struct outside_attempt attempt = {{run_within_cap, device, *place,
+	struct outside_attempt attempt = {{run_within_cap, device, *stream,
 					   .size_bytes = call->size_bytes},
 					  call};
-	bool is_managed = call->kind == OUTSIDE_MANAGED;
+	bool is_managed = call->kind == UNPOOLED_MANAGED;
 	CUresult result =
 		is_managed ? call->run(call) : ladder_climb(&attempt.attempt);
 	if (result != CUDA_SUCCESS) {
@@ -132,11 +133,11 @@ outside_alloc(struct device *device, const struct place *place,
 		return result;
 	}
 
-	*record = (struct outside){
+	*record = (struct unpooled_block){
 		.kind = call->kind,
 		.origin = holders_origin(call->route),
 		.device = device,
-		.context = place->context,
+		.context = stream->context,
 		.size_bytes = call->size_bytes,
 		.charged_bytes = native_cost_bytes(call->size_bytes),
 	};
@@ -144,7 +145,7 @@ outside_alloc(struct device *device, const struct place *place,
 		budget_add_managed(&device->budget, record->charged_bytes);
 		device->is_used = true;
 	}
-	outside_add(record, call->key, NULL);
+	unpooled_add(record, call->key, NULL);
 	return CUDA_SUCCESS;
 }
 
@@ -157,7 +158,8 @@ static void
 sweep_locked(struct hash_link *link, void *argument)
 {
 	struct sweep *sweep = argument;
-	struct outside *record = CONTAINER_OF(link, struct outside, link);
+	struct unpooled_block *record =
+		CONTAINER_OF(link, struct unpooled_block, link);
 	if (record->context != sweep->context)
 		return;
 	hash_remove(table_of(record->kind), link);
@@ -166,9 +168,9 @@ sweep_locked(struct hash_link *link, void *argument)
 }
 
 void
-outside_forget_context(CUcontext context)
+unpooled_forget_context(CUcontext context)
 {
-	lingering_forget_context(context);
+	pending_frees_forget_context(context);
 	struct sweep sweep = {context, NULL};
 	pthread_mutex_lock(&lock);
 	hash_for_each(&blocks, sweep_locked, &sweep);
@@ -177,6 +179,6 @@ outside_forget_context(CUcontext context)
 
 	for (struct hash_link *link = sweep.dead, *next; link; link = next) {
 		next = link->next;
-		retire(CONTAINER_OF(link, struct outside, link), NULL);
+		retire(CONTAINER_OF(link, struct unpooled_block, link), NULL);
 	}
 }

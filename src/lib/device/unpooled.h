@@ -9,15 +9,15 @@
 #include "base/hash.h"
 #include "device/device.h"
 
-enum outside_kind {
-	OUTSIDE_BLOCK,   /* Keyed by address. */
-	OUTSIDE_MANAGED, /* The same, and not capped. */
-	OUTSIDE_ARRAY,   /* Keyed by handle. */
+enum unpooled_kind {
+	UNPOOLED_BLOCK,   /* Keyed by address. */
+	UNPOOLED_MANAGED, /* The same, and not capped. */
+	UNPOOLED_ARRAY,   /* Keyed by handle. */
 };
 
-struct outside {
+struct unpooled_block {
 	struct hash_link link;
-	enum outside_kind kind;
+	enum unpooled_kind kind;
 	struct origin origin;
 	struct device *device;
 	CUcontext context;       /* The one that it dies with, or NULL. */
@@ -33,23 +33,23 @@ struct outside_call {
 	CUresult (*run)(struct outside_call *call);
 	/* For a corrected size that breaks the cap. */
 	CUresult (*undo)(CUdeviceptr key);
-	enum outside_kind kind;
+	enum unpooled_kind kind;
 	enum route route;
 	uint64_t size_bytes;
 	uint64_t key;
 };
 
 /* Makes the call within the cap, making room if need be, and records it. */
-CUresult outside_alloc(struct device *device, const struct place *place,
+CUresult outside_alloc(struct device *device, const struct stream_ref *stream,
 		       struct outside_call *call);
 
 /* Counts and stores a filled record, which came from malloc(). */
-void outside_add(struct outside *record, uint64_t key,
-		 const struct place *order);
+void unpooled_add(struct unpooled_block *record, uint64_t key,
+		  const struct stream_ref *stream);
 
-/* Gives NULL for an unknown key. Follow it with outside_finish_free(). */
-struct outside *outside_take(enum outside_kind kind, uint64_t key);
-void outside_finish_free(struct outside *record, CUresult result,
-			 const struct place *order);
+/* Gives NULL for an unknown key. Follow it with unpooled_finish_free(). */
+struct unpooled_block *unpooled_take(enum unpooled_kind kind, uint64_t key);
+void unpooled_finish_free(struct unpooled_block *record, CUresult result,
+			  const struct stream_ref *stream);
 
-void outside_forget_context(CUcontext context);
+void unpooled_forget_context(CUcontext context);

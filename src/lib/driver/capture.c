@@ -9,7 +9,7 @@
 
 struct capture {
 	struct list link;
-	struct place place;
+	struct stream_ref stream;
 	CUstreamCaptureMode mode;
 	pthread_t thread;
 };
@@ -61,11 +61,11 @@ capture_driver_includes(CUstream stream)
 bool
 capture_forbids_allocation(void)
 {
-	struct visit visit;
-	if (capture_count == 0 || visit_begin(&visit, NULL) != CUDA_SUCCESS)
+	struct context_guard guard;
+	if (capture_count == 0 || context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return false;
-	CUstreamCaptureMode own_mode = visit.mode;
-	visit_end(&visit);
+	CUstreamCaptureMode own_mode = guard.mode;
+	context_leave(&guard);
 	if (own_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
 		return false;
 
@@ -85,13 +85,13 @@ capture_forbids_allocation(void)
 }
 
 struct capture *
-capture_announce(const struct place *place, CUstreamCaptureMode mode)
+capture_announce(const struct stream_ref *stream, CUstreamCaptureMode mode)
 {
 	struct capture *capture = malloc(sizeof(*capture));
 	if (!capture)
 		return NULL;
 	*capture = (struct capture){
-		.place = *place, .mode = mode, .thread = pthread_self()};
+		.stream = *stream, .mode = mode, .thread = pthread_self()};
 
 	has_happened = true;
 	capture_count++;
@@ -114,16 +114,16 @@ capture_confirm(struct capture *capture, bool has_begun)
 }
 
 struct capture *
-capture_detach(const struct place *place)
+capture_detach(const struct stream_ref *stream)
 {
 	struct capture *found = NULL;
 	pthread_mutex_lock(&lock);
 	LIST_FOR_EACH (link, &captures) {
 		struct capture *capture =
 			CONTAINER_OF(link, struct capture, link);
-		if (capture->place.stream == place->stream &&
-		    capture->place.context == place->context &&
-		    capture->place.thread_id == place->thread_id) {
+		if (capture->stream.handle == stream->handle &&
+		    capture->stream.context == stream->context &&
+		    capture->stream.thread_id == stream->thread_id) {
 			list_remove(link);
 			found = capture;
 			break;
@@ -140,7 +140,7 @@ capture_forget_context(CUcontext context)
 	LIST_FOR_EACH (link, &captures) {
 		struct capture *capture =
 			CONTAINER_OF(link, struct capture, link);
-		if (capture->place.context == context) {
+		if (capture->stream.context == context) {
 			list_remove(link);
 			capture_confirm(capture, false);
 		}

@@ -44,7 +44,7 @@ struct capture;
  * Call before the driver begins a capture. This waits for those who exclude
  * captures, and returns NULL without host memory.
  */
-struct capture *capture_announce(const struct place *place,
+struct capture *capture_announce(const struct stream_ref *stream,
 				 CUstreamCaptureMode mode);
 
 /* Call with the driver's answer. */
@@ -55,6 +55,6 @@ void capture_confirm(struct capture *capture, bool has_begun);
  * may begin another at once. Gives NULL if none began there. Follow it with
  * capture_confirm(), saying whether the capture goes on.
  */
-struct capture *capture_detach(const struct place *place);
+struct capture *capture_detach(const struct stream_ref *stream);
 
 void capture_forget_context(CUcontext context);

@@ -1,46 +1,47 @@
 #include "driver/context.h"
 
-_Thread_local struct place_memory place_known;
-atomic_uint_fast64_t place_handle_deaths;
+_Thread_local struct stream_ref_cache stream_ref_cache;
+atomic_uint_fast64_t stream_ref_generation;
 static atomic_uint_fast64_t last_thread_id;
 
 CUresult
-place_of_context(CUcontext context, struct place *place)
+stream_ref_of_context(CUcontext context, struct stream_ref *ref)
 {
 	if (!context)
 		return CUDA_ERROR_INVALID_CONTEXT;
-	uint64_t deaths = place_handle_deaths;
-	if (place_known.context != context || place_known.deaths != deaths) {
-		struct visit visit;
-		CUresult result = visit_begin(&visit, context);
+	uint64_t generation = stream_ref_generation;
+	if (stream_ref_cache.context != context ||
+	    stream_ref_cache.generation != generation) {
+		struct context_guard guard;
+		CUresult result = context_enter(&guard, context);
 		if (result != CUDA_SUCCESS)
 			return result;
 		CUdevice device;
 		result = driver.context_device(&device);
-		visit_end(&visit);
+		context_leave(&guard);
 		if (result != CUDA_SUCCESS)
 			return result;
-		place_known.stream = NULL;
-		place_known.context = context;
-		place_known.device = device;
-		place_known.deaths = deaths;
+		stream_ref_cache.handle = NULL;
+		stream_ref_cache.context = context;
+		stream_ref_cache.device = device;
+		stream_ref_cache.generation = generation;
 	}
-	*place = (struct place){.context = context,
-				.device = place_known.device};
+	*ref = (struct stream_ref){.context = context,
+				   .device = stream_ref_cache.device};
 	return CUDA_SUCCESS;
 }
 
 CUresult
-place_of_thread(struct place *place)
+stream_ref_of_thread(struct stream_ref *ref)
 {
 	CUcontext context;
 	CUresult result = driver.context_current(&context);
-	return result == CUDA_SUCCESS ? place_of_context(context, place)
+	return result == CUDA_SUCCESS ? stream_ref_of_context(context, ref)
 				      : result;
 }
 
 CUresult
-place_of_unknown_stream(CUstream stream, struct place *place)
+stream_ref_of_unknown_stream(CUstream stream, struct stream_ref *ref)
 {
 	if (!stream)
 		stream = CU_STREAM_LEGACY;
@@ -50,53 +51,53 @@ place_of_unknown_stream(CUstream stream, struct place *place)
 			? driver.context_current(&context)
 			: driver.stream_context(stream, &context);
 	if (result == CUDA_SUCCESS)
-		result = place_of_context(context, place);
+		result = stream_ref_of_context(context, ref);
 	if (result != CUDA_SUCCESS)
 		return result;
 
-	place->stream = stream;
+	ref->handle = stream;
 	if (stream == CU_STREAM_PER_THREAD) {
-		if (!place_known.thread_id)
-			place_known.thread_id = ++last_thread_id;
-		place->thread_id = place_known.thread_id;
+		if (!stream_ref_cache.thread_id)
+			stream_ref_cache.thread_id = ++last_thread_id;
+		ref->thread_id = stream_ref_cache.thread_id;
 	} else if (stream != CU_STREAM_LEGACY) {
-		place_known.stream = stream;
+		stream_ref_cache.handle = stream;
 	}
 	return CUDA_SUCCESS;
 }
 
 void
-place_forget_handles(void)
+stream_ref_invalidate(void)
 {
-	place_handle_deaths++;
+	stream_ref_generation++;
 }
 
 CUresult
-visit_begin(struct visit *visit, CUcontext context)
+context_enter(struct context_guard *guard, CUcontext context)
 {
-	*visit = (struct visit){.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
+	*guard = (struct context_guard){.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
 	CUcontext current = NULL;
 	if (context && (driver.context_current(&current) != CUDA_SUCCESS ||
 			current != context)) {
 		CUresult result = driver.context_push(context);
 		if (result != CUDA_SUCCESS)
 			return result;
-		visit->is_pushed = true;
+		guard->is_pushed = true;
 	}
-	visit->is_relaxed =
-		driver.capture_exchange_mode(&visit->mode) == CUDA_SUCCESS;
+	guard->is_relaxed =
+		driver.capture_exchange_mode(&guard->mode) == CUDA_SUCCESS;
 	return CUDA_SUCCESS;
 }
 
 void
-visit_end(struct visit *visit)
+context_leave(struct context_guard *guard)
 {
 	CUcontext popped;
 	/* The job's thread must get its state back, whatever fails once. */
-	for (int i = 0; visit->is_relaxed && i < 3; i++)
-		if (driver.capture_exchange_mode(&visit->mode) == CUDA_SUCCESS)
+	for (int i = 0; guard->is_relaxed && i < 3; i++)
+		if (driver.capture_exchange_mode(&guard->mode) == CUDA_SUCCESS)
 			break;
-	for (int i = 0; visit->is_pushed && i < 3; i++)
+	for (int i = 0; guard->is_pushed && i < 3; i++)
 		if (driver.context_pop(&popped) == CUDA_SUCCESS)
 			break;
 }
@@ -104,14 +105,14 @@ visit_end(struct visit *visit)
 CUresult
 context_card_free(CUcontext context, uint64_t *free_bytes)
 {
-	struct visit visit;
-	CUresult result = visit_begin(&visit, context);
+	struct context_guard guard;
+	CUresult result = context_enter(&guard, context);
 	if (result != CUDA_SUCCESS)
 		return result;
 	size_t card_free_bytes;
 	size_t total_bytes;
 	result = driver.mem_get_info(&card_free_bytes, &total_bytes);
-	visit_end(&visit);
+	context_leave(&guard);
 	if (result == CUDA_SUCCESS)
 		*free_bytes = card_free_bytes;
 	return result;
@@ -120,11 +121,11 @@ context_card_free(CUcontext context, uint64_t *free_bytes)
 CUresult
 context_wait(CUcontext context)
 {
-	struct visit visit;
-	CUresult result = visit_begin(&visit, context);
+	struct context_guard guard;
+	CUresult result = context_enter(&guard, context);
 	if (result != CUDA_SUCCESS)
 		return result;
 	result = driver.context_synchronize();
-	visit_end(&visit);
+	context_leave(&guard);
 	return result;
 }

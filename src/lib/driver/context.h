@@ -6,61 +6,61 @@
 #include "driver/driver.h"
 
 /* Where a call takes place. */
-struct place {
+struct stream_ref {
 	CUcontext context;
 	int device;
 	/* NULL for a call that is not stream-ordered. */
-	CUstream stream;
+	CUstream handle;
 	/* Tells per-thread streams apart, whose handles are equal. Else 0. */
 	uint64_t thread_id;
 };
 
 /* These fail as the driver does when there is no usable context. */
-CUresult place_of_thread(struct place *place);
-CUresult place_of_context(CUcontext context, struct place *place);
-CUresult place_of_unknown_stream(CUstream stream, struct place *place);
+CUresult stream_ref_of_thread(struct stream_ref *ref);
+CUresult stream_ref_of_context(CUcontext context, struct stream_ref *ref);
+CUresult stream_ref_of_unknown_stream(CUstream stream, struct stream_ref *ref);
 
 /* The last answer on this thread, good until some handle dies. */
-struct place_memory {
+struct stream_ref_cache {
 	CUcontext context;
 	int device;
-	uint64_t deaths;
-	CUstream stream; /* A stream of that context, or NULL. */
+	uint64_t generation;
+	CUstream handle; /* A stream of that context, or NULL. */
 	uint64_t thread_id;
 };
 
-extern _Thread_local struct place_memory place_known
+extern _Thread_local struct stream_ref_cache stream_ref_cache
 	__attribute__((tls_model("initial-exec")));
-extern atomic_uint_fast64_t place_handle_deaths;
+extern atomic_uint_fast64_t stream_ref_generation;
 
 static inline CUresult
-place_of_stream(CUstream stream, struct place *place)
+stream_ref_of_stream(CUstream stream, struct stream_ref *ref)
 {
-	if (!stream || stream != place_known.stream ||
-	    place_known.deaths != place_handle_deaths)
-		return place_of_unknown_stream(stream, place);
-	*place = (struct place){place_known.context, place_known.device, stream,
-				0};
+	if (!stream || stream != stream_ref_cache.handle ||
+	    stream_ref_cache.generation != stream_ref_generation)
+		return stream_ref_of_unknown_stream(stream, ref);
+	*ref = (struct stream_ref){stream_ref_cache.context,
+				   stream_ref_cache.device, stream, 0};
 	return CUDA_SUCCESS;
 }
 
 /* Call when a context or a stream dies: its handle may come to mean another. */
-void place_forget_handles(void);
+void stream_ref_invalidate(void);
 
 /*
  * Brackets driver calls that are ours, not the job's. They run in the given
  * context, and in relaxed mode, where they cannot ruin a stream capture just
  * by being made.
  */
-struct visit {
+struct context_guard {
 	CUstreamCaptureMode mode;
 	bool is_relaxed;
 	bool is_pushed;
 };
 
 /* With a NULL context the current one stays. On failure, do not end it. */
-CUresult visit_begin(struct visit *visit, CUcontext context);
-void visit_end(struct visit *visit);
+CUresult context_enter(struct context_guard *guard, CUcontext context);
+void context_leave(struct context_guard *guard);
 
 /* The card's free memory, as the driver reports it. */
 CUresult context_card_free(CUcontext context, uint64_t *free_bytes);

@@ -86,15 +86,15 @@ X(mem_retain, "cuMemRetainAllocationHandle", (CUmemGenericAllocationHandle *, vo
 X(mem_map, "cuMemMap", (CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long)) \
 X(mem_unmap, "cuMemUnmap", (CUdeviceptr, size_t)) \
 X(mem_set_access, "cuMemSetAccess", (CUdeviceptr, size_t, const CUmemAccessDesc *, size_t)) \
-X(pool_default, "cuDeviceGetDefaultMemPool", (CUmemoryPool *, CUdevice)) \
-X(pool_current, "cuDeviceGetMemPool", (CUmemoryPool *, CUdevice)) \
-X(pool_set_current, "cuDeviceSetMemPool", (CUdevice, CUmemoryPool)) \
-X(pool_create, "cuMemPoolCreate", (CUmemoryPool *, const CUmemPoolProps *)) \
-X(pool_destroy, "cuMemPoolDestroy", (CUmemoryPool)) \
-X(pool_trim, "cuMemPoolTrimTo", (CUmemoryPool, size_t)) \
-X(pool_attribute, "cuMemPoolGetAttribute", (CUmemoryPool, CUmemPool_attribute, void *)) \
-X(pool_set_attribute, "cuMemPoolSetAttribute", (CUmemoryPool, CUmemPool_attribute, void *)) \
-X(pool_set_access, "cuMemPoolSetAccess", (CUmemoryPool, const CUmemAccessDesc *, size_t)) \
+X(mempool_default, "cuDeviceGetDefaultMemPool", (CUmemoryPool *, CUdevice)) \
+X(mempool_current, "cuDeviceGetMemPool", (CUmemoryPool *, CUdevice)) \
+X(mempool_set_current, "cuDeviceSetMemPool", (CUdevice, CUmemoryPool)) \
+X(mempool_create, "cuMemPoolCreate", (CUmemoryPool *, const CUmemPoolProps *)) \
+X(mempool_destroy, "cuMemPoolDestroy", (CUmemoryPool)) \
+X(mempool_trim, "cuMemPoolTrimTo", (CUmemoryPool, size_t)) \
+X(mempool_attribute, "cuMemPoolGetAttribute", (CUmemoryPool, CUmemPool_attribute, void *)) \
+X(mempool_set_attribute, "cuMemPoolSetAttribute", (CUmemoryPool, CUmemPool_attribute, void *)) \
+X(mempool_set_access, "cuMemPoolSetAccess", (CUmemoryPool, const CUmemAccessDesc *, size_t)) \
 X(graph_add_alloc, "cuGraphAddMemAllocNode", (CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUDA_MEM_ALLOC_NODE_PARAMS *)) \
 X(graph_add_free, "cuGraphAddMemFreeNode", (CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUdeviceptr)) \
 X(graph_upload, "cuGraphUpload", (CUgraphExec, CUstream)) \

@@ -22,8 +22,8 @@ fence_covers_contexts(void)
 CUresult
 fence_mark(struct fence *fence, CUstream stream)
 {
-	struct visit visit;
-	CUresult result = visit_begin(&visit, fence->context);
+	struct context_guard guard;
+	CUresult result = context_enter(&guard, fence->context);
 	if (result != CUDA_SUCCESS)
 		return result;
 
@@ -39,19 +39,19 @@ fence_mark(struct fence *fence, CUstream stream)
 							fence->event);
 	if (!stream && result == CUDA_ERROR_NOT_SUPPORTED)
 		was_refused = true;
-	visit_end(&visit);
+	context_leave(&guard);
 	return result;
 }
 
 static CUresult
 call_on_event(const struct fence *fence, CUresult (*call)(CUevent))
 {
-	struct visit visit;
-	CUresult result = visit_begin(&visit, fence->context);
+	struct context_guard guard;
+	CUresult result = context_enter(&guard, fence->context);
 	if (result != CUDA_SUCCESS)
 		return result;
 	result = call(fence->event);
-	visit_end(&visit);
+	context_leave(&guard);
 	return result;
 }
 

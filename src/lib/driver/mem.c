@@ -15,13 +15,13 @@ native_cost_bytes(uint64_t size_bytes)
 CUresult
 native_alloc(CUcontext context, uint64_t size_bytes, uint64_t *start)
 {
-	struct visit visit;
-	CUresult result = visit_begin(&visit, context);
+	struct context_guard guard;
+	CUresult result = context_enter(&guard, context);
 	if (result != CUDA_SUCCESS)
 		return result;
 	CUdeviceptr address;
 	result = driver.mem_alloc(&address, size_bytes);
-	visit_end(&visit);
+	context_leave(&guard);
 	if (result == CUDA_SUCCESS)
 		*start = address;
 	return result;
@@ -30,11 +30,11 @@ native_alloc(CUcontext context, uint64_t size_bytes, uint64_t *start)
 CUresult
 native_free(CUcontext context, uint64_t start)
 {
-	struct visit visit;
-	CUresult result = visit_begin(&visit, context);
+	struct context_guard guard;
+	CUresult result = context_enter(&guard, context);
 	if (result != CUDA_SUCCESS)
 		return result;
 	result = driver.mem_free(start);
-	visit_end(&visit);
+	context_leave(&guard);
 	return result;
 }

@@ -38,7 +38,7 @@ vmm_open(struct vmm *vmm, int device, uint64_t page_bytes)
 		return "the driver gives no usable page size";
 	vmm->page_bytes = max_u64(granularity, page_bytes);
 
-	struct vmm_space probe;
+	struct va_range probe;
 	if (vmm_reserve(vmm, &probe, 2 * vmm->page_bytes, vmm->page_bytes) !=
 	    CUDA_SUCCESS)
 		return "the driver reserves no addresses";
@@ -57,8 +57,8 @@ vmm_close(struct vmm *vmm)
 }
 
 CUresult
-vmm_reserve(const struct vmm *vmm, struct vmm_space *space,
-	    uint64_t wanted_bytes, uint64_t least_bytes)
+vmm_reserve(const struct vmm *vmm, struct va_range *va, uint64_t wanted_bytes,
+	    uint64_t least_bytes)
 {
 	CUdeviceptr start;
 	uint64_t size_bytes;
@@ -72,28 +72,28 @@ vmm_reserve(const struct vmm *vmm, struct vmm_space *space,
 			return CUDA_ERROR_OUT_OF_MEMORY;
 	}
 
-	*space = (struct vmm_space){
+	*va = (struct va_range){
 		.start = start,
 		.size_bytes = size_bytes,
 		.pages = calloc(size_bytes / vmm->page_bytes,
-				sizeof(*space->pages)),
+				sizeof(*va->pages)),
 	};
-	if (!space->pages) {
-		vmm_unreserve(space);
+	if (!va->pages) {
+		vmm_unreserve(va);
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	}
 	return CUDA_SUCCESS;
 }
 
 void
-vmm_unreserve(struct vmm_space *space)
+vmm_unreserve(struct va_range *va)
 {
 	for (int i = 0; i < UNDO_TRIES; i++)
-		if (driver.address_free(space->start, space->size_bytes) ==
+		if (driver.address_free(va->start, va->size_bytes) ==
 		    CUDA_SUCCESS)
 			break;
-	free(space->pages);
-	space->pages = NULL;
+	free(va->pages);
+	va->pages = NULL;
 }
 
 CUresult
@@ -119,21 +119,21 @@ vmm_release(CUmemGenericAllocationHandle page)
 }
 
 static CUmemGenericAllocationHandle *
-page_at(const struct vmm *vmm, const struct vmm_space *space, uint64_t address)
+page_at(const struct vmm *vmm, const struct va_range *va, uint64_t address)
 {
-	return &space->pages[(address - space->start) / vmm->page_bytes];
+	return &va->pages[(address - va->start) / vmm->page_bytes];
 }
 
 CUresult
-vmm_unmap_page(const struct vmm *vmm, struct vmm_space *space, uint64_t address,
+vmm_unmap_page(const struct vmm *vmm, struct va_range *va, uint64_t address,
 	       CUmemGenericAllocationHandle *page)
 {
 	CUresult result = CUDA_SUCCESS;
 	for (int i = 0; i < UNDO_TRIES; i++) {
 		result = driver.mem_unmap(address, vmm->page_bytes);
 		if (result == CUDA_SUCCESS) {
-			*page = *page_at(vmm, space, address);
-			*page_at(vmm, space, address) = 0;
+			*page = *page_at(vmm, va, address);
+			*page_at(vmm, va, address) = 0;
 			break;
 		}
 	}
@@ -141,16 +141,16 @@ vmm_unmap_page(const struct vmm *vmm, struct vmm_space *space, uint64_t address,
 }
 
 void
-vmm_unmap(const struct vmm *vmm, struct vmm_space *space, uint64_t start,
+vmm_unmap(const struct vmm *vmm, struct va_range *va, uint64_t start,
 	  uint64_t size_bytes)
 {
 	CUmemGenericAllocationHandle page;
 	for (uint64_t at = 0; at < size_bytes; at += vmm->page_bytes)
-		vmm_unmap_page(vmm, space, start + at, &page);
+		vmm_unmap_page(vmm, va, start + at, &page);
 }
 
 CUresult
-vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,
+vmm_map(struct vmm *vmm, struct va_range *va, uint64_t start,
 	const CUmemGenericAllocationHandle *pages, size_t count)
 {
 	CUresult result = CUDA_SUCCESS;
@@ -159,7 +159,7 @@ vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,
 		result = driver.mem_map(end, vmm->page_bytes, 0, pages[i], 0);
 		if (result != CUDA_SUCCESS)
 			break;
-		*page_at(vmm, space, end) = pages[i];
+		*page_at(vmm, va, end) = pages[i];
 	}
 	if (result == CUDA_SUCCESS)
 		result = driver.mem_set_access(start, end - start, vmm->access,
@@ -169,7 +169,7 @@ vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,
 		return CUDA_SUCCESS;
 	}
 
-	vmm_unmap(vmm, space, start, end - start);
+	vmm_unmap(vmm, va, start, end - start);
 	return result;
 }
 
@@ -214,16 +214,16 @@ vmm_remove_device(struct vmm *vmm, int device)
 }
 
 CUresult
-vmm_refresh_access(const struct vmm *vmm, const struct vmm_space *space)
+vmm_refresh_access(const struct vmm *vmm, const struct va_range *va)
 {
-	uint64_t count = space->size_bytes / vmm->page_bytes;
+	uint64_t count = va->size_bytes / vmm->page_bytes;
 	for (uint64_t first = 0, end; first < count; first = end + 1) {
-		for (end = first; end < count && space->pages[end];)
+		for (end = first; end < count && va->pages[end];)
 			end++;
 		if (end == first)
 			continue;
 		CUresult result = driver.mem_set_access(
-			space->start + first * vmm->page_bytes,
+			va->start + first * vmm->page_bytes,
 			(end - first) * vmm->page_bytes, vmm->access,
 			vmm->access_count);
 		if (result != CUDA_SUCCESS)

@@ -19,7 +19,7 @@ struct vmm {
 };
 
 /* A reserved range of addresses. */
-struct vmm_space {
+struct va_range {
 	uint64_t start;
 	uint64_t size_bytes;
 	CUmemGenericAllocationHandle *pages; /* 0 where none is mapped. */
@@ -33,9 +33,9 @@ const char *vmm_open(struct vmm *vmm, int device, uint64_t page_bytes);
 void vmm_close(struct vmm *vmm);
 
 /* Reserves `wanted_bytes`, or as much of it as it can down to `least_bytes`. */
-CUresult vmm_reserve(const struct vmm *vmm, struct vmm_space *space,
+CUresult vmm_reserve(const struct vmm *vmm, struct va_range *va,
 		     uint64_t wanted_bytes, uint64_t least_bytes);
-void vmm_unreserve(struct vmm_space *space);
+void vmm_unreserve(struct va_range *va);
 
 CUresult vmm_create(const struct vmm *vmm, uint64_t size_bytes,
 		    CUmemGenericAllocationHandle *page);
@@ -44,15 +44,15 @@ CUresult vmm_create(const struct vmm *vmm, uint64_t size_bytes,
 bool vmm_release(CUmemGenericAllocationHandle page);
 
 /* Maps pages in a row and makes them usable: all of them, or none. */
-CUresult vmm_map(struct vmm *vmm, struct vmm_space *space, uint64_t start,
+CUresult vmm_map(struct vmm *vmm, struct va_range *va, uint64_t start,
 		 const CUmemGenericAllocationHandle *pages, size_t count);
 
 /* Undoes vmm_map(). */
-void vmm_unmap(const struct vmm *vmm, struct vmm_space *space, uint64_t start,
+void vmm_unmap(const struct vmm *vmm, struct va_range *va, uint64_t start,
 	       uint64_t size_bytes);
 
 /* The caller then owns `page`. */
-CUresult vmm_unmap_page(const struct vmm *vmm, struct vmm_space *space,
+CUresult vmm_unmap_page(const struct vmm *vmm, struct va_range *va,
 			uint64_t address, CUmemGenericAllocationHandle *page);
 
 /*
@@ -66,5 +66,4 @@ CUresult vmm_add_device(struct vmm *vmm, int device);
 void vmm_remove_device(struct vmm *vmm, int device);
 
 /* Applies the list of devices to the pages that a space has already. */
-CUresult vmm_refresh_access(const struct vmm *vmm,
-			    const struct vmm_space *space);
+CUresult vmm_refresh_access(const struct vmm *vmm, const struct va_range *va);

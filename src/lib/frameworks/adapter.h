@@ -9,14 +9,14 @@
 #include "frameworks/python.h"
 #include "stats/snapshot.h"
 
-_Static_assert(PYTHON_NO_NUMBER == UNSEEN, "a missing figure is unseen");
+_Static_assert(PYTHON_NO_NUMBER == STAT_UNKNOWN, "a missing figure is unseen");
 
 /* A figure that the framework does not show is left UNSEEN. */
 struct reading {
 	const char *allocator;
 	/* Tensors go straight to CUDA, so there is no cache to empty. */
 	bool is_uncached;
-	struct framework_moment now;
+	struct framework_sample now;
 	uint64_t peak_live_bytes;
 	uint64_t peak_held_bytes;
 	uint64_t peak_stranded_bytes;
@@ -34,7 +34,7 @@ struct adapter {
 	/* False if the job has not started the framework on this device. */
 	bool (*read)(int device, struct reading *reading);
 	/* These may be NULL. A survey looks at every block, for the index. */
-	void (*survey)(int device, struct reading *reading);
+	void (*scan_blocks)(int device, struct reading *reading);
 	void (*empty_cache)(void);
 };
 

@@ -21,8 +21,8 @@ read_cupy(int device, struct reading *reading)
 	reading->now.held_bytes = python_to_number(call_pool(".total_bytes"));
 	reading->now.live_bytes = python_to_number(call_pool(".used_bytes"));
 	reading->traffic = reading->now.live_bytes;
-	return reading->now.held_bytes != UNSEEN &&
-	       reading->now.live_bytes != UNSEEN;
+	return reading->now.held_bytes != STAT_UNKNOWN &&
+	       reading->now.live_bytes != STAT_UNKNOWN;
 }
 
 static void

@@ -8,7 +8,7 @@
 #include "frameworks/python.h"
 
 /* Only a stuck GPU keeps our thread inside for this long. */
-#define PATIENCE_MS 5000
+#define WAIT_LIMIT_MS 5000
 
 /*
  * Our thread sets `is_inside` and then reads the other two. The job's threads
@@ -27,7 +27,7 @@ static int gil_state; /* Our thread's own. */
 static void
 wait_until_false(atomic_bool *flag)
 {
-	uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+	uint64_t deadline_ms = clock_now_ms() + WAIT_LIMIT_MS;
 	while (*flag && clock_now_ms() < deadline_ms)
 		clock_sleep_us(100);
 }
@@ -196,7 +196,7 @@ close_at_c_exit(void)
 }
 
 bool
-gate_open(void *(*look_up)(const char *name), void (*last_look)(void))
+gil_open(void *(*look_up)(const char *name), void (*last_look)(void))
 {
 	look = last_look;
 	/*
@@ -210,7 +210,7 @@ gate_open(void *(*look_up)(const char *name), void (*last_look)(void))
 }
 
 bool
-gate_enter(void)
+gil_enter(void)
 {
 	is_inside = true;
 	if (is_closed || fork_count > 0 || !python.Py_IsInitialized()) {
@@ -224,12 +224,12 @@ gate_enter(void)
 		python.PyErr_Clear();
 	if (!is_closed && fork_count == 0)
 		return true;
-	gate_leave();
+	gil_leave();
 	return false;
 }
 
 void
-gate_leave(void)
+gil_leave(void)
 {
 	has_gil = false;
 	python.PyGILState_Release(gil_state);
@@ -237,13 +237,13 @@ gate_leave(void)
 }
 
 bool
-gate_is_closed(void)
+gil_is_closed(void)
 {
 	return is_closed;
 }
 
 bool
-gate_was_interrupted(void)
+gil_was_interrupted(void)
 {
 	struct object *sys = python_module("sys");
 	bool was = is_closed &&
@@ -254,7 +254,7 @@ gate_was_interrupted(void)
 }
 
 bool
-gate_post(int (*call_back)(void *unused))
+gil_post(int (*call_back)(void *unused))
 {
 	return !is_closed && python.Py_AddPendingCall(call_back, NULL) == 0;
 }

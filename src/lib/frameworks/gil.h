@@ -11,17 +11,17 @@
  * Returns false if `look_up` finds no running interpreter. `last_look` is
  * called with the GIL, on the job's thread, as the interpreter begins to end.
  */
-bool gate_open(void *(*look_up)(const char *name), void (*last_look)(void));
+bool gil_open(void *(*look_up)(const char *name), void (*last_look)(void));
 
 /* Takes the GIL. After false there is nothing to undo. */
-bool gate_enter(void);
-void gate_leave(void);
+bool gil_enter(void);
+void gil_leave(void);
 
 /* Has the main thread make a call when it next runs Python, if it can. */
-bool gate_post(int (*call_back)(void *unused));
+bool gil_post(int (*call_back)(void *unused));
 
 /* For good: the interpreter is ending, or this is a forked child. */
-bool gate_is_closed(void);
+bool gil_is_closed(void);
 
 /* With the GIL: whether the interpreter is ending on an uncaught Ctrl-C. */
-bool gate_was_interrupted(void);
+bool gil_was_interrupted(void);

@@ -28,14 +28,14 @@ static bool
 read_jax(int device, struct reading *reading)
 {
 	struct object *statistics = statistics_of(device);
-#define FIGURE(path) python_to_number(python_get(statistics, path))
-	reading->now.live_bytes = FIGURE("/bytes_in_use");
-	reading->now.held_bytes = FIGURE("/pool_bytes");
-	reading->peak_live_bytes = FIGURE("/peak_bytes_in_use");
-	reading->peak_held_bytes = FIGURE("/peak_pool_bytes");
-#undef FIGURE
+#define STAT(path) python_to_number(python_get(statistics, path))
+	reading->now.live_bytes = STAT("/bytes_in_use");
+	reading->now.held_bytes = STAT("/pool_bytes");
+	reading->peak_live_bytes = STAT("/peak_bytes_in_use");
+	reading->peak_held_bytes = STAT("/peak_pool_bytes");
+#undef STAT
 	python_drop(statistics);
-	if (reading->now.live_bytes == UNSEEN)
+	if (reading->now.live_bytes == STAT_UNKNOWN)
 		return false;
 
 	const char *choice = getenv("XLA_PYTHON_CLIENT_ALLOCATOR");

@@ -25,11 +25,11 @@
 #define EARLY_LOOKS 10
 #define EARLY_INTERVAL_MS 5
 
-#define PLEA_PATIENCE_MS 200
-#define PLEA_POLL_US 200
+#define FLUSH_LIMIT_MS 200
+#define FLUSH_POLL_US 200
 
 /* Another thread's wish to have caches emptied. */
-struct plea {
+struct flush_request {
 	uint64_t serial;
 	uint64_t deadline_ms; /* Nobody waits after this, so nothing is done. */
 	struct device *device;
@@ -44,11 +44,12 @@ static atomic_bool is_read_posted;
 static atomic_uint wakes;
 static atomic_int early_looks;
 
-static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER; /* One plea. */
-static pthread_mutex_t plea_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct plea latest_plea; /* Guarded by plea_lock. */
+static pthread_mutex_t requester_lock =
+	PTHREAD_MUTEX_INITIALIZER; /* One plea. */
+static pthread_mutex_t request_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct flush_request latest_request; /* Guarded by request_lock. */
 static _Atomic uint64_t answered_serial;
-static _Atomic uint64_t granted_serial;
+static _Atomic uint64_t flushed_serial;
 
 static void
 wake(void)
@@ -58,7 +59,7 @@ wake(void)
 }
 
 static void
-doze(unsigned seen_wakes, long duration_ms)
+wait_for_wakeup(unsigned seen_wakes, long duration_ms)
 {
 	struct timespec limit = {0, duration_ms * 1000000};
 	syscall(SYS_futex, &wakes, FUTEX_WAIT_PRIVATE, seen_wakes, &limit, NULL,
@@ -66,14 +67,14 @@ doze(unsigned seen_wakes, long duration_ms)
 }
 
 static void
-sum_by_framework(const struct usage *usage, struct share *taken)
+sum_by_framework(const struct usage *usage, struct counter *taken)
 {
 	memset(taken, 0, FRAMEWORK_COUNT * sizeof(*taken));
 	for (int i = 0; i < HOLDER_LIMIT; i++) {
-		const struct share *share = &usage->holders[i];
+		const struct counter *share = &usage->holders[i];
 		enum framework framework =
 			share->allocations > 0
-				? bridge_framework_of(holders_names[i])
+				? holders_framework(holders_names[i])
 				: FRAMEWORK_NONE;
 		if (framework == FRAMEWORK_NONE)
 			continue;
@@ -85,17 +86,17 @@ sum_by_framework(const struct usage *usage, struct share *taken)
 
 void
 cooperate_recall(struct device *device, const struct usage *usage,
-		 struct framework_figures *figures)
+		 struct framework_stats *stats)
 {
-	struct share taken[FRAMEWORK_COUNT];
+	struct counter taken[FRAMEWORK_COUNT];
 	sum_by_framework(usage, taken);
-	bridge_recall(&device->bridge, taken, figures);
+	bridge_recall(&device->frameworks, taken, stats);
 }
 
 enum framework
-cooperate_caller(void)
+holders_framework_of_caller(void)
 {
-	return bridge_framework_of(
+	return holders_framework(
 		holders_names[holders_origin(ROUTE_MALLOC).holder]);
 }
 
@@ -106,10 +107,10 @@ find_users(void)
 	bool is_any = false;
 	for (struct device *device = device_first(); device;
 	     device = device->next) {
-		struct pool_figures figures;
-		struct share taken[FRAMEWORK_COUNT];
-		pool_read_figures(device->pool, false, &figures);
-		sum_by_framework(&figures.usage, taken);
+		struct pool_stats stats;
+		struct counter taken[FRAMEWORK_COUNT];
+		pool_sample_stats(device->pool, false, &stats);
+		sum_by_framework(&stats.usage, taken);
 		for (int i = 0; i < FRAMEWORK_COUNT; i++)
 			if (taken[i].allocations > 0)
 				device->framework_users |= 1U << i;
@@ -131,7 +132,8 @@ read_device(struct device *device, enum framework spared, bool is_thorough)
 	uint64_t bytes = 0;
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
 		if (i != spared && is_user(device, i))
-			bytes += bridge_read(&device->bridge, i, is_thorough);
+			bytes += sampler_read(&device->frameworks, i,
+					      is_thorough);
 	return bytes;
 }
 
@@ -141,7 +143,7 @@ empty_device(struct device *device, enum framework spared, const char *reason)
 	uint64_t bytes = 0;
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
 		if (i != spared && is_user(device, i))
-			bytes += bridge_empty(&device->bridge, i);
+			bytes += sampler_empty(&device->frameworks, i);
 	if (bytes > 0)
 		message(LEVEL_EVENTS,
 			"emptied a framework's cache on device %d %s, which gave back %s",
@@ -176,8 +178,9 @@ empty_if_idle(int64_t quiet_ms, const char *reason)
 	for (struct device *device = device_first(); device;
 	     device = device->next)
 		if (device->framework_users &&
-		    (bridge_quiet_ms(&device->bridge) < (uint64_t)quiet_ms ||
-		     !bridge_device_is_idle(&device->bridge)))
+		    (frameworks_quiet_ms(&device->frameworks) <
+			     (uint64_t)quiet_ms ||
+		     !sampler_device_is_idle(&device->frameworks)))
 			return false;
 	bool has_emptied = false;
 	for (struct device *device = device_first(); device;
@@ -190,16 +193,16 @@ static void
 check_takeover(struct device *device)
 {
 	static atomic_uint warned;
-	struct framework_figures figures[FRAMEWORK_COUNT];
-	bridge_recall(&device->bridge, (struct share[FRAMEWORK_COUNT]){{0}},
-		      figures);
+	struct framework_stats stats[FRAMEWORK_COUNT];
+	bridge_recall(&device->frameworks,
+		      (struct counter[FRAMEWORK_COUNT]){{0}}, stats);
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++) {
 		const char *setting = environment_takeover_setting(i);
-		if (setting && figures[i].name && !figures[i].is_uncached &&
+		if (setting && stats[i].name && !stats[i].is_uncached &&
 		    !(atomic_fetch_or(&warned, 1U << i) >> i & 1))
 			message(LEVEL_WARN,
 				"POOL_FRAMEWORK=takeover has no effect on %s, whose allocator is %s; start the job with %s, and let it keep that",
-				figures[i].name, figures[i].allocator, setting);
+				stats[i].name, stats[i].allocator, setting);
 	}
 }
 
@@ -223,16 +226,16 @@ look_last(void)
 	if (find_users())
 		look(true);
 	/* Python will kill itself by the signal, and no destructor will run. */
-	if (gate_was_interrupted())
+	if (gil_was_interrupted())
 		process_finish();
 }
 
 static bool
-grant(const struct plea *plea)
+run_flush(const struct flush_request *request)
 {
-	if (clock_now_ms() >= plea->deadline_ms || capture_is_under_way())
+	if (clock_now_ms() >= request->deadline_ms || capture_is_under_way())
 		return false;
-	if (plea->is_for_neighbour) {
+	if (request->is_for_neighbour) {
 		/* The job need only be idle, as the pool understands that. */
 		int64_t quiet_ms =
 			settings.idle_ms >= 0 &&
@@ -243,9 +246,10 @@ grant(const struct plea *plea)
 		       empty_if_idle(quiet_ms, "for another process");
 	}
 	/* An emptying that does not help only does harm. */
-	return read_device(plea->device, plea->spared, false) >=
-		       plea->lacking_bytes &&
-	       empty_device(plea->device, plea->spared, "for another library");
+	return read_device(request->device, request->spared, false) >=
+		       request->lacking_bytes &&
+	       empty_device(request->device, request->spared,
+			    "for another library");
 }
 
 /*
@@ -257,12 +261,13 @@ read_pytorch_on_main_thread(void *unused)
 {
 	(void)unused;
 	is_read_posted = false;
-	if (gate_is_closed() || !may_read() || !find_users())
+	if (gil_is_closed() || !may_read() || !find_users())
 		return 0;
 	for (struct device *device = device_first(); device;
 	     device = device->next)
 		if (is_user(device, FRAMEWORK_PYTORCH))
-			bridge_read(&device->bridge, FRAMEWORK_PYTORCH, false);
+			sampler_read(&device->frameworks, FRAMEWORK_PYTORCH,
+				     false);
 	return 0;
 }
 
@@ -271,27 +276,27 @@ static void
 post_read(void)
 {
 	if (!atomic_exchange(&is_read_posted, true) &&
-	    !gate_post(read_pytorch_on_main_thread))
+	    !gil_post(read_pytorch_on_main_thread))
 		is_read_posted = false;
 }
 
 static void
-take_turn(void)
+run_once(void)
 {
-	pthread_mutex_lock(&plea_lock);
-	struct plea plea = latest_plea;
-	pthread_mutex_unlock(&plea_lock);
+	pthread_mutex_lock(&request_lock);
+	struct flush_request request = latest_request;
+	pthread_mutex_unlock(&request_lock);
 
-	if (find_users() && gate_enter()) {
-		if (plea.serial == answered_serial)
+	if (find_users() && gil_enter()) {
+		if (request.serial == answered_serial)
 			look(false);
-		else if (grant(&plea))
-			granted_serial = plea.serial;
-		if (bridge_could_deadlock(FRAMEWORK_PYTORCH))
+		else if (run_flush(&request))
+			flushed_serial = request.serial;
+		if (sampler_could_deadlock(FRAMEWORK_PYTORCH))
 			post_read();
-		gate_leave();
+		gil_leave();
 	}
-	answered_serial = plea.serial;
+	answered_serial = request.serial;
 }
 
 static void *
@@ -299,13 +304,13 @@ run(void *unused)
 {
 	(void)unused;
 	pthread_setname_np(pthread_self(), "vrampool-python");
-	while (!gate_is_closed()) {
+	while (!gil_is_closed()) {
 		unsigned seen_wakes = wakes;
-		take_turn();
+		run_once();
 		bool is_early = early_looks > 0;
 		early_looks -= is_early;
-		doze(seen_wakes,
-		     is_early ? EARLY_INTERVAL_MS : LOOK_INTERVAL_MS);
+		wait_for_wakeup(seen_wakes, is_early ? EARLY_INTERVAL_MS
+						     : LOOK_INTERVAL_MS);
 	}
 	is_running = false;
 	return NULL;
@@ -317,7 +322,7 @@ on_pytorch_error(int ordinal, uint64_t requested_bytes)
 	struct device *device = device_find(ordinal);
 	if (!device || process_state != PROCESS_ACTIVE)
 		return;
-	bridge_read(&device->bridge, FRAMEWORK_PYTORCH, true);
+	sampler_read(&device->frameworks, FRAMEWORK_PYTORCH, true);
 	ladder_note_error(device, FRAMEWORK_PYTORCH, requested_bytes);
 }
 
@@ -325,7 +330,7 @@ static void
 start(void *(*look_up)(const char *name))
 {
 	pytorch_on_error = on_pytorch_error;
-	if (settings.framework == MODE_IGNORE || !gate_open(look_up, look_last))
+	if (settings.framework == MODE_IGNORE || !gil_open(look_up, look_last))
 		return;
 	has_started = is_running = true;
 	pthread_t thread;
@@ -342,7 +347,7 @@ start(void *(*look_up)(const char *name))
 }
 
 void
-cooperate_start(void)
+monitor_start(void)
 {
 	start(elf_startup_symbol);
 }
@@ -354,14 +359,14 @@ global_symbol(const char *name)
 }
 
 void
-cooperate_start_late(void)
+monitor_start_late(void)
 {
 	if (!has_started)
 		start(global_symbol);
 }
 
 void
-cooperate_note_first_use(void)
+monitor_note_first_use(void)
 {
 	early_looks = EARLY_LOOKS;
 	if (!is_running)
@@ -371,56 +376,57 @@ cooperate_note_first_use(void)
 }
 
 static bool
-plead(struct plea plea)
+request_flush(struct flush_request request)
 {
-	if (!clock_lock_within(&turn_lock, PLEA_PATIENCE_MS))
+	if (!clock_lock_within(&requester_lock, FLUSH_LIMIT_MS))
 		return false;
-	plea.deadline_ms = clock_now_ms() + PLEA_PATIENCE_MS;
-	pthread_mutex_lock(&plea_lock);
-	plea.serial = latest_plea.serial + 1;
-	latest_plea = plea;
-	pthread_mutex_unlock(&plea_lock);
+	request.deadline_ms = clock_now_ms() + FLUSH_LIMIT_MS;
+	pthread_mutex_lock(&request_lock);
+	request.serial = latest_request.serial + 1;
+	latest_request = request;
+	pthread_mutex_unlock(&request_lock);
 	wake();
-	while (answered_serial != plea.serial &&
-	       clock_now_ms() < plea.deadline_ms)
-		clock_sleep_us(PLEA_POLL_US);
+	while (answered_serial != request.serial &&
+	       clock_now_ms() < request.deadline_ms)
+		clock_sleep_us(FLUSH_POLL_US);
 	/* An emptying that is still under way may have done enough. */
-	bool may_have_helped =
-		granted_serial == plea.serial || answered_serial != plea.serial;
-	pthread_mutex_unlock(&turn_lock);
+	bool may_have_helped = flushed_serial == request.serial ||
+			       answered_serial != request.serial;
+	pthread_mutex_unlock(&requester_lock);
 	return may_have_helped;
 }
 
 static bool
 has_cache_to_empty(struct device *device, enum framework spared)
 {
-	if (!is_running || gate_is_closed())
+	if (!is_running || gil_is_closed())
 		return false;
 	find_users();
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
 		if (i != spared && is_user(device, i) &&
-		    bridge_can_empty(&device->bridge, i))
+		    sampler_can_empty(&device->frameworks, i))
 			return true;
 	return false;
 }
 
 bool
-cooperate_reclaim(struct device *device, uint64_t lacking_bytes)
+monitor_flush(struct device *device, uint64_t lacking_bytes)
 {
 	if (!is_running)
 		return false;
-	enum framework caller = cooperate_caller();
+	enum framework caller = holders_framework_of_caller();
 	return has_cache_to_empty(device, caller) &&
-	       plead((struct plea){.device = device,
-				   .spared = caller,
-				   .lacking_bytes = max_u64(lacking_bytes, 1)});
+	       request_flush((struct flush_request){
+		       .device = device,
+		       .spared = caller,
+		       .lacking_bytes = max_u64(lacking_bytes, 1)});
 }
 
 void
-cooperate_reclaim_for_neighbour(struct device *device)
+monitor_flush_for_neighbour(struct device *device)
 {
 	if (settings.reclaim_ms >= 0 &&
 	    has_cache_to_empty(device, FRAMEWORK_NONE))
-		plead((struct plea){.device = device,
-				    .is_for_neighbour = true});
+		request_flush((struct flush_request){.device = device,
+						     .is_for_neighbour = true});
 }

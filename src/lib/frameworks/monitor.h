@@ -14,30 +14,30 @@
  * For the job's thread, so that a job cannot end, or run out of memory, before
  * we are listening. The new thread inherits the caller's signal mask.
  */
-void cooperate_start(void);
+void monitor_start(void);
 
 /*
  * For the background thread, after that. It finds an interpreter that the
  * program has loaded itself, with dlsym(), which erases dlerror().
  */
-void cooperate_start_late(void);
+void monitor_start_late(void);
 
 /* A device has had its first request, so a framework may be about to show. */
-void cooperate_note_first_use(void);
+void monitor_note_first_use(void);
 
 /* The framework that is making this thread's call, or FRAMEWORK_NONE. */
-enum framework cooperate_caller(void);
+enum framework holders_framework_of_caller(void);
 
 /*
  * Empties the caches of frameworks other than the caller, if that may yield
  * `lacking_bytes`. It waits only briefly, and says whether any memory came
  * back. The caller holds no lock that a free needs.
  */
-bool cooperate_reclaim(struct device *device, uint64_t lacking_bytes);
+bool monitor_flush(struct device *device, uint64_t lacking_bytes);
 
 /* The same for another process, if POOL_RECLAIM_MS allows and the job idles. */
-void cooperate_reclaim_for_neighbour(struct device *device);
+void monitor_flush_for_neighbour(struct device *device);
 
 /* Fills one entry for each framework, from what was last seen. */
 void cooperate_recall(struct device *device, const struct usage *usage,
-		      struct framework_figures *figures);
+		      struct framework_stats *stats);

@@ -5,18 +5,17 @@ static bool
 read_paddle(int device, struct reading *reading)
 {
 	struct object *cuda = python_module("paddle.device.cuda");
-#define FIGURE(method)                                                         \
-	python_to_number(python_call(cuda, method, "(i)", device))
-	reading->now.live_bytes = FIGURE(".memory_allocated");
-	reading->now.held_bytes = FIGURE(".memory_reserved");
-	reading->peak_live_bytes = FIGURE(".max_memory_allocated");
-	reading->peak_held_bytes = FIGURE(".max_memory_reserved");
-#undef FIGURE
+#define STAT(method) python_to_number(python_call(cuda, method, "(i)", device))
+	reading->now.live_bytes = STAT(".memory_allocated");
+	reading->now.held_bytes = STAT(".memory_reserved");
+	reading->peak_live_bytes = STAT(".max_memory_allocated");
+	reading->peak_held_bytes = STAT(".max_memory_reserved");
+#undef STAT
 	python_drop(cuda);
 	reading->allocator = "native";
 	reading->traffic = reading->now.live_bytes;
-	return reading->now.held_bytes != UNSEEN &&
-	       reading->now.live_bytes != UNSEEN;
+	return reading->now.held_bytes != STAT_UNKNOWN &&
+	       reading->now.live_bytes != STAT_UNKNOWN;
 }
 
 static void

@@ -12,13 +12,13 @@ python_find(void *(*look_up)(const char *name))
 	python_exception = look_up("PyExc_Exception");
 	if (!python_exception)
 		return false;
-	bool is_whole = true;
+	bool is_complete = true;
 #define CALL(is_needed, result, name, ...)                                     \
 	*(void **)&python.name = look_up(#name);                               \
-	is_whole &= python.name || !(is_needed);
+	is_complete &= python.name || !(is_needed);
 #include "frameworks/python.def"
 #undef CALL
-	return is_whole;
+	return is_complete;
 }
 
 static struct object *

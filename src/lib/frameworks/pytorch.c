@@ -86,20 +86,19 @@ native_name(void)
 static void
 read_statistics(struct object *statistics, struct reading *reading)
 {
-#define FIGURE(path) python_to_number(python_get(statistics, path))
-	reading->now.live_bytes = FIGURE("/allocated_bytes/all/current");
-	reading->now.held_bytes = FIGURE("/reserved_bytes/all/current");
-	reading->peak_live_bytes = FIGURE("/allocated_bytes/all/peak");
-	reading->peak_held_bytes = FIGURE("/reserved_bytes/all/peak");
-	reading->traffic = FIGURE("/allocation/all/allocated") +
-			   FIGURE("/allocation/all/freed");
+#define STAT(path) python_to_number(python_get(statistics, path))
+	reading->now.live_bytes = STAT("/allocated_bytes/all/current");
+	reading->now.held_bytes = STAT("/reserved_bytes/all/current");
+	reading->peak_live_bytes = STAT("/allocated_bytes/all/peak");
+	reading->peak_held_bytes = STAT("/reserved_bytes/all/peak");
+	reading->traffic = STAT("/allocation/all/allocated") +
+			   STAT("/allocation/all/freed");
 	/* The other allocators answer 0 without counting. */
 	if (reading->is_uncached || has_expandable_segments)
 		return;
-	reading->now.stranded_bytes =
-		FIGURE("/inactive_split_bytes/all/current");
-	reading->peak_stranded_bytes = FIGURE("/inactive_split_bytes/all/peak");
-#undef FIGURE
+	reading->now.stranded_bytes = STAT("/inactive_split_bytes/all/current");
+	reading->peak_stranded_bytes = STAT("/inactive_split_bytes/all/peak");
+#undef STAT
 }
 
 static bool
@@ -176,7 +175,7 @@ add_segment(struct object *segment, uint64_t *largest_bytes,
 }
 
 static void
-survey(int device, struct reading *reading)
+scan_blocks(int device, struct reading *reading)
 {
 	struct object *torch = started_module();
 	struct object *snapshot = take_snapshot(torch);
@@ -194,7 +193,7 @@ survey(int device, struct reading *reading)
 		reading->now.largest_free_bytes = largest_bytes;
 	if (segments && has_expandable_segments) {
 		reading->now.stranded_bytes = stranded_bytes;
-		reading->peak_stranded_bytes = UNSEEN;
+		reading->peak_stranded_bytes = STAT_UNKNOWN;
 	}
 	reading->allocator = native_name();
 	python_drop(segments);
@@ -216,6 +215,6 @@ const struct adapter pytorch_adapter = {
 	.keeps_gil = true,
 	.could_deadlock = could_deadlock,
 	.read = read_pytorch,
-	.survey = survey,
+	.scan_blocks = scan_blocks,
 	.empty_cache = empty_cache,
 };

@@ -9,7 +9,7 @@
 #include "frameworks/adapter.h"
 
 /* Surveys hold the GIL, so they get one part in this many of the time. */
-#define SURVEY_RATION 500
+#define SCAN_TIME_DIVISOR 500
 
 #define IDLE_LIMIT_US 300
 
@@ -21,26 +21,27 @@ static const struct adapter *const adapters[FRAMEWORK_COUNT] = {
 	[FRAMEWORK_PADDLE] = &paddle_adapter,
 };
 
-static const struct framework_moment unseen = {UNSEEN, UNSEEN, UNSEEN, UNSEEN};
+static const struct framework_sample unknown_sample = {
+	STAT_UNKNOWN, STAT_UNKNOWN, STAT_UNKNOWN, STAT_UNKNOWN};
 
 void
-bridge_init(struct bridge *bridge, int device)
+frameworks_init(struct framework_records *records, int device)
 {
-	*bridge = (struct bridge){.device = device,
-				  .quiet_since_ms = clock_now_ms()};
-	pthread_mutex_init(&bridge->lock, NULL);
+	*records = (struct framework_records){.device = device,
+					      .quiet_since_ms = clock_now_ms()};
+	pthread_mutex_init(&records->lock, NULL);
 	for (int i = 0; i < FRAMEWORK_COUNT; i++)
-		bridge->figures[i] = (struct framework_figures){
-			.now = unseen,
-			.at_peak = unseen,
-			.peak_live_bytes = UNSEEN,
-			.peak_held_bytes = UNSEEN,
-			.peak_stranded_bytes = UNSEEN,
+		records->stats[i] = (struct framework_stats){
+			.now = unknown_sample,
+			.at_peak = unknown_sample,
+			.peak_live_bytes = STAT_UNKNOWN,
+			.peak_held_bytes = STAT_UNKNOWN,
+			.peak_stranded_bytes = STAT_UNKNOWN,
 		};
 }
 
 enum framework
-bridge_framework_of(const char *library)
+holders_framework(const char *library)
 {
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
 		for (const char *const *name = adapters[i]->libraries; *name;
@@ -51,90 +52,90 @@ bridge_framework_of(const char *library)
 }
 
 void
-bridge_recall(struct bridge *bridge, const struct share *taken,
-	      struct framework_figures *figures)
+bridge_recall(struct framework_records *records, const struct counter *taken,
+	      struct framework_stats *stats)
 {
-	bool is_locked = clock_lock_within(&bridge->lock, 500);
-	memcpy(figures, bridge->figures, sizeof(bridge->figures));
+	bool is_locked = clock_lock_within(&records->lock, 500);
+	memcpy(stats, records->stats, sizeof(records->stats));
 	if (is_locked)
-		pthread_mutex_unlock(&bridge->lock);
+		pthread_mutex_unlock(&records->lock);
 
 	for (int i = 0; i < FRAMEWORK_COUNT; i++) {
 		if (taken[i].allocations > 0)
-			figures[i].name = adapters[i]->name;
-		if (figures[i].now.held_bytes == UNSEEN) {
-			figures[i].now.held_bytes = taken[i].live_bytes;
-			figures[i].peak_held_bytes = taken[i].peak_live_bytes;
+			stats[i].name = adapters[i]->name;
+		if (stats[i].now.held_bytes == STAT_UNKNOWN) {
+			stats[i].now.held_bytes = taken[i].live_bytes;
+			stats[i].peak_held_bytes = taken[i].peak_live_bytes;
 		}
 	}
 }
 
 uint64_t
-bridge_quiet_ms(struct bridge *bridge)
+frameworks_quiet_ms(struct framework_records *records)
 {
-	pthread_mutex_lock(&bridge->lock);
-	uint64_t quiet_ms = clock_now_ms() - bridge->quiet_since_ms;
-	pthread_mutex_unlock(&bridge->lock);
+	pthread_mutex_lock(&records->lock);
+	uint64_t quiet_ms = clock_now_ms() - records->quiet_since_ms;
+	pthread_mutex_unlock(&records->lock);
 	return quiet_ms;
 }
 
 bool
-bridge_can_empty(struct bridge *bridge, enum framework framework)
+sampler_can_empty(struct framework_records *records, enum framework framework)
 {
-	pthread_mutex_lock(&bridge->lock);
-	bool is_uncached = bridge->figures[framework].is_uncached;
-	pthread_mutex_unlock(&bridge->lock);
+	pthread_mutex_lock(&records->lock);
+	bool is_uncached = records->stats[framework].is_uncached;
+	pthread_mutex_unlock(&records->lock);
 	/* A graph's replays use memory without any sign of traffic. */
 	return adapters[framework]->empty_cache && !is_uncached &&
 	       !capture_has_happened();
 }
 
 /* The frameworks work in a device's primary context, and none selects it. */
-struct stay {
-	struct visit visit;
+struct primary_guard {
+	struct context_guard guard;
 	CUcontext context;
 	int device;
 };
 
 static bool
-stay_begin(struct stay *stay, int device)
+primary_enter(struct primary_guard *primary, int device)
 {
 	unsigned flags;
 	int is_active = 0;
-	stay->device = device;
+	primary->device = device;
 	if (!driver_is_loaded() ||
 	    driver.primary_state(device, &flags, &is_active) != CUDA_SUCCESS ||
 	    !is_active ||
-	    driver.primary_retain(&stay->context, device) != CUDA_SUCCESS)
+	    driver.primary_retain(&primary->context, device) != CUDA_SUCCESS)
 		return false;
-	if (visit_begin(&stay->visit, stay->context) == CUDA_SUCCESS)
+	if (context_enter(&primary->guard, primary->context) == CUDA_SUCCESS)
 		return true;
 	driver.primary_release(device);
 	return false;
 }
 
 static void
-stay_end(struct stay *stay)
+primary_leave(struct primary_guard *primary)
 {
-	visit_end(&stay->visit);
-	driver.primary_release(stay->device);
+	context_leave(&primary->guard);
+	driver.primary_release(primary->device);
 }
 
 /* The job may reset a framework's peaks, so ours only rise. */
 static void
 raise_peak(uint64_t *peak, uint64_t shown_peak, uint64_t now)
 {
-	uint64_t value = shown_peak != UNSEEN ? shown_peak : now;
-	if (value != UNSEEN && (*peak == UNSEEN || value > *peak))
+	uint64_t value = shown_peak != STAT_UNKNOWN ? shown_peak : now;
+	if (value != STAT_UNKNOWN && (*peak == STAT_UNKNOWN || value > *peak))
 		*peak = value;
 }
 
 /* The moment with most held and, of those, most live. */
 static bool
-is_higher(const struct framework_moment *now,
-	  const struct framework_moment *peak)
+is_higher(const struct framework_sample *now,
+	  const struct framework_sample *peak)
 {
-	if (peak->live_bytes == UNSEEN)
+	if (peak->live_bytes == STAT_UNKNOWN)
 		return true;
 	return now->held_bytes != peak->held_bytes
 		       ? now->held_bytes > peak->held_bytes
@@ -142,157 +143,160 @@ is_higher(const struct framework_moment *now,
 }
 
 static void
-keep(struct bridge *bridge, enum framework framework,
-     const struct reading *reading, bool is_whole)
+keep(struct framework_records *records, enum framework framework,
+     const struct reading *reading, bool is_complete)
 {
-	pthread_mutex_lock(&bridge->lock);
-	struct framework_figures *figures = &bridge->figures[framework];
-	const struct framework_moment *now = &reading->now;
-	figures->name = adapters[framework]->name;
-	figures->allocator = reading->allocator;
-	figures->is_uncached = reading->is_uncached;
-	if (bridge->traffic[framework] != reading->traffic)
-		bridge->quiet_since_ms = clock_now_ms();
+	pthread_mutex_lock(&records->lock);
+	struct framework_stats *stats = &records->stats[framework];
+	const struct framework_sample *now = &reading->now;
+	stats->name = adapters[framework]->name;
+	stats->allocator = reading->allocator;
+	stats->is_uncached = reading->is_uncached;
+	if (records->traffic[framework] != reading->traffic)
+		records->quiet_since_ms = clock_now_ms();
 	/* While nothing moves, the last survey still holds. */
-	if (is_whole || bridge->traffic[framework] != reading->traffic ||
-	    now->held_bytes != figures->now.held_bytes)
-		figures->now = *now;
-	bridge->traffic[framework] = reading->traffic;
+	if (is_complete || records->traffic[framework] != reading->traffic ||
+	    now->held_bytes != stats->now.held_bytes)
+		stats->now = *now;
+	records->traffic[framework] = reading->traffic;
 
-	if (is_whole && is_higher(now, &figures->at_peak))
-		figures->at_peak = *now;
-	raise_peak(&figures->peak_live_bytes, reading->peak_live_bytes,
+	if (is_complete && is_higher(now, &stats->at_peak))
+		stats->at_peak = *now;
+	raise_peak(&stats->peak_live_bytes, reading->peak_live_bytes,
 		   now->live_bytes);
-	raise_peak(&figures->peak_held_bytes, reading->peak_held_bytes,
+	raise_peak(&stats->peak_held_bytes, reading->peak_held_bytes,
 		   now->held_bytes);
-	raise_peak(&figures->peak_stranded_bytes, reading->peak_stranded_bytes,
+	raise_peak(&stats->peak_stranded_bytes, reading->peak_stranded_bytes,
 		   now->stranded_bytes);
-	pthread_mutex_unlock(&bridge->lock);
+	pthread_mutex_unlock(&records->lock);
 }
 
 /* A survey is worth its time at a new peak, and once the job has gone quiet. */
 static bool
-wants_survey(struct bridge *bridge, enum framework framework,
-	     const struct reading *reading)
+wants_scan(struct framework_records *records, enum framework framework,
+	   const struct reading *reading)
 {
-	pthread_mutex_lock(&bridge->lock);
-	const struct framework_figures *figures = &bridge->figures[framework];
-	bool is_wanted = clock_now_us() >= bridge->next_survey_us &&
-			 (is_higher(&reading->now, &figures->at_peak) ||
-			  (bridge->traffic[framework] == reading->traffic &&
-			   figures->now.largest_free_bytes == UNSEEN));
-	pthread_mutex_unlock(&bridge->lock);
+	pthread_mutex_lock(&records->lock);
+	const struct framework_stats *stats = &records->stats[framework];
+	bool is_wanted = clock_now_us() >= records->next_scan_us &&
+			 (is_higher(&reading->now, &stats->at_peak) ||
+			  (records->traffic[framework] == reading->traffic &&
+			   stats->now.largest_free_bytes == STAT_UNKNOWN));
+	pthread_mutex_unlock(&records->lock);
 	return is_wanted;
 }
 
 static void
-survey(struct bridge *bridge, enum framework framework, struct reading *reading)
+scan_blocks(struct framework_records *records, enum framework framework,
+	    struct reading *reading)
 {
 	uint64_t began_us = clock_now_us();
-	adapters[framework]->survey(bridge->device, reading);
+	adapters[framework]->scan_blocks(records->device, reading);
 	uint64_t now_us = clock_now_us();
-	pthread_mutex_lock(&bridge->lock);
-	bridge->next_survey_us = now_us + (now_us - began_us) * SURVEY_RATION;
-	pthread_mutex_unlock(&bridge->lock);
+	pthread_mutex_lock(&records->lock);
+	records->next_scan_us =
+		now_us + (now_us - began_us) * SCAN_TIME_DIVISOR;
+	pthread_mutex_unlock(&records->lock);
 }
 
 bool
-bridge_could_deadlock(enum framework framework)
+sampler_could_deadlock(enum framework framework)
 {
 	return adapters[framework]->could_deadlock &&
 	       adapters[framework]->could_deadlock();
 }
 
 static bool
-read_in_context(struct bridge *bridge, enum framework framework,
+read_in_context(struct framework_records *records, enum framework framework,
 		bool is_thorough, struct reading *reading)
 {
 	const struct adapter *adapter = adapters[framework];
-	*reading = (struct reading){.now = unseen,
-				    .peak_live_bytes = UNSEEN,
-				    .peak_held_bytes = UNSEEN,
-				    .peak_stranded_bytes = UNSEEN};
-	if (!is_thorough && bridge_could_deadlock(framework)) {
-		pthread_mutex_lock(&bridge->lock);
-		bridge->figures[framework].now = unseen;
-		pthread_mutex_unlock(&bridge->lock);
+	*reading = (struct reading){.now = unknown_sample,
+				    .peak_live_bytes = STAT_UNKNOWN,
+				    .peak_held_bytes = STAT_UNKNOWN,
+				    .peak_stranded_bytes = STAT_UNKNOWN};
+	if (!is_thorough && sampler_could_deadlock(framework)) {
+		pthread_mutex_lock(&records->lock);
+		records->stats[framework].now = unknown_sample;
+		pthread_mutex_unlock(&records->lock);
 		return false;
 	}
 	/* A collection would run the job's finalizers on our thread. */
 	bool was_collecting = adapter->keeps_gil && python.PyGC_Disable &&
 			      python.PyGC_Disable();
-	bool is_read = adapter->read(bridge->device, reading);
-	bool is_whole = !adapter->survey || reading->is_uncached;
-	if (is_read && !is_whole &&
-	    (is_thorough || wants_survey(bridge, framework, reading))) {
-		survey(bridge, framework, reading);
-		is_whole = true;
+	bool is_read = adapter->read(records->device, reading);
+	bool is_complete = !adapter->scan_blocks || reading->is_uncached;
+	if (is_read && !is_complete &&
+	    (is_thorough || wants_scan(records, framework, reading))) {
+		scan_blocks(records, framework, reading);
+		is_complete = true;
 	}
 	if (was_collecting)
 		python.PyGC_Enable();
 	if (is_read)
-		keep(bridge, framework, reading, is_whole);
+		keep(records, framework, reading, is_complete);
 	return is_read;
 }
 
 uint64_t
-bridge_read(struct bridge *bridge, enum framework framework, bool is_thorough)
+sampler_read(struct framework_records *records, enum framework framework,
+	     bool is_thorough)
 {
-	struct stay stay;
+	struct primary_guard primary;
 	struct reading reading;
-	if (!stay_begin(&stay, bridge->device))
+	if (!primary_enter(&primary, records->device))
 		return 0;
 	bool is_read =
-		read_in_context(bridge, framework, is_thorough, &reading);
-	stay_end(&stay);
+		read_in_context(records, framework, is_thorough, &reading);
+	primary_leave(&primary);
 
 	uint64_t free_bytes = framework_free_bytes(&reading.now);
-	if (!is_read || free_bytes == UNSEEN ||
-	    !bridge_can_empty(bridge, framework))
+	if (!is_read || free_bytes == STAT_UNKNOWN ||
+	    !sampler_can_empty(records, framework))
 		return 0;
-	return reading.now.stranded_bytes == UNSEEN
+	return reading.now.stranded_bytes == STAT_UNKNOWN
 		       ? free_bytes
 		       : sub_saturating(free_bytes, reading.now.stranded_bytes);
 }
 
 uint64_t
-bridge_empty(struct bridge *bridge, enum framework framework)
+sampler_empty(struct framework_records *records, enum framework framework)
 {
-	struct stay stay;
-	if (!stay_begin(&stay, bridge->device))
+	struct primary_guard primary;
+	if (!primary_enter(&primary, records->device))
 		return 0;
 	struct reading before;
 	struct reading after;
 	uint64_t bytes = 0;
-	if (read_in_context(bridge, framework, false, &before) &&
-	    bridge_can_empty(bridge, framework)) {
+	if (read_in_context(records, framework, false, &before) &&
+	    sampler_can_empty(records, framework)) {
 		adapters[framework]->empty_cache();
-		if (read_in_context(bridge, framework, false, &after))
+		if (read_in_context(records, framework, false, &after))
 			bytes = sub_saturating(before.now.held_bytes,
 					       after.now.held_bytes);
 	}
-	stay_end(&stay);
+	primary_leave(&primary);
 
-	pthread_mutex_lock(&bridge->lock);
-	bridge->figures[framework].reclaims += bytes > 0;
-	bridge->figures[framework].reclaimed_bytes += bytes;
-	pthread_mutex_unlock(&bridge->lock);
+	pthread_mutex_lock(&records->lock);
+	records->stats[framework].reclaims += bytes > 0;
+	records->stats[framework].reclaimed_bytes += bytes;
+	pthread_mutex_unlock(&records->lock);
 	return bytes;
 }
 
 bool
-bridge_device_is_idle(struct bridge *bridge)
+sampler_device_is_idle(struct framework_records *records)
 {
 	/* An older driver cannot say, and then quiet has to be enough. */
 	if (!fence_covers_contexts())
 		return true;
-	struct stay stay;
+	struct primary_guard primary;
 	if (!capture_exclude())
 		return false;
 	bool is_idle = true;
-	if (stay_begin(&stay, bridge->device)) {
-		is_idle = fence_poll_context(stay.context, IDLE_LIMIT_US);
-		stay_end(&stay);
+	if (primary_enter(&primary, records->device)) {
+		is_idle = fence_poll_context(primary.context, IDLE_LIMIT_US);
+		primary_leave(&primary);
 	}
 	capture_allow();
 	return is_idle;

@@ -34,7 +34,7 @@ struct range {
 		struct hash_link link; /* The owner's, while it is taken. */
 	};
 	struct bins *bins; /* The set that holds it, or NULL if it is taken. */
-	uint64_t stamp;    /* The owner's. A merge keeps the higher. */
+	uint64_t epoch;    /* The owner's. A merge keeps the higher. */
 	void *region;      /* The owner's. A split copies it. */
 };
 

@@ -21,7 +21,7 @@ heap_split(struct object_pool *records, struct range *range, uint64_t at)
 		.size_bytes = range->start + range->size_bytes - at,
 		.below = range,
 		.above = range->above,
-		.stamp = range->stamp,
+		.epoch = range->epoch,
 		.region = range->region,
 	};
 	if (range->above)
@@ -52,7 +52,7 @@ heap_join(struct object_pool *records, struct range *range)
 {
 	struct range *upper = range->above;
 	range->size_bytes += upper->size_bytes;
-	range->stamp = max_u64(range->stamp, upper->stamp);
+	range->epoch = max_u64(range->epoch, upper->epoch);
 	range->above = upper->above;
 	if (range->above)
 		range->above->below = range;
@@ -83,9 +83,9 @@ heap_widen(struct object_pool *records, struct range *range,
 
 struct range *
 heap_free(struct object_pool *records, struct range *range, struct bins *bins,
-	  uint64_t stamp)
+	  uint64_t epoch)
 {
-	range->stamp = stamp;
+	range->epoch = epoch;
 	range = heap_widen(records, range, bins, UINT64_MAX);
 	bins_insert(bins, range);
 	return range;
@@ -93,11 +93,11 @@ heap_free(struct object_pool *records, struct range *range, struct bins *bins,
 
 void
 heap_transfer(struct object_pool *records, struct bins *from, struct bins *to,
-	      uint64_t stamp)
+	      uint64_t epoch)
 {
 	for (struct range *range = bins_top(from), *next; range; range = next) {
 		next = bins_smaller(range);
-		if (range->stamp <= stamp) {
+		if (range->epoch <= epoch) {
 			bins_remove(range);
 			heap_free(records, range, to, 0);
 		}

@@ -33,11 +33,11 @@ struct range *heap_widen(struct object_pool *records, struct range *range,
 
 /* Frees a taken range into `bins`, and returns what it has merged into. */
 struct range *heap_free(struct object_pool *records, struct range *range,
-			struct bins *bins, uint64_t stamp);
+			struct bins *bins, uint64_t epoch);
 
 /* Moves the ranges stamped `stamp` or lower to another set. */
 void heap_transfer(struct object_pool *records, struct bins *from,
-		   struct bins *to, uint64_t stamp);
+		   struct bins *to, uint64_t epoch);
 
 /*
  * The longest run of backed free ranges, of any set, that starts with a range

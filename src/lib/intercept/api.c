@@ -29,7 +29,7 @@ vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size)
 	struct device_snapshot snapshot;
 	mempool_refresh(device);
 	device_snapshot(device, false, &snapshot);
-	const struct pool_figures *pool = &snapshot.pool;
+	const struct pool_stats *pool = &snapshot.pool;
 	struct vrampool_stats known = {
 		.total_bytes = snapshot.total_bytes,
 		.cap_bytes = snapshot.cap_bytes,

@@ -27,7 +27,7 @@ struct detour {
 	void *(*next)(void *handle, const char *name); /* NULL if answered. */
 };
 
-struct detour router_route(void *handle, const char *name, const void *caller);
+struct detour dlsym_route(void *handle, const char *name, const void *caller);
 
 static void *(*next_dlsym)(void *handle, const char *name);
 
@@ -117,7 +117,7 @@ should_swap(void *handle, const char *name, const void *caller)
 {
 	bool is_driver = *name == 'c';
 	void *real = elf_symbol(is_driver ? DRIVER_SONAME : NVML_SONAME, name);
-	if (!real || process_is_disabled())
+	if (!real || config_is_disabled())
 		return false;
 	if (is_driver)
 		driver_pin();
@@ -125,7 +125,7 @@ should_swap(void *handle, const char *name, const void *caller)
 }
 
 UNSANITIZED struct detour
-router_route(void *handle, const char *name, const void *caller)
+dlsym_route(void *handle, const char *name, const void *caller)
 {
 	struct detour detour;
 	detour.answer = NULL;

@@ -17,7 +17,7 @@
 
 /*
  * glibc's dlsym decides what RTLD_NEXT and RTLD_DEFAULT mean by its caller's
- * address, so it must be jumped to. router_route() returns two words: an answer
+ * address, so it must be jumped to. dlsym_route() returns two words: an answer
  * of ours, or else the function to jump to. It has no version, because callers
  * import several.
  */
@@ -33,7 +33,7 @@ dlsym:
 	.cfi_adjust_cfa_offset 24
 	mov %rdi, (%rsp)
 	mov %rsi, 8(%rsp)
-	call router_route
+	call dlsym_route
 	mov (%rsp), %rdi
 	mov 8(%rsp), %rsi
 	add $24, %rsp
@@ -50,7 +50,7 @@ dlsym:
 	.cfi_offset x30, -24
 	mov x29, sp
 	stp x0, x1, [sp, #16]
-	bl router_route
+	bl dlsym_route
 	mov x16, x1
 	cbz x16, 1f
 	ldp x0, x1, [sp, #16]

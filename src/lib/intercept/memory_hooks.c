@@ -1,9 +1,9 @@
 /* The hooks of the driver's memory calls. */
-#include "routes/array.h"
-#include "routes/vmm.h"
-#include "routes/mempool.h"
-#include "routes/malloc.h"
 #include "intercept/hooks.h"
+#include "routes/array.h"
+#include "routes/malloc.h"
+#include "routes/mempool.h"
+#include "routes/vmm.h"
 
 _Thread_local bool hook_was_reached;
 
@@ -168,45 +168,45 @@ DEFINE_HOOK(hook_pool_create, CUmemoryPool *pool,
 	    const CUmemPoolProps *properties)
 {
 	DISPATCH(mempool_create(pool, properties),
-		 driver.pool_create(pool, properties));
+		 driver.mempool_create(pool, properties));
 }
 
 DEFINE_HOOK(hook_pool_destroy, CUmemoryPool pool)
 {
-	DISPATCH(mempool_destroy(pool), driver.pool_destroy(pool));
+	DISPATCH(mempool_destroy(pool), driver.mempool_destroy(pool));
 }
 
 DEFINE_HOOK(hook_pool_set_current, CUdevice ordinal, CUmemoryPool pool)
 {
 	DISPATCH(mempool_set_current(ordinal, pool),
-		 driver.pool_set_current(ordinal, pool));
+		 driver.mempool_set_current(ordinal, pool));
 }
 
 DEFINE_HOOK(hook_pool_trim, CUmemoryPool pool, size_t kept_bytes)
 {
 	DISPATCH(mempool_trim(pool, kept_bytes),
-		 driver.pool_trim(pool, kept_bytes));
+		 driver.mempool_trim(pool, kept_bytes));
 }
 
 DEFINE_HOOK(hook_pool_attribute, CUmemoryPool pool,
 	    CUmemPool_attribute attribute, void *value)
 {
 	DISPATCH(mempool_get_attribute(pool, attribute, value),
-		 driver.pool_attribute(pool, attribute, value));
+		 driver.mempool_attribute(pool, attribute, value));
 }
 
 DEFINE_HOOK(hook_pool_set_attribute, CUmemoryPool pool,
 	    CUmemPool_attribute attribute, void *value)
 {
 	DISPATCH(mempool_set_attribute(pool, attribute, value),
-		 driver.pool_set_attribute(pool, attribute, value));
+		 driver.mempool_set_attribute(pool, attribute, value));
 }
 
 DEFINE_HOOK(hook_pool_set_access, CUmemoryPool pool,
 	    const CUmemAccessDesc *access, size_t count)
 {
 	DISPATCH(mempool_set_access(pool, access, count),
-		 driver.pool_set_access(pool, access, count));
+		 driver.mempool_set_access(pool, access, count));
 }
 
 DEFINE_HOOK(hook_graph_add_alloc, CUgraphNode *node, CUgraph graph,

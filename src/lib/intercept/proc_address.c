@@ -37,7 +37,7 @@ static void
 swap(const char *name, void **function, int version, cuuint64_t flags,
      bool has_status)
 {
-	if (!name || !function || !*function || process_is_disabled())
+	if (!name || !function || !*function || config_is_disabled())
 		return;
 	const struct hook *hook = find_hook(
 		name, version,

@@ -71,7 +71,7 @@ static cudaError_t
 pass_on_watched(struct target *target, uintptr_t a, uintptr_t b)
 {
 	if (process_state == PROCESS_NEW)
-		process_configure();
+		config_load();
 	hook_was_reached = false;
 	return pass_on(target, a, b, 0, 0);
 }
@@ -83,7 +83,7 @@ bypassed_device(enum runtime_kind kind, size_t *free_bytes)
 	if (hook_was_reached || process_state == PROCESS_PASSIVE)
 		return NULL;
 	process_activate();
-	idle_start();
+	background_start();
 	WARN_ONCE(
 		"the CUDA runtime reached the driver unseen; its cudaMalloc is counted and capped, but not pooled");
 
@@ -125,9 +125,9 @@ call_malloc(struct target *target, uintptr_t output, uintptr_t size_bytes, ...)
 static cudaError_t
 call_free(struct target *target, uintptr_t address, ...)
 {
-	struct outside *record = bypass_take(address);
+	struct unpooled_block *record = bypass_take(address);
 	cudaError_t error = pass_on_watched(target, address, 0);
-	outside_finish_free(
+	unpooled_finish_free(
 		record,
 		error == cudaSuccess ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN, NULL);
 	return error;

@@ -29,7 +29,7 @@ enum hook_path
 hook_start(void)
 {
 	if (process_state != PROCESS_PASSIVE)
-		process_configure();
+		config_load();
 	if (!driver_load())
 		return HOOK_NO_DRIVER;
 
@@ -40,7 +40,7 @@ hook_start(void)
 		return HOOK_FORWARD;
 	process_activate();
 	hook_note_unknown_abi(unknown_abi);
-	idle_start();
+	background_start();
 	hook_is_ready = true;
 	return HOOK_SERVE;
 }
@@ -59,8 +59,8 @@ __attribute__((constructor)) static void
 on_load(void)
 {
 	next_exit = (void (*)(int))elf_symbol_after(&next_exit, "_exit");
-	process_on_load();
-	if (!process_is_disabled())
+	config_remember_environment();
+	if (!config_is_disabled())
 		environment_prepare();
 }
 

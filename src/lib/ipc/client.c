@@ -7,14 +7,14 @@
 #include "base/hash.h"
 #include "base/message.h"
 
-struct lender {
+struct connection {
 	struct hash_link link; /* In lenders, until its connection is lost. */
 	struct channel channel;
-	size_t loan_count;
+	size_t lease_count;
 	bool is_lost;
 };
 
-static struct hash lenders;
+static struct hash connections;
 static uint64_t last_number; /* For leases and sequences alike. */
 
 static CUresult
@@ -38,88 +38,88 @@ explain(int error)
 }
 
 static int
-find_lender(uint64_t server, struct lender **out)
+find_connection(uint64_t server, struct connection **out)
 {
-	struct hash_link *link = hash_find(&lenders, server);
+	struct hash_link *link = hash_find(&connections, server);
 	if (link) {
-		*out = CONTAINER_OF(link, struct lender, link);
+		*out = CONTAINER_OF(link, struct connection, link);
 		return 0;
 	}
-	struct lender *lender = calloc(1, sizeof(*lender));
-	int error = lender ? channel_connect(&lender->channel, server) : ENOMEM;
+	struct connection *connection = calloc(1, sizeof(*connection));
+	int error = connection ? channel_connect(&connection->channel, server)
+			       : ENOMEM;
 	if (error) {
-		free(lender);
+		free(connection);
 		return error;
 	}
-	hash_insert(&lenders, &lender->link, server);
-	*out = lender;
+	hash_insert(&connections, &connection->link, server);
+	*out = connection;
 	return 0;
 }
 
 static void
-lose(struct lender *lender)
+lose(struct connection *connection)
 {
-	if (!lender->is_lost)
-		hash_remove(&lenders, &lender->link);
-	lender->is_lost = true;
+	if (!connection->is_lost)
+		hash_remove(&connections, &connection->link);
+	connection->is_lost = true;
 }
 
 /* A timeout keeps the connection, since other loans hang on it. */
 static CUresult
-ask(const struct loan *loan, enum question_kind kind, uint64_t from,
-    struct answer *answer, struct channel_files *files)
+ask(const struct client_lease *lease, enum ipc_request_kind kind, uint64_t from,
+    struct ipc_reply *reply, struct channel_files *files)
 {
-	const struct channel *channel = &loan->lender->channel;
-	struct question question = {kind, ++last_number, loan->lease, from,
-				    loan->token};
-	int error = channel_send(channel, &question, sizeof(question), NULL);
-	for (answer->sequence = 0;
-	     !error && answer->sequence != question.sequence;) {
+	const struct channel *channel = &lease->connection->channel;
+	struct ipc_request request = {kind, ++last_number, lease->lease_id,
+				      from, lease->token};
+	int error = channel_send(channel, &request, sizeof(request), NULL);
+	for (reply->sequence = 0;
+	     !error && reply->sequence != request.sequence;) {
 		channel_close_files(files);
-		error = channel_receive(channel, answer, sizeof(*answer),
-					files);
+		error = channel_receive(channel, reply, sizeof(*reply), files);
 	}
 	if (error == EPIPE)
-		lose(loan->lender);
-	return error ? explain(error) : (CUresult)answer->result;
+		lose(lease->connection);
+	return error ? explain(error) : (CUresult)reply->result;
 }
 
 CUresult
-loan_begin(struct loan *loan, const struct token *token, struct answer *answer,
-	   struct channel_files *files)
+client_lease_begin(struct client_lease *lease, const struct token *token,
+		   struct ipc_reply *reply, struct channel_files *files)
 {
-	*loan = (struct loan){.lease = ++last_number, .token = *token};
-	int error = find_lender(token->server, &loan->lender);
+	*lease = (struct client_lease){.lease_id = ++last_number,
+				       .token = *token};
+	int error = find_connection(token->server, &lease->connection);
 	if (error)
 		return explain(error);
-	loan->lender->loan_count++;
-	CUresult result =
-		ask(loan, QUESTION_OPEN, token->address, answer, files);
+	lease->connection->lease_count++;
+	CUresult result = ask(lease, IPC_OPEN, token->address, reply, files);
 	if (result != CUDA_SUCCESS)
-		loan_end(loan);
+		client_lease_end(lease);
 	return result;
 }
 
 CUresult
-loan_continue(const struct loan *loan, uint64_t from, struct answer *answer,
-	      struct channel_files *files)
+client_lease_continue(const struct client_lease *lease, uint64_t from,
+		      struct ipc_reply *reply, struct channel_files *files)
 {
-	return ask(loan, QUESTION_MORE, from, answer, files);
+	return ask(lease, IPC_MORE, from, reply, files);
 }
 
 void
-loan_end(struct loan *loan)
+client_lease_end(struct client_lease *lease)
 {
-	struct lender *lender = loan->lender;
+	struct connection *connection = lease->connection;
 	/* If this is lost, the pin goes with the connection. */
-	if (--lender->loan_count > 0) {
-		struct question question = {.kind = QUESTION_CLOSE,
-					    .lease = loan->lease};
-		channel_send(&lender->channel, &question, sizeof(question),
+	if (--connection->lease_count > 0) {
+		struct ipc_request request = {.kind = IPC_CLOSE,
+					      .lease_id = lease->lease_id};
+		channel_send(&connection->channel, &request, sizeof(request),
 			     NULL);
 		return;
 	}
-	lose(lender);
-	channel_close(&lender->channel);
-	free(lender);
+	lose(connection);
+	channel_close(&connection->channel);
+	free(connection);
 }

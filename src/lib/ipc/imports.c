@@ -9,7 +9,7 @@
 
 struct import {
 	struct list link;
-	struct view view;
+	struct ipc_mapping mapping;
 	CUcontext context;
 	uint64_t id;
 	/* At 0, it only waits until its context's work is known to be done. */
@@ -20,7 +20,7 @@ struct import {
 struct peer {
 	struct list link;
 	CUcontext context;
-	struct place user;
+	struct stream_ref user;
 };
 
 /*
@@ -74,7 +74,8 @@ discard_locked(struct import *import, bool has_context)
 	list_remove(&import->link);
 	import_count--;
 	pthread_mutex_unlock(&read_lock);
-	view_close(&import->view, has_context ? import->context : NULL);
+	ipc_mapping_close(&import->mapping,
+			  has_context ? import->context : NULL);
 	free(import);
 }
 
@@ -147,29 +148,31 @@ finish_closes_locked(void)
 static CUresult
 grant(const struct import *import, const struct peer *peer)
 {
-	struct visit visit;
+	struct context_guard guard;
 	if (import->context != peer->context ||
-	    visit_begin(&visit, NULL) != CUDA_SUCCESS)
+	    context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return CUDA_SUCCESS;
-	CUresult result = view_grant(&import->view, peer->user.device);
-	visit_end(&visit);
+	CUresult result =
+		ipc_mapping_grant(&import->mapping, peer->user.device);
+	context_leave(&guard);
 	return result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED ? CUDA_SUCCESS
 							    : result;
 }
 
 static CUresult
-add_locked(const struct token *token, const struct place *place, unsigned flags,
-	   struct import **out)
+add_locked(const struct token *token, const struct stream_ref *stream,
+	   unsigned flags, struct import **out)
 {
 	struct import *import = calloc(1, sizeof(*import));
 	if (!import)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	CUresult result = view_open(&import->view, token, place, flags);
+	CUresult result =
+		ipc_mapping_open(&import->mapping, token, stream, flags);
 	if (result != CUDA_SUCCESS) {
 		free(import);
 		return result;
 	}
-	import->context = place->context;
+	import->context = stream->context;
 	import->id = ++ticks;
 	import->open_count = 1;
 	pthread_mutex_lock(&read_lock);
@@ -189,34 +192,35 @@ add_locked(const struct token *token, const struct place *place, unsigned flags,
 }
 
 static CUresult
-open_locked(const struct token *token, const struct place *place,
+open_locked(const struct token *token, const struct stream_ref *stream,
 	    unsigned flags, struct import **out)
 {
 	LIST_FOR_EACH (link, &imports) {
 		struct import *import = import_of(link);
 		if (import->open_count > 0 &&
-		    import->context == place->context &&
-		    !memcmp(&import->view.loan.token, token, sizeof(*token))) {
+		    import->context == stream->context &&
+		    !memcmp(&import->mapping.lease.token, token,
+			    sizeof(*token))) {
 			set_open_count_locked(import, import->open_count + 1);
 			*out = import;
 			return CUDA_SUCCESS;
 		}
 	}
-	return add_locked(token, place, flags, out);
+	return add_locked(token, stream, flags, out);
 }
 
 CUresult
 imports_open(CUdeviceptr *address, const struct token *token, unsigned flags)
 {
-	struct place place;
-	CUresult result = place_of_thread(&place);
+	struct stream_ref stream;
+	CUresult result = stream_ref_of_thread(&stream);
 	if (result != CUDA_SUCCESS)
 		return result;
 	int cancel_state = begin_change();
 	struct import *import;
-	result = open_locked(token, &place, flags, &import);
+	result = open_locked(token, &stream, flags, &import);
 	if (result == CUDA_SUCCESS)
-		*address = import->view.address;
+		*address = import->mapping.address;
 	end_change(cancel_state);
 	return result;
 }
@@ -228,15 +232,16 @@ find_locked(uint64_t address, CUcontext preferred, struct import **out)
 	CUresult result = POOL_NOT_MINE;
 	LIST_FOR_EACH (link, &imports) {
 		struct import *import = import_of(link);
-		const struct view *view = &import->view;
+		const struct ipc_mapping *mapping = &import->mapping;
 		if (import->open_count > 0 &&
-		    address - view->address < view->loan.token.size_bytes) {
+		    address - mapping->address <
+			    mapping->lease.token.size_bytes) {
 			if (result != CUDA_SUCCESS ||
 			    import->context == preferred)
 				*out = import;
 			result = CUDA_SUCCESS;
 		} else if (result != CUDA_SUCCESS &&
-			   address - view->start < view->size_bytes) {
+			   address - mapping->start < mapping->size_bytes) {
 			result = CUDA_ERROR_INVALID_VALUE;
 		}
 	}
@@ -250,7 +255,7 @@ close_locked(uint64_t address, CUcontext current)
 	CUresult result = find_locked(address, current, &import);
 	if (result != CUDA_SUCCESS)
 		return result;
-	if (address != import->view.address)
+	if (address != import->mapping.address)
 		return CUDA_ERROR_INVALID_VALUE;
 	set_open_count_locked(import, import->open_count - 1);
 	if (import->open_count > 0)
@@ -292,15 +297,15 @@ imports_find(uint64_t address, struct imported_block *block)
 	CUresult result = find_locked(address, NULL, &import);
 	if (result == CUDA_SUCCESS)
 		*block = (struct imported_block){
-			import->view.address,
-			import->view.loan.token.size_bytes, import->id,
-			import->context, !import->view.is_chunk};
+			import->mapping.address,
+			import->mapping.lease.token.size_bytes, import->id,
+			import->context, !import->mapping.is_chunk};
 	pthread_mutex_unlock(&read_lock);
 	return result;
 }
 
 static CUresult
-add_peer_locked(CUcontext context, const struct place *user)
+add_peer_locked(CUcontext context, const struct stream_ref *user)
 {
 	LIST_FOR_EACH (link, &peers) {
 		struct peer *peer = CONTAINER_OF(link, struct peer, link);
@@ -324,7 +329,7 @@ add_peer_locked(CUcontext context, const struct place *user)
 }
 
 CUresult
-imports_add_peer(CUcontext context, const struct place *user)
+imports_add_peer(CUcontext context, const struct stream_ref *user)
 {
 	int cancel_state = begin_change();
 	CUresult result = add_peer_locked(context, user);

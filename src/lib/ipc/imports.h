@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "pool/pool.h"
 #include "ipc/token.h"
+#include "pool/pool.h"
 
 /* A block that the context has open already is counted, as the driver does. */
 CUresult imports_open(CUdeviceptr *address, const struct token *token,
@@ -28,7 +28,7 @@ CUresult imports_close(uint64_t address);
 CUresult imports_find(uint64_t address, struct imported_block *block);
 
 /* Lets `user` reach the blocks that `context` has open, now and later. */
-CUresult imports_add_peer(CUcontext context, const struct place *user);
+CUresult imports_add_peer(CUcontext context, const struct stream_ref *user);
 
 /* Call after a context's death, which closes its blocks. */
 void imports_forget_context(CUcontext context);

@@ -15,9 +15,10 @@
 	} while (0)
 
 static CUresult
-map_piece(struct view *view, uint64_t offset, int file, uint64_t size_bytes)
+map_piece(struct ipc_mapping *mapping, uint64_t offset, int file,
+	  uint64_t size_bytes)
 {
-	if (size_bytes == 0 || size_bytes > view->size_bytes - offset)
+	if (size_bytes == 0 || size_bytes > mapping->size_bytes - offset)
 		return CUDA_ERROR_INVALID_HANDLE;
 	CUmemGenericAllocationHandle handle;
 	CUresult result =
@@ -26,149 +27,151 @@ map_piece(struct view *view, uint64_t offset, int file, uint64_t size_bytes)
 	if (result != CUDA_SUCCESS)
 		return result;
 
-	result = driver.mem_map(view->start + offset, size_bytes, 0, handle, 0);
+	result = driver.mem_map(mapping->start + offset, size_bytes, 0, handle,
+				0);
 	if (result == CUDA_SUCCESS)
-		view->piece_bytes[view->piece_count++] = size_bytes;
+		mapping->piece_bytes[mapping->piece_count++] = size_bytes;
 	/* The mapping alone keeps the memory. */
 	INSIST(driver.mem_release(handle));
 	return result;
 }
 
 static CUresult
-map_batch(struct view *view, uint64_t *offset, const struct answer *answer,
-	  const struct channel_files *files)
+map_batch(struct ipc_mapping *mapping, uint64_t *offset,
+	  const struct ipc_reply *reply, const struct channel_files *files)
 {
 	if (files->count == 0)
 		return CUDA_ERROR_INVALID_HANDLE;
-	uint64_t *larger =
-		realloc(view->piece_bytes,
-			(view->piece_count + files->count) * sizeof(*larger));
+	uint64_t *larger = realloc(mapping->piece_bytes,
+				   (mapping->piece_count + files->count) *
+					   sizeof(*larger));
 	if (!larger)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	view->piece_bytes = larger;
+	mapping->piece_bytes = larger;
 
 	CUresult result = CUDA_SUCCESS;
 	for (size_t i = 0; i < files->count && result == CUDA_SUCCESS; i++) {
-		result = map_piece(view, *offset, files->files[i],
-				   answer->file_bytes[i]);
-		*offset += answer->file_bytes[i];
+		result = map_piece(mapping, *offset, files->files[i],
+				   reply->file_bytes[i]);
+		*offset += reply->file_bytes[i];
 	}
 	return result;
 }
 
 static void
-unmap_pages(struct view *view)
+unmap_pages(struct ipc_mapping *mapping)
 {
-	uint64_t address = view->start;
-	for (size_t i = 0; i < view->piece_count; i++) {
-		INSIST(driver.mem_unmap(address, view->piece_bytes[i]));
-		address += view->piece_bytes[i];
+	uint64_t address = mapping->start;
+	for (size_t i = 0; i < mapping->piece_count; i++) {
+		INSIST(driver.mem_unmap(address, mapping->piece_bytes[i]));
+		address += mapping->piece_bytes[i];
 	}
-	INSIST(driver.address_free(view->start, view->size_bytes));
-	free(view->piece_bytes);
+	INSIST(driver.address_free(mapping->start, mapping->size_bytes));
+	free(mapping->piece_bytes);
 }
 
 CUresult
-view_grant(const struct view *view, int device)
+ipc_mapping_grant(const struct ipc_mapping *mapping, int device)
 {
 	CUmemAccessDesc access = {
 		.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
 		.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
 	};
-	CUresult result =
-		view->is_chunk
-			? CUDA_SUCCESS
-			: driver.mem_set_access(view->start, view->size_bytes,
-						&access, 1);
+	CUresult result = mapping->is_chunk
+				  ? CUDA_SUCCESS
+				  : driver.mem_set_access(mapping->start,
+							  mapping->size_bytes,
+							  &access, 1);
 	return result == CUDA_ERROR_INVALID_DEVICE
 		       ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
 		       : result;
 }
 
 static CUresult
-map_pages(struct view *view, int device, struct answer *answer,
+map_pages(struct ipc_mapping *mapping, int device, struct ipc_reply *reply,
 	  struct channel_files *files)
 {
 	CUdeviceptr start;
-	CUresult result = driver.address_reserve(&start, view->size_bytes,
+	CUresult result = driver.address_reserve(&start, mapping->size_bytes,
 						 ALIGNMENT_BYTES, 0, 0);
 	if (result != CUDA_SUCCESS)
 		return result;
-	view->start = start;
+	mapping->start = start;
 
-	uint64_t their_start = answer->start;
+	uint64_t their_start = reply->start;
 	uint64_t offset = 0;
-	result = map_batch(view, &offset, answer, files);
-	while (result == CUDA_SUCCESS && offset < view->size_bytes) {
-		result = loan_continue(&view->loan, their_start + offset,
-				       answer, files);
+	result = map_batch(mapping, &offset, reply, files);
+	while (result == CUDA_SUCCESS && offset < mapping->size_bytes) {
+		result = client_lease_continue(
+			&mapping->lease, their_start + offset, reply, files);
 		if (result == CUDA_SUCCESS)
-			result = map_batch(view, &offset, answer, files);
+			result = map_batch(mapping, &offset, reply, files);
 	}
 	if (result == CUDA_SUCCESS)
-		result = view_grant(view, device);
+		result = ipc_mapping_grant(mapping, device);
 	if (result != CUDA_SUCCESS)
-		unmap_pages(view);
+		unmap_pages(mapping);
 	return result;
 }
 
 static CUresult
-map_answer(struct view *view, int device, unsigned flags, struct answer *answer,
-	   struct channel_files *files)
+map_reply(struct ipc_mapping *mapping, int device, unsigned flags,
+	  struct ipc_reply *reply, struct channel_files *files)
 {
-	const struct token *token = &view->loan.token;
-	if (answer->start > token->address ||
-	    answer->end < token->address + token->size_bytes)
+	const struct token *token = &mapping->lease.token;
+	if (reply->start > token->address ||
+	    reply->end < token->address + token->size_bytes)
 		return CUDA_ERROR_INVALID_HANDLE;
-	uint64_t offset = token->address - answer->start;
-	view->size_bytes = answer->end - answer->start;
-	view->is_chunk = files->count == 0;
+	uint64_t offset = token->address - reply->start;
+	mapping->size_bytes = reply->end - reply->start;
+	mapping->is_chunk = files->count == 0;
 
-	struct visit visit;
-	CUresult result = visit_begin(&visit, NULL);
+	struct context_guard guard;
+	CUresult result = context_enter(&guard, NULL);
 	if (result != CUDA_SUCCESS)
 		return result;
-	if (view->is_chunk) {
+	if (mapping->is_chunk) {
 		/* The driver counts the opens of a chunk's several blocks. */
 		CUdeviceptr start = 0;
-		result = driver.ipc_open(&start, answer->chunk, flags);
-		view->start = start;
+		result = driver.ipc_open(&start, reply->chunk, flags);
+		mapping->start = start;
 	} else {
-		result = map_pages(view, device, answer, files);
+		result = map_pages(mapping, device, reply, files);
 	}
-	visit_end(&visit);
-	view->address = view->start + offset;
+	context_leave(&guard);
+	mapping->address = mapping->start + offset;
 	return result;
 }
 
 CUresult
-view_open(struct view *view, const struct token *token,
-	  const struct place *place, unsigned flags)
+ipc_mapping_open(struct ipc_mapping *mapping, const struct token *token,
+		 const struct stream_ref *stream, unsigned flags)
 {
-	*view = (struct view){0};
-	struct answer answer = {0};
+	*mapping = (struct ipc_mapping){0};
+	struct ipc_reply reply = {0};
 	struct channel_files files = {0};
-	CUresult result = loan_begin(&view->loan, token, &answer, &files);
+	CUresult result =
+		client_lease_begin(&mapping->lease, token, &reply, &files);
 	if (result == CUDA_SUCCESS) {
-		result =
-			map_answer(view, place->device, flags, &answer, &files);
+		result = map_reply(mapping, stream->device, flags, &reply,
+				   &files);
 		if (result != CUDA_SUCCESS)
-			loan_end(&view->loan);
+			client_lease_end(&mapping->lease);
 	}
 	channel_close_files(&files);
 	return result;
 }
 
 void
-view_close(struct view *view, CUcontext context)
+ipc_mapping_close(struct ipc_mapping *mapping, CUcontext context)
 {
-	struct visit visit;
-	if (visit_begin(&visit, context) == CUDA_SUCCESS) {
-		if (!view->is_chunk)
-			unmap_pages(view);
+	struct context_guard guard;
+	if (context_enter(&guard, context) == CUDA_SUCCESS) {
+		if (!mapping->is_chunk)
+			unmap_pages(mapping);
 		else if (context)
-			INSIST(driver.ipc_close(view->start));
-		visit_end(&visit);
+			INSIST(driver.ipc_close(mapping->start));
+		context_leave(&guard);
 	}
-	loan_end(&view->loan);
+	client_lease_end(&mapping->lease);
 }

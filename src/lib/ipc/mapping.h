@@ -7,8 +7,8 @@
 #include "driver/context.h"
 #include "ipc/client.h"
 
-struct view {
-	struct loan loan;
+struct ipc_mapping {
+	struct client_lease lease;
 	uint64_t start; /* Of all that is mapped. */
 	uint64_t size_bytes;
 	uint64_t address; /* Of the block. */
@@ -19,11 +19,12 @@ struct view {
 };
 
 /* `place` is the current one, and `flags` are those of cuIpcOpenMemHandle. */
-CUresult view_open(struct view *view, const struct token *token,
-		   const struct place *place, unsigned flags);
+CUresult ipc_mapping_open(struct ipc_mapping *mapping,
+			  const struct token *token,
+			  const struct stream_ref *stream, unsigned flags);
 
 /* Lets another device use mapped pages. A chunk follows its context's peers. */
-CUresult view_grant(const struct view *view, int device);
+CUresult ipc_mapping_grant(const struct ipc_mapping *mapping, int device);
 
 /* `context` is the one that opened it, or NULL if that has died. */
-void view_close(struct view *view, CUcontext context);
+void ipc_mapping_close(struct ipc_mapping *mapping, CUcontext context);

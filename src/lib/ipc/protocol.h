@@ -7,22 +7,22 @@
 #include "ipc/socket.h"
 #include "ipc/token.h"
 
-enum question_kind {
-	QUESTION_OPEN,  /* Pins the block, and asks for its first extents. */
-	QUESTION_MORE,  /* Asks for the extents from `from` on. */
-	QUESTION_CLOSE, /* Drops the pin. It has no answer. */
+enum ipc_request_kind {
+	IPC_OPEN,  /* Pins the block, and asks for its first extents. */
+	IPC_MORE,  /* Asks for the extents from `from` on. */
+	IPC_CLOSE, /* Drops the pin. It has no answer. */
 };
 
-struct question {
+struct ipc_request {
 	uint64_t kind;
 	uint64_t sequence; /* Tells the answer from one that came too late. */
-	uint64_t lease;    /* The reader's name for one pin. */
+	uint64_t lease_id; /* The reader's name for one pin. */
 	uint64_t from;
 	struct token token;
 };
 
 /* Addresses are the exporter's. */
-struct answer {
+struct ipc_reply {
 	uint64_t sequence;
 	uint64_t result; /* A CUresult. */
 	/* The driver's units of memory that hold the block. */

@@ -52,14 +52,14 @@ end_lease(struct hash_link *link, void *reader)
 }
 
 static CUresult
-begin_lease(struct reader *reader, const struct question *question)
+begin_lease(struct reader *reader, const struct ipc_request *request)
 {
-	const struct token *token = &question->token;
+	const struct token *token = &request->token;
 	struct pool *pool = host->find_pool(token->device);
 	struct pool_block block;
 	if (token->secret != secret || !pool ||
 	    pool_find(pool, token->address, &block) != CUDA_SUCCESS ||
-	    block.is_native || block.size_bytes != token->size_bytes)
+	    block.is_segment || block.size_bytes != token->size_bytes)
 		return CUDA_ERROR_INVALID_HANDLE;
 
 	struct lease *lease = malloc(sizeof(*lease));
@@ -69,7 +69,7 @@ begin_lease(struct reader *reader, const struct question *question)
 	CUresult result =
 		pool_pin(pool, token->address, token->serial, &lease->pin);
 	if (result == CUDA_SUCCESS) {
-		hash_insert(&reader->leases, &lease->link, question->lease);
+		hash_insert(&reader->leases, &lease->link, request->lease_id);
 		return CUDA_SUCCESS;
 	}
 	free(lease);
@@ -78,10 +78,10 @@ begin_lease(struct reader *reader, const struct question *question)
 }
 
 static CUresult
-export_pages(struct pool *pool, uint64_t from, struct answer *answer,
+export_pages(struct pool *pool, uint64_t from, struct ipc_reply *reply,
 	     struct channel_files *files)
 {
-	while (from < answer->end && files->count < CHANNEL_MAX_FILES) {
+	while (from < reply->end && files->count < CHANNEL_MAX_FILES) {
 		struct pool_extent extent;
 		CUresult result = pool_extent_at(pool, from, &extent);
 		if (result == CUDA_SUCCESS)
@@ -90,14 +90,14 @@ export_pages(struct pool *pool, uint64_t from, struct answer *answer,
 				CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
 		if (result != CUDA_SUCCESS)
 			return result;
-		answer->file_bytes[files->count++] = extent.size_bytes;
+		reply->file_bytes[files->count++] = extent.size_bytes;
 		from = extent.start + extent.size_bytes;
 	}
 	return CUDA_SUCCESS;
 }
 
 static CUresult
-describe(const struct lease *lease, uint64_t from, struct answer *answer,
+describe(const struct lease *lease, uint64_t from, struct ipc_reply *reply,
 	 struct channel_files *files)
 {
 	/* A pin dies with its context, and the address may be another's. */
@@ -111,33 +111,33 @@ describe(const struct lease *lease, uint64_t from, struct answer *answer,
 	    pool_extent_at(lease->pool, token->address + token->size_bytes - 1,
 			   &last))
 		return CUDA_ERROR_INVALID_HANDLE;
-	answer->start = first.start;
-	answer->end = last.start + last.size_bytes;
+	reply->start = first.start;
+	reply->end = last.start + last.size_bytes;
 
-	struct visit visit;
-	CUresult result = visit_begin(&visit, pool_context(lease->pool));
+	struct context_guard guard;
+	CUresult result = context_enter(&guard, pool_context(lease->pool));
 	if (result != CUDA_SUCCESS)
 		return result;
 	result = first.handle
-			 ? export_pages(lease->pool, from, answer, files)
-			 : driver.ipc_get_handle(&answer->chunk, first.start);
-	visit_end(&visit);
+			 ? export_pages(lease->pool, from, reply, files)
+			 : driver.ipc_get_handle(&reply->chunk, first.start);
+	context_leave(&guard);
 	return result;
 }
 
 static CUresult
-work_out(struct reader *reader, const struct question *question,
-	 struct answer *answer, struct channel_files *files)
+handle_request(struct reader *reader, const struct ipc_request *request,
+	       struct ipc_reply *reply, struct channel_files *files)
 {
 	if (!host->enter())
 		return CUDA_ERROR_INVALID_HANDLE;
-	CUresult result = question->kind == QUESTION_OPEN
-				  ? begin_lease(reader, question)
+	CUresult result = request->kind == IPC_OPEN
+				  ? begin_lease(reader, request)
 				  : CUDA_SUCCESS;
-	struct hash_link *link = hash_find(&reader->leases, question->lease);
+	struct hash_link *link = hash_find(&reader->leases, request->lease_id);
 	if (result == CUDA_SUCCESS)
 		result = link ? describe(CONTAINER_OF(link, struct lease, link),
-					 question->from, answer, files)
+					 request->from, reply, files)
 			      : CUDA_ERROR_INVALID_HANDLE;
 	host->leave();
 	return result;
@@ -147,26 +147,26 @@ work_out(struct reader *reader, const struct question *question,
 static bool
 serve(struct reader *reader)
 {
-	struct question question;
-	int error = channel_receive(&reader->channel, &question,
-				    sizeof(question), NULL);
+	struct ipc_request request;
+	int error = channel_receive(&reader->channel, &request, sizeof(request),
+				    NULL);
 	if (error)
 		return error == EAGAIN;
-	if (question.kind == QUESTION_CLOSE) {
+	if (request.kind == IPC_CLOSE) {
 		struct hash_link *link =
-			hash_find(&reader->leases, question.lease);
+			hash_find(&reader->leases, request.lease_id);
 		if (link)
 			end_lease(link, reader);
 		return true;
 	}
 
-	struct answer answer = {.sequence = question.sequence};
+	struct ipc_reply reply = {.sequence = request.sequence};
 	struct channel_files files = {0};
-	answer.result = work_out(reader, &question, &answer, &files);
+	reply.result = handle_request(reader, &request, &reply, &files);
 	/* A reader that gets no answer still has its other blocks open. */
-	if (channel_send(&reader->channel, &answer, sizeof(answer), &files)) {
-		answer.result = CUDA_ERROR_OPERATING_SYSTEM;
-		channel_send(&reader->channel, &answer, sizeof(answer), NULL);
+	if (channel_send(&reader->channel, &reply, sizeof(reply), &files)) {
+		reply.result = CUDA_ERROR_OPERATING_SYSTEM;
+		channel_send(&reader->channel, &reply, sizeof(reply), NULL);
 	}
 	channel_close_files(&files);
 	return true;
@@ -292,8 +292,8 @@ start_locked(const struct export_host *given)
 }
 
 CUresult
-exports_make_handle(const struct export_host *given, int device,
-		    const struct pool_block *block, CUipcMemHandle *handle)
+server_make_handle(const struct export_host *given, int device,
+		   const struct pool_block *block, CUipcMemHandle *handle)
 {
 	/* Starting has cancellation points, and the driver's call has none. */
 	int cancel_state;
@@ -322,7 +322,7 @@ exports_make_handle(const struct export_host *given, int device,
 }
 
 bool
-exports_is_own(uint64_t server)
+server_is_own(uint64_t server)
 {
 	return server == name;
 }

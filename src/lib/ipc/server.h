@@ -15,9 +15,9 @@ struct export_host {
 };
 
 /* `given` is the same in each call, and lasts as long as the process. */
-CUresult exports_make_handle(const struct export_host *given, int device,
-			     const struct pool_block *block,
-			     CUipcMemHandle *handle);
+CUresult server_make_handle(const struct export_host *given, int device,
+			    const struct pool_block *block,
+			    CUipcMemHandle *handle);
 
 /* Whether a token's server is this process. */
-bool exports_is_own(uint64_t server);
+bool server_is_own(uint64_t server);

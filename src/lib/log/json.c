@@ -133,14 +133,14 @@ close_record(struct buffer *out)
 }
 
 static void
-add_moment(struct buffer *out, const struct pool_moment *moment)
+add_sample(struct buffer *out, const struct pool_sample *sample)
 {
-	add_count(out, "live_bytes", moment->live_bytes);
-	add_count(out, "held_bytes", moment->held_bytes);
-	add_count(out, "pool_free_bytes", moment->free_bytes);
-	add_count(out, "largest_free_bytes", moment->largest_free_bytes);
-	add_count(out, "stranded_bytes", moment->stranded_bytes);
-	add_decimal(out, "fragmentation_percent", moment->fragmentation_percent,
+	add_count(out, "live_bytes", sample->live_bytes);
+	add_count(out, "held_bytes", sample->held_bytes);
+	add_count(out, "pool_free_bytes", sample->free_bytes);
+	add_count(out, "largest_free_bytes", sample->largest_free_bytes);
+	add_count(out, "stranded_bytes", sample->stranded_bytes);
+	add_decimal(out, "fragmentation_percent", sample->fragmentation_percent,
 		    2);
 }
 
@@ -158,9 +158,9 @@ open_item(struct buffer *out)
 }
 
 static void
-add_figure(struct buffer *out, const char *key, uint64_t value)
+add_stat(struct buffer *out, const char *key, uint64_t value)
 {
-	if (value != UNSEEN) {
+	if (value != STAT_UNKNOWN) {
 		add_count(out, key, value);
 		return;
 	}
@@ -169,40 +169,40 @@ add_figure(struct buffer *out, const char *key, uint64_t value)
 }
 
 static void
-add_framework_moment(struct buffer *out, const struct framework_moment *moment)
+add_framework_sample(struct buffer *out, const struct framework_sample *sample)
 {
-	add_figure(out, "live_bytes", moment->live_bytes);
-	add_figure(out, "held_bytes", moment->held_bytes);
-	add_figure(out, "largest_free_bytes", moment->largest_free_bytes);
-	add_figure(out, "stranded_bytes", moment->stranded_bytes);
-	double index = framework_index(moment);
+	add_stat(out, "live_bytes", sample->live_bytes);
+	add_stat(out, "held_bytes", sample->held_bytes);
+	add_stat(out, "largest_free_bytes", sample->largest_free_bytes);
+	add_stat(out, "stranded_bytes", sample->stranded_bytes);
+	double index = framework_index(sample);
 	if (index < 0)
-		add_figure(out, "fragmentation_percent", UNSEEN);
+		add_stat(out, "fragmentation_percent", STAT_UNKNOWN);
 	else
 		add_decimal(out, "fragmentation_percent", index, 2);
 }
 
 static void
-add_framework(struct buffer *out, const struct framework_figures *figures)
+add_framework(struct buffer *out, const struct framework_stats *stats)
 {
 	open_item(out);
-	add_string(out, "name", figures->name);
+	add_string(out, "name", stats->name);
 	add_string(out, "allocator",
-		   figures->allocator ? figures->allocator : "unseen");
-	add_flag(out, "has_cache", !figures->is_uncached);
-	add_framework_moment(out, &figures->now);
-	add_figure(out, "peak_live_bytes", figures->peak_live_bytes);
-	add_figure(out, "peak_held_bytes", figures->peak_held_bytes);
-	add_figure(out, "peak_stranded_bytes", figures->peak_stranded_bytes);
-	add_count(out, "reclaims", figures->reclaims);
-	add_count(out, "reclaimed_bytes", figures->reclaimed_bytes);
+		   stats->allocator ? stats->allocator : "unseen");
+	add_flag(out, "has_cache", !stats->is_uncached);
+	add_framework_sample(out, &stats->now);
+	add_stat(out, "peak_live_bytes", stats->peak_live_bytes);
+	add_stat(out, "peak_held_bytes", stats->peak_held_bytes);
+	add_stat(out, "peak_stranded_bytes", stats->peak_stranded_bytes);
+	add_count(out, "reclaims", stats->reclaims);
+	add_count(out, "reclaimed_bytes", stats->reclaimed_bytes);
 	open_object(out, "at_peak");
-	add_framework_moment(out, &figures->at_peak);
+	add_framework_sample(out, &stats->at_peak);
 	buffer_add(out, "}}");
 }
 
 static void
-add_frameworks(struct buffer *out, const struct framework_figures *frameworks)
+add_frameworks(struct buffer *out, const struct framework_stats *frameworks)
 {
 	open_list(out, "frameworks");
 	for (int i = 0; i < FRAMEWORK_COUNT; i++)
@@ -222,7 +222,7 @@ add_refusal(struct buffer *out, const struct refusal *refusal)
 	add_count(out, "card_free_bytes", refusal->card_free_bytes);
 	add_count(out, "other_bytes", refusal->other_bytes);
 	add_count(out, "group_other_bytes", refusal->group_other_bytes);
-	add_moment(out, &refusal->pool);
+	add_sample(out, &refusal->pool);
 	add_count(out, "refusals", refusal->ordinal);
 	add_string(out, "advice", refusal_advice(refusal));
 	add_flag(out, "recovered", refusal->is_recovered);
@@ -241,8 +241,8 @@ add_refusal(struct buffer *out, const struct refusal *refusal)
 }
 
 static void
-add_share(struct buffer *out, const char *key, const char *name,
-	  const struct share *share)
+add_counter(struct buffer *out, const char *key, const char *name,
+	    const struct counter *share)
 {
 	if (share->allocations == 0)
 		return;
@@ -264,12 +264,12 @@ add_usage(struct buffer *out, const struct device_snapshot *device)
 	const struct usage *usage = &device->pool.usage;
 	open_list(out, "holders");
 	for (int i = 0; i < HOLDER_LIMIT; i++)
-		add_share(out, "library", device->holder_names[i],
-			  &usage->holders[i]);
+		add_counter(out, "library", device->holder_names[i],
+			    &usage->holders[i]);
 	buffer_add(out, "]");
 	open_list(out, "routes");
 	for (int i = 0; i < ROUTE_COUNT; i++)
-		add_share(out, "route", routes[i], &usage->routes[i]);
+		add_counter(out, "route", routes[i], &usage->routes[i]);
 	buffer_add(out, "]");
 
 	open_list(out, "sizes");
@@ -287,7 +287,7 @@ add_usage(struct buffer *out, const struct device_snapshot *device)
 static void
 add_device(struct buffer *out, const struct device_snapshot *device)
 {
-	const struct pool_figures *pool = &device->pool;
+	const struct pool_stats *pool = &device->pool;
 	add_count(out, "device", (uint64_t)device->device);
 	add_string(out, "uuid", device->uuid);
 	add_string(out, "backing", device->backing);
@@ -295,7 +295,7 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	add_count(out, "total_bytes", device->total_bytes);
 	add_count(out, "cap_bytes", device->cap_bytes);
 	add_count(out, "floor_bytes", device->floor_bytes);
-	add_moment(out, &pool->now);
+	add_sample(out, &pool->now);
 	if (device->is_overhead_known)
 		add_count(out, "overhead_bytes", device->overhead_bytes);
 	else
@@ -322,10 +322,10 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	add_count(out, "peak_map_bytes", pool->peak_map_bytes);
 
 	open_object(out, "at_peak");
-	add_moment(out, &pool->at_peak_held);
+	add_sample(out, &pool->at_peak_held);
 	buffer_add(out, "}");
 	open_object(out, "at_peak_fragmentation");
-	add_moment(out, &pool->at_peak_fragmentation);
+	add_sample(out, &pool->at_peak_fragmentation);
 	buffer_add(out, "}");
 	if (device->last_refusal.ordinal > 0) {
 		open_object(out, "last_refusal");

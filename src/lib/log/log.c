@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "log/format.h"
 #include "base/output.h"
+#include "log/format.h"
 
 /* Set once, by log_open(). */
 static const struct options *settings;
@@ -152,7 +152,7 @@ write_refusal(const struct refusal *refusal)
 }
 
 static bool
-is_told_at_once(const struct refusal *refusal)
+is_logged_at_once(const struct refusal *refusal)
 {
 	return format == &json_format && refusal->framework == FRAMEWORK_NONE;
 }
@@ -160,14 +160,14 @@ is_told_at_once(const struct refusal *refusal)
 void
 log_refusal(const struct refusal *refusal)
 {
-	if (is_told_at_once(refusal) && log_wants(LEVEL_ERROR))
+	if (is_logged_at_once(refusal) && log_wants(LEVEL_ERROR))
 		write_refusal(refusal);
 }
 
 void
 log_refusal_outcome(const struct refusal *refusal)
 {
-	if (!is_told_at_once(refusal) &&
+	if (!is_logged_at_once(refusal) &&
 	    log_wants(refusal->is_recovered ? LEVEL_EVENTS : LEVEL_ERROR))
 		write_refusal(refusal);
 }

@@ -48,81 +48,81 @@ seconds_of(const struct identity *identity)
 }
 
 static void
-add_free_memory(struct buffer *out, const struct pool_moment *moment)
+add_free_memory(struct buffer *out, const struct pool_sample *sample)
 {
 	buffer_add(out, "%s free, largest %s, %s stranded",
-		   SIZE(moment->free_bytes), SIZE(moment->largest_free_bytes),
-		   SIZE(moment->stranded_bytes));
+		   SIZE(sample->free_bytes), SIZE(sample->largest_free_bytes),
+		   SIZE(sample->stranded_bytes));
 }
 
 static void
-add_framework_moment(struct buffer *out, const struct framework_moment *moment)
+add_framework_sample(struct buffer *out, const struct framework_sample *sample)
 {
-	if (moment->live_bytes != UNSEEN)
-		buffer_add(out, "%s live, ", SIZE(moment->live_bytes));
-	buffer_add(out, "%s held", SIZE(moment->held_bytes));
-	if (moment->stranded_bytes != UNSEEN)
-		buffer_add(out, ", %s stranded", SIZE(moment->stranded_bytes));
-	if (framework_index(moment) >= 0)
+	if (sample->live_bytes != STAT_UNKNOWN)
+		buffer_add(out, "%s live, ", SIZE(sample->live_bytes));
+	buffer_add(out, "%s held", SIZE(sample->held_bytes));
+	if (sample->stranded_bytes != STAT_UNKNOWN)
+		buffer_add(out, ", %s stranded", SIZE(sample->stranded_bytes));
+	if (framework_index(sample) >= 0)
 		buffer_add(out, ", largest free %s, index %s%%",
-			   SIZE(moment->largest_free_bytes),
-			   PERCENT(framework_index(moment)));
-	else if (moment->stranded_bytes == UNSEEN)
+			   SIZE(sample->largest_free_bytes),
+			   PERCENT(framework_index(sample)));
+	else if (sample->stranded_bytes == STAT_UNKNOWN)
 		buffer_add(out, "; its inside is unseen");
 }
 
 /* One line for each framework, as it is now. */
 static void
-add_frameworks(struct buffer *out, const struct framework_figures *frameworks)
+add_frameworks(struct buffer *out, const struct framework_stats *frameworks)
 {
 	for (int i = 0; i < FRAMEWORK_COUNT; i++) {
-		const struct framework_figures *figures = &frameworks[i];
-		if (!figures->name || figures->is_uncached)
+		const struct framework_stats *stats = &frameworks[i];
+		if (!stats->name || stats->is_uncached)
 			continue;
-		buffer_add(out, "  %-15s", figures->name);
-		add_framework_moment(out, &figures->now);
+		buffer_add(out, "  %-15s", stats->name);
+		add_framework_sample(out, &stats->now);
 		buffer_add(out, "\n");
 	}
 }
 
 static bool
 is_served(const struct device_snapshot *device,
-	  const struct framework_figures *figures)
+	  const struct framework_stats *stats)
 {
-	return figures->is_uncached &&
+	return stats->is_uncached &&
 	       strcmp(device->ordered_backing, "vmm") == 0;
 }
 
 /* Under a cache that is not ours, an index of 0 says nothing about the job. */
 static void
 add_pool_index(struct buffer *out, const struct device_snapshot *device,
-	       const char *label, const struct pool_moment *moment)
+	       const char *label, const struct pool_sample *sample)
 {
 	for (int i = 0; i < FRAMEWORK_COUNT; i++)
 		if (device->frameworks[i].name &&
 		    !is_served(device, &device->frameworks[i]) &&
-		    moment->fragmentation_percent < 0.05)
+		    sample->fragmentation_percent < 0.05)
 			return;
 	buffer_add(out, "%s %s%%", label,
-		   PERCENT(moment->fragmentation_percent));
+		   PERCENT(sample->fragmentation_percent));
 }
 
 static void
 add_framework_summary(struct buffer *out, const struct device_snapshot *device,
-		      const struct framework_figures *figures, bool is_detailed)
+		      const struct framework_stats *stats, bool is_detailed)
 {
-	buffer_add(out, "  %-15speak ", figures->name);
-	if (figures->peak_live_bytes != UNSEEN)
-		buffer_add(out, "%s live, ", SIZE(figures->peak_live_bytes));
-	buffer_add(out, "%s held", SIZE(figures->peak_held_bytes));
-	if (figures->peak_stranded_bytes != UNSEEN)
+	buffer_add(out, "  %-15speak ", stats->name);
+	if (stats->peak_live_bytes != STAT_UNKNOWN)
+		buffer_add(out, "%s live, ", SIZE(stats->peak_live_bytes));
+	buffer_add(out, "%s held", SIZE(stats->peak_held_bytes));
+	if (stats->peak_stranded_bytes != STAT_UNKNOWN)
 		buffer_add(out, ", %s stranded",
-			   SIZE(figures->peak_stranded_bytes));
-	if (figures->allocator)
-		buffer_add(out, "; allocator %s", figures->allocator);
+			   SIZE(stats->peak_stranded_bytes));
+	if (stats->allocator)
+		buffer_add(out, "; allocator %s", stats->allocator);
 
-	bool is_seen = figures->at_peak.stranded_bytes != UNSEEN;
-	if (is_served(device, figures))
+	bool is_seen = stats->at_peak.stranded_bytes != STAT_UNKNOWN;
+	if (is_served(device, stats))
 		buffer_add(out, ", served by the pool");
 	else if (!is_seen)
 		buffer_add(out, "; its inside is unseen");
@@ -131,17 +131,17 @@ add_framework_summary(struct buffer *out, const struct device_snapshot *device,
 		return;
 
 	buffer_add(out, "    near peak    ");
-	add_framework_moment(out, &figures->at_peak);
-	if (snapshot_is_framework_severe(device, &figures->at_peak))
+	add_framework_sample(out, &stats->at_peak);
+	if (snapshot_is_framework_severe(device, &stats->at_peak))
 		buffer_add(out, " (severe)");
 	buffer_add(out, "\n    at exit      ");
-	add_framework_moment(out, &figures->now);
+	add_framework_sample(out, &stats->now);
 	buffer_add(out, "\n");
-	if (figures->reclaims > 0)
+	if (stats->reclaims > 0)
 		buffer_add(out,
 			   "    emptied      %" PRIu64
 			   " times, giving back %s\n",
-			   figures->reclaims, SIZE(figures->reclaimed_bytes));
+			   stats->reclaims, SIZE(stats->reclaimed_bytes));
 }
 
 static void
@@ -184,7 +184,7 @@ text_sample(struct buffer *out, const struct identity *identity,
 	    struct snapshot_source *devices)
 {
 	for (struct device_snapshot device; devices->next(devices, &device);) {
-		const struct pool_moment *now = &device.pool.now;
+		const struct pool_sample *now = &device.pool.now;
 		add_prefix(out, identity);
 		buffer_add(
 			out,
@@ -205,7 +205,7 @@ static void
 add_headline(struct buffer *out, const struct identity *identity,
 	     const struct device_snapshot *device)
 {
-	const struct pool_figures *pool = &device->pool;
+	const struct pool_stats *pool = &device->pool;
 	add_prefix(out, identity);
 	buffer_add(out, "device %d: peak %s live, %s held", device->device,
 		   SIZE(pool->peak_live_bytes), SIZE(pool->peak_held_bytes));
@@ -219,7 +219,7 @@ add_headline(struct buffer *out, const struct identity *identity,
 static void
 add_holders(struct buffer *out, const struct device_snapshot *device)
 {
-	const struct share *holders = device->pool.usage.holders;
+	const struct counter *holders = device->pool.usage.holders;
 	uint64_t shown = 0;
 	for (int line = 0; line < SHOWN_HOLDER_LIMIT; line++) {
 		int top = -1;
@@ -242,7 +242,7 @@ add_holders(struct buffer *out, const struct device_snapshot *device)
 static void
 add_details(struct buffer *out, const struct device_snapshot *device)
 {
-	const struct pool_figures *pool = &device->pool;
+	const struct pool_stats *pool = &device->pool;
 	if (pool->at_peak_fragmentation.free_bytes > 0) {
 		buffer_add(out, "  at that index  ");
 		add_free_memory(out, &pool->at_peak_fragmentation);

@@ -93,27 +93,27 @@ trace_open(const char *pattern, const struct identity *identity)
 }
 
 static size_t
-stream_number_locked(const struct place *order)
+stream_number_locked(const struct stream_ref *stream)
 {
-	if (!order || !order->stream || order->stream == CU_STREAM_LEGACY)
+	if (!stream || !stream->handle || stream->handle == CU_STREAM_LEGACY)
 		return 0;
-	uint64_t key =
-		order->thread_id ? order->thread_id : (uintptr_t)order->stream;
+	uint64_t key = stream->thread_id ? stream->thread_id
+					 : (uintptr_t)stream->handle;
 	struct hash_link *link = hash_find(&stream_numbers, key);
 	if (link)
 		return ((struct stream_number *)link)->number;
 
-	struct stream_number *stream = malloc(sizeof(*stream));
-	if (!stream)
+	struct stream_number *entry = malloc(sizeof(*entry));
+	if (!entry)
 		return 0;
-	hash_insert(&stream_numbers, &stream->link, key);
-	stream->number = stream_numbers.count;
-	return stream->number;
+	hash_insert(&stream_numbers, &entry->link, key);
+	entry->number = stream_numbers.count;
+	return entry->number;
 }
 
 void
 trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
-	    const struct place *order)
+	    const struct stream_ref *stream)
 {
 	pthread_mutex_lock(&lock);
 	length += (size_t)snprintf(lines + length, LINE_LIMIT,
@@ -121,7 +121,7 @@ trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
 				   "\n",
 				   is_alloc ? "alloc" : "free",
 				   (uint64_t)device * IDS_PER_DEVICE + serial,
-				   bytes, stream_number_locked(order), device,
+				   bytes, stream_number_locked(stream), device,
 				   clock_now_us() - started_us);
 	if (length + LINE_LIMIT > sizeof(lines))
 		flush_locked();

@@ -14,7 +14,7 @@ void trace_open(const char *pattern, const struct identity *identity);
 
 /* `order` is NULL for a call that is not stream-ordered. */
 void trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
-		 const struct place *order);
+		 const struct stream_ref *stream);
 
 /* Gives up after a moment if another thread is stuck in the trace. */
 void trace_flush(void);

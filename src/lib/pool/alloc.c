@@ -9,10 +9,10 @@
 static enum tier
 tier_of(enum arena_kind arena, uint64_t size_bytes)
 {
-	if (size_bytes < SLOT_LIMIT_BYTES)
-		return TIER_SLOT;
-	return arena == ARENA_DRIVER && size_bytes <= SHARED_LIMIT_BYTES
-		       ? TIER_SHARED
+	if (size_bytes < SMALL_LIMIT_BYTES)
+		return TIER_SMALL;
+	return arena == ARENA_DRIVER && size_bytes <= MEDIUM_LIMIT_BYTES
+		       ? TIER_MEDIUM
 		       : TIER_LARGE;
 }
 
@@ -26,31 +26,31 @@ start_within(const struct range *range, uint64_t size_bytes)
 	const struct range *below = range->below;
 	const struct range *above = range->above;
 	bool goes_high = above && !above->bins &&
-			 (!below || below->bins || above->stamp < below->stamp);
+			 (!below || below->bins || above->epoch < below->epoch);
 	return range->start + (goes_high ? range->size_bytes - size_bytes : 0);
 }
 
 /* Serves a request from free memory, with no driver call. */
 static struct block *
-take_locked(struct pool *pool, enum arena_kind arena, struct lane *lane,
-	    uint64_t size_bytes)
+take_locked(struct pool *pool, enum arena_kind arena,
+	    struct stream_cache *cache, uint64_t size_bytes)
 {
 	enum tier tier = tier_of(arena, size_bytes);
-	if (tier == TIER_SLOT)
-		return slab_take_locked(pool, arena, lane, size_bytes);
+	if (tier == TIER_SMALL)
+		return slab_take_locked(pool, arena, cache, size_bytes);
 	if (tier == TIER_LARGE && arena == ARENA_DRIVER)
-		return whole_take_locked(pool, size_bytes);
+		return segment_take_locked(pool, size_bytes);
 
 	size_bytes = round_up(size_bytes, HEAP_UNIT_BYTES);
 	struct range *best =
-		lane ? bins_find(bins_of(&lane->shelves[arena], tier),
-				 size_bytes)
-		     : NULL;
+		cache ? bins_find(bins_of(&cache->lists[arena], tier),
+				  size_bytes)
+		      : NULL;
 	if (!best || best->size_bytes != size_bytes) {
-		struct range *clean = bins_find(
-			bins_of(&pool->arenas[arena].clean, tier), size_bytes);
-		if (clean && (!best || clean->size_bytes < best->size_bytes))
-			best = clean;
+		struct range *ready = bins_find(
+			bins_of(&pool->arenas[arena].ready, tier), size_bytes);
+		if (ready && (!best || ready->size_bytes < best->size_bytes))
+			best = ready;
 	}
 	if (!best)
 		return NULL;
@@ -58,32 +58,33 @@ take_locked(struct pool *pool, enum arena_kind arena, struct lane *lane,
 				   start_within(best, size_bytes), size_bytes));
 }
 
-static struct lane *
-own_lane_locked(struct pool *pool, const struct pool_request *request)
+static struct stream_cache *
+own_cache_locked(struct pool *pool, const struct pool_request *request)
 {
-	return request->place.stream ? lane_find_locked(pool, &request->place)
-				     : NULL;
+	return request->stream.handle
+		       ? stream_cache_find_locked(pool, &request->stream)
+		       : NULL;
 }
 
 __attribute__((noinline)) static CUresult
-take_slowly_locked(struct pool *pool, const struct pool_request *request,
-		   struct block **block)
+take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
+		       struct block **block)
 {
 	enum arena_kind arena = request->arena;
 	uint64_t size_bytes = request->size_bytes;
-	figures_note_locked(pool);
+	metrics_note_locked(pool);
 
 	/* A lane may go whenever lanes are polled or the lock is let go. */
-	if (lanes_poll_locked(pool)) {
-		*block =
-			take_locked(pool, arena, own_lane_locked(pool, request),
-				    size_bytes);
+	if (stream_caches_poll_locked(pool)) {
+		*block = take_locked(pool, arena,
+				     own_cache_locked(pool, request),
+				     size_bytes);
 		if (*block)
 			return CUDA_SUCCESS;
 	}
 
 	if (tier_of(arena, size_bytes) != TIER_LARGE) {
-		CUresult result = chunk_add_locked(pool, request);
+		CUresult result = chunk_add_may_unlock(pool, request);
 		if (result != CUDA_SUCCESS)
 			return result;
 		if (object_pool_reserve(&pool->records, RECORDS_PER_STEP))
@@ -91,11 +92,11 @@ take_slowly_locked(struct pool *pool, const struct pool_request *request,
 		return *block ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 	}
 	if (arena == ARENA_DRIVER)
-		return whole_grow_locked(pool, request, block);
+		return segment_grow_may_unlock(pool, request, block);
 
 	struct range *range;
-	CUresult result = place_large_locked(
-		pool, request, own_lane_locked(pool, request), &range);
+	CUresult result = placement_take_large_locked(
+		pool, request, own_cache_locked(pool, request), &range);
 	if (result == CUDA_SUCCESS)
 		*block = block_of(range);
 	return result;
@@ -110,7 +111,7 @@ hand_out_locked(struct pool *pool, struct block *block,
 	block->requested_bytes = request->size_bytes;
 	block->arena = (uint8_t)request->arena;
 	block->tier = (uint8_t)tier_of(request->arena, request->size_bytes);
-	block->is_ordered = request->place.stream != NULL;
+	block->is_ordered = request->stream.handle != NULL;
 	block->is_exported = false;
 	block->is_pinned = false;
 	block->origin = request->origin;
@@ -133,7 +134,7 @@ hand_out_locked(struct pool *pool, struct block *block,
 	} else if (request->arena == ARENA_VMM) {
 		pool->plain_vmm_bytes += size_bytes;
 	}
-	block->range.stamp =
+	block->range.epoch =
 		count_alloc_locked(pool, request->origin, request->size_bytes);
 }
 
@@ -141,9 +142,9 @@ static CUresult
 alloc_locked(struct pool *pool, const struct pool_request *request,
 	     struct pool_block *out)
 {
-	if (!pool->home)
-		pool->home = request->place.context;
-	if (!request->place.stream && request->place.context != pool->home)
+	if (!pool->context)
+		pool->context = request->stream.context;
+	if (!request->stream.handle && request->stream.context != pool->context)
 		return POOL_NOT_MINE;
 	if (request->size_bytes > pool->budget->cap_bytes ||
 	    request->size_bytes >= HEAP_LIMIT_BYTES / 2)
@@ -151,23 +152,23 @@ alloc_locked(struct pool *pool, const struct pool_request *request,
 
 	uint64_t growth_count = pool->growth_count;
 	if (pool->has_floor_to_take)
-		tidy_take_floor_locked(pool);
+		floor_take_may_unlock(pool);
 	if (!object_pool_reserve(&pool->records, RECORDS_PER_STEP))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	if (request->arena == ARENA_DRIVER && !request->is_retry &&
 	    tier_of(request->arena, request->size_bytes) == TIER_LARGE)
-		whole_note_request_locked(pool, request->size_bytes);
+		segment_note_request_locked(pool, request->size_bytes);
 
 	struct block *block = take_locked(pool, request->arena,
-					  own_lane_locked(pool, request),
+					  own_cache_locked(pool, request),
 					  request->size_bytes);
 	if (!block) {
-		CUresult result = take_slowly_locked(pool, request, &block);
+		CUresult result = take_slowly_may_unlock(pool, request, &block);
 		if (result != CUDA_SUCCESS)
 			return result;
 	}
 	if (growth_count == pool->growth_count)
-		pool->figures.hits++;
+		pool->stats.hits++;
 	hand_out_locked(pool, block, request);
 	pool_describe(block, out);
 	return CUDA_SUCCESS;

@@ -14,39 +14,39 @@ may_move_index(struct pool *pool, uint64_t size_bytes)
 static inline bool
 may_set_peak(struct pool *pool, uint64_t size_bytes)
 {
-	const struct pool_figures *figures = &pool->figures;
+	const struct pool_stats *stats = &pool->stats;
 	return may_move_index(pool, size_bytes) ||
-	       figures->now.live_bytes > figures->at_peak_held.live_bytes ||
-	       pool->budget->held_bytes > figures->at_peak_held.held_bytes;
+	       stats->now.live_bytes > stats->at_peak_held.live_bytes ||
+	       pool->budget->held_bytes > stats->at_peak_held.held_bytes;
 }
 
 static inline uint64_t
 count_alloc_locked(struct pool *pool, struct origin origin, uint64_t size_bytes)
 {
-	struct pool_figures *figures = &pool->figures;
-	usage_add(&figures->usage, origin, size_bytes);
-	figures->allocations++;
-	figures->now.live_bytes += size_bytes;
-	figures->peak_live_bytes =
-		max_u64(figures->peak_live_bytes, figures->now.live_bytes);
+	struct pool_stats *stats = &pool->stats;
+	usage_add(&stats->usage, origin, size_bytes);
+	stats->allocations++;
+	stats->now.live_bytes += size_bytes;
+	stats->peak_live_bytes =
+		max_u64(stats->peak_live_bytes, stats->now.live_bytes);
 	if (may_set_peak(pool, size_bytes))
-		figures_note_locked(pool);
-	return figures->allocations;
+		metrics_note_locked(pool);
+	return stats->allocations;
 }
 
 static inline void
 count_free_locked(struct pool *pool, struct origin origin, uint64_t size_bytes)
 {
-	usage_remove(&pool->figures.usage, origin, size_bytes);
-	pool->figures.now.live_bytes -= size_bytes;
-	pool->figures.frees++;
+	usage_remove(&pool->stats.usage, origin, size_bytes);
+	pool->stats.now.live_bytes -= size_bytes;
+	pool->stats.frees++;
 }
 
 static inline void
 count_in_chunk_locked(struct pool *pool, struct block *block, bool is_live)
 {
 	struct region *chunk = block->range.region;
-	if (block->tier == TIER_SLOT) {
+	if (block->tier == TIER_SMALL) {
 		const struct slab *slab = block->range.region;
 		chunk = slab->chunk;
 	}
@@ -54,10 +54,10 @@ count_in_chunk_locked(struct pool *pool, struct block *block, bool is_live)
 	if (is_live) {
 		pool->chunk_used_bytes += block->range.size_bytes;
 		if (chunk->live_count++ == 0)
-			pool->busy_chunk_bytes += chunk->span.size_bytes;
+			pool->busy_chunk_bytes += chunk->interval.size_bytes;
 	} else {
 		pool->chunk_used_bytes -= block->range.size_bytes;
 		if (--chunk->live_count == 0)
-			pool->busy_chunk_bytes -= chunk->span.size_bytes;
+			pool->busy_chunk_bytes -= chunk->interval.size_bytes;
 	}
 }

@@ -20,7 +20,7 @@ struct totals {
 	uint64_t chunk_bytes;
 	uint64_t busy_chunk_bytes;
 	uint64_t cached_bytes;
-	uint64_t ballast_bytes;
+	uint64_t floor_segment_bytes;
 	size_t live_count;
 	size_t kept_count; /* Of those, the freed but pinned. */
 	size_t pending_slot_count;
@@ -52,9 +52,9 @@ check_slab(struct pool *pool, const struct slab *slab, struct totals *totals)
 	for (uint64_t i = 0; i < slab->slot_count; i++) {
 		bool is_live = count_if_live(
 			pool, memory->start + i * slab->slot_bytes, totals);
-		bool is_clean = slab->free_map >> i & 1;
-		REQUIRE(!is_live || !is_clean, "a live slot is marked free");
-		totals->pending_slot_count += !is_live && !is_clean;
+		bool is_ready = slab->free_map >> i & 1;
+		REQUIRE(!is_live || !is_ready, "a live slot is marked free");
+		totals->pending_slot_count += !is_live && !is_ready;
 	}
 	return NULL;
 }
@@ -77,25 +77,25 @@ check_chunk(struct pool *pool, const struct region *chunk,
 	REQUIRE(totals->live_count - live_before == chunk->live_count,
 		"a chunk miscounts its blocks");
 
-	totals->chunk_bytes += chunk->span.size_bytes;
+	totals->chunk_bytes += chunk->interval.size_bytes;
 	if (chunk->live_count > 0)
-		totals->busy_chunk_bytes += chunk->span.size_bytes;
+		totals->busy_chunk_bytes += chunk->interval.size_bytes;
 	if (chunk->arena == ARENA_DRIVER)
-		totals->held_bytes[ARENA_DRIVER] += chunk->span.size_bytes;
+		totals->held_bytes[ARENA_DRIVER] += chunk->interval.size_bytes;
 	return NULL;
 }
 
 static const char *
-check_space(struct pool *pool, const struct region *region,
-	    struct totals *totals)
+check_va_range(struct pool *pool, const struct region *region,
+	       struct totals *totals)
 {
 	uint64_t page_bytes = pool->vmm.page_bytes;
 	for (struct range *range = region->first; range; range = range->above) {
-		bool is_hole = range->bins == &pool->holes;
-		uint64_t offset = range->start - region->span.start;
+		bool is_hole = range->bins == &pool->unmapped;
+		uint64_t offset = range->start - region->interval.start;
 		for (uint64_t i = offset / page_bytes;
 		     i * page_bytes < offset + range->size_bytes; i++)
-			REQUIRE(is_hole == !region->space.pages[i],
+			REQUIRE(is_hole == !region->va.pages[i],
 				"a range disagrees with the page table");
 		if (!is_hole)
 			totals->held_bytes[ARENA_VMM] += range->size_bytes;
@@ -112,49 +112,51 @@ static const char *
 check_region(struct pool *pool, const struct region *region,
 	     struct totals *totals)
 {
-	uint64_t size_bytes = region->span.size_bytes;
-	PASS_ON(heap_check_region(region->first, region->span.start,
+	uint64_t size_bytes = region->interval.size_bytes;
+	PASS_ON(heap_check_region(region->first, region->interval.start,
 				  size_bytes));
 	if (region->kind == REGION_CHUNK)
 		return check_chunk(pool, region, totals);
-	if (region->kind == REGION_SPACE)
-		return check_space(pool, region, totals);
+	if (region->kind == REGION_VA)
+		return check_va_range(pool, region, totals);
 
 	totals->held_bytes[ARENA_DRIVER] += size_bytes;
-	if (region->kind == REGION_BALLAST)
-		totals->ballast_bytes += size_bytes;
+	if (region->kind == REGION_FLOOR)
+		totals->floor_segment_bytes += size_bytes;
 	else if (region->first->bins)
 		totals->cached_bytes += size_bytes;
 	else
-		REQUIRE(count_if_live(pool, region->span.start, totals),
+		REQUIRE(count_if_live(pool, region->interval.start, totals),
 			"a driver allocation is lost");
 	return NULL;
 }
 
 static const char *
-check_regions(struct pool *pool, const struct interval_set *spans,
+check_regions(struct pool *pool, const struct interval_set *intervals,
 	      struct totals *totals)
 {
-	for (struct interval *span = interval_set_from(spans, 0); span;
-	     span = interval_set_from(spans, span->start + 1))
+	for (struct interval *interval = interval_set_from(intervals, 0);
+	     interval;
+	     interval = interval_set_from(intervals, interval->start + 1))
 		PASS_ON(check_region(
-			pool, CONTAINER_OF(span, struct region, span), totals));
+			pool, CONTAINER_OF(interval, struct region, interval),
+			totals));
 	return NULL;
 }
 
 static const char *
-check_shelf(const struct shelf *shelf, struct totals *totals)
+check_lists(const struct free_lists *lists, struct totals *totals)
 {
-	PASS_ON(bins_check(&shelf->shared));
-	PASS_ON(bins_check(&shelf->large));
+	PASS_ON(bins_check(&lists->medium));
+	PASS_ON(bins_check(&lists->large));
 	size_t count = 0;
 	for (int i = 0; i < SLOT_CLASSES; i++) {
-		for (const struct range *slot = shelf->slots[i]; slot;
+		for (const struct range *slot = lists->slots[i]; slot;
 		     slot = slot->next, count++)
-			REQUIRE(!slot->next || slot->next->stamp <= slot->stamp,
+			REQUIRE(!slot->next || slot->next->epoch <= slot->epoch,
 				"pending slots are out of order");
 	}
-	REQUIRE(count == shelf->slot_count, "a shelf miscounts its slots");
+	REQUIRE(count == lists->slot_count, "a shelf miscounts its slots");
 	totals->pending_slot_count -= count;
 	return NULL;
 }
@@ -165,17 +167,17 @@ check_locked(struct pool *pool)
 	struct totals totals = {0};
 	PASS_ON(check_regions(pool, &pool->chunks, &totals));
 	PASS_ON(check_regions(pool, &pool->regions, &totals));
-	PASS_ON(bins_check(&pool->holes));
-	totals.held_bytes[ARENA_VMM] += pool->claimed_bytes;
+	PASS_ON(bins_check(&pool->unmapped));
+	totals.held_bytes[ARENA_VMM] += pool->reserve_bytes;
 
 	uint64_t held_bytes = 0;
 	for (int i = 0; i < ARENA_COUNT; i++) {
 		const struct arena *arena = &pool->arenas[i];
-		PASS_ON(check_shelf(&arena->clean, &totals));
-		LIST_FOR_EACH (link, &pool->lanes) {
-			struct lane *lane =
-				CONTAINER_OF(link, struct lane, in_pool);
-			PASS_ON(check_shelf(&lane->shelves[i], &totals));
+		PASS_ON(check_lists(&arena->ready, &totals));
+		LIST_FOR_EACH (link, &pool->caches) {
+			struct stream_cache *cache = CONTAINER_OF(
+				link, struct stream_cache, in_pool);
+			PASS_ON(check_lists(&cache->lists[i], &totals));
 		}
 		REQUIRE(arena->held_bytes == totals.held_bytes[i],
 			"an arena's held bytes are wrong");
@@ -191,7 +193,7 @@ check_locked(struct pool *pool)
 			totals.busy_chunk_bytes == pool->busy_chunk_bytes,
 		"the chunks' totals are wrong");
 	REQUIRE(totals.cached_bytes == pool->cached_bytes &&
-			totals.ballast_bytes == pool->ballast_bytes,
+			totals.floor_segment_bytes == pool->floor_segment_bytes,
 		"the driver arena's spare bytes are wrong");
 	REQUIRE(held_bytes <= pool->budget->charged_bytes,
 		"the pool holds more than it is charged for");

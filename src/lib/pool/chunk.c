@@ -13,36 +13,37 @@ new_vmm_chunk_locked(struct pool *pool, const struct pool_request *request,
 	struct region *chunk = calloc(1, sizeof(*chunk));
 	if (!chunk)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	CUresult result = place_page_locked(pool, request, &chunk->page);
+	CUresult result =
+		placement_take_page_locked(pool, request, &chunk->page);
 	if (result != CUDA_SUCCESS) {
 		free(chunk);
 		return result;
 	}
 
 	chunk->kind = REGION_CHUNK;
-	chunk->span.start = chunk->page->start;
-	chunk->span.size_bytes = chunk->page->size_bytes;
-	chunk->first = heap_add(&pool->records, chunk, chunk->span.start,
-				chunk->span.size_bytes);
-	interval_set_insert(&pool->chunks, &chunk->span);
+	chunk->interval.start = chunk->page->start;
+	chunk->interval.size_bytes = chunk->page->size_bytes;
+	chunk->first = heap_add(&pool->records, chunk, chunk->interval.start,
+				chunk->interval.size_bytes);
+	interval_set_insert(&pool->chunks, &chunk->interval);
 	*out = chunk;
 	return CUDA_SUCCESS;
 }
 
 CUresult
-chunk_add_locked(struct pool *pool, const struct pool_request *request)
+chunk_add_may_unlock(struct pool *pool, const struct pool_request *request)
 {
 	struct arena *arena = &pool->arenas[request->arena];
 	struct region *chunk;
-	CUresult result =
-		request->arena == ARENA_VMM
-			? new_vmm_chunk_locked(pool, request, &chunk)
-			: whole_new_region_locked(pool, request, REGION_CHUNK,
-						  arena->chunk_bytes, &chunk);
+	CUresult result = request->arena == ARENA_VMM
+				  ? new_vmm_chunk_locked(pool, request, &chunk)
+				  : segment_new_region_may_unlock(
+					    pool, request, REGION_CHUNK,
+					    arena->chunk_bytes, &chunk);
 	if (result == CUDA_SUCCESS) {
 		chunk->arena = request->arena;
 		pool->chunk_bytes += arena->chunk_bytes;
-		heap_free(&pool->records, chunk->first, &arena->clean.shared,
+		heap_free(&pool->records, chunk->first, &arena->ready.medium,
 			  0);
 	}
 	return result;
@@ -53,7 +54,7 @@ chunk_find_empty_locked(struct pool *pool, enum arena_kind kind)
 {
 	struct arena *arena = &pool->arenas[kind];
 	struct range *range =
-		bins_find(&arena->clean.shared, arena->chunk_bytes);
+		bins_find(&arena->ready.medium, arena->chunk_bytes);
 	return range ? range->region : NULL;
 }
 
@@ -65,10 +66,10 @@ chunk_purge_vmm_locked(struct pool *pool)
 	     (chunk = chunk_find_empty_locked(pool, ARENA_VMM));) {
 		bins_remove(chunk->first);
 		object_pool_give(&pool->records, chunk->first);
-		interval_set_remove(&pool->chunks, &chunk->span);
-		pool->chunk_bytes -= chunk->span.size_bytes;
+		interval_set_remove(&pool->chunks, &chunk->interval);
+		pool->chunk_bytes -= chunk->interval.size_bytes;
 		heap_free(&pool->records, chunk->page,
-			  &pool->arenas[ARENA_VMM].clean.large, 0);
+			  &pool->arenas[ARENA_VMM].ready.large, 0);
 		free(chunk);
 		has_purged = true;
 	}

@@ -8,9 +8,9 @@ CUcontext
 pool_context(struct pool *pool)
 {
 	pool_lock(pool);
-	CUcontext home = pool->home;
+	CUcontext context = pool->context;
 	pool_unlock(pool);
-	return home;
+	return context;
 }
 
 static CUresult
@@ -20,9 +20,9 @@ grant_locked(struct pool *pool, int device)
 	CUresult result = vmm_add_device(&pool->vmm, device);
 	if (result != CUDA_SUCCESS || pool->vmm.access_count == count)
 		return result;
-	LIST_FOR_EACH (link, &pool->spaces) {
+	LIST_FOR_EACH (link, &pool->va_ranges) {
 		struct region *region = CONTAINER_OF(link, struct region, link);
-		result = vmm_refresh_access(&pool->vmm, &region->space);
+		result = vmm_refresh_access(&pool->vmm, &region->va);
 		if (result != CUDA_SUCCESS) {
 			vmm_remove_device(&pool->vmm, device);
 			break;
@@ -59,7 +59,7 @@ pool_add_peer(struct pool *pool, int device, CUcontext context)
 	return result;
 }
 
-struct funeral {
+struct context_teardown {
 	struct pool *pool;
 	void (*freed)(const struct pool_block *block, void *argument);
 	void *argument;
@@ -67,37 +67,37 @@ struct funeral {
 
 /* Stream-ordered blocks outlive their context, as the driver's do. */
 static void
-bury_block_locked(struct hash_link *link, void *argument)
+discard_block_locked(struct hash_link *link, void *argument)
 {
-	struct funeral *funeral = argument;
+	struct context_teardown *teardown = argument;
 	struct block *block = block_of_link(link);
 	if (block->is_ordered)
 		return;
 	struct pool_block dead;
 	pool_describe(block, &dead);
-	funeral->freed(&dead, funeral->argument);
-	hash_remove(&funeral->pool->live, link);
-	pool_put_locked(funeral->pool, block, NULL);
+	teardown->freed(&dead, teardown->argument);
+	hash_remove(&teardown->pool->live, link);
+	pool_put_locked(teardown->pool, block, NULL);
 }
 
 static void
-forget_home_locked(struct funeral *funeral)
+forget_owner_locked(struct context_teardown *teardown)
 {
-	struct pool *pool = funeral->pool;
-	hash_for_each(&pool->live, bury_block_locked, funeral);
-	LIST_FOR_EACH (link, &pool->lanes)
-		lane_retire_shelf_locked(
-			pool, CONTAINER_OF(link, struct lane, in_pool),
+	struct pool *pool = teardown->pool;
+	hash_for_each(&pool->live, discard_block_locked, teardown);
+	LIST_FOR_EACH (link, &pool->caches)
+		stream_cache_retire_arena_locked(
+			pool, CONTAINER_OF(link, struct stream_cache, in_pool),
 			ARENA_DRIVER, UINT64_MAX);
 	slab_purge_locked(pool);
-	whole_forget_locked(pool);
+	segment_forget_locked(pool);
 
 	/* A reset frees the card, so the floor waits for the next request. */
 	chunk_purge_vmm_locked(pool);
 	pages_release_locked(pool, UINT64_MAX);
-	pages_drop_empty_spaces_locked(pool);
+	pages_drop_empty_ranges_locked(pool);
 	pool->has_floor_to_take = pool->floor_bytes > 0;
-	pool->home = NULL;
+	pool->context = NULL;
 }
 
 void
@@ -111,23 +111,25 @@ pool_forget_context(struct pool *pool, CUcontext context,
 		if (pool->peers[i] == context)
 			pool->peers[i] = pool->peers[--pool->peer_count];
 
-	while (pool->home == context && pool->unlocked_count > 0) {
+	while (pool->context == context && pool->unlocked_count > 0) {
 		pool_unlock(pool);
 		clock_sleep_us(100);
 		pool_lock(pool);
 	}
 
-	LIST_FOR_EACH (link, &pool->lanes) {
-		struct lane *lane = CONTAINER_OF(link, struct lane, in_pool);
-		if (lane->place.context == context) {
+	LIST_FOR_EACH (link, &pool->caches) {
+		struct stream_cache *cache =
+			CONTAINER_OF(link, struct stream_cache, in_pool);
+		if (cache->stream.context == context) {
 			pool->activity++;
-			lane_bury_locked(pool, lane);
+			stream_cache_discard_locked(pool, cache);
 		}
 	}
 	pins_forget_context_locked(pool, context);
-	if (pool->home == context) {
+	if (pool->context == context) {
 		pool->activity++;
-		forget_home_locked(&(struct funeral){pool, freed, argument});
+		forget_owner_locked(
+			&(struct context_teardown){pool, freed, argument});
 	}
 	pool_unlock(pool);
 }

@@ -5,14 +5,15 @@ static struct region *
 region_around(const struct pool *pool, uint64_t address)
 {
 	/* A vmm chunk lies inside a space, so chunks come first. */
-	struct interval *span = interval_set_find(&pool->chunks, address);
-	if (!span)
-		span = interval_set_find(&pool->regions, address);
-	return span ? CONTAINER_OF(span, struct region, span) : NULL;
+	struct interval *interval = interval_set_find(&pool->chunks, address);
+	if (!interval)
+		interval = interval_set_find(&pool->regions, address);
+	return interval ? CONTAINER_OF(interval, struct region, interval)
+			: NULL;
 }
 
 bool
-pool_owns_locked(const struct pool *pool, uint64_t address)
+lookup_owns_locked(const struct pool *pool, uint64_t address)
 {
 	return region_around(pool, address) != NULL;
 }
@@ -21,7 +22,7 @@ bool
 pool_owns(struct pool *pool, uint64_t address)
 {
 	pool_lock(pool);
-	bool owns = pool_owns_locked(pool, address);
+	bool owns = lookup_owns_locked(pool, address);
 	pool_unlock(pool);
 	return owns;
 }

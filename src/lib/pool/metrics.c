@@ -16,7 +16,7 @@
 #define URGENT_LOCK_LIMIT_MS 500
 
 uint64_t
-figures_free_bytes_locked(const struct pool *pool)
+metrics_free_bytes_locked(const struct pool *pool)
 {
 	uint64_t free_bytes = 0;
 	for (int i = 0; i < ARENA_COUNT; i++)
@@ -26,34 +26,34 @@ figures_free_bytes_locked(const struct pool *pool)
 }
 
 /* Walks the clean shelves and then each lane's. Start with 0. */
-struct shelf_walk {
+struct lists_walk {
 	const struct list *link;
 	int arena;
 };
 
-static const struct shelf *
-next_shelf(const struct pool *pool, struct shelf_walk *walk)
+static const struct free_lists *
+next_lists(const struct pool *pool, struct lists_walk *walk)
 {
 	if (walk->arena == ARENA_COUNT) {
-		walk->link = walk->link ? walk->link->next : pool->lanes.next;
+		walk->link = walk->link ? walk->link->next : pool->caches.next;
 		walk->arena = 0;
 	}
 	if (!walk->link)
-		return &pool->arenas[walk->arena++].clean;
-	if (walk->link == &pool->lanes)
+		return &pool->arenas[walk->arena++].ready;
+	if (walk->link == &pool->caches)
 		return NULL;
-	return &CONTAINER_OF(walk->link, struct lane, in_pool)
-			->shelves[walk->arena++];
+	return &CONTAINER_OF(walk->link, struct stream_cache, in_pool)
+			->lists[walk->arena++];
 }
 
 uint64_t
-figures_stranded_bytes_locked(const struct pool *pool)
+metrics_stranded_bytes_locked(const struct pool *pool)
 {
 	uint64_t bytes = pool->busy_chunk_bytes - pool->chunk_used_bytes;
-	struct shelf_walk walk = {0};
-	for (const struct shelf *shelf; (shelf = next_shelf(pool, &walk));)
+	struct lists_walk walk = {0};
+	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
 		bytes +=
-			shelf->large.free_bytes - shelf->large.releasable_bytes;
+			lists->large.free_bytes - lists->large.releasable_bytes;
 	return bytes;
 }
 
@@ -68,13 +68,14 @@ top_bytes(const struct bins *bins)
 static uint64_t
 largest_at_least_locked(const struct pool *pool)
 {
-	uint64_t bytes = max_u64(pool->ballast_bytes, pool->claimed_bytes);
+	uint64_t bytes =
+		max_u64(pool->floor_segment_bytes, pool->reserve_bytes);
 	for (int i = 0; i < ARENA_COUNT; i++) {
-		bytes = max_u64(bytes, top_bytes(&pool->arenas[i].clean.large));
-		if (pool->last_lane)
+		bytes = max_u64(bytes, top_bytes(&pool->arenas[i].ready.large));
+		if (pool->last_cache)
 			bytes = max_u64(
 				bytes,
-				top_bytes(&pool->last_lane->shelves[i].large));
+				top_bytes(&pool->last_cache->lists[i].large));
 	}
 	return bytes;
 }
@@ -82,10 +83,11 @@ largest_at_least_locked(const struct pool *pool)
 static uint64_t
 largest_locked(const struct pool *pool)
 {
-	uint64_t bytes = max_u64(pool->ballast_bytes, pool->claimed_bytes);
-	struct shelf_walk walk = {0};
-	for (const struct shelf *shelf; (shelf = next_shelf(pool, &walk));)
-		bytes = max_u64(bytes, heap_longest_run(&shelf->large));
+	uint64_t bytes =
+		max_u64(pool->floor_segment_bytes, pool->reserve_bytes);
+	struct lists_walk walk = {0};
+	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
+		bytes = max_u64(bytes, heap_longest_run(&lists->large));
 
 	uint64_t chunk_bytes = pool->arenas[ARENA_VMM].chunk_bytes;
 	if (bytes >= chunk_bytes)
@@ -93,9 +95,9 @@ largest_locked(const struct pool *pool)
 	/* A chunk with no live block is whole, whatever slabs it has kept. */
 	if (pool->chunk_bytes > pool->busy_chunk_bytes)
 		return pool->arenas[ARENA_DRIVER].chunk_bytes;
-	walk = (struct shelf_walk){0};
-	for (const struct shelf *shelf; (shelf = next_shelf(pool, &walk));)
-		bytes = max_u64(bytes, top_bytes(&shelf->shared));
+	walk = (struct lists_walk){0};
+	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
+		bytes = max_u64(bytes, top_bytes(&lists->medium));
 	return bytes;
 }
 
@@ -107,49 +109,49 @@ index_of(uint64_t largest_bytes, uint64_t free_bytes)
 	return 100 * (1 - (double)largest_bytes / (double)free_bytes);
 }
 
-static struct pool_moment
+static struct pool_sample
 measure_locked(const struct pool *pool)
 {
-	struct pool_moment moment = {
-		.live_bytes = pool->figures.now.live_bytes,
+	struct pool_sample sample = {
+		.live_bytes = pool->stats.now.live_bytes,
 		.held_bytes = pool->budget->held_bytes,
-		.free_bytes = figures_free_bytes_locked(pool),
+		.free_bytes = metrics_free_bytes_locked(pool),
 		.largest_free_bytes = largest_locked(pool),
-		.stranded_bytes = figures_stranded_bytes_locked(pool),
+		.stranded_bytes = metrics_stranded_bytes_locked(pool),
 	};
-	moment.fragmentation_percent =
-		index_of(moment.largest_free_bytes, moment.free_bytes);
-	return moment;
+	sample.fragmentation_percent =
+		index_of(sample.largest_free_bytes, sample.free_bytes);
+	return sample;
 }
 
 /* Of the moments at peak held, the one with most live bytes is kept. */
 static bool
 is_peak_held(const struct pool *pool)
 {
-	const struct pool_moment *peak = &pool->figures.at_peak_held;
+	const struct pool_sample *peak = &pool->stats.at_peak_held;
 	uint64_t held_bytes = pool->budget->held_bytes;
 	return held_bytes > peak->held_bytes ||
 	       (held_bytes == peak->held_bytes &&
-		pool->figures.now.live_bytes > peak->live_bytes);
+		pool->stats.now.live_bytes > peak->live_bytes);
 }
 
 static void
-record_locked(struct pool *pool, const struct pool_moment *moment)
+record_locked(struct pool *pool, const struct pool_sample *sample)
 {
-	struct pool_figures *figures = &pool->figures;
+	struct pool_stats *stats = &pool->stats;
 	if (is_peak_held(pool))
-		figures->at_peak_held = *moment;
-	if (moment->free_bytes >= INDEX_LEAST_FREE_BYTES &&
-	    moment->fragmentation_percent >
-		    figures->at_peak_fragmentation.fragmentation_percent)
-		figures->at_peak_fragmentation = *moment;
+		stats->at_peak_held = *sample;
+	if (sample->free_bytes >= INDEX_LEAST_FREE_BYTES &&
+	    sample->fragmentation_percent >
+		    stats->at_peak_fragmentation.fragmentation_percent)
+		stats->at_peak_fragmentation = *sample;
 }
 
 static bool
 may_be_peak_index(const struct pool *pool)
 {
-	uint64_t free_bytes = figures_free_bytes_locked(pool);
-	double bar = pool->figures.at_peak_fragmentation.fragmentation_percent +
+	uint64_t free_bytes = metrics_free_bytes_locked(pool);
+	double bar = pool->stats.at_peak_fragmentation.fragmentation_percent +
 		     INDEX_TOLERANCE;
 	return free_bytes >= INDEX_LEAST_FREE_BYTES &&
 	       100 * (double)largest_at_least_locked(pool) <
@@ -159,28 +161,28 @@ may_be_peak_index(const struct pool *pool)
 static bool
 pay_for_walk_locked(struct pool *pool)
 {
-	uint64_t visits = pool->lanes_by_place.count;
+	uint64_t visits = pool->caches_by_stream.count;
 	if (visits > pool->walk_credit)
 		return false;
-	struct shelf_walk walk = {0};
-	for (const struct shelf *shelf; (shelf = next_shelf(pool, &walk));)
-		visits += shelf->large.count;
+	struct lists_walk walk = {0};
+	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
+		visits += lists->large.count;
 	bool can_pay = visits <= pool->walk_credit;
-	pool->walk_credit -= can_pay ? visits : pool->lanes_by_place.count;
+	pool->walk_credit -= can_pay ? visits : pool->caches_by_stream.count;
 	return can_pay;
 }
 
 void
-figures_note_locked(struct pool *pool)
+metrics_note_locked(struct pool *pool)
 {
 	pool->unnoted_bytes = 0;
 	pool->note_after_bytes =
-		max_u64(figures_free_bytes_locked(pool) / 64, 8 * MIB);
+		max_u64(metrics_free_bytes_locked(pool) / 64, 8 * MIB);
 	pool->walk_credit = min_u64(pool->walk_credit + VISITS_PER_CHANGE,
 				    VISIT_CREDIT_LIMIT);
 	bool is_peak = is_peak_held(pool);
 	/* Drawing walks every range, so it waits for a clearly higher peak. */
-	uint64_t live_bytes = pool->figures.now.live_bytes;
+	uint64_t live_bytes = pool->stats.now.live_bytes;
 	if (live_bytes >
 	    pool->mapped_live_bytes + pool->mapped_live_bytes / 32) {
 		pool->mapped_live_bytes = live_bytes;
@@ -190,14 +192,14 @@ figures_note_locked(struct pool *pool)
 		return;
 
 	if (pay_for_walk_locked(pool)) {
-		struct pool_moment moment = measure_locked(pool);
-		record_locked(pool, &moment);
+		struct pool_sample sample = measure_locked(pool);
+		record_locked(pool, &sample);
 	} else if (is_peak) {
 		/* The counts are exact; the shape is the last one measured. */
-		struct pool_moment *peak = &pool->figures.at_peak_held;
-		peak->live_bytes = pool->figures.now.live_bytes;
+		struct pool_sample *peak = &pool->stats.at_peak_held;
+		peak->live_bytes = pool->stats.now.live_bytes;
 		peak->held_bytes = pool->budget->held_bytes;
-		peak->free_bytes = figures_free_bytes_locked(pool);
+		peak->free_bytes = metrics_free_bytes_locked(pool);
 		peak->largest_free_bytes =
 			min_u64(peak->largest_free_bytes, peak->free_bytes);
 		peak->stranded_bytes =
@@ -208,31 +210,30 @@ figures_note_locked(struct pool *pool)
 }
 
 void
-pool_read_figures(struct pool *pool, bool is_urgent,
-		  struct pool_figures *figures)
+pool_sample_stats(struct pool *pool, bool is_urgent, struct pool_stats *stats)
 {
 	if (lock_wait(&pool->lock,
 		      is_urgent ? URGENT_LOCK_LIMIT_MS : UINT64_MAX)) {
-		struct pool_moment moment = measure_locked(pool);
-		record_locked(pool, &moment);
-		*figures = pool->figures;
-		figures->now = moment;
+		struct pool_sample sample = measure_locked(pool);
+		record_locked(pool, &sample);
+		*stats = pool->stats;
+		stats->now = sample;
 		pool_unlock(pool);
 	} else {
 		/* Counters can be read mid-change; lists cannot be walked. */
-		*figures = pool->figures;
-		figures->now.held_bytes = pool->budget->held_bytes;
-		figures->now.free_bytes = figures_free_bytes_locked(pool);
+		*stats = pool->stats;
+		stats->now.held_bytes = pool->budget->held_bytes;
+		stats->now.free_bytes = metrics_free_bytes_locked(pool);
 	}
-	figures->peak_held_bytes = pool->budget->peak_held_bytes;
+	stats->peak_held_bytes = pool->budget->peak_held_bytes;
 }
 
 void
 pool_read_free(struct pool *pool, uint64_t *free_bytes, uint64_t *usable_bytes)
 {
 	pool_lock(pool);
-	*free_bytes = figures_free_bytes_locked(pool);
-	*usable_bytes = *free_bytes - figures_stranded_bytes_locked(pool);
+	*free_bytes = metrics_free_bytes_locked(pool);
+	*usable_bytes = *free_bytes - metrics_stranded_bytes_locked(pool);
 	pool_unlock(pool);
 }
 

@@ -9,17 +9,17 @@
 struct range *
 pages_find_free_locked(struct pool *pool, const struct range *spared)
 {
-	const struct bins *clean = &pool->arenas[ARENA_VMM].clean.large;
-	if (clean->releasable_bytes == 0)
+	const struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
+	if (ready->releasable_bytes == 0)
 		return NULL;
 
 	/* Two pages' worth always has a whole page; less may straddle two. */
 	for (uint64_t pages = 2; pages > 0; pages--)
 		for (struct range *range =
-			     bins_from(clean, pages * clean->page_bytes);
+			     bins_from(ready, pages * ready->page_bytes);
 		     range; range = bins_larger(range))
 			if (range != spared &&
-			    bins_releasable_bytes(clean, range) > 0)
+			    bins_releasable_bytes(ready, range) > 0)
 				return range;
 	return NULL;
 }
@@ -27,7 +27,7 @@ pages_find_free_locked(struct pool *pool, const struct range *spared)
 struct range *
 pages_find_hole_locked(struct pool *pool, uint64_t size_bytes)
 {
-	struct range *hole = bins_find(&pool->holes, size_bytes);
+	struct range *hole = bins_find(&pool->unmapped, size_bytes);
 	if (hole)
 		return hole;
 
@@ -36,34 +36,35 @@ pages_find_hole_locked(struct pool *pool, uint64_t size_bytes)
 	if (!region ||
 	    !object_pool_reserve(&pool->records, RECORDS_PER_STEP + 1) ||
 	    vmm_reserve(
-		    &pool->vmm, &region->space,
+		    &pool->vmm, &region->va,
 		    min_u64(2 * pool->budget->cap_bytes, HEAP_LIMIT_BYTES / 2),
 		    size_bytes) != CUDA_SUCCESS) {
 		free(region);
 		return NULL;
 	}
-	region->kind = REGION_SPACE;
-	region->span.start = region->space.start;
-	region->span.size_bytes = region->space.size_bytes;
-	region->first = heap_add(&pool->records, region, region->span.start,
-				 region->span.size_bytes);
-	interval_set_insert(&pool->regions, &region->span);
-	list_append(&pool->spaces, &region->link);
-	return heap_free(&pool->records, region->first, &pool->holes, 0);
+	region->kind = REGION_VA;
+	region->interval.start = region->va.start;
+	region->interval.size_bytes = region->va.size_bytes;
+	region->first = heap_add(&pool->records, region, region->interval.start,
+				 region->interval.size_bytes);
+	interval_set_insert(&pool->regions, &region->interval);
+	list_append(&pool->va_ranges, &region->link);
+	return heap_free(&pool->records, region->first, &pool->unmapped, 0);
 }
 
 void
-pages_drop_empty_spaces_locked(struct pool *pool)
+pages_drop_empty_ranges_locked(struct pool *pool)
 {
-	LIST_FOR_EACH (link, &pool->spaces) {
+	LIST_FOR_EACH (link, &pool->va_ranges) {
 		struct region *region = CONTAINER_OF(link, struct region, link);
-		if (region->first->bins != &pool->holes || region->first->above)
+		if (region->first->bins != &pool->unmapped ||
+		    region->first->above)
 			continue;
 		bins_remove(region->first);
 		object_pool_give(&pool->records, region->first);
-		interval_set_remove(&pool->regions, &region->span);
+		interval_set_remove(&pool->regions, &region->interval);
 		list_remove(link);
-		vmm_unreserve(&region->space);
+		vmm_unreserve(&region->va);
 		free(region);
 	}
 }
@@ -89,7 +90,7 @@ gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
 					  page_bytes);
 		uint64_t start = end;
 		while (end - start < size_bytes &&
-		       vmm_unmap_page(&pool->vmm, &region->space,
+		       vmm_unmap_page(&pool->vmm, &region->va,
 				      start - page_bytes,
 				      &pages[gathered]) == CUDA_SUCCESS) {
 			start -= page_bytes;
@@ -99,7 +100,7 @@ gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
 			heap_free(&pool->records,
 				  heap_carve(&pool->records, range, start,
 					     end - start),
-				  &pool->holes, 0);
+				  &pool->unmapped, 0);
 		if (end - start < size_bytes)
 			break;
 	}
@@ -115,7 +116,7 @@ drop_locked(struct pool *pool, const CUmemGenericAllocationHandle *pages,
 	for (uint64_t i = 0; i < count; i++)
 		released += vmm_release(pages[i]);
 	pool->arenas[ARENA_VMM].held_bytes -= count * pool->vmm.page_bytes;
-	budget_credit(pool->budget, released * pool->vmm.page_bytes);
+	budget_release(pool->budget, released * pool->vmm.page_bytes);
 }
 
 uint64_t
@@ -124,8 +125,8 @@ pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
 	CUmemGenericAllocationHandle pages[64];
 	uint64_t page_bytes = pool->vmm.page_bytes;
 	uint64_t released_bytes = 0;
-	while (released_bytes < wanted_bytes && pool->claims) {
-		uint64_t bytes = claims_release_one_locked(pool);
+	while (released_bytes < wanted_bytes && pool->reserves) {
+		uint64_t bytes = reserve_release_one_locked(pool);
 		if (bytes == 0)
 			break;
 		released_bytes += bytes;
@@ -147,14 +148,14 @@ map_holes_locked(struct pool *pool, struct range **holes, size_t hole_count,
 		 const CUmemGenericAllocationHandle *pages)
 {
 	struct vmm *vmm = &pool->vmm;
-	struct vmm_space *space = &((struct region *)holes[0]->region)->space;
+	struct va_range *va = &((struct region *)holes[0]->region)->va;
 	for (size_t i = 0; i < hole_count; i++) {
 		uint64_t count = holes[i]->size_bytes / vmm->page_bytes;
 		CUresult result =
-			vmm_map(vmm, space, holes[i]->start, pages, count);
+			vmm_map(vmm, va, holes[i]->start, pages, count);
 		if (result != CUDA_SUCCESS) {
 			while (i-- > 0)
-				vmm_unmap(vmm, space, holes[i]->start,
+				vmm_unmap(vmm, va, holes[i]->start,
 					  holes[i]->size_bytes);
 			return result;
 		}
@@ -181,9 +182,9 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 		       CUDA_SUCCESS)
 		created++;
 
-	const struct bins *clean = &pool->arenas[ARENA_VMM].clean.large;
+	const struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
 	if (result == CUDA_ERROR_OUT_OF_MEMORY && supply->may_move_more &&
-	    (count - created) * page_bytes <= clean->releasable_bytes)
+	    (count - created) * page_bytes <= ready->releasable_bytes)
 		result = CUDA_SUCCESS;
 
 	uint64_t moved = 0;
@@ -197,7 +198,7 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 	}
 
 	if (result == CUDA_SUCCESS) {
-		budget_settle(pool->budget, reserved_bytes,
+		budget_commit(pool->budget, reserved_bytes,
 			      created * page_bytes);
 		pool->arenas[ARENA_VMM].held_bytes += created * page_bytes;
 		pool->growth_count++;
@@ -207,7 +208,7 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 	uint64_t stuck_bytes = 0;
 	for (uint64_t i = 0; i < created; i++)
 		stuck_bytes += vmm_release(pages[i]) ? 0 : page_bytes;
-	budget_settle(pool->budget, reserved_bytes, stuck_bytes);
+	budget_commit(pool->budget, reserved_bytes, stuck_bytes);
 	drop_locked(pool, pages + created, moved);
 	return result;
 }
@@ -225,15 +226,15 @@ pages_back_locked(struct pool *pool, struct range **holes, size_t hole_count,
 	if (!pages)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
-	struct visit visit;
-	CUresult result = visit_begin(&visit, NULL);
+	struct context_guard guard;
+	CUresult result = context_enter(&guard, NULL);
 	if (result == CUDA_SUCCESS) {
 		do
 			result = back_with_locked(pool, holes, hole_count,
 						  supply, pages, count);
 		while (result != CUDA_SUCCESS &&
 		       vmm_simplify(&pool->vmm, result));
-		visit_end(&visit);
+		context_leave(&guard);
 	}
 	free(pages);
 	return result;

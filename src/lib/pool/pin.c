@@ -10,7 +10,7 @@ struct pool_pin {
 	size_t count;
 	/* The job has freed it, behind the work of `place`. */
 	bool is_freed;
-	struct place place;
+	struct stream_ref stream;
 };
 
 static struct pool_pin *
@@ -26,7 +26,7 @@ pin_locked(struct pool *pool, uint64_t address, uint64_t serial,
 {
 	struct hash_link *link = hash_find(&pool->live, address);
 	struct block *block = link ? block_of_link(link) : NULL;
-	if (!block || block->range.stamp != serial)
+	if (!block || block->range.epoch != serial)
 		return CUDA_ERROR_INVALID_VALUE;
 
 	struct pool_pin *pin = find_locked(pool, address);
@@ -68,14 +68,15 @@ unpin_locked(struct pool *pool, struct pool_pin *pin)
 	if (--pin->count > 0)
 		return;
 	struct block *block = pin->block;
-	struct lane *lane;
+	struct stream_cache *cache;
 	pool->activity++;
 	if (block && pin->is_freed) {
 		/* With no host memory, it is kept until its context dies. */
-		if (lane_open_locked(pool, &pin->place, &lane) != CUDA_SUCCESS)
+		if (stream_cache_open_locked(pool, &pin->stream, &cache) !=
+		    CUDA_SUCCESS)
 			return;
 		detach_locked(pool, pin);
-		pool_shelve_locked(pool, block, lane);
+		block_make_free_locked(pool, block, cache);
 	} else if (block) {
 		detach_locked(pool, pin);
 	}
@@ -91,22 +92,22 @@ pool_unpin(struct pool *pool, struct pool_pin *pin)
 }
 
 CUresult
-pin_keep_locked(struct pool *pool, struct block *block,
-		const struct place *order)
+pin_keep_may_unlock(struct pool *pool, struct block *block,
+		    const struct stream_ref *stream)
 {
 	struct pool_pin *pin = find_locked(pool, block->range.start);
 	CUresult result = CUDA_SUCCESS;
 	pin->count++;
-	if (!order && !pool->defers_frees && capture_exclude()) {
-		result = pool_wait_for_users_locked(pool, pool->home);
+	if (!stream && !pool->defers_frees && capture_exclude()) {
+		result = pool_wait_for_users_locked(pool, pool->context);
 		capture_allow();
 	}
 	if (result == CUDA_SUCCESS) {
 		pin->is_freed = true;
-		pin->place = (struct place){.context = order ? order->context
-							     : pool->home,
-					    .device = pool->device};
-		pool_count_out_locked(pool, block);
+		pin->stream = (struct stream_ref){
+			.context = stream ? stream->context : pool->context,
+			.device = pool->device};
+		block_count_free_locked(pool, block);
 	}
 	unpin_locked(pool, pin);
 	return result;
@@ -119,7 +120,7 @@ pin_kept_block_locked(struct pool *pool, uint64_t address)
 	return pin && pin->is_freed ? pin->block : NULL;
 }
 
-struct passing {
+struct pin_teardown {
 	struct pool *pool;
 	CUcontext context;
 };
@@ -127,18 +128,18 @@ struct passing {
 static void
 forget_locked(struct hash_link *link, void *argument)
 {
-	const struct passing *passing = argument;
-	struct pool *pool = passing->pool;
+	const struct pin_teardown *teardown = argument;
+	struct pool *pool = teardown->pool;
 	struct pool_pin *pin = CONTAINER_OF(link, struct pool_pin, link);
 	struct block *block = pin->block;
-	if (pin->place.context == passing->context)
-		pin->place.context = pool->home;
-	if (passing->context != pool->home)
+	if (pin->stream.context == teardown->context)
+		pin->stream.context = pool->context;
+	if (teardown->context != pool->context)
 		return;
 
 	detach_locked(pool, pin);
 	if (pin->is_freed)
-		pool_shelve_locked(pool, block, NULL);
+		block_make_free_locked(pool, block, NULL);
 	if (pin->count == 0)
 		free(pin);
 }
@@ -147,28 +148,28 @@ void
 pins_forget_context_locked(struct pool *pool, CUcontext context)
 {
 	hash_for_each(&pool->pins, forget_locked,
-		      &(struct passing){pool, context});
+		      &(struct pin_teardown){pool, context});
 }
 
 CUresult
 pool_extent_at(struct pool *pool, uint64_t address, struct pool_extent *extent)
 {
 	pool_lock(pool);
-	struct interval *span = interval_set_find(&pool->regions, address);
-	if (!span)
-		span = interval_set_find(&pool->chunks, address);
+	struct interval *interval = interval_set_find(&pool->regions, address);
+	if (!interval)
+		interval = interval_set_find(&pool->chunks, address);
 	const struct region *region =
-		span ? CONTAINER_OF(span, struct region, span) : NULL;
+		interval ? CONTAINER_OF(interval, struct region, interval)
+			 : NULL;
 	*extent = (struct pool_extent){0};
-	if (region && region->kind != REGION_SPACE) {
-		extent->start = span->start;
-		extent->size_bytes = span->size_bytes;
+	if (region && region->kind != REGION_VA) {
+		extent->start = interval->start;
+		extent->size_bytes = interval->size_bytes;
 	} else if (region) {
 		uint64_t page_bytes = pool->vmm.page_bytes;
 		extent->start = round_down(address, page_bytes);
-		extent->handle =
-			region->space
-				.pages[(address - span->start) / page_bytes];
+		extent->handle = region->va.pages[(address - interval->start) /
+						  page_bytes];
 		extent->size_bytes = extent->handle ? page_bytes : 0;
 	}
 	pool_unlock(pool);

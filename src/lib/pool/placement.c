@@ -24,8 +24,8 @@ is_usable(const struct search *search, const struct range *range)
 {
 	return range && range->bins &&
 	       (range->bins == search->own ||
-		range->bins == &search->pool->holes ||
-		range->bins == &search->pool->arenas[ARENA_VMM].clean.large);
+		range->bins == &search->pool->unmapped ||
+		range->bins == &search->pool->arenas[ARENA_VMM].ready.large);
 }
 
 static uint64_t
@@ -113,31 +113,32 @@ plan_supply_locked(struct pool *pool, const struct pool_request *request,
 		return CUDA_SUCCESS;
 	/* A claim is traded only for a request that can fit. */
 	if (missing_bytes <=
-	    pool->claimed_bytes + budget_room_bytes(pool->budget) +
-		    pool->arenas[ARENA_VMM].clean.large.releasable_bytes)
+	    pool->reserve_bytes + budget_available_bytes(pool->budget) +
+		    pool->arenas[ARENA_VMM].ready.large.releasable_bytes)
 		for (uint64_t bytes = 0, traded_bytes = 1;
 		     bytes < missing_bytes && traded_bytes > 0;
 		     bytes += traded_bytes)
-			traded_bytes = claims_release_one_locked(pool);
+			traded_bytes = reserve_release_one_locked(pool);
 
 	uint64_t card_free_bytes;
 	CUresult result =
-		context_card_free(request->place.context, &card_free_bytes);
+		context_card_free(request->stream.context, &card_free_bytes);
 	if (result != CUDA_SUCCESS)
 		return result;
 
 	uint64_t page_bytes = pool->vmm.page_bytes;
-	uint64_t room_bytes = budget_room_bytes(pool->budget);
-	uint64_t easy_bytes = round_down(
-		min_u64(room_bytes, sub_saturating(card_free_bytes,
-						   pool_headroom_bytes(pool))),
-		page_bytes);
+	uint64_t available_bytes = budget_available_bytes(pool->budget);
+	uint64_t easy_bytes =
+		round_down(min_u64(available_bytes,
+				   sub_saturating(card_free_bytes,
+						  pool_headroom_bytes(pool))),
+			   page_bytes);
 	uint64_t moved_bytes =
-		min_u64(pool->arenas[ARENA_VMM].clean.large.releasable_bytes,
+		min_u64(pool->arenas[ARENA_VMM].ready.large.releasable_bytes,
 			sub_saturating(missing_bytes, easy_bytes));
 	uint64_t new_bytes = missing_bytes - moved_bytes;
 	if (new_bytes > (request->is_last_try
-				 ? min_u64(room_bytes, card_free_bytes)
+				 ? min_u64(available_bytes, card_free_bytes)
 				 : easy_bytes))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	supply->new_count = new_bytes / page_bytes;
@@ -164,13 +165,13 @@ fill_window_locked(const struct search *search,
 		overlap(search, range, search->start, &start, &end);
 		origins[piece_count] = range->bins;
 		range = heap_carve(records, range, start, end - start);
-		if (origins[piece_count] == &pool->holes)
+		if (origins[piece_count] == &pool->unmapped)
 			holes[hole_count++] = range;
 		pieces[piece_count++] = range;
 		range = range->above;
 	} while (end < window_end);
 
-	uint64_t claimed_bytes = pool->claimed_bytes;
+	uint64_t reserve_bytes = pool->reserve_bytes;
 	struct page_supply supply;
 	CUresult result = plan_supply_locked(pool, request,
 					     search->missing_bytes, &supply);
@@ -179,43 +180,44 @@ fill_window_locked(const struct search *search,
 	if (result != CUDA_SUCCESS) {
 		for (size_t i = 0; i < piece_count; i++)
 			heap_free(records, pieces[i], origins[i],
-				  pieces[i]->stamp);
+				  pieces[i]->epoch);
 		return result;
 	}
 
 	/* What sticks out of the window is part of a page just mapped. */
-	struct bins *clean = &pool->arenas[ARENA_VMM].clean.large;
+	struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
 	struct range *block = pieces[0];
 	for (size_t i = 1; i < piece_count; i++)
 		heap_join(records, block);
 	if (block->start < search->start) {
 		block = heap_split(records, block, search->start);
-		heap_free(records, block->below, clean, 0);
+		heap_free(records, block->below, ready, 0);
 	}
 	if (end > window_end)
 		heap_free(records, heap_split(records, block, window_end),
-			  clean, 0);
-	if (pool->claimed_bytes < claimed_bytes)
-		tidy_map_claims_locked(pool, block);
+			  ready, 0);
+	if (pool->reserve_bytes < reserve_bytes)
+		floor_map_reserve_locked(pool, block);
 	*out = block;
 	return CUDA_SUCCESS;
 }
 
 CUresult
-place_large_locked(struct pool *pool, const struct pool_request *request,
-		   struct lane *lane, struct range **range)
+placement_take_large_locked(struct pool *pool,
+			    const struct pool_request *request,
+			    struct stream_cache *cache, struct range **range)
 {
 	struct search search = {
 		.pool = pool,
-		.own = lane ? &lane->shelves[ARENA_VMM].large : NULL,
+		.own = cache ? &cache->lists[ARENA_VMM].large : NULL,
 		.size_bytes = round_up(request->size_bytes, HEAP_UNIT_BYTES),
 	};
 	uint64_t hole_bytes = round_up(search.size_bytes, pool->vmm.page_bytes);
-	struct range *hole = bins_find(&pool->holes, hole_bytes);
+	struct range *hole = bins_find(&pool->unmapped, hole_bytes);
 	if (hole)
 		try_around(&search, hole);
 	try_largest(&search, search.own);
-	try_largest(&search, &pool->arenas[ARENA_VMM].clean.large);
+	try_largest(&search, &pool->arenas[ARENA_VMM].ready.large);
 
 	if (!search.first) {
 		hole = pages_find_hole_locked(pool, hole_bytes);
@@ -227,8 +229,9 @@ place_large_locked(struct pool *pool, const struct pool_request *request,
 }
 
 CUresult
-place_page_locked(struct pool *pool, const struct pool_request *request,
-		  struct range **range)
+placement_take_page_locked(struct pool *pool,
+			   const struct pool_request *request,
+			   struct range **range)
 {
 	/* The top of a range keeps chunks out of the way of large blocks. */
 	uint64_t page_bytes = pool->vmm.page_bytes;

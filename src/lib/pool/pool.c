@@ -6,7 +6,7 @@
 static void
 arena_init(struct arena *arena, uint64_t page_bytes, uint64_t chunk_bytes)
 {
-	shelf_init(&arena->clean, page_bytes);
+	free_lists_init(&arena->ready, page_bytes);
 	for (int i = 0; i < SLOT_CLASSES; i++)
 		list_init(&arena->open_slabs[i]);
 	arena->chunk_bytes = chunk_bytes;
@@ -23,10 +23,10 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 	pool->budget = budget;
 	pool->defers_frees = defers_frees;
 	pool->walk_credit = VISIT_CREDIT_LIMIT;
-	list_init(&pool->lanes);
+	list_init(&pool->caches);
 	list_init(&pool->cached);
-	list_init(&pool->ballast);
-	list_init(&pool->spaces);
+	list_init(&pool->floor_segments);
+	list_init(&pool->va_ranges);
 	for (int i = 0; i < ARENA_COUNT; i++)
 		arena_init(&pool->arenas[i], 0, 2 * MIB);
 	return pool;
@@ -35,12 +35,12 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 void
 pool_destroy(struct pool *pool)
 {
-	lanes_drop_empty_locked(pool);
-	pages_drop_empty_spaces_locked(pool);
+	stream_caches_drop_empty_locked(pool);
+	pages_drop_empty_ranges_locked(pool);
 	vmm_close(&pool->vmm);
 	hash_clear(&pool->pins);
 	hash_clear(&pool->live);
-	hash_clear(&pool->lanes_by_place);
+	hash_clear(&pool->caches_by_stream);
 	object_pool_destroy(&pool->records);
 	free(pool->peers);
 	free(pool);
@@ -57,7 +57,7 @@ pool_open_vmm(struct pool *pool, uint64_t least_page_bytes)
 	}
 	uint64_t page_bytes = pool->vmm.page_bytes;
 	arena_init(&pool->arenas[ARENA_VMM], page_bytes, page_bytes);
-	bins_init(&pool->holes, page_bytes, false);
+	bins_init(&pool->unmapped, page_bytes, false);
 	return NULL;
 }
 

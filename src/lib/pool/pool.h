@@ -46,12 +46,12 @@ struct pool_block {
 	uint64_t size_bytes; /* As requested. */
 	uint64_t serial;     /* Never repeats in this pool. */
 	enum arena_kind arena;
-	bool is_native; /* It is a whole allocation of the driver's. */
+	bool is_segment; /* It is a whole allocation of the driver's. */
 	bool is_ordered;
 };
 
 struct pool_request {
-	struct place place;
+	struct stream_ref stream;
 	uint64_t size_bytes; /* Above 0. */
 	enum arena_kind arena;
 	struct origin origin;
@@ -69,7 +69,7 @@ CUresult pool_alloc(struct pool *pool, const struct pool_request *request,
  * any error the block is still live.
  */
 CUresult pool_free(struct pool *pool, uint64_t address,
-		   const struct place *order, struct pool_block *block);
+		   const struct stream_ref *stream, struct pool_block *block);
 
 /* Whether an address lies in the pool's memory, live or not. */
 bool pool_owns(struct pool *pool, uint64_t address);
@@ -113,7 +113,7 @@ void pool_count_free(struct pool *pool, struct origin origin,
  * giving up to `wanted_bytes` back, or waiting for one stream's frees. It keeps
  * the vmm arena's pages if `keeps_pages`. False when no step is left.
  */
-bool pool_make_room(struct pool *pool, const struct place *place,
+bool pool_make_room(struct pool *pool, const struct stream_ref *stream,
 		    uint64_t wanted_bytes, bool keeps_pages);
 
 /* If memory is short, frees what a stream capture would lock in. */
@@ -129,7 +129,7 @@ struct pool_pass {
 };
 
 /* Whether the device and its peers finish their work within a moment. */
-bool pool_device_is_idle(struct pool *pool);
+bool pool_poll_until_idle(struct pool *pool);
 void pool_wait_for_frees(struct pool *pool);
 
 /* Gives back and defragments. Returns whether anything changed. */
@@ -142,16 +142,16 @@ bool pool_tidy(struct pool *pool, const struct pool_pass *pass);
 bool pool_give_back(struct pool *pool, const atomic_uint *interruptions);
 
 /* While the card is short, freed driver blocks are not cached. */
-void pool_set_pressed(struct pool *pool, bool is_pressed);
+void pool_set_under_pressure(struct pool *pool, bool is_under_pressure);
 
 /* Changes whenever the job allocates or frees on this device. */
 uint64_t pool_activity(struct pool *pool);
 
 /* Whether a pass may have something to do. */
-bool pool_is_untidy(struct pool *pool);
+bool pool_needs_trim(struct pool *pool);
 
 /* Call before the driver destroys a stream. */
-void pool_forget_stream(struct pool *pool, const struct place *place);
+void pool_forget_stream(struct pool *pool, const struct stream_ref *stream);
 
 /* Call after a context's death. `freed` is told of the blocks that died. */
 void pool_forget_context(struct pool *pool, CUcontext context,
@@ -163,7 +163,7 @@ void pool_forget_context(struct pool *pool, CUcontext context,
 CUresult pool_add_peer(struct pool *pool, int device, CUcontext context);
 
 /* The byte counts of one moment. docs/report.md defines them. */
-struct pool_moment {
+struct pool_sample {
 	uint64_t live_bytes;
 	uint64_t held_bytes;
 	uint64_t free_bytes;
@@ -174,10 +174,10 @@ struct pool_moment {
 
 #define POOL_MAP_CELLS 256
 
-struct pool_figures {
-	struct pool_moment now;
-	struct pool_moment at_peak_held;
-	struct pool_moment at_peak_fragmentation;
+struct pool_stats {
+	struct pool_sample now;
+	struct pool_sample at_peak_held;
+	struct pool_sample at_peak_fragmentation;
 	uint64_t peak_live_bytes;
 	uint64_t peak_held_bytes;
 	uint64_t allocations;
@@ -195,8 +195,8 @@ struct pool_figures {
 };
 
 /* For exit paths, `is_urgent` reads on even if the lock cannot be had. */
-void pool_read_figures(struct pool *pool, bool is_urgent,
-		       struct pool_figures *figures);
+void pool_sample_stats(struct pool *pool, bool is_urgent,
+		       struct pool_stats *stats);
 
 /* The pool's free memory, and the part of it that any request can have. */
 void pool_read_free(struct pool *pool, uint64_t *free_bytes,

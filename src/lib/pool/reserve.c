@@ -7,16 +7,16 @@
 
 #include "pool/types.h"
 
-#define CLAIM_BYTES (512 * MIB)
+#define RESERVE_BYTES (512 * MIB)
 
 /* The claims that are traded first are small, so the job starts sooner. */
-#define SMALL_CLAIM_BYTES (64 * MIB)
+#define SMALL_RESERVE_BYTES (64 * MIB)
 
 /* A floor up to this size is simply mapped. */
 #define MAPPED_FLOOR_LIMIT_BYTES (4 * GIB)
 
-struct claim {
-	struct claim *next;
+struct reserve {
+	struct reserve *next;
 	CUmemGenericAllocationHandle handle;
 	uint64_t size_bytes;
 };
@@ -24,60 +24,61 @@ struct claim {
 static bool
 add_locked(struct pool *pool, uint64_t size_bytes)
 {
-	struct claim *claim = malloc(sizeof(*claim));
-	if (!claim || !budget_reserve(pool->budget, size_bytes)) {
-		free(claim);
+	struct reserve *reserve = malloc(sizeof(*reserve));
+	if (!reserve || !budget_reserve(pool->budget, size_bytes)) {
+		free(reserve);
 		return false;
 	}
-	*claim = (struct claim){.next = pool->claims, .size_bytes = size_bytes};
-	bool is_made = vmm_create(&pool->vmm, size_bytes, &claim->handle) ==
+	*reserve = (struct reserve){.next = pool->reserves,
+				    .size_bytes = size_bytes};
+	bool is_made = vmm_create(&pool->vmm, size_bytes, &reserve->handle) ==
 		       CUDA_SUCCESS;
-	budget_settle(pool->budget, size_bytes, is_made ? size_bytes : 0);
+	budget_commit(pool->budget, size_bytes, is_made ? size_bytes : 0);
 	if (!is_made) {
-		free(claim);
+		free(reserve);
 		return false;
 	}
-	pool->claims = claim;
-	pool->claimed_bytes += size_bytes;
+	pool->reserves = reserve;
+	pool->reserve_bytes += size_bytes;
 	pool->arenas[ARENA_VMM].held_bytes += size_bytes;
 	pool->growth_count++;
 	return true;
 }
 
 void
-claims_take_locked(struct pool *pool, uint64_t floor_bytes)
+reserve_take_locked(struct pool *pool, uint64_t floor_bytes)
 {
-	struct visit visit;
+	struct context_guard guard;
 	if (floor_bytes <= MAPPED_FLOOR_LIMIT_BYTES ||
-	    SMALL_CLAIM_BYTES % pool->vmm.page_bytes != 0 ||
-	    visit_begin(&visit, NULL) != CUDA_SUCCESS)
+	    SMALL_RESERVE_BYTES % pool->vmm.page_bytes != 0 ||
+	    context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return;
-	while (floor_bytes >= SMALL_CLAIM_BYTES) {
+	while (floor_bytes >= SMALL_RESERVE_BYTES) {
 		uint64_t size_bytes =
-			floor_bytes > CLAIM_BYTES + CLAIM_BYTES / 2
-				? CLAIM_BYTES
-				: SMALL_CLAIM_BYTES;
+			floor_bytes > RESERVE_BYTES + RESERVE_BYTES / 2
+				? RESERVE_BYTES
+				: SMALL_RESERVE_BYTES;
 		if (!add_locked(pool, size_bytes))
 			break;
 		floor_bytes -= size_bytes;
 	}
-	visit_end(&visit);
+	context_leave(&guard);
 }
 
 uint64_t
-claims_release_one_locked(struct pool *pool)
+reserve_release_one_locked(struct pool *pool)
 {
-	struct claim *claim = pool->claims;
-	struct visit visit;
-	if (!claim || visit_begin(&visit, NULL) != CUDA_SUCCESS)
+	struct reserve *reserve = pool->reserves;
+	struct context_guard guard;
+	if (!reserve || context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return 0;
-	uint64_t size_bytes = claim->size_bytes;
-	if (vmm_release(claim->handle))
-		budget_credit(pool->budget, size_bytes);
-	visit_end(&visit);
-	pool->claims = claim->next;
-	pool->claimed_bytes -= size_bytes;
+	uint64_t size_bytes = reserve->size_bytes;
+	if (vmm_release(reserve->handle))
+		budget_release(pool->budget, size_bytes);
+	context_leave(&guard);
+	pool->reserves = reserve->next;
+	pool->reserve_bytes -= size_bytes;
 	pool->arenas[ARENA_VMM].held_bytes -= size_bytes;
-	free(claim);
+	free(reserve);
 	return size_bytes;
 }

@@ -11,7 +11,7 @@
 static bool
 reclaim_locked(struct pool *pool)
 {
-	bool has_reclaimed = lanes_poll_locked(pool);
+	bool has_reclaimed = stream_caches_poll_locked(pool);
 	has_reclaimed |= slab_purge_locked(pool);
 	has_reclaimed |= chunk_purge_vmm_locked(pool);
 	return has_reclaimed;
@@ -20,11 +20,11 @@ reclaim_locked(struct pool *pool)
 static uint64_t
 release_pages_locked(struct pool *pool, uint64_t wanted_bytes)
 {
-	struct visit visit;
-	if (visit_begin(&visit, NULL) != CUDA_SUCCESS)
+	struct context_guard guard;
+	if (context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return 0;
 	uint64_t released_bytes = pages_release_locked(pool, wanted_bytes);
-	visit_end(&visit);
+	context_leave(&guard);
 	return released_bytes;
 }
 
@@ -36,19 +36,19 @@ release_driver_locked(struct pool *pool, uint64_t wanted_bytes)
 	uint64_t released_bytes = 0;
 	for (uint64_t bytes = 1; bytes > 0 && released_bytes < wanted_bytes;
 	     released_bytes += bytes)
-		bytes = whole_release_locked(pool, true);
+		bytes = segment_release_may_unlock(pool, true);
 	capture_allow();
 	return released_bytes;
 }
 
 static uint64_t
-pending_bytes(const struct lane *lane)
+pending_bytes(const struct stream_cache *cache)
 {
 	uint64_t bytes = 0;
 	for (int i = 0; i < ARENA_COUNT; i++)
-		bytes += lane->shelves[i].large.free_bytes +
-			 lane->shelves[i].shared.free_bytes +
-			 lane->shelves[i].slot_count;
+		bytes += cache->lists[i].large.free_bytes +
+			 cache->lists[i].medium.free_bytes +
+			 cache->lists[i].slot_count;
 	return bytes;
 }
 
@@ -57,23 +57,25 @@ pending_bytes(const struct lane *lane)
  * that work ends anyway, while another stream may run for ever.
  */
 static bool
-wait_for_one_lane_locked(struct pool *pool, const struct place *place)
+wait_for_stream_may_unlock(struct pool *pool, const struct stream_ref *stream)
 {
-	struct lane *chosen =
-		place && place->stream ? lane_find_locked(pool, place) : NULL;
-	if (!chosen || !lane_has_memory(chosen)) {
+	struct stream_cache *chosen =
+		stream && stream->handle
+			? stream_cache_find_locked(pool, stream)
+			: NULL;
+	if (!chosen || !stream_cache_has_memory(chosen)) {
 		chosen = NULL;
-		LIST_FOR_EACH (link, &pool->lanes) {
-			struct lane *lane =
-				CONTAINER_OF(link, struct lane, in_pool);
-			if (pending_bytes(lane) >
+		LIST_FOR_EACH (link, &pool->caches) {
+			struct stream_cache *cache = CONTAINER_OF(
+				link, struct stream_cache, in_pool);
+			if (pending_bytes(cache) >
 			    (chosen ? pending_bytes(chosen) : 0))
-				chosen = lane;
+				chosen = cache;
 		}
 	}
 	if (!chosen || !capture_exclude())
 		return false;
-	bool has_waited = lane_wait_locked(pool, chosen);
+	bool has_waited = stream_cache_wait_may_unlock(pool, chosen);
 	capture_allow();
 	return has_waited;
 }
@@ -94,7 +96,7 @@ wait_for_releases_locked(struct pool *pool)
 }
 
 bool
-pool_make_room(struct pool *pool, const struct place *place,
+pool_make_room(struct pool *pool, const struct stream_ref *stream,
 	       uint64_t wanted_bytes, bool keeps_pages)
 {
 	pool_lock(pool);
@@ -107,7 +109,7 @@ pool_make_room(struct pool *pool, const struct place *place,
 			pool, sub_saturating(wanted_bytes, released_bytes));
 
 	bool has_progressed = has_reclaimed || released_bytes > 0 ||
-			      wait_for_one_lane_locked(pool, place) ||
+			      wait_for_stream_may_unlock(pool, stream) ||
 			      wait_for_releases_locked(pool);
 	pool_unlock(pool);
 	return has_progressed;
@@ -117,10 +119,10 @@ pool_make_room(struct pool *pool, const struct place *place,
 static uint64_t
 locked_in_bytes_locked(const struct pool *pool)
 {
-	uint64_t bytes = pool->cached_bytes + pool->ballast_bytes;
-	LIST_FOR_EACH (link, &pool->lanes)
-		bytes += CONTAINER_OF(link, struct lane, in_pool)
-				 ->shelves[ARENA_VMM]
+	uint64_t bytes = pool->cached_bytes + pool->floor_segment_bytes;
+	LIST_FOR_EACH (link, &pool->caches)
+		bytes += CONTAINER_OF(link, struct stream_cache, in_pool)
+				 ->lists[ARENA_VMM]
 				 .large.free_bytes;
 	return bytes;
 }
@@ -130,17 +132,17 @@ pool_prepare_for_capture(struct pool *pool)
 {
 	pool_lock(pool);
 	pool->activity++;
-	lanes_poll_locked(pool);
+	stream_caches_poll_locked(pool);
 	uint64_t bytes = locked_in_bytes_locked(pool);
 	uint64_t card_free_bytes;
 	/* The job expects no wait here, so there is one only if it matters. */
 	bool matters =
 		bytes > 0 &&
-		context_card_free(pool->home, &card_free_bytes) ==
+		context_card_free(pool->context, &card_free_bytes) ==
 			CUDA_SUCCESS &&
 		bytes > min_u64(card_free_bytes,
-				budget_room_bytes(pool->budget)) +
-				pool->arenas[ARENA_VMM].clean.large.free_bytes;
+				budget_available_bytes(pool->budget)) +
+				pool->arenas[ARENA_VMM].ready.large.free_bytes;
 	pool_unlock(pool);
 	if (!matters || !capture_exclude())
 		return;
@@ -159,7 +161,7 @@ pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
 	pool_lock(pool);
 	pool->activity++;
 	/* After a synchronisation, a fence that is set now passes at once. */
-	if (!reclaim_locked(pool) && !list_is_empty(&pool->lanes)) {
+	if (!reclaim_locked(pool) && !list_is_empty(&pool->caches)) {
 		pool_unlock(pool);
 		clock_sleep_us(200);
 		pool_lock(pool);

@@ -13,33 +13,35 @@
 #define SLACK_DIVISOR 8
 
 /* A size is cached once it has come back this often, each time this soon. */
-#define HABIT_RETURNS 2
-#define HABIT_WINDOW_MS 10000
+#define REUSE_COUNT 2
+#define REUSE_WINDOW_MS 10000
 
-#define BALLAST_PIECE_BYTES (256 * MIB)
+#define FLOOR_SEGMENT_BYTES (256 * MIB)
 
-static struct habit *
-habit_of(struct pool *pool, uint64_t size_bytes)
+static struct size_history *
+history_of(struct pool *pool, uint64_t size_bytes)
 {
 	uint64_t pages = size_bytes / NATIVE_PAGE_BYTES;
-	struct habit *habit =
-		&pool->habits[(pages + pages / HABIT_COUNT) % HABIT_COUNT];
-	if (habit->size_bytes != size_bytes)
-		*habit = (struct habit){.size_bytes = size_bytes};
-	return habit;
+	struct size_history *history =
+		&pool->histories[(pages + pages / SIZE_HISTORY_COUNT) %
+				 SIZE_HISTORY_COUNT];
+	if (history->size_bytes != size_bytes)
+		*history = (struct size_history){.size_bytes = size_bytes};
+	return history;
 }
 
 void
-whole_note_request_locked(struct pool *pool, uint64_t size_bytes)
+segment_note_request_locked(struct pool *pool, uint64_t size_bytes)
 {
-	struct habit *habit = habit_of(pool, native_cost_bytes(size_bytes));
-	if (habit->freed_at_ms == 0)
+	struct size_history *history =
+		history_of(pool, native_cost_bytes(size_bytes));
+	if (history->freed_at_ms == 0)
 		return;
-	if (clock_now_ms() - habit->freed_at_ms > HABIT_WINDOW_MS)
-		habit->returns = 0;
-	else if (habit->returns < HABIT_RETURNS)
-		habit->returns++;
-	habit->freed_at_ms = 0;
+	if (clock_now_ms() - history->freed_at_ms > REUSE_WINDOW_MS)
+		history->reuse_count = 0;
+	else if (history->reuse_count < REUSE_COUNT)
+		history->reuse_count++;
+	history->freed_at_ms = 0;
 }
 
 static uint64_t
@@ -49,12 +51,13 @@ floor_of(const struct pool *pool)
 }
 
 bool
-whole_note_free_locked(struct pool *pool, const struct block *block)
+segment_note_free_locked(struct pool *pool, const struct block *block)
 {
-	struct habit *habit =
-		habit_of(pool, native_cost_bytes(block->requested_bytes));
-	habit->freed_at_ms = clock_now_ms();
-	return (habit->returns >= HABIT_RETURNS && !pool->is_pressed) ||
+	struct size_history *history =
+		history_of(pool, native_cost_bytes(block->requested_bytes));
+	history->freed_at_ms = clock_now_ms();
+	return (history->reuse_count >= REUSE_COUNT &&
+		!pool->is_under_pressure) ||
 	       pool->budget->charged_bytes - block->range.size_bytes <
 		       floor_of(pool);
 }
@@ -64,15 +67,15 @@ uncache_locked(struct pool *pool, struct region *region)
 {
 	bins_remove(region->first);
 	list_remove(&region->link);
-	pool->cached_bytes -= region->span.size_bytes;
+	pool->cached_bytes -= region->interval.size_bytes;
 }
 
 struct block *
-whole_take_locked(struct pool *pool, uint64_t size_bytes)
+segment_take_locked(struct pool *pool, uint64_t size_bytes)
 {
 	size_bytes = native_cost_bytes(size_bytes);
 	struct range *range =
-		bins_find(&pool->arenas[ARENA_DRIVER].clean.large, size_bytes);
+		bins_find(&pool->arenas[ARENA_DRIVER].ready.large, size_bytes);
 	if (!range ||
 	    range->size_bytes > size_bytes + size_bytes / SLACK_DIVISOR)
 		return NULL;
@@ -81,7 +84,7 @@ whole_take_locked(struct pool *pool, uint64_t size_bytes)
 }
 
 static struct interval_set *
-spans_of(struct pool *pool, const struct region *region)
+intervals_of(struct pool *pool, const struct region *region)
 {
 	return region->kind == REGION_CHUNK ? &pool->chunks : &pool->regions;
 }
@@ -97,26 +100,27 @@ allocate_locked(struct pool *pool, enum region_kind kind, uint64_t size_bytes,
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	}
 	region->kind = kind;
-	region->span.size_bytes = size_bytes;
+	region->interval.size_bytes = size_bytes;
 	region->first = heap_add(&pool->records, region, 0, size_bytes);
 	list_init(&region->link);
 
-	CUcontext home = pool->home;
-	pool_step_out_locked(pool);
-	CUresult result = native_alloc(home, size_bytes, &region->span.start);
-	pool_step_in(pool);
+	CUcontext context = pool->context;
+	pool_unlock_for_driver(pool);
+	CUresult result =
+		native_alloc(context, size_bytes, &region->interval.start);
+	pool_relock(pool);
 	if (result != CUDA_SUCCESS) {
-		budget_settle(pool->budget, size_bytes, 0);
+		budget_commit(pool->budget, size_bytes, 0);
 		object_pool_give(&pool->records, region->first);
 		free(region);
 		return result;
 	}
 
-	budget_settle(pool->budget, size_bytes, size_bytes);
+	budget_commit(pool->budget, size_bytes, size_bytes);
 	pool->arenas[ARENA_DRIVER].held_bytes += size_bytes;
 	pool->growth_count++;
-	region->first->start = region->span.start;
-	interval_set_insert(spans_of(pool, region), &region->span);
+	region->first->start = region->interval.start;
+	interval_set_insert(intervals_of(pool, region), &region->interval);
 	*out = region;
 	return CUDA_SUCCESS;
 }
@@ -126,9 +130,9 @@ static void
 discard_locked(struct pool *pool, struct region *region)
 {
 	if (region->kind == REGION_CHUNK)
-		pool->chunk_bytes -= region->span.size_bytes;
-	pool->arenas[ARENA_DRIVER].held_bytes -= region->span.size_bytes;
-	budget_credit(pool->budget, region->span.size_bytes);
+		pool->chunk_bytes -= region->interval.size_bytes;
+	pool->arenas[ARENA_DRIVER].held_bytes -= region->interval.size_bytes;
+	budget_release(pool->budget, region->interval.size_bytes);
 	object_pool_give(&pool->records, region->first);
 	free(region);
 }
@@ -137,96 +141,97 @@ static void
 withdraw_locked(struct pool *pool, struct region *region)
 {
 	/* The driver may give the address to another thread at once. */
-	interval_set_remove(spans_of(pool, region), &region->span);
-	if (region->kind == REGION_WHOLE) {
+	interval_set_remove(intervals_of(pool, region), &region->interval);
+	if (region->kind == REGION_SEGMENT) {
 		uncache_locked(pool, region);
 	} else if (region->kind == REGION_CHUNK) {
 		bins_remove(region->first);
 	} else {
 		list_remove(&region->link);
-		pool->ballast_bytes -= region->span.size_bytes;
+		pool->floor_segment_bytes -= region->interval.size_bytes;
 	}
 }
 
 static void
-shelve_locked(struct pool *pool, struct region *region)
+restore_locked(struct pool *pool, struct region *region)
 {
-	struct shelf *clean = &pool->arenas[ARENA_DRIVER].clean;
-	if (region->kind == REGION_WHOLE) {
-		bins_insert(&clean->large, region->first);
+	struct free_lists *ready = &pool->arenas[ARENA_DRIVER].ready;
+	if (region->kind == REGION_SEGMENT) {
+		bins_insert(&ready->large, region->first);
 		list_append(&pool->cached, &region->link);
-		pool->cached_bytes += region->span.size_bytes;
+		pool->cached_bytes += region->interval.size_bytes;
 	} else if (region->kind == REGION_CHUNK) {
-		bins_insert(&clean->shared, region->first);
+		bins_insert(&ready->medium, region->first);
 	} else {
-		list_append(&pool->ballast, &region->link);
-		pool->ballast_bytes += region->span.size_bytes;
+		list_append(&pool->floor_segments, &region->link);
+		pool->floor_segment_bytes += region->interval.size_bytes;
 	}
 }
 
 static uint64_t
 release_locked(struct pool *pool, struct region *region)
 {
-	uint64_t size_bytes = region->span.size_bytes;
-	CUcontext home = pool->home;
+	uint64_t size_bytes = region->interval.size_bytes;
+	CUcontext context = pool->context;
 	withdraw_locked(pool, region);
 	pool->releases_begun++;
-	pool_step_out_locked(pool);
-	CUresult result = native_free(home, region->span.start);
-	pool_step_in(pool);
+	pool_unlock_for_driver(pool);
+	CUresult result = native_free(context, region->interval.start);
+	pool_relock(pool);
 	pool->releases_ended++;
 
 	if (result == CUDA_SUCCESS) {
 		discard_locked(pool, region);
 		return size_bytes;
 	}
-	interval_set_insert(spans_of(pool, region), &region->span);
-	shelve_locked(pool, region);
+	interval_set_insert(intervals_of(pool, region), &region->interval);
+	restore_locked(pool, region);
 	return 0;
 }
 
 static struct region *
 coldest_locked(struct pool *pool)
 {
-	const struct bins *clean = &pool->arenas[ARENA_DRIVER].clean.large;
-	if (clean->count == 0)
+	const struct bins *ready = &pool->arenas[ARENA_DRIVER].ready.large;
+	if (ready->count == 0)
 		return NULL;
 	/* Blocks that are not clean yet are the latest, so this is short. */
 	LIST_FOR_EACH (link, &pool->cached) {
 		struct region *region = CONTAINER_OF(link, struct region, link);
-		if (region->first->bins == clean)
+		if (region->first->bins == ready)
 			return region;
 	}
 	return NULL;
 }
 
 static struct region *
-last_ballast_locked(struct pool *pool)
+last_floor_segment_locked(struct pool *pool)
 {
-	return list_is_empty(&pool->ballast)
+	return list_is_empty(&pool->floor_segments)
 		       ? NULL
-		       : CONTAINER_OF(pool->ballast.prev, struct region, link);
+		       : CONTAINER_OF(pool->floor_segments.prev, struct region,
+				      link);
 }
 
 static struct region *
-next_spare_locked(struct pool *pool, bool takes_ballast)
+next_spare_locked(struct pool *pool, bool takes_floor)
 {
 	struct region *region =
-		takes_ballast ? last_ballast_locked(pool) : NULL;
+		takes_floor ? last_floor_segment_locked(pool) : NULL;
 	if (!region)
 		region = coldest_locked(pool);
 	return region ? region : chunk_find_empty_locked(pool, ARENA_DRIVER);
 }
 
 uint64_t
-whole_release_locked(struct pool *pool, bool takes_ballast)
+segment_release_may_unlock(struct pool *pool, bool takes_floor)
 {
-	struct region *region = next_spare_locked(pool, takes_ballast);
+	struct region *region = next_spare_locked(pool, takes_floor);
 	return region ? release_locked(pool, region) : 0;
 }
 
 void
-whole_forget_locked(struct pool *pool)
+segment_forget_locked(struct pool *pool)
 {
 	for (struct region *region; (region = next_spare_locked(pool, true));) {
 		withdraw_locked(pool, region);
@@ -239,7 +244,7 @@ whole_forget_locked(struct pool *pool)
  * allocation, so this is where the cache is cut back.
  */
 void
-whole_bound_cache_locked(struct pool *pool)
+segment_bound_cache_may_unlock(struct pool *pool)
 {
 	const struct arena *arena = &pool->arenas[ARENA_DRIVER];
 	while (arena->used_bytes + pool->cached_bytes >
@@ -251,13 +256,13 @@ whole_bound_cache_locked(struct pool *pool)
 }
 
 static void
-shed_ballast_locked(struct pool *pool, uint64_t size_bytes)
+release_floor_may_unlock(struct pool *pool, uint64_t size_bytes)
 {
-	if (pool->ballast_bytes == 0 || !capture_exclude())
+	if (pool->floor_segment_bytes == 0 || !capture_exclude())
 		return;
-	while (pool->ballast_bytes > 0 &&
+	while (pool->floor_segment_bytes > 0 &&
 	       pool->budget->charged_bytes + size_bytes > floor_of(pool) &&
-	       release_locked(pool, last_ballast_locked(pool)))
+	       release_locked(pool, last_floor_segment_locked(pool)))
 		;
 	capture_allow();
 }
@@ -267,34 +272,36 @@ static bool
 would_crowd_card_locked(struct pool *pool, uint64_t size_bytes)
 {
 	uint64_t card_free_bytes;
-	return figures_free_bytes_locked(pool) >
-		       figures_stranded_bytes_locked(pool) &&
-	       context_card_free(pool->home, &card_free_bytes) ==
+	return metrics_free_bytes_locked(pool) >
+		       metrics_stranded_bytes_locked(pool) &&
+	       context_card_free(pool->context, &card_free_bytes) ==
 		       CUDA_SUCCESS &&
 	       card_free_bytes < size_bytes + pool_headroom_bytes(pool);
 }
 
 CUresult
-whole_new_region_locked(struct pool *pool, const struct pool_request *request,
-			enum region_kind kind, uint64_t size_bytes,
-			struct region **region)
+segment_new_region_may_unlock(struct pool *pool,
+			      const struct pool_request *request,
+			      enum region_kind kind, uint64_t size_bytes,
+			      struct region **region)
 {
 	/* A request that cannot fit must not cost the floor. */
-	if (size_bytes > budget_room_bytes(pool->budget) + pool->ballast_bytes)
+	if (size_bytes >
+	    budget_available_bytes(pool->budget) + pool->floor_segment_bytes)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	shed_ballast_locked(pool, size_bytes);
+	release_floor_may_unlock(pool, size_bytes);
 	if (!request->is_last_try && would_crowd_card_locked(pool, size_bytes))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	return allocate_locked(pool, kind, size_bytes, region);
 }
 
 CUresult
-whole_grow_locked(struct pool *pool, const struct pool_request *request,
-		  struct block **block)
+segment_grow_may_unlock(struct pool *pool, const struct pool_request *request,
+			struct block **block)
 {
 	struct region *region;
-	CUresult result = whole_new_region_locked(
-		pool, request, REGION_WHOLE,
+	CUresult result = segment_new_region_may_unlock(
+		pool, request, REGION_SEGMENT,
 		native_cost_bytes(request->size_bytes), &region);
 	if (result == CUDA_SUCCESS)
 		*block = block_of(region->first);
@@ -302,36 +309,36 @@ whole_grow_locked(struct pool *pool, const struct pool_request *request,
 }
 
 CUresult
-whole_hand_back_locked(struct pool *pool, struct block *block,
-		       const struct place *order)
+segment_free_to_driver_may_unlock(struct pool *pool, struct block *block,
+				  const struct stream_ref *stream)
 {
 	struct region *region = block->range.region;
-	interval_set_remove(&pool->regions, &region->span);
-	pool_step_out_locked(pool);
-	CUresult result =
-		order ? driver.mem_free_async(region->span.start, order->stream)
-		      : driver.mem_free(region->span.start);
-	pool_step_in(pool);
+	interval_set_remove(&pool->regions, &region->interval);
+	pool_unlock_for_driver(pool);
+	CUresult result = stream ? driver.mem_free_async(region->interval.start,
+							 stream->handle)
+				 : driver.mem_free(region->interval.start);
+	pool_relock(pool);
 
 	if (result == CUDA_SUCCESS) {
-		pool_count_out_locked(pool, block);
+		block_count_free_locked(pool, block);
 		pool->arenas[ARENA_DRIVER].used_bytes -=
-			region->span.size_bytes;
+			region->interval.size_bytes;
 		discard_locked(pool, region);
 	} else {
-		interval_set_insert(&pool->regions, &region->span);
+		interval_set_insert(&pool->regions, &region->interval);
 	}
 	return result;
 }
 
 bool
-whole_add_ballast_locked(struct pool *pool, uint64_t size_bytes)
+segment_add_floor_may_unlock(struct pool *pool, uint64_t size_bytes)
 {
 	struct region *region;
-	if (allocate_locked(pool, REGION_BALLAST,
-			    min_u64(size_bytes, BALLAST_PIECE_BYTES),
+	if (allocate_locked(pool, REGION_FLOOR,
+			    min_u64(size_bytes, FLOOR_SEGMENT_BYTES),
 			    &region) != CUDA_SUCCESS)
 		return false;
-	shelve_locked(pool, region);
+	restore_locked(pool, region);
 	return true;
 }

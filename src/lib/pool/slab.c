@@ -37,9 +37,9 @@ add_slab_locked(struct pool *pool, struct arena *arena, int size_class)
 	count = min_u64(max_u64(count, 1), min_u64(most_count, 64));
 
 	struct range *range =
-		bins_find(&arena->clean.shared, count * slot_bytes);
+		bins_find(&arena->ready.medium, count * slot_bytes);
 	if (!range) {
-		range = bins_find(&arena->clean.shared, slot_bytes);
+		range = bins_find(&arena->ready.medium, slot_bytes);
 		if (!range)
 			return NULL;
 		count = min_u64(count, range->size_bytes / slot_bytes);
@@ -70,13 +70,13 @@ dissolve_locked(struct pool *pool, struct arena *arena, struct slab *slab)
 {
 	list_remove(&slab->link);
 	arena->slot_counts[slab->size_class] -= slab->slot_count;
-	heap_free(&pool->records, &slab->memory->range, &arena->clean.shared,
+	heap_free(&pool->records, &slab->memory->range, &arena->ready.medium,
 		  0);
 	free(slab);
 }
 
 struct block *
-slab_take_clean_locked(struct pool *pool, enum arena_kind kind, int size_class)
+slab_take_ready_locked(struct pool *pool, enum arena_kind kind, int size_class)
 {
 	struct arena *arena = &pool->arenas[kind];
 	struct list *open = &arena->open_slabs[size_class];
@@ -98,7 +98,7 @@ slab_take_clean_locked(struct pool *pool, enum arena_kind kind, int size_class)
 }
 
 void
-slab_put_clean_locked(struct pool *pool, struct block *slot)
+slab_put_ready_locked(struct pool *pool, struct block *slot)
 {
 	struct slab *slab = slot->range.region;
 	struct arena *arena = &pool->arenas[slot->arena];
@@ -117,17 +117,17 @@ slab_put_clean_locked(struct pool *pool, struct block *slot)
 }
 
 void
-slab_retire_locked(struct pool *pool, struct shelf *shelf, uint64_t stamp)
+slab_retire_locked(struct pool *pool, struct free_lists *lists, uint64_t epoch)
 {
-	for (int i = 0; i < SLOT_CLASSES && shelf->slot_count > 0; i++) {
-		struct range **place = &shelf->slots[i];
-		while (*place && (*place)->stamp > stamp)
+	for (int i = 0; i < SLOT_CLASSES && lists->slot_count > 0; i++) {
+		struct range **place = &lists->slots[i];
+		while (*place && (*place)->epoch > epoch)
 			place = &(*place)->next;
 		while (*place) {
 			struct range *slot = *place;
 			*place = slot->next;
-			shelf->slot_count--;
-			slab_put_clean_locked(pool, block_of(slot));
+			lists->slot_count--;
+			slab_put_ready_locked(pool, block_of(slot));
 		}
 	}
 }

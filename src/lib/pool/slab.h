@@ -16,35 +16,36 @@ slab_class_of(uint64_t size_bytes)
 	return shift * 8 + (int)(last_unit >> shift);
 }
 
-struct block *slab_take_clean_locked(struct pool *pool, enum arena_kind kind,
+struct block *slab_take_ready_locked(struct pool *pool, enum arena_kind kind,
 				     int size_class);
-void slab_put_clean_locked(struct pool *pool, struct block *slot);
+void slab_put_ready_locked(struct pool *pool, struct block *slot);
 
 static inline struct block *
-slab_take_locked(struct pool *pool, enum arena_kind kind, struct lane *lane,
-		 uint64_t size_bytes)
+slab_take_locked(struct pool *pool, enum arena_kind kind,
+		 struct stream_cache *cache, uint64_t size_bytes)
 {
 	int size_class = slab_class_of(size_bytes);
-	if (!lane || !lane->shelves[kind].slots[size_class])
-		return slab_take_clean_locked(pool, kind, size_class);
-	struct shelf *shelf = &lane->shelves[kind];
-	struct range *slot = shelf->slots[size_class];
-	shelf->slots[size_class] = slot->next;
-	shelf->slot_count--;
+	if (!cache || !cache->lists[kind].slots[size_class])
+		return slab_take_ready_locked(pool, kind, size_class);
+	struct free_lists *lists = &cache->lists[kind];
+	struct range *slot = lists->slots[size_class];
+	lists->slots[size_class] = slot->next;
+	lists->slot_count--;
 	return block_of(slot);
 }
 
 static inline void
-slab_put_locked(struct pool *pool, struct block *slot, struct lane *lane)
+slab_put_locked(struct pool *pool, struct block *slot,
+		struct stream_cache *cache)
 {
-	if (!lane) {
-		slab_put_clean_locked(pool, slot);
+	if (!cache) {
+		slab_put_ready_locked(pool, slot);
 		return;
 	}
 	const struct slab *slab = slot->range.region;
-	struct shelf *shelf = &lane->shelves[slot->arena];
-	slot->range.stamp = lane->stamp;
-	slot->range.next = shelf->slots[slab->size_class];
-	shelf->slots[slab->size_class] = &slot->range;
-	shelf->slot_count++;
+	struct free_lists *lists = &cache->lists[slot->arena];
+	slot->range.epoch = cache->epoch;
+	slot->range.next = lists->slots[slab->size_class];
+	lists->slots[slab->size_class] = &slot->range;
+	lists->slot_count++;
 }

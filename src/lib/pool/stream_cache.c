@@ -9,187 +9,190 @@
 #include "pool/types.h"
 
 void
-shelf_init(struct shelf *shelf, uint64_t page_bytes)
+free_lists_init(struct free_lists *lists, uint64_t page_bytes)
 {
-	bins_init(&shelf->shared, 0, true);
-	bins_init(&shelf->large, page_bytes, true);
-	memset(shelf->slots, 0, sizeof(shelf->slots));
-	shelf->slot_count = 0;
+	bins_init(&lists->medium, 0, true);
+	bins_init(&lists->large, page_bytes, true);
+	memset(lists->slots, 0, sizeof(lists->slots));
+	lists->slot_count = 0;
 }
 
 static uint64_t
-key_of(const struct place *place)
+key_of(const struct stream_ref *stream)
 {
-	return (uintptr_t)place->stream * 31 + (uintptr_t)place->context +
-	       (place->thread_id << 4);
+	return (uintptr_t)stream->handle * 31 + (uintptr_t)stream->context +
+	       (stream->thread_id << 4);
 }
 
-struct lane *
-lane_search_locked(struct pool *pool, const struct place *place)
+struct stream_cache *
+stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream)
 {
 	for (struct hash_link *link =
-		     hash_find(&pool->lanes_by_place, key_of(place));
+		     hash_find(&pool->caches_by_stream, key_of(stream));
 	     link; link = hash_find_next(link)) {
-		struct lane *lane = CONTAINER_OF(link, struct lane, link);
-		if (lane_is_at(lane, place))
-			return pool->last_lane = lane;
+		struct stream_cache *cache =
+			CONTAINER_OF(link, struct stream_cache, link);
+		if (stream_cache_is_at(cache, stream))
+			return pool->last_cache = cache;
 	}
 	return NULL;
 }
 
-static struct lane *
-add_lane_locked(struct pool *pool, const struct place *place)
+static struct stream_cache *
+add_cache_locked(struct pool *pool, const struct stream_ref *stream)
 {
-	struct lane *lane = calloc(1, sizeof(*lane));
-	if (!lane)
+	struct stream_cache *cache = calloc(1, sizeof(*cache));
+	if (!cache)
 		return NULL;
-	lane->place = *place;
-	lane->fence.context = place->context;
-	lane->stamp = 1;
-	shelf_init(&lane->shelves[ARENA_DRIVER], 0);
-	shelf_init(&lane->shelves[ARENA_VMM], pool->vmm.page_bytes);
-	hash_insert(&pool->lanes_by_place, &lane->link, key_of(place));
-	list_append(&pool->lanes, &lane->in_pool);
-	return lane;
+	cache->stream = *stream;
+	cache->fence.context = stream->context;
+	cache->epoch = 1;
+	free_lists_init(&cache->lists[ARENA_DRIVER], 0);
+	free_lists_init(&cache->lists[ARENA_VMM], pool->vmm.page_bytes);
+	hash_insert(&pool->caches_by_stream, &cache->link, key_of(stream));
+	list_append(&pool->caches, &cache->in_pool);
+	return cache;
 }
 
 CUresult
-lane_open_locked(struct pool *pool, const struct place *place,
-		 struct lane **out)
+stream_cache_open_locked(struct pool *pool, const struct stream_ref *stream,
+			 struct stream_cache **out)
 {
-	struct lane *lane = lane_find_locked(pool, place);
-	if (!lane)
-		lane = add_lane_locked(pool, place);
-	if (!lane)
+	struct stream_cache *cache = stream_cache_find_locked(pool, stream);
+	if (!cache)
+		cache = add_cache_locked(pool, stream);
+	if (!cache)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
 	/* No other thread can name this stream, so it is fenced now. */
-	if (place->thread_id) {
-		CUresult result = fence_mark(&lane->fence, place->stream);
+	if (stream->thread_id) {
+		CUresult result = fence_mark(&cache->fence, stream->handle);
 		if (result != CUDA_SUCCESS)
 			return result;
-		lane->marked_stamp = ++lane->stamp;
-		lane->is_sealed = true;
+		cache->marked_epoch = ++cache->epoch;
+		cache->is_fence_final = true;
 	}
-	*out = lane;
+	*out = cache;
 	return CUDA_SUCCESS;
 }
 
 bool
-lane_has_memory(const struct lane *lane)
+stream_cache_has_memory(const struct stream_cache *cache)
 {
 	size_t count = 0;
 	for (int i = 0; i < ARENA_COUNT; i++) {
-		const struct shelf *shelf = &lane->shelves[i];
-		count += shelf->slot_count + shelf->shared.count +
-			 shelf->large.count;
+		const struct free_lists *lists = &cache->lists[i];
+		count += lists->slot_count + lists->medium.count +
+			 lists->large.count;
 	}
 	return count > 0;
 }
 
 static void
-orphan_locked(struct pool *pool, struct lane *lane)
+detach_locked(struct pool *pool, struct stream_cache *cache)
 {
-	if (!lane->is_orphan)
-		hash_remove(&pool->lanes_by_place, &lane->link);
-	lane->is_orphan = true;
-	if (pool->last_lane == lane)
-		pool->last_lane = NULL;
+	if (!cache->is_detached)
+		hash_remove(&pool->caches_by_stream, &cache->link);
+	cache->is_detached = true;
+	if (pool->last_cache == cache)
+		pool->last_cache = NULL;
 }
 
 static void
-drop_locked(struct pool *pool, struct lane *lane)
+drop_locked(struct pool *pool, struct stream_cache *cache)
 {
-	orphan_locked(pool, lane);
-	list_remove(&lane->in_pool);
-	fence_destroy(&lane->fence);
-	free(lane);
+	detach_locked(pool, cache);
+	list_remove(&cache->in_pool);
+	fence_destroy(&cache->fence);
+	free(cache);
 }
 
 void
-lanes_drop_empty_locked(struct pool *pool)
+stream_caches_drop_empty_locked(struct pool *pool)
 {
-	LIST_FOR_EACH (link, &pool->lanes) {
-		struct lane *lane = CONTAINER_OF(link, struct lane, in_pool);
-		if (lane->waiter_count == 0 && !lane_has_memory(lane))
-			drop_locked(pool, lane);
+	LIST_FOR_EACH (link, &pool->caches) {
+		struct stream_cache *cache =
+			CONTAINER_OF(link, struct stream_cache, in_pool);
+		if (cache->waiter_count == 0 && !stream_cache_has_memory(cache))
+			drop_locked(pool, cache);
 	}
 }
 
 void
-lane_retire_shelf_locked(struct pool *pool, struct lane *lane,
-			 enum arena_kind arena, uint64_t stamp)
+stream_cache_retire_arena_locked(struct pool *pool, struct stream_cache *cache,
+				 enum arena_kind arena, uint64_t epoch)
 {
-	struct shelf *shelf = &lane->shelves[arena];
-	struct shelf *clean = &pool->arenas[arena].clean;
-	heap_transfer(&pool->records, &shelf->large, &clean->large, stamp);
-	heap_transfer(&pool->records, &shelf->shared, &clean->shared, stamp);
-	slab_retire_locked(pool, shelf, stamp);
+	struct free_lists *lists = &cache->lists[arena];
+	struct free_lists *ready = &pool->arenas[arena].ready;
+	heap_transfer(&pool->records, &lists->large, &ready->large, epoch);
+	heap_transfer(&pool->records, &lists->medium, &ready->medium, epoch);
+	slab_retire_locked(pool, lists, epoch);
 }
 
 static void
-retire_locked(struct pool *pool, struct lane *lane, uint64_t stamp)
+retire_locked(struct pool *pool, struct stream_cache *cache, uint64_t epoch)
 {
 	for (int arena = 0; arena < ARENA_COUNT; arena++)
-		lane_retire_shelf_locked(pool, lane, arena, stamp);
-	if (lane->marked_stamp <= stamp)
-		lane->marked_stamp = 0;
+		stream_cache_retire_arena_locked(pool, cache, arena, epoch);
+	if (cache->marked_epoch <= epoch)
+		cache->marked_epoch = 0;
 }
 
 void
-lane_bury_locked(struct pool *pool, struct lane *lane)
+stream_cache_discard_locked(struct pool *pool, struct stream_cache *cache)
 {
-	retire_locked(pool, lane, UINT64_MAX);
-	orphan_locked(pool, lane);
-	lane->fence.event = NULL;
-	if (lane->waiter_count == 0)
-		drop_locked(pool, lane);
+	retire_locked(pool, cache, UINT64_MAX);
+	detach_locked(pool, cache);
+	cache->fence.event = NULL;
+	if (cache->waiter_count == 0)
+		drop_locked(pool, cache);
 }
 
 /* Makes the fence cover everything in the lane. */
 static bool
-mark_locked(struct pool *pool, struct lane *lane)
+mark_locked(struct pool *pool, struct stream_cache *cache)
 {
-	if (lane->is_sealed)
+	if (cache->is_fence_final)
 		return true;
 	/* A context's fence is not known to cover what its peers do. */
-	if (!lane->place.stream &&
+	if (!cache->stream.handle &&
 	    (pool->peer_count > 0 || !fence_covers_contexts()))
 		return false;
-	if (fence_mark(&lane->fence, lane->place.stream) != CUDA_SUCCESS)
+	if (fence_mark(&cache->fence, cache->stream.handle) != CUDA_SUCCESS)
 		return false;
-	lane->marked_stamp = lane->stamp++;
+	cache->marked_epoch = cache->epoch++;
 	return true;
 }
 
 static bool
-retire_if_passed_locked(struct pool *pool, struct lane *lane)
+retire_if_passed_locked(struct pool *pool, struct stream_cache *cache)
 {
-	if (!lane->marked_stamp || !fence_has_passed(&lane->fence))
+	if (!cache->marked_epoch || !fence_has_passed(&cache->fence))
 		return false;
-	retire_locked(pool, lane, lane->marked_stamp);
+	retire_locked(pool, cache, cache->marked_epoch);
 	return true;
 }
 
 bool
-lanes_poll_locked(struct pool *pool)
+stream_caches_poll_locked(struct pool *pool)
 {
-	if (list_is_empty(&pool->lanes) || !capture_exclude())
+	if (list_is_empty(&pool->caches) || !capture_exclude())
 		return false;
 
 	bool has_retired = false;
-	LIST_FOR_EACH (link, &pool->lanes) {
-		struct lane *lane = CONTAINER_OF(link, struct lane, in_pool);
-		if (lane_has_memory(lane))
-			has_retired |= retire_if_passed_locked(pool, lane);
-		if (!lane_has_memory(lane)) {
-			lane->marked_stamp = 0;
+	LIST_FOR_EACH (link, &pool->caches) {
+		struct stream_cache *cache =
+			CONTAINER_OF(link, struct stream_cache, in_pool);
+		if (stream_cache_has_memory(cache))
+			has_retired |= retire_if_passed_locked(pool, cache);
+		if (!stream_cache_has_memory(cache)) {
+			cache->marked_epoch = 0;
 			/* Its stream or its thread may be gone for good. */
-			if ((lane->is_orphan || lane->is_sealed) &&
-			    lane->waiter_count == 0)
-				drop_locked(pool, lane);
-		} else if (!lane->marked_stamp && mark_locked(pool, lane)) {
-			has_retired |= retire_if_passed_locked(pool, lane);
+			if ((cache->is_detached || cache->is_fence_final) &&
+			    cache->waiter_count == 0)
+				drop_locked(pool, cache);
+		} else if (!cache->marked_epoch && mark_locked(pool, cache)) {
+			has_retired |= retire_if_passed_locked(pool, cache);
 		}
 	}
 	capture_allow();
@@ -199,17 +202,17 @@ lanes_poll_locked(struct pool *pool)
 CUresult
 pool_wait_for_users_locked(struct pool *pool, CUcontext context)
 {
-	pool_step_out_locked(pool);
+	pool_unlock_for_driver(pool);
 	CUresult result = context_wait(context);
-	pool_step_in(pool);
+	pool_relock(pool);
 
 	/* Downwards, so that removing a peer meanwhile cannot skip another. */
 	for (size_t i = pool->peer_count; i > 0 && result == CUDA_SUCCESS;
 	     i = min_u64(i - 1, pool->peer_count)) {
 		CUcontext peer = pool->peers[i - 1];
-		pool_step_out_locked(pool);
+		pool_unlock_for_driver(pool);
 		result = context_wait(peer);
-		pool_step_in(pool);
+		pool_relock(pool);
 		if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
 			result = CUDA_SUCCESS;
 	}
@@ -217,25 +220,26 @@ pool_wait_for_users_locked(struct pool *pool, CUcontext context)
 }
 
 bool
-lane_wait_locked(struct pool *pool, struct lane *lane)
+stream_cache_wait_may_unlock(struct pool *pool, struct stream_cache *cache)
 {
-	uint64_t stamp;
+	uint64_t epoch;
 	CUresult result;
-	lane->waiter_count++;
-	if (mark_locked(pool, lane)) {
-		struct fence fence = lane->fence;
-		stamp = lane->marked_stamp;
-		pool_step_out_locked(pool);
+	cache->waiter_count++;
+	if (mark_locked(pool, cache)) {
+		struct fence fence = cache->fence;
+		epoch = cache->marked_epoch;
+		pool_unlock_for_driver(pool);
 		result = fence_wait(&fence);
-		pool_step_in(pool);
+		pool_relock(pool);
 	} else {
-		stamp = lane->stamp++;
-		result = pool_wait_for_users_locked(pool, lane->place.context);
+		epoch = cache->epoch++;
+		result =
+			pool_wait_for_users_locked(pool, cache->stream.context);
 	}
-	lane->waiter_count--;
+	cache->waiter_count--;
 
 	if (result == CUDA_SUCCESS)
-		retire_locked(pool, lane, stamp);
+		retire_locked(pool, cache, epoch);
 	return result == CUDA_SUCCESS;
 }
 
@@ -245,28 +249,30 @@ pool_wait_for_frees(struct pool *pool)
 	pool_lock(pool);
 	pool->activity++;
 	/* A lane stays in the list while it is waited for. */
-	for (struct list *link = pool->lanes.next; link != &pool->lanes;
+	for (struct list *link = pool->caches.next; link != &pool->caches;
 	     link = link->next) {
-		struct lane *lane = CONTAINER_OF(link, struct lane, in_pool);
-		if (lane_has_memory(lane))
-			lane_wait_locked(pool, lane);
+		struct stream_cache *cache =
+			CONTAINER_OF(link, struct stream_cache, in_pool);
+		if (stream_cache_has_memory(cache))
+			stream_cache_wait_may_unlock(pool, cache);
 	}
 	pool_unlock(pool);
 }
 
 void
-pool_forget_stream(struct pool *pool, const struct place *place)
+pool_forget_stream(struct pool *pool, const struct stream_ref *stream)
 {
 	pool_lock(pool);
-	struct lane *lane = lane_find_locked(pool, place);
-	if (lane && lane->waiter_count == 0 && !lane_has_memory(lane)) {
-		drop_locked(pool, lane);
-	} else if (lane) {
+	struct stream_cache *cache = stream_cache_find_locked(pool, stream);
+	if (cache && cache->waiter_count == 0 &&
+	    !stream_cache_has_memory(cache)) {
+		drop_locked(pool, cache);
+	} else if (cache) {
 		/* Its work goes on, and its handle may come to mean another. */
-		orphan_locked(pool, lane);
-		if (!capture_includes(place->stream))
-			lane->is_sealed = mark_locked(pool, lane);
-		lane->place.stream = NULL;
+		detach_locked(pool, cache);
+		if (!capture_includes(stream->handle))
+			cache->is_fence_final = mark_locked(pool, cache);
+		cache->stream.handle = NULL;
 	}
 	pool_unlock(pool);
 }

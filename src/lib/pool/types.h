@@ -18,8 +18,8 @@
 #include "heap/heap.h"
 #include "pool/pool.h"
 
-#define SLOT_LIMIT_BYTES (256 * KIB)
-#define SHARED_LIMIT_BYTES MIB
+#define SMALL_LIMIT_BYTES (256 * KIB)
+#define MEDIUM_LIMIT_BYTES MIB
 #define SLOT_CLASSES 56
 
 /* The most records that one operation takes, apart from gathering pages. */
@@ -29,8 +29,8 @@
 #define VISIT_CREDIT_LIMIT 65536
 
 enum tier {
-	TIER_SLOT,   /* Part of a slab. */
-	TIER_SHARED, /* Part of a chunk of the driver arena. */
+	TIER_SMALL,  /* Part of a slab. */
+	TIER_MEDIUM, /* Part of a chunk of the driver arena. */
 	TIER_LARGE,  /* Part of a space, or a whole driver allocation. */
 	TIER_SLAB,   /* The part of a chunk that holds a slab. */
 };
@@ -55,14 +55,14 @@ struct block {
 };
 
 enum region_kind {
-	REGION_WHOLE,   /* A driver allocation that is one large block. */
-	REGION_BALLAST, /* A driver allocation that only holds the floor. */
+	REGION_SEGMENT, /* A driver allocation that is one large block. */
+	REGION_FLOOR,   /* A driver allocation that only holds the floor. */
 	REGION_CHUNK,   /* One page that small and medium blocks share. */
-	REGION_SPACE,   /* Reserved addresses of the vmm arena. */
+	REGION_VA,      /* Reserved addresses of the vmm arena. */
 };
 
 struct region {
-	struct interval span; /* In pool.chunks or pool.regions. */
+	struct interval interval; /* In pool.chunks or pool.regions. */
 	enum region_kind kind;
 	/* In pool.cached (while free), pool.ballast or pool.spaces. */
 	struct list link;
@@ -71,7 +71,7 @@ struct region {
 	enum arena_kind arena;
 	size_t live_count;
 	struct range *page;
-	struct vmm_space space;
+	struct va_range va;
 };
 
 struct slab {
@@ -85,8 +85,8 @@ struct slab {
 };
 
 /* The free memory of one arena that has one owner. */
-struct shelf {
-	struct bins shared;
+struct free_lists {
+	struct bins medium;
 	struct bins large;
 	/* Lanes only, newest first. Clean slots are bits of their slabs. */
 	struct range *slots[SLOT_CLASSES];
@@ -97,22 +97,23 @@ struct shelf {
  * Memory that was freed behind queued work. Its stream may reuse it at once;
  * for everyone else it becomes clean when a fence passes.
  */
-struct lane {
-	struct hash_link link; /* In pool.lanes_by_place, until orphaned. */
+struct stream_cache {
+	struct hash_link link; /* In pool.caches_by_stream, until orphaned. */
 	struct list in_pool;
-	struct place place; /* With no stream, the whole context's work. */
+	struct stream_ref
+		stream; /* With no stream, the whole context's work. */
 	struct fence fence;
-	uint64_t stamp;        /* For ranges that are freed now. */
-	uint64_t marked_stamp; /* What the fence covers; 0 if it is not set. */
+	uint64_t epoch;        /* For ranges that are freed now. */
+	uint64_t marked_epoch; /* What the fence covers; 0 if it is not set. */
 	/* The fence covers all that is here, and cannot be set from afar. */
-	bool is_sealed;
-	bool is_orphan;
+	bool is_fence_final;
+	bool is_detached;
 	unsigned waiter_count; /* Threads that use it without the lock. */
-	struct shelf shelves[ARENA_COUNT];
+	struct free_lists lists[ARENA_COUNT];
 };
 
 struct arena {
-	struct shelf clean;
+	struct free_lists ready;
 	struct list open_slabs[SLOT_CLASSES];
 	uint32_t slot_counts[SLOT_CLASSES];
 	uint64_t chunk_bytes; /* The size of one. */
@@ -122,26 +123,26 @@ struct arena {
 };
 
 /* How one size of whole block has been asked for. */
-struct habit {
+struct size_history {
 	uint64_t size_bytes;
 	uint64_t freed_at_ms; /* 0 if a request came last. */
-	unsigned returns;
+	unsigned reuse_count;
 };
 
-#define HABIT_COUNT 1024
+#define SIZE_HISTORY_COUNT 1024
 
 struct pool {
 	struct lock lock;
 	uint64_t activity;
 	struct object_pool records;
 	struct hash live;
-	struct lane *last_lane;
-	CUcontext home;
+	struct stream_cache *last_cache;
+	CUcontext context;
 	bool defers_frees;
 	bool has_floor_to_take;
-	bool is_pressed;
+	bool is_under_pressure;
 
-	struct pool_figures figures; /* Of `now`, only the live bytes. */
+	struct pool_stats stats; /* Of `now`, only the live bytes. */
 	struct pool_ordered_use ordered;
 	uint64_t plain_vmm_bytes;
 	uint64_t walk_credit;
@@ -159,10 +160,10 @@ struct pool {
 	struct budget *budget;
 	uint64_t floor_bytes;
 	enum arena_kind floor_arena;
-	uint64_t tidy_activity; /* The activity at the last whole pass. */
+	uint64_t trimmed_activity; /* The activity at the last whole pass. */
 
-	struct hash lanes_by_place;
-	struct list lanes;
+	struct hash caches_by_stream;
+	struct list caches;
 	CUcontext *peers;
 	size_t peer_count;
 	unsigned unlocked_count; /* Operations that have let go of the lock. */
@@ -175,15 +176,15 @@ struct pool {
 
 	struct list cached; /* Coldest first. */
 	uint64_t cached_bytes;
-	struct list ballast;
-	uint64_t ballast_bytes;
-	struct habit habits[HABIT_COUNT];
+	struct list floor_segments;
+	uint64_t floor_segment_bytes;
+	struct size_history histories[SIZE_HISTORY_COUNT];
 
 	struct vmm vmm; /* Its page size is 0 until it is opened. */
-	struct claim *claims;
-	uint64_t claimed_bytes;
-	struct list spaces;
-	struct bins holes; /* Addresses with no page behind them. */
+	struct reserve *reserves;
+	uint64_t reserve_bytes;
+	struct list va_ranges;
+	struct bins unmapped; /* Addresses with no page behind them. */
 };
 
 static inline struct block *
@@ -211,28 +212,28 @@ static inline void
 pool_unlock(struct pool *pool)
 {
 	if (pool->mirror) {
-		const struct pool_figures *figures = &pool->figures;
-		MIRROR(live_bytes, figures->now.live_bytes);
-		MIRROR(peak_live_bytes, figures->peak_live_bytes);
+		const struct pool_stats *stats = &pool->stats;
+		MIRROR(live_bytes, stats->now.live_bytes);
+		MIRROR(peak_live_bytes, stats->peak_live_bytes);
 		MIRROR(held_bytes, pool->budget->held_bytes);
 		MIRROR(peak_held_bytes, pool->budget->peak_held_bytes);
-		MIRROR(allocations, figures->allocations);
-		MIRROR(frees, figures->frees);
-		MIRROR(pool_hits, figures->hits);
+		MIRROR(allocations, stats->allocations);
+		MIRROR(frees, stats->frees);
+		MIRROR(pool_hits, stats->hits);
 	}
 	lock_drop(&pool->lock);
 }
 
 /* These bracket a driver call that is made without the lock. */
 static inline void
-pool_step_out_locked(struct pool *pool)
+pool_unlock_for_driver(struct pool *pool)
 {
 	pool->unlocked_count++;
 	pool_unlock(pool);
 }
 
 static inline void
-pool_step_in(struct pool *pool)
+pool_relock(struct pool *pool)
 {
 	pool_lock(pool);
 	pool->unlocked_count--;
@@ -258,35 +259,36 @@ pool_describe(const struct block *block, struct pool_block *out)
 	*out = (struct pool_block){
 		.address = block->range.start,
 		.size_bytes = block->requested_bytes,
-		.serial = block->range.stamp,
+		.serial = block->range.epoch,
 		.arena = block->arena,
-		.is_native = block->arena == ARENA_DRIVER &&
-			     block->tier == TIER_LARGE,
+		.is_segment = block->arena == ARENA_DRIVER &&
+			      block->tier == TIER_LARGE,
 		.is_ordered = block->is_ordered,
 	};
 }
 
 static inline struct bins *
-bins_of(struct shelf *shelf, enum tier tier)
+bins_of(struct free_lists *lists, enum tier tier)
 {
-	return tier == TIER_LARGE ? &shelf->large : &shelf->shared;
+	return tier == TIER_LARGE ? &lists->large : &lists->medium;
 }
 
 /* free.c */
 /* These take a block that has left pool.live. A NULL lane makes it clean. */
-void pool_count_out_locked(struct pool *pool, struct block *block);
-void pool_shelve_locked(struct pool *pool, struct block *block,
-			struct lane *lane);
+void block_count_free_locked(struct pool *pool, struct block *block);
+void block_make_free_locked(struct pool *pool, struct block *block,
+			    struct stream_cache *cache);
 /* Both of those. */
-void pool_put_locked(struct pool *pool, struct block *block, struct lane *lane);
+void pool_put_locked(struct pool *pool, struct block *block,
+		     struct stream_cache *cache);
 
 /* find.c */
-bool pool_owns_locked(const struct pool *pool, uint64_t address);
+bool lookup_owns_locked(const struct pool *pool, uint64_t address);
 
 /* pin.c */
 /* Takes a pinned block that the job frees. This may let go of the lock. */
-CUresult pin_keep_locked(struct pool *pool, struct block *block,
-			 const struct place *order);
+CUresult pin_keep_may_unlock(struct pool *pool, struct block *block,
+			     const struct stream_ref *stream);
 struct block *pin_kept_block_locked(struct pool *pool, uint64_t address);
 void pins_forget_context_locked(struct pool *pool, CUcontext context);
 
@@ -295,74 +297,82 @@ void map_draw_locked(struct pool *pool);
 
 /* slab.c, whose other functions are in slab.h. */
 /* Makes a shelf's slots clean, up to a stamp. */
-void slab_retire_locked(struct pool *pool, struct shelf *shelf, uint64_t stamp);
+void slab_retire_locked(struct pool *pool, struct free_lists *lists,
+			uint64_t epoch);
 /* Dissolves the empty slabs that were kept for reuse. */
 bool slab_purge_locked(struct pool *pool);
 
 /* chunk.c. Adding a driver chunk lets go of the lock. */
-CUresult chunk_add_locked(struct pool *pool,
-			  const struct pool_request *request);
+CUresult chunk_add_may_unlock(struct pool *pool,
+			      const struct pool_request *request);
 struct region *chunk_find_empty_locked(struct pool *pool, enum arena_kind kind);
 /* Turns empty vmm chunks back into large free ranges. */
 bool chunk_purge_vmm_locked(struct pool *pool);
 
 /* lane.c */
-void shelf_init(struct shelf *shelf, uint64_t page_bytes);
-struct lane *lane_search_locked(struct pool *pool, const struct place *place);
+void free_lists_init(struct free_lists *lists, uint64_t page_bytes);
+struct stream_cache *
+stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream);
 
 static inline bool
-lane_is_at(const struct lane *lane, const struct place *place)
+stream_cache_is_at(const struct stream_cache *cache,
+		   const struct stream_ref *stream)
 {
-	return lane && lane->place.stream == place->stream &&
-	       lane->place.context == place->context &&
-	       lane->place.thread_id == place->thread_id;
+	return cache && cache->stream.handle == stream->handle &&
+	       cache->stream.context == stream->context &&
+	       cache->stream.thread_id == stream->thread_id;
 }
 
-static inline struct lane *
-lane_find_locked(struct pool *pool, const struct place *place)
+static inline struct stream_cache *
+stream_cache_find_locked(struct pool *pool, const struct stream_ref *stream)
 {
-	return lane_is_at(pool->last_lane, place)
-		       ? pool->last_lane
-		       : lane_search_locked(pool, place);
+	return stream_cache_is_at(pool->last_cache, stream)
+		       ? pool->last_cache
+		       : stream_cache_search_locked(pool, stream);
 }
 
 /* Gives the lane, ready for a free at its stamp. */
-CUresult lane_open_locked(struct pool *pool, const struct place *place,
-			  struct lane **out);
-bool lane_has_memory(const struct lane *lane);
-void lane_retire_shelf_locked(struct pool *pool, struct lane *lane,
-			      enum arena_kind arena, uint64_t stamp);
+CUresult stream_cache_open_locked(struct pool *pool,
+				  const struct stream_ref *stream,
+				  struct stream_cache **out);
+bool stream_cache_has_memory(const struct stream_cache *cache);
+void stream_cache_retire_arena_locked(struct pool *pool,
+				      struct stream_cache *cache,
+				      enum arena_kind arena, uint64_t epoch);
 /* The lane's context has died, and its work with it. */
-void lane_bury_locked(struct pool *pool, struct lane *lane);
+void stream_cache_discard_locked(struct pool *pool, struct stream_cache *cache);
 /* Never blocks. Returns whether some memory became clean. */
-bool lanes_poll_locked(struct pool *pool);
-void lanes_drop_empty_locked(struct pool *pool);
+bool stream_caches_poll_locked(struct pool *pool);
+void stream_caches_drop_empty_locked(struct pool *pool);
 /* These need capture_exclude(), and let go of the lock. */
-bool lane_wait_locked(struct pool *pool, struct lane *lane);
+bool stream_cache_wait_may_unlock(struct pool *pool,
+				  struct stream_cache *cache);
 CUresult pool_wait_for_users_locked(struct pool *pool, CUcontext context);
 
 /* whole.c: the driver arena. All but the first three let go of the lock. */
-struct block *whole_take_locked(struct pool *pool, uint64_t size_bytes);
-void whole_note_request_locked(struct pool *pool, uint64_t size_bytes);
+struct block *segment_take_locked(struct pool *pool, uint64_t size_bytes);
+void segment_note_request_locked(struct pool *pool, uint64_t size_bytes);
 /* Notes a free, and says whether to cache the block. */
-bool whole_note_free_locked(struct pool *pool, const struct block *block);
-CUresult whole_grow_locked(struct pool *pool,
-			   const struct pool_request *request,
-			   struct block **block);
-CUresult whole_new_region_locked(struct pool *pool,
+bool segment_note_free_locked(struct pool *pool, const struct block *block);
+CUresult segment_grow_may_unlock(struct pool *pool,
 				 const struct pool_request *request,
-				 enum region_kind kind, uint64_t size_bytes,
-				 struct region **region);
+				 struct block **block);
+CUresult segment_new_region_may_unlock(struct pool *pool,
+				       const struct pool_request *request,
+				       enum region_kind kind,
+				       uint64_t size_bytes,
+				       struct region **region);
 /* Frees a live block by the job's own kind of call. */
-CUresult whole_hand_back_locked(struct pool *pool, struct block *block,
-				const struct place *order);
+CUresult segment_free_to_driver_may_unlock(struct pool *pool,
+					   struct block *block,
+					   const struct stream_ref *stream);
 /* These two need capture_exclude(). The first gives back one allocation. */
-uint64_t whole_release_locked(struct pool *pool, bool takes_ballast);
-void whole_bound_cache_locked(struct pool *pool);
+uint64_t segment_release_may_unlock(struct pool *pool, bool takes_floor);
+void segment_bound_cache_may_unlock(struct pool *pool);
 /* Adds one piece, of that size at most. */
-bool whole_add_ballast_locked(struct pool *pool, uint64_t size_bytes);
+bool segment_add_floor_may_unlock(struct pool *pool, uint64_t size_bytes);
 /* Forgets all clean memory, which has died with the home context. */
-void whole_forget_locked(struct pool *pool);
+void segment_forget_locked(struct pool *pool);
 
 /* pages.c: the pages of the vmm arena. */
 struct page_supply {
@@ -381,28 +391,29 @@ CUresult pages_back_locked(struct pool *pool, struct range **holes,
 			   size_t hole_count, const struct page_supply *supply);
 /* Returns the bytes given back, rounding the request up to pages. */
 uint64_t pages_release_locked(struct pool *pool, uint64_t wanted_bytes);
-void pages_drop_empty_spaces_locked(struct pool *pool);
+void pages_drop_empty_ranges_locked(struct pool *pool);
 
 /* place.c: where the vmm arena puts a block that no free range fits. */
-CUresult place_large_locked(struct pool *pool,
-			    const struct pool_request *request,
-			    struct lane *lane, struct range **range);
-CUresult place_page_locked(struct pool *pool,
-			   const struct pool_request *request,
-			   struct range **range);
+CUresult placement_take_large_locked(struct pool *pool,
+				     const struct pool_request *request,
+				     struct stream_cache *cache,
+				     struct range **range);
+CUresult placement_take_page_locked(struct pool *pool,
+				    const struct pool_request *request,
+				    struct range **range);
 
 /* claim.c: floor memory of the vmm arena that is not mapped yet. */
 /* Claims what it can of a floor that is too large to map at once. */
-void claims_take_locked(struct pool *pool, uint64_t floor_bytes);
-uint64_t claims_release_one_locked(struct pool *pool);
+void reserve_take_locked(struct pool *pool, uint64_t floor_bytes);
+uint64_t reserve_release_one_locked(struct pool *pool);
 
 /* tidy.c. The first may let go of the lock. */
-void tidy_take_floor_locked(struct pool *pool);
+void floor_take_may_unlock(struct pool *pool);
 /* Maps what the floor lacks after claims were traded for `block`. */
-void tidy_map_claims_locked(struct pool *pool, struct range *block);
+void floor_map_reserve_locked(struct pool *pool, struct range *block);
 
 /* figures.c */
 /* Call after a change that may be a peak. */
-void figures_note_locked(struct pool *pool);
-uint64_t figures_free_bytes_locked(const struct pool *pool);
-uint64_t figures_stranded_bytes_locked(const struct pool *pool);
+void metrics_note_locked(struct pool *pool);
+uint64_t metrics_free_bytes_locked(const struct pool *pool);
+uint64_t metrics_stranded_bytes_locked(const struct pool *pool);

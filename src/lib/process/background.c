@@ -41,7 +41,7 @@ static void
 look_at(struct device *device, uint64_t now_ms)
 {
 	refusal_settle(device, false);
-	company_serve(device, now_ms, cooperate_reclaim_for_neighbour);
+	company_serve(device, now_ms, monitor_flush_for_neighbour);
 	uint64_t activity = pool_activity(device->pool);
 	if (activity != device->seen_activity) {
 		device->seen_activity = activity;
@@ -59,13 +59,13 @@ run(void *unused)
 	(void)unused;
 	pthread_setname_np(pthread_self(), "vrampool");
 	/* Here, dlopen() cannot erase an error that the job has yet to read. */
-	process_load_libraries(driver_pin);
-	cooperate_start_late();
-	process_load_libraries(overhead_start);
+	background_load_libraries(driver_pin);
+	monitor_start_late();
+	background_load_libraries(overhead_start);
 	state_prune();
-	struct visit for_good;
+	struct context_guard for_good;
 	if (driver_is_loaded())
-		visit_begin(&for_good, NULL);
+		context_enter(&for_good, NULL);
 
 	uint64_t interval_ms =
 		settings.log_interval_ms > 0 && log_wants(LEVEL_SUMMARY)
@@ -74,11 +74,11 @@ run(void *unused)
 	uint64_t sample_at_ms =
 		interval_ms ? clock_now_ms() + interval_ms : UINT64_MAX;
 	for (uint64_t state_at_ms = 0;;) {
-		process_load_libraries(elf_pin_wanted);
-		bell_wait_ms(
+		background_load_libraries(elf_pin_wanted);
+		wakeup_wait_ms(
 			min_u64(tick_ms(),
 				sub_saturating(sample_at_ms, clock_now_ms())));
-		if (!process_begin_background())
+		if (!background_begin())
 			return NULL;
 		uint64_t now_ms = clock_now_ms();
 		if (now_ms >= sample_at_ms) {
@@ -98,7 +98,7 @@ run(void *unused)
 			state_write_sample(&devices);
 			state_at_ms = now_ms + STATE_INTERVAL_MS;
 		}
-		process_end_background();
+		background_end();
 		device_watch_libraries();
 		trace_flush();
 	}
@@ -112,7 +112,7 @@ start(void)
 	sigset_t previous;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	cooperate_start();
+	monitor_start();
 	pthread_t thread;
 	int error = pthread_create(&thread, NULL, run, NULL);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
@@ -126,7 +126,7 @@ start(void)
 }
 
 void
-idle_start(void)
+background_start(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, start);

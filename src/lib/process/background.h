@@ -1,5 +1,6 @@
-/* background.h: the background thread, which defragments, gives back and samples. */
+/* background.h: the background thread, which defragments, gives back and
+ * samples. */
 #pragma once
 
 /* Starts it, once. The process must be active. */
-void idle_start(void);
+void background_start(void);

@@ -7,13 +7,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
+#include "base/output.h"
 #include "base/parse.h"
 #include "device/device.h"
 #include "device/refusal.h"
-#include "base/buffer.h"
 #include "log/log.h"
-#include "base/output.h"
 #include "log/state_file.h"
 #include "log/trace.h"
 
@@ -22,7 +22,7 @@
 
 _Atomic enum process_state process_state;
 struct options settings;
-atomic_uint process_interruptions;
+atomic_uint background_interruptions;
 
 static struct identity identity;
 static char **settings_at_load; /* By row of the option table. */
@@ -32,7 +32,7 @@ static pthread_mutex_t loading_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_exiting;
 
 void
-process_on_load(void)
+config_remember_environment(void)
 {
 	char **values = NULL;
 	for (size_t i = 0; i < option_count; i++) {
@@ -56,7 +56,7 @@ look_up(const char *name)
 }
 
 bool
-process_is_disabled(void)
+config_is_disabled(void)
 {
 	const char *text = look_up("POOL_DISABLE");
 	bool is_disabled;
@@ -65,7 +65,7 @@ process_is_disabled(void)
 }
 
 void
-process_refuse_setting(const char *format, ...)
+config_refuse(const char *format, ...)
 {
 	char text[PATH_MAX];
 	va_list arguments;
@@ -92,10 +92,10 @@ check_group(void)
 	if (has_limit && !*settings.group && run)
 		snprintf(settings.group, sizeof(settings.group), "%s", run);
 	if (has_limit && !*settings.group)
-		process_refuse_setting(
+		config_refuse(
 			"POOL_GROUP_LIMIT is set, but POOL_GROUP names no group");
 	if (!has_limit && *settings.group)
-		process_refuse_setting(
+		config_refuse(
 			"POOL_GROUP=\"%s\" needs POOL_GROUP_LIMIT, a size such as 20G",
 			settings.group);
 }
@@ -108,13 +108,13 @@ configure(void)
 	if (settings.disable)
 		process_state = PROCESS_PASSIVE;
 	else if (!is_valid)
-		process_refuse_setting("%s", error);
+		config_refuse("%s", error);
 	else
 		check_group();
 }
 
 void
-process_configure(void)
+config_load(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, configure);
@@ -147,7 +147,7 @@ stop_background(void)
 	if (process_state != PROCESS_ACTIVE)
 		return;
 	is_exiting = true;
-	process_interruptions++;
+	background_interruptions++;
 	if (clock_lock_within(&background_lock, EXIT_WAIT_MS))
 		pthread_mutex_unlock(&background_lock);
 	if (clock_lock_within(&loading_lock, EXIT_WAIT_MS))
@@ -172,7 +172,7 @@ void
 process_activate(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	process_configure();
+	config_load();
 	if (process_state == PROCESS_NEW)
 		pthread_once(&once, activate);
 }
@@ -186,7 +186,7 @@ process_finish(void)
 	    atomic_flag_test_and_set(&is_finished))
 		return;
 	is_exiting = true;
-	process_interruptions++;
+	background_interruptions++;
 
 	for (struct device *device = device_first(); device;
 	     device = device->next)
@@ -198,7 +198,7 @@ process_finish(void)
 }
 
 bool
-process_begin_background(void)
+background_begin(void)
 {
 	pthread_mutex_lock(&background_lock);
 	if (!is_exiting)
@@ -208,27 +208,27 @@ process_begin_background(void)
 }
 
 void
-process_end_background(void)
+background_end(void)
 {
 	pthread_mutex_unlock(&background_lock);
 }
 
 void
-process_begin_context_end(void)
+background_pause(void)
 {
-	process_interruptions++;
+	background_interruptions++;
 	pthread_mutex_lock(&background_lock);
 }
 
 void
-process_finish_context_end(void)
+background_resume(void)
 {
 	pthread_mutex_unlock(&background_lock);
-	process_interruptions--;
+	background_interruptions--;
 }
 
 void
-process_load_libraries(void (*load)(void))
+background_load_libraries(void (*load)(void))
 {
 	pthread_mutex_lock(&loading_lock);
 	if (!is_exiting)

@@ -13,20 +13,20 @@ enum process_state {
 
 extern _Atomic enum process_state process_state;
 
-/* Constant once process_configure() has returned. */
+/* Constant once config_load() has returned. */
 extern struct options settings;
 
 /* Remembers the settings, for a job that clears its environment. */
-void process_on_load(void);
+void config_remember_environment(void);
 
 /* Whether POOL_DISABLE is set. This reports no bad setting. */
-bool process_is_disabled(void);
+bool config_is_disabled(void);
 
 /* Reads the settings once. A bad one ends the process with status 78. */
-void process_configure(void);
+void config_load(void);
 
 /* Says on stderr why a setting cannot be obeyed, and exits with status 78. */
-_Noreturn void process_refuse_setting(const char *format, ...)
+_Noreturn void config_refuse(const char *format, ...)
 	__attribute__((format(printf, 1, 2)));
 
 /* CUDA has started: opens the log once, and makes the process active. */
@@ -40,14 +40,14 @@ void process_finish(void);
  * refused once the process is exiting, and gives way while the count of
  * interruptions is not 0.
  */
-extern atomic_uint process_interruptions;
-bool process_begin_background(void);
-void process_end_background(void);
-void process_begin_context_end(void);
-void process_finish_context_end(void);
+extern atomic_uint background_interruptions;
+bool background_begin(void);
+void background_end(void);
+void background_pause(void);
+void background_resume(void);
 
 /*
  * Runs `load`, which calls dlopen(), unless the process is exiting. That would
  * run the constructors of a library whose destructors have run already.
  */
-void process_load_libraries(void (*load)(void));
+void background_load_libraries(void (*load)(void));

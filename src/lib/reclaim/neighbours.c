@@ -34,21 +34,21 @@ company_join(struct device *device)
 		if (error)
 			*folder = '\0';
 		else if (!device_first())
-			bell_open(folder);
+			wakeup_open(folder);
 	}
 
 	if (!*device->uuid && *group)
-		process_refuse_setting(
+		config_refuse(
 			"POOL_GROUP_LIMIT cannot be held: device %d has no UUID",
 			device->ordinal);
 	if (!error && *device->uuid)
-		error = neighbours_join(
+		error = group_join(
 			folder, device->uuid, group,
 			options_group_limit_bytes(&settings, device->ordinal,
 						  device->budget.total_bytes),
 			&device->budget.neighbours);
 	if (error && *group)
-		process_refuse_setting(
+		config_refuse(
 			"POOL_GROUP_LIMIT cannot be held: no ledger can be kept in POOL_STATE_DIR=\"%s\" (%s)",
 			settings.state_dir, strerror(error));
 }
@@ -58,22 +58,22 @@ company_ask(struct device *device, bool (*retry)(void *argument),
 	    void *argument)
 {
 	struct neighbours *neighbours = device->budget.neighbours;
-	uint64_t request = neighbours ? neighbours_ask(neighbours) : 0;
+	uint64_t request = neighbours ? requests_ask(neighbours) : 0;
 	if (request == 0)
 		return false;
 
 	uint64_t deadline_ms = clock_now_ms() + ASK_LIMIT_MS;
 	for (;;) {
-		bell_ring();
+		wakeup_all();
 		clock_sleep_us(ASK_POLL_US);
 		bool have_answered =
-			neighbours_have_answered(neighbours, request);
+			requests_have_answered(neighbours, request);
 		if (retry(argument))
 			return true;
 		if (have_answered)
 			return false;
 		if (clock_now_ms() >= deadline_ms) {
-			neighbours_give_up(neighbours, request);
+			requests_give_up(neighbours, request);
 			return false;
 		}
 	}
@@ -88,7 +88,8 @@ give_back(struct device *device, const char *trigger)
 	struct device_snapshot after;
 	device_snapshot(device, false, &before);
 	mempool_trim_idle(device);
-	bool has_given = pool_give_back(device->pool, &process_interruptions);
+	bool has_given =
+		pool_give_back(device->pool, &background_interruptions);
 	capture_allow();
 	if (has_given) {
 		device_snapshot(device, false, &after);
@@ -109,11 +110,11 @@ relieve_pressure(struct device *device, uint64_t now_ms)
 	/* A pool with nothing to give need not ask the driver. */
 	if (!context || usable_bytes == 0 || capture_is_under_way() ||
 	    context_card_free(context, &free_bytes) != CUDA_SUCCESS) {
-		pool_set_pressed(device->pool, false);
+		pool_set_under_pressure(device->pool, false);
 		return;
 	}
 
-	bool is_pressed =
+	bool is_under_pressure =
 		free_bytes <
 		options_amount_bytes(&settings.pressure, budget->total_bytes);
 	uint64_t other_bytes = sub_saturating(
@@ -124,15 +125,16 @@ relieve_pressure(struct device *device, uint64_t now_ms)
 	    now_ms > pressure->resume_ms + PRESSURE_LONGEST_PAUSE_MS)
 		*pressure = (struct pressure){.other_bytes = other_bytes};
 	pressure->other_bytes = min_u64(pressure->other_bytes, other_bytes);
-	if (is_pressed && pressure->resume_ms == 0)
+	if (is_under_pressure && pressure->resume_ms == 0)
 		pressure->resume_ms =
 			now_ms +
 			(have_others_grown ? 0 : PRESSURE_FIRST_PAUSE_MS);
 
 	bool is_quiet = pool_activity(device->pool) == device->seen_activity;
-	bool acts = is_pressed && (now_ms >= pressure->resume_ms ||
-				   (is_quiet && pressure->pause_ms == 0));
-	pool_set_pressed(device->pool, acts);
+	bool acts =
+		is_under_pressure && (now_ms >= pressure->resume_ms ||
+				      (is_quiet && pressure->pause_ms == 0));
+	pool_set_under_pressure(device->pool, acts);
 	if (acts && give_back(device, "pressure")) {
 		pressure->pause_ms = min_u64(max_u64(4 * pressure->pause_ms,
 						     PRESSURE_FIRST_PAUSE_MS),
@@ -148,12 +150,12 @@ company_serve(struct device *device, uint64_t now_ms,
 	if (!driver_is_loaded())
 		return;
 	struct neighbours *neighbours = device->budget.neighbours;
-	uint64_t request = neighbours ? neighbours_open_request(neighbours) : 0;
+	uint64_t request = neighbours ? requests_open_request(neighbours) : 0;
 	if (request) {
 		if (reclaim)
 			reclaim(device);
 		give_back(device, "neighbour");
-		neighbours_answer(neighbours, request);
+		requests_answer(neighbours, request);
 	}
 	relieve_pressure(device, now_ms);
 }

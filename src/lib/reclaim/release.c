@@ -12,7 +12,8 @@ run_pass(struct device *device, bool keeps_floor, bool may_wait,
 	struct device_snapshot before;
 	struct device_snapshot after;
 	device_snapshot(device, false, &before);
-	struct pool_pass pass = {keeps_floor, &process_interruptions, may_wait};
+	struct pool_pass pass = {keeps_floor, &background_interruptions,
+				 may_wait};
 	if (pool_tidy(device->pool, &pass)) {
 		device_snapshot(device, false, &after);
 		log_defrag(&before, &after, trigger);
@@ -25,7 +26,7 @@ upkeep_when_idle(struct device *device)
 	if (!driver_is_loaded() || !capture_exclude())
 		return;
 	mempool_trim_idle(device);
-	if (pool_is_untidy(device->pool) && pool_device_is_idle(device->pool))
+	if (pool_needs_trim(device->pool) && pool_poll_until_idle(device->pool))
 		run_pass(device, true, false, "idle");
 	capture_allow();
 }
@@ -33,7 +34,7 @@ upkeep_when_idle(struct device *device)
 bool
 upkeep_now(struct device *device, bool keeps_floor)
 {
-	struct visit visit;
+	struct context_guard guard;
 	if (!driver_is_loaded())
 		return true;
 	if (!capture_exclude())
@@ -41,12 +42,12 @@ upkeep_now(struct device *device, bool keeps_floor)
 	pool_wait_for_frees(device->pool);
 	if (!keeps_floor)
 		mempool_make_room(device, pool_context(device->pool), true);
-	if (process_begin_background()) {
-		if (visit_begin(&visit, NULL) == CUDA_SUCCESS) {
+	if (background_begin()) {
+		if (context_enter(&guard, NULL) == CUDA_SUCCESS) {
 			run_pass(device, keeps_floor, true, "request");
-			visit_end(&visit);
+			context_leave(&guard);
 		}
-		process_end_background();
+		background_end();
 	}
 	capture_allow();
 	return true;

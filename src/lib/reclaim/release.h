@@ -5,7 +5,7 @@
 
 /*
  * Runs a pass if there is something to do and the device has no work pending.
- * The caller is inside process_begin_background().
+ * The caller is inside background_begin().
  */
 void upkeep_when_idle(struct device *device);
 

@@ -30,7 +30,7 @@ measure(const struct attempt *attempt)
 	uint64_t held_bytes =
 		sub_saturating(budget->held_bytes, budget->managed_bytes);
 	budget_refresh(budget);
-	supply.room_bytes =
+	supply.available_bytes =
 		sub_saturating(budget_allowance_bytes(budget), held_bytes);
 
 	CUcontext context = attempt->place.context;
@@ -46,7 +46,7 @@ measure(const struct attempt *attempt)
 static uint64_t
 unheld_bytes(const struct supply *supply)
 {
-	return min_u64(supply->room_bytes, supply->card_free_bytes);
+	return min_u64(supply->available_bytes, supply->card_free_bytes);
 }
 
 /* Frameworks probe with huge requests, which must cost nothing. */
@@ -143,12 +143,12 @@ static bool
 could_others_help(const struct climb *climb)
 {
 	const struct budget *budget = &climb->attempt->device->budget;
-	uint64_t own_room_bytes =
+	uint64_t own_available_bytes =
 		sub_saturating(budget->cap_bytes,
 			       budget->charged_bytes + budget->overhead_bytes);
-	return unheld_bytes(&climb->supply) < own_room_bytes &&
+	return unheld_bytes(&climb->supply) < own_available_bytes &&
 	       climb->attempt->size_bytes <=
-		       own_room_bytes + climb->supply.spare_bytes;
+		       own_available_bytes + climb->supply.spare_bytes;
 }
 
 static bool
@@ -158,7 +158,7 @@ climb_with_caches_emptied(struct climb *climb)
 	uint64_t lacking_bytes =
 		sub_saturating(climb->attempt->size_bytes,
 			       unheld_bytes(supply) + supply->spare_bytes);
-	return cooperate_reclaim(climb->attempt->device, lacking_bytes) &&
+	return monitor_flush(climb->attempt->device, lacking_bytes) &&
 	       climb_once(climb);
 }
 
@@ -181,7 +181,7 @@ ladder_note_first_use(struct device *device)
 {
 	overhead_measure_first(device);
 	device->is_used = true;
-	cooperate_note_first_use();
+	monitor_note_first_use();
 }
 
 CUresult
@@ -191,7 +191,7 @@ ladder_go_on(struct attempt *attempt, CUresult first_result)
 	CUresult result = first_result == CUDA_ERROR_OUT_OF_MEMORY
 				  ? rescue(attempt)
 				  : first_result;
-	if (result == CUDA_SUCCESS && device->episode.awaits_recovery)
+	if (result == CUDA_SUCCESS && device->burst.awaits_recovery)
 		refusal_note_success(device, attempt->size_bytes);
 	return result;
 }
@@ -210,7 +210,7 @@ ladder_note_error(struct device *device, enum framework framework,
 {
 	struct attempt attempt = {.device = device};
 	/* The framework has made its context current, for its own request. */
-	place_of_thread(&attempt.place);
+	stream_ref_of_thread(&attempt.place);
 	struct supply supply = measure(&attempt);
 	refusal_note_error(device, framework, requested_bytes, &supply);
 }

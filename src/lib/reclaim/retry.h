@@ -11,9 +11,9 @@ struct attempt {
 	/* Out of memory must leave nothing changed. */
 	CUresult (*run)(struct attempt *attempt);
 	struct device *device;
-	struct place place;  /* Its context may be NULL. */
-	uint64_t size_bytes; /* 0 where only the driver knows. */
-	bool uses_pages;     /* The vmm arena can move its pages to it. */
+	struct stream_ref place; /* Its context may be NULL. */
+	uint64_t size_bytes;     /* 0 where only the driver knows. */
+	bool uses_pages;         /* The vmm arena can move its pages to it. */
 	/* Set by the ladder. */
 	bool is_retry;
 	bool is_last_try;
@@ -33,7 +33,7 @@ static inline bool
 ladder_must_go_on(const struct device *device, CUresult first_result)
 {
 	return first_result == CUDA_ERROR_OUT_OF_MEMORY ||
-	       device->episode.awaits_recovery;
+	       device->burst.awaits_recovery;
 }
 
 /* A framework has run out of steps of its own, and is raising an error. */

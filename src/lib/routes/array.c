@@ -71,14 +71,14 @@ size_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned level_count)
 static CUresult
 create(struct array_call *call, const CUDA_ARRAY3D_DESCRIPTOR *shape)
 {
-	call->call.kind = OUTSIDE_ARRAY;
+	call->call.kind = UNPOOLED_ARRAY;
 	call->call.route = ROUTE_ARRAY;
 	call->call.size_bytes =
 		call->array && shape ? size_of(shape, call->level_count) : 0;
 	if (call->call.size_bytes == 0)
 		return call->call.run(&call->call);
 
-	struct place place;
+	struct stream_ref place;
 	struct device *device;
 	CUresult result = device_of_thread(&place, &device);
 	return result == CUDA_SUCCESS
@@ -150,17 +150,19 @@ arrays_create_mipmap(CUmipmappedArray *array,
 CUresult
 arrays_destroy(CUarray array)
 {
-	struct outside *record = outside_take(OUTSIDE_ARRAY, (uintptr_t)array);
+	struct unpooled_block *record =
+		unpooled_take(UNPOOLED_ARRAY, (uintptr_t)array);
 	CUresult result = driver.array_destroy(array);
-	outside_finish_free(record, result, NULL);
+	unpooled_finish_free(record, result, NULL);
 	return result;
 }
 
 CUresult
 arrays_destroy_mipmap(CUmipmappedArray array)
 {
-	struct outside *record = outside_take(OUTSIDE_ARRAY, (uintptr_t)array);
+	struct unpooled_block *record =
+		unpooled_take(UNPOOLED_ARRAY, (uintptr_t)array);
 	CUresult result = driver.mipmap_destroy(array);
-	outside_finish_free(record, result, NULL);
+	unpooled_finish_free(record, result, NULL);
 	return result;
 }

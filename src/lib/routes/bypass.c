@@ -2,18 +2,18 @@
 
 #include <stdlib.h>
 
-#include "driver/mem.h"
-#include "stats/holders.h"
-#include "process/lifecycle.h"
 #include "device/refusal.h"
+#include "driver/mem.h"
+#include "process/lifecycle.h"
+#include "stats/holders.h"
 
 static atomic_bool has_blocks;
 
-struct outside *
+struct unpooled_block *
 bypass_take(uint64_t address)
 {
 	return has_blocks && process_state == PROCESS_ACTIVE
-		       ? outside_take(OUTSIDE_BLOCK, address)
+		       ? unpooled_take(UNPOOLED_BLOCK, address)
 		       : NULL;
 }
 
@@ -23,24 +23,25 @@ bypass_charge(struct device *device, uint64_t address, uint64_t size_bytes,
 {
 	struct budget *budget = &device->budget;
 	uint64_t cost_bytes = native_cost_bytes(size_bytes);
-	struct outside *record = malloc(sizeof(*record));
+	struct unpooled_block *record = malloc(sizeof(*record));
 	device->is_used = true;
 	if (!record || !budget_reserve(budget, cost_bytes)) {
 		free(record);
-		struct supply supply = {budget_room_bytes(budget),
+		struct supply supply = {budget_available_bytes(budget),
 					card_free_bytes + cost_bytes, 0};
 		refusal_note(device, size_bytes, &supply);
 		return false;
 	}
 
-	budget_settle(budget, cost_bytes, cost_bytes);
-	*record = (struct outside){.origin = holders_origin(ROUTE_MALLOC),
-				   .device = device,
-				   .size_bytes = size_bytes,
-				   .charged_bytes = cost_bytes};
+	budget_commit(budget, cost_bytes, cost_bytes);
+	*record =
+		(struct unpooled_block){.origin = holders_origin(ROUTE_MALLOC),
+					.device = device,
+					.size_bytes = size_bytes,
+					.charged_bytes = cost_bytes};
 	has_blocks = true;
-	outside_add(record, address, NULL);
-	if (device->episode.awaits_recovery)
+	unpooled_add(record, address, NULL);
+	if (device->burst.awaits_recovery)
 		refusal_note_success(device, size_bytes);
 	return true;
 }

@@ -10,5 +10,5 @@
 bool bypass_charge(struct device *device, uint64_t address, uint64_t size_bytes,
 		   uint64_t card_free_bytes);
 
-/* As outside_take(), and free of cost unless some call has bypassed us. */
-struct outside *bypass_take(uint64_t address);
+/* As unpooled_take(), and free of cost unless some call has bypassed us. */
+struct unpooled_block *bypass_take(uint64_t address);

@@ -1,11 +1,11 @@
 #include "routes/context.h"
 
 #include "device/unpooled.h"
+#include "driver/capture.h"
+#include "ipc/imports.h"
+#include "log/trace.h"
 #include "process/lifecycle.h"
 #include "routes/malloc.h"
-#include "driver/capture.h"
-#include "log/trace.h"
-#include "ipc/imports.h"
 
 /* Keeps a primary context from reviving before its blocks are forgotten. */
 static pthread_mutex_t primary_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -22,9 +22,9 @@ trace_dead_block(const struct pool_block *block, void *argument)
 static void
 forget_context(CUcontext context)
 {
-	place_forget_handles();
+	stream_ref_invalidate();
 	capture_forget_context(context);
-	outside_forget_context(context);
+	unpooled_forget_context(context);
 	imports_forget_context(context);
 	for (struct device *device = device_first(); device;
 	     device = device->next)
@@ -70,7 +70,7 @@ CUresult
 lifecycle_end_primary(CUdevice ordinal, CUresult (*end)(CUdevice),
 		      bool is_reset)
 {
-	process_begin_context_end();
+	background_pause();
 	pthread_mutex_lock(&primary_lock);
 	CUcontext context = NULL;
 	CUresult result = CUDA_SUCCESS;
@@ -88,35 +88,35 @@ lifecycle_end_primary(CUdevice ordinal, CUresult (*end)(CUdevice),
 	    (is_reset || !is_primary_active(ordinal, true)))
 		forget_context(context);
 	pthread_mutex_unlock(&primary_lock);
-	process_finish_context_end();
+	background_resume();
 	return result;
 }
 
 CUresult
 lifecycle_destroy_context(CUcontext context)
 {
-	process_begin_context_end();
+	background_pause();
 	CUresult result = driver.context_destroy(context);
 	if (result == CUDA_SUCCESS)
 		forget_context(context);
-	process_finish_context_end();
+	background_resume();
 	return result;
 }
 
 CUresult
 lifecycle_destroy_stream(CUstream stream)
 {
-	struct place place;
+	struct stream_ref place;
 	if (!stream || stream == CU_STREAM_LEGACY ||
 	    stream == CU_STREAM_PER_THREAD ||
-	    place_of_stream(stream, &place) != CUDA_SUCCESS)
+	    stream_ref_of_stream(stream, &place) != CUDA_SUCCESS)
 		return driver.stream_destroy(stream);
 
 	for (struct device *device = device_first(); device;
 	     device = device->next)
 		pool_forget_stream(device->pool, &place);
 	struct capture *capture = capture_detach(&place);
-	place_forget_handles();
+	stream_ref_invalidate();
 	CUresult result = driver.stream_destroy(stream);
 	if (capture)
 		capture_confirm(capture, result != CUDA_SUCCESS);
@@ -131,12 +131,12 @@ lifecycle_enable_peer(CUcontext peer, unsigned flags)
 	    result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
 		return result;
 
-	struct place user;
-	struct place owner;
+	struct stream_ref user;
+	struct stream_ref owner;
 	struct device *device;
-	CUresult own_result = place_of_thread(&user);
+	CUresult own_result = stream_ref_of_thread(&user);
 	if (own_result == CUDA_SUCCESS)
-		own_result = place_of_context(peer, &owner);
+		own_result = stream_ref_of_context(peer, &owner);
 	if (own_result == CUDA_SUCCESS)
 		own_result = device_get(owner.device, &device);
 	if (own_result == CUDA_SUCCESS)
@@ -151,8 +151,8 @@ CUresult
 lifecycle_begin_capture(CUstream stream, CUstreamCaptureMode mode,
 			CUresult (*begin)(void *argument), void *argument)
 {
-	struct place place;
-	CUresult result = place_of_stream(stream, &place);
+	struct stream_ref place;
+	CUresult result = stream_ref_of_stream(stream, &place);
 	if (result != CUDA_SUCCESS)
 		return result;
 	struct device *device = device_find(place.device);
@@ -170,8 +170,8 @@ lifecycle_begin_capture(CUstream stream, CUstreamCaptureMode mode,
 CUresult
 lifecycle_end_capture(CUstream stream, CUgraph *graph)
 {
-	struct place place;
-	CUresult result = place_of_stream(stream, &place);
+	struct stream_ref place;
+	CUresult result = stream_ref_of_stream(stream, &place);
 	if (result != CUDA_SUCCESS)
 		return result;
 	struct capture *capture = capture_detach(&place);

@@ -1,8 +1,8 @@
 #include "routes/cudnn_probe.h"
 
+#include "driver/capture.h"
 #include "frameworks/monitor.h"
 #include "process/lifecycle.h"
-#include "driver/capture.h"
 
 _Thread_local uint64_t probe_expected_bytes;
 _Thread_local CUdeviceptr probe_block;
@@ -22,7 +22,8 @@ probe_answer(CUdeviceptr *address, uint64_t size_bytes, CUresult *result)
 	bool is_expected = size_bytes == probe_expected_bytes;
 	probe_expected_bytes = 0;
 	if (!is_expected || probe_block || settings.framework == MODE_IGNORE ||
-	    capture_is_under_way() || cooperate_caller() != FRAMEWORK_PYTORCH)
+	    capture_is_under_way() ||
+	    holders_framework_of_caller() != FRAMEWORK_PYTORCH)
 		return false;
 
 	if (!was_refused) {

@@ -57,7 +57,7 @@ correct_mapped(const struct pointer_facts *facts, CUpointer_attribute attribute,
 		*(unsigned char *)value = CU_MEM_HANDLE_TYPE_NONE;
 	else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE &&
 		 facts->ordered_device >= 0)
-		driver.pool_default(value, facts->ordered_device);
+		driver.mempool_default(value, facts->ordered_device);
 }
 
 void

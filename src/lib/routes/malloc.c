@@ -1,15 +1,15 @@
 #include "routes/malloc.h"
 
 #include "base/units.h"
-#include "stats/holders.h"
-#include "reclaim/retry.h"
-#include "routes/mempool.h"
-#include "device/unpooled.h"
 #include "device/overhead.h"
-#include "routes/cudnn_probe.h"
-#include "process/lifecycle.h"
+#include "device/unpooled.h"
 #include "driver/capture.h"
 #include "log/trace.h"
+#include "process/lifecycle.h"
+#include "reclaim/retry.h"
+#include "routes/cudnn_probe.h"
+#include "routes/mempool.h"
+#include "stats/holders.h"
 
 /* The driver's usual alignment of a row; the real one corrects it. */
 #define PITCH_GUESS_BYTES 512
@@ -43,7 +43,7 @@ go_on_pooled(struct device *device, struct pool_request *request,
 	     struct pool_block *block, CUresult first_result)
 {
 	struct pooled_attempt pooled = {
-		{run_pooled, device, request->place, request->size_bytes,
+		{run_pooled, device, request->stream, request->size_bytes,
 		 .uses_pages = request->arena == ARENA_VMM},
 		request,
 		block,
@@ -65,7 +65,7 @@ alloc_pooled(struct device *device, struct pool_request *request,
 		return result;
 	if (trace_is_on)
 		trace_event(true, device->ordinal, block.serial,
-			    request->size_bytes, &request->place);
+			    request->size_bytes, &request->stream);
 	*address = block.address;
 	return CUDA_SUCCESS;
 }
@@ -86,7 +86,7 @@ alloc_plain(CUdeviceptr *address, size_t size_bytes)
 		return driver.mem_alloc(address, size_bytes);
 	struct pool_request request = {.size_bytes = size_bytes};
 	struct device *device;
-	CUresult result = device_of_thread(&request.place, &device);
+	CUresult result = device_of_thread(&request.stream, &device);
 	if (result != CUDA_SUCCESS)
 		return result;
 
@@ -100,7 +100,7 @@ alloc_plain(CUdeviceptr *address, size_t size_bytes)
 	}
 
 	struct outside_call call = {.run = run_plain, .size_bytes = size_bytes};
-	result = outside_alloc(device, &request.place, &call);
+	result = outside_alloc(device, &request.stream, &call);
 	if (result == CUDA_SUCCESS)
 		*address = call.key;
 	return result;
@@ -155,7 +155,7 @@ request_alloc_pitch(CUdeviceptr *address, size_t *pitch_bytes,
 		return driver.mem_alloc_pitch(address, pitch_bytes, width_bytes,
 					      height, element_bytes);
 
-	struct place place;
+	struct stream_ref place;
 	struct device *device;
 	CUresult result = device_of_thread(&place, &device);
 	if (result == CUDA_SUCCESS)
@@ -187,11 +187,11 @@ request_alloc_managed(CUdeviceptr *address, size_t size_bytes, unsigned flags)
 	if (!address || size_bytes == 0)
 		return driver.mem_alloc_managed(address, size_bytes, flags);
 	struct managed_call managed = {{.run = run_managed,
-					.kind = OUTSIDE_MANAGED,
+					.kind = UNPOOLED_MANAGED,
 					.route = ROUTE_MANAGED,
 					.size_bytes = size_bytes},
 				       flags};
-	struct place place;
+	struct stream_ref place;
 	struct device *device;
 	CUresult result = device_of_thread(&place, &device);
 	if (result == CUDA_SUCCESS)
@@ -207,10 +207,10 @@ request_alloc_ordered(CUdeviceptr *address, size_t size_bytes,
 {
 	struct pool_request request = {.size_bytes = size_bytes,
 				       .arena = ARENA_VMM};
-	struct place *place = &request.place;
+	struct stream_ref *place = &request.stream;
 	struct mempool *mempool = NULL;
 	if (address && size_bytes > 0) {
-		CUresult result = place_of_stream(stream, place);
+		CUresult result = stream_ref_of_stream(stream, place);
 		if (result == CUDA_SUCCESS)
 			result = mempool_get(pool, place->device, &mempool);
 		if (result != CUDA_SUCCESS)
@@ -226,14 +226,15 @@ request_alloc_ordered(CUdeviceptr *address, size_t size_bytes,
 	if (probe_expected_bytes && mempool->is_served &&
 	    probe_answer(address, size_bytes, &answer))
 		return answer;
-	if (!mempool->is_served || capture_includes(place->stream))
+	if (!mempool->is_served || capture_includes(place->handle))
 		return mempool_alloc(mempool, place, address, size_bytes);
 	request.origin = holders_origin(ROUTE_ORDERED);
 	return alloc_pooled(mempool->device, &request, address);
 }
 
 static inline CUresult
-free_from(struct device *device, CUdeviceptr address, const struct place *order)
+free_from(struct device *device, CUdeviceptr address,
+	  const struct stream_ref *order)
 {
 	struct pool_block block;
 	CUresult result = pool_free(device->pool, address, order, &block);
@@ -245,7 +246,7 @@ free_from(struct device *device, CUdeviceptr address, const struct place *order)
 
 static CUresult
 free_from_others(const struct device *tried, CUdeviceptr address,
-		 const struct place *order)
+		 const struct stream_ref *order)
 {
 	CUresult result = POOL_NOT_MINE;
 	for (struct device *device = device_first();
@@ -256,7 +257,7 @@ free_from_others(const struct device *tried, CUdeviceptr address,
 }
 
 static inline CUresult
-free_pooled(CUdeviceptr address, const struct place *order)
+free_pooled(CUdeviceptr address, const struct stream_ref *order)
 {
 	struct device *recent = device_recent;
 	CUresult result =
@@ -267,12 +268,12 @@ free_pooled(CUdeviceptr address, const struct place *order)
 }
 
 static CUresult
-free_outside(CUdeviceptr address, const struct place *order)
+free_outside(CUdeviceptr address, const struct stream_ref *order)
 {
-	struct outside *record = outside_take(OUTSIDE_BLOCK, address);
-	CUresult result = order ? driver.mem_free_async(address, order->stream)
+	struct unpooled_block *record = unpooled_take(UNPOOLED_BLOCK, address);
+	CUresult result = order ? driver.mem_free_async(address, order->handle)
 				: driver.mem_free(address);
-	outside_finish_free(record, result, order);
+	unpooled_finish_free(record, result, order);
 	return result;
 }
 
@@ -294,12 +295,12 @@ request_free_ordered(CUdeviceptr address, CUstream stream)
 		return driver.mem_free_async(address, stream);
 	if (address == probe_block)
 		return probe_free();
-	struct place place;
-	CUresult result = place_of_stream(stream, &place);
+	struct stream_ref place;
+	CUresult result = stream_ref_of_stream(stream, &place);
 	if (result != CUDA_SUCCESS)
 		return result;
 	/* A graph can only free what a graph has allocated. */
-	if (capture_includes(place.stream))
+	if (capture_includes(place.handle))
 		return device_owning(address) ? CUDA_ERROR_INVALID_VALUE
 					      : free_outside(address, &place);
 	result = free_pooled(address, &place);
@@ -310,7 +311,7 @@ CUresult
 request_memory_info(size_t *free_bytes, size_t *total_bytes)
 {
 	CUresult result = driver.mem_get_info(free_bytes, total_bytes);
-	struct place place;
+	struct stream_ref place;
 	struct device *device;
 	if (result == CUDA_SUCCESS)
 		result = device_of_thread(&place, &device);
@@ -353,8 +354,8 @@ CUresult
 request_with_room(int ordinal, CUresult (*call)(void *argument), void *argument)
 {
 	struct blind_attempt blind = {{.run = run_blind}, call, argument};
-	struct place *place = &blind.attempt.place;
-	if (ordinal < 0 && place_of_thread(place) == CUDA_SUCCESS)
+	struct stream_ref *place = &blind.attempt.place;
+	if (ordinal < 0 && stream_ref_of_thread(place) == CUDA_SUCCESS)
 		ordinal = place->device;
 	blind.attempt.device = device_find(ordinal);
 	return blind.attempt.device ? ladder_climb(&blind.attempt)

@@ -37,7 +37,7 @@ share_of_card(const char *uuid, size_t *free_bytes, size_t *total_bytes)
 
 	/* Until CUDA starts, no ordinal is known, and nothing is held. */
 	if (process_state == PROCESS_NEW)
-		process_configure();
+		config_load();
 	uint64_t cap_bytes = options_cap_bytes(&settings, -1, *total_bytes);
 	if (settings.disable || cap_bytes == *total_bytes)
 		return false;

@@ -18,14 +18,14 @@ run_on_stream(struct mempool_call *call)
 }
 
 CUresult
-mempool_alloc(struct mempool *mempool, const struct place *place,
+mempool_alloc(struct mempool *mempool, const struct stream_ref *place,
 	      CUdeviceptr *address, size_t size_bytes)
 {
 	struct stream_call on = {{run_on_stream, mempool, size_bytes, 0},
 				 mempool->handle,
-				 place->stream};
+				 place->handle};
 	CUresult result = CUDA_SUCCESS;
-	if (capture_includes(place->stream))
+	if (capture_includes(place->handle))
 		result = mempool_of_graphs(mempool->device, &on.call.mempool);
 	if (result == CUDA_SUCCESS)
 		result = mempool_charge_call(&on.call, place);
@@ -44,7 +44,7 @@ is_on_a_card(const CUmemPoolProps *properties)
 CUresult
 mempool_create(CUmemoryPool *handle, const CUmemPoolProps *properties)
 {
-	CUresult result = driver.pool_create(handle, properties);
+	CUresult result = driver.mempool_create(handle, properties);
 	if (result != CUDA_SUCCESS)
 		return result;
 
@@ -56,14 +56,14 @@ mempool_create(CUmemoryPool *handle, const CUmemPoolProps *properties)
 		result = mempool_register(*handle, device, &mempool);
 	/* A pool with no record would escape the cap. */
 	if (result != CUDA_SUCCESS)
-		driver.pool_destroy(*handle);
+		driver.mempool_destroy(*handle);
 	return result;
 }
 
 CUresult
 mempool_set_current(CUdevice ordinal, CUmemoryPool handle)
 {
-	CUresult result = driver.pool_set_current(ordinal, handle);
+	CUresult result = driver.mempool_set_current(ordinal, handle);
 	struct device *device = device_find(ordinal);
 	if (device)
 		device->current_mempool = NULL;
@@ -84,7 +84,7 @@ stand_in_for(CUmemoryPool handle)
 CUresult
 mempool_trim(CUmemoryPool handle, size_t kept_bytes)
 {
-	CUresult result = driver.pool_trim(handle, kept_bytes);
+	CUresult result = driver.mempool_trim(handle, kept_bytes);
 	struct mempool *mempool;
 	if (result != CUDA_SUCCESS ||
 	    mempool_get(handle, 0, &mempool) != CUDA_SUCCESS || !mempool ||
@@ -101,7 +101,7 @@ CUresult
 mempool_get_attribute(CUmemoryPool handle, CUmemPool_attribute attribute,
 		      void *value)
 {
-	CUresult result = driver.pool_attribute(handle, attribute, value);
+	CUresult result = driver.mempool_attribute(handle, attribute, value);
 	struct pool *pool =
 		result == CUDA_SUCCESS ? stand_in_for(handle) : NULL;
 	if (!pool)
@@ -124,7 +124,8 @@ CUresult
 mempool_set_attribute(CUmemoryPool handle, CUmemPool_attribute attribute,
 		      void *value)
 {
-	CUresult result = driver.pool_set_attribute(handle, attribute, value);
+	CUresult result =
+		driver.mempool_set_attribute(handle, attribute, value);
 	struct pool *pool =
 		result == CUDA_SUCCESS ? stand_in_for(handle) : NULL;
 	if (pool && (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH ||
@@ -138,7 +139,7 @@ CUresult
 mempool_set_access(CUmemoryPool handle, const CUmemAccessDesc *access,
 		   size_t count)
 {
-	CUresult result = driver.pool_set_access(handle, access, count);
+	CUresult result = driver.mempool_set_access(handle, access, count);
 	struct pool *pool =
 		result == CUDA_SUCCESS ? stand_in_for(handle) : NULL;
 	/* Access is never withdrawn: cudaMalloc blocks may share the pages. */
@@ -185,7 +186,7 @@ mempool_add_alloc_node(CUgraphNode *node, CUgraph graph,
 				dependencies,
 				count,
 				parameters};
-	struct place place = {.device = parameters->poolProps.location.id};
+	struct stream_ref place = {.device = parameters->poolProps.location.id};
 	struct device *device;
 	CUresult result = device_get(place.device, &device);
 	if (result == CUDA_SUCCESS)
@@ -199,10 +200,10 @@ mempool_add_free_node(CUgraphNode *node, CUgraph graph,
 		      const CUgraphNode *dependencies, size_t count,
 		      CUdeviceptr address)
 {
-	struct outside *record = outside_take(OUTSIDE_BLOCK, address);
+	struct unpooled_block *record = unpooled_take(UNPOOLED_BLOCK, address);
 	CUresult result = driver.graph_add_free(node, graph, dependencies,
 						count, address);
-	outside_finish_free(record, result, NULL);
+	unpooled_finish_free(record, result, NULL);
 	return result;
 }
 

@@ -4,7 +4,7 @@
 #include "device/mempools.h"
 
 /* Allocates from the driver's pool, or adds a node if the stream captures. */
-CUresult mempool_alloc(struct mempool *mempool, const struct place *place,
+CUresult mempool_alloc(struct mempool *mempool, const struct stream_ref *place,
 		       CUdeviceptr *address, size_t size_bytes);
 
 /* These behave as the driver calls that they are named for. */

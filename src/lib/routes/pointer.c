@@ -2,8 +2,8 @@
 
 #include "base/message.h"
 #include "device/device.h"
-#include "process/lifecycle.h"
 #include "ipc/server.h"
+#include "process/lifecycle.h"
 #include "routes/ipc.h"
 
 /* Errors are those of pool_find(). */
@@ -115,9 +115,9 @@ find_pool(int ordinal)
 static bool
 enter_for_reader(void)
 {
-	process_interruptions++;
-	bool has_entered = process_begin_background();
-	process_interruptions--;
+	background_interruptions++;
+	bool has_entered = background_begin();
+	background_interruptions--;
 	return has_entered;
 }
 
@@ -125,7 +125,7 @@ CUresult
 queries_ipc_handle(CUipcMemHandle *handle, CUdeviceptr address)
 {
 	static const struct export_host host = {find_pool, enter_for_reader,
-						process_end_background};
+						background_end};
 	struct device *device;
 	struct pool_block block;
 	CUresult result = find_own(address, &device, &block);
@@ -133,7 +133,7 @@ queries_ipc_handle(CUipcMemHandle *handle, CUdeviceptr address)
 		return driver.ipc_get_handle(handle, address);
 	if (result != CUDA_SUCCESS || !handle || block.is_ordered)
 		return CUDA_ERROR_INVALID_VALUE;
-	if (block.is_native) {
+	if (block.is_segment) {
 		pool_mark_exported(device->pool, block.address);
 		return driver.ipc_get_handle(handle, address);
 	}
@@ -146,7 +146,7 @@ queries_ipc_handle(CUipcMemHandle *handle, CUdeviceptr address)
 			device->ordinal);
 		return CUDA_ERROR_NOT_SUPPORTED;
 	}
-	return exports_make_handle(&host, device->ordinal, &block, handle);
+	return server_make_handle(&host, device->ordinal, &block, handle);
 }
 
 CUresult
@@ -161,7 +161,7 @@ queries_ipc_open(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags,
 	    flags & ~(unsigned)CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
 		return CUDA_ERROR_INVALID_VALUE;
 	/* The driver does not open a handle in the process that made it. */
-	if (exports_is_own(token.server))
+	if (server_is_own(token.server))
 		return CUDA_ERROR_INVALID_CONTEXT;
 	return imports_open(address, &token, flags);
 }

@@ -21,7 +21,7 @@ struct memory {
 };
 
 struct mapping {
-	struct interval span;
+	struct interval interval;
 	struct memory *memory;
 };
 
@@ -47,7 +47,7 @@ run_create(struct attempt *attempt)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	CUresult result = driver.mem_create(create->handle, size_bytes,
 					    create->properties, create->flags);
-	budget_settle(budget, size_bytes,
+	budget_commit(budget, size_bytes,
 		      result == CUDA_SUCCESS ? size_bytes : 0);
 	return result;
 }
@@ -69,10 +69,10 @@ handles_create(CUmemGenericAllocationHandle *handle, size_t size_bytes,
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
 	/* The call names its device, and needs no context. */
-	struct place place;
-	if (place_of_thread(&place) != CUDA_SUCCESS ||
+	struct stream_ref place;
+	if (stream_ref_of_thread(&place) != CUDA_SUCCESS ||
 	    place.device != device->ordinal)
-		place = (struct place){.device = device->ordinal};
+		place = (struct stream_ref){.device = device->ordinal};
 	struct create_attempt create = {
 		{run_create, device, place, .size_bytes = size_bytes},
 		handle,
@@ -115,7 +115,7 @@ retire_if_unused_locked(struct memory *memory)
 		return;
 	struct device *device = memory->device;
 	pool_count_free(device->pool, memory->origin, memory->size_bytes);
-	budget_credit(&device->budget, memory->size_bytes);
+	budget_release(&device->budget, memory->size_bytes);
 	if (trace_is_on)
 		trace_event(false, device->ordinal, memory->serial,
 			    memory->size_bytes, NULL);
@@ -151,13 +151,14 @@ handles_retain(CUmemGenericAllocationHandle *handle, void *address)
 
 	pthread_mutex_lock(&lock);
 	CUresult result = driver.mem_retain(handle, address);
-	struct interval *span =
+	struct interval *interval =
 		result == CUDA_SUCCESS
 			? interval_set_find(&mappings, (uintptr_t)address)
 			: NULL;
-	if (span) {
+	if (interval) {
 		struct memory *memory =
-			CONTAINER_OF(span, struct mapping, span)->memory;
+			CONTAINER_OF(interval, struct mapping, interval)
+				->memory;
 		if (memory->reference_count++ == 0)
 			hash_insert(&memories, &memory->link, *handle);
 	}
@@ -181,7 +182,7 @@ handles_map(CUdeviceptr address, size_t size_bytes, size_t offset,
 	if (memory) {
 		*mapping = (struct mapping){
 			{.start = address, .size_bytes = size_bytes}, memory};
-		interval_set_insert(&mappings, &mapping->span);
+		interval_set_insert(&mappings, &mapping->interval);
 		memory->mapping_count++;
 	} else {
 		free(mapping);
@@ -198,13 +199,13 @@ handles_unmap(CUdeviceptr address, size_t size_bytes)
 
 	pthread_mutex_lock(&lock);
 	CUresult result = driver.mem_unmap(address, size_bytes);
-	for (struct interval *span;
+	for (struct interval *interval;
 	     result == CUDA_SUCCESS &&
-	     (span = interval_set_from(&mappings, address)) &&
-	     span->start - address < size_bytes;) {
+	     (interval = interval_set_from(&mappings, address)) &&
+	     interval->start - address < size_bytes;) {
 		struct mapping *mapping =
-			CONTAINER_OF(span, struct mapping, span);
-		interval_set_remove(&mappings, span);
+			CONTAINER_OF(interval, struct mapping, interval);
+		interval_set_remove(&mappings, interval);
 		mapping->memory->mapping_count--;
 		retire_if_unused_locked(mapping->memory);
 		free(mapping);

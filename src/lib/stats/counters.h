@@ -27,7 +27,7 @@ struct origin {
 	uint8_t route; /* enum route */
 };
 
-struct share {
+struct counter {
 	uint64_t live_bytes;
 	uint64_t peak_live_bytes;
 	uint64_t live_blocks;
@@ -36,13 +36,13 @@ struct share {
 
 /* The owner locks. */
 struct usage {
-	struct share holders[HOLDER_LIMIT];
-	struct share routes[ROUTE_COUNT];
+	struct counter holders[HOLDER_LIMIT];
+	struct counter routes[ROUTE_COUNT];
 	uint64_t sizes[SIZE_BUCKETS];
 };
 
 static inline void
-share_add(struct share *share, uint64_t size_bytes)
+counter_add(struct counter *share, uint64_t size_bytes)
 {
 	share->live_bytes += size_bytes;
 	if (share->live_bytes > share->peak_live_bytes)
@@ -54,8 +54,8 @@ share_add(struct share *share, uint64_t size_bytes)
 static inline void
 usage_add(struct usage *usage, struct origin origin, uint64_t size_bytes)
 {
-	share_add(&usage->holders[origin.holder], size_bytes);
-	share_add(&usage->routes[origin.route], size_bytes);
+	counter_add(&usage->holders[origin.holder], size_bytes);
+	counter_add(&usage->routes[origin.route], size_bytes);
 	int bucket = 64 - __builtin_clzll((size_bytes - 1) | 511);
 	usage->sizes[bucket < SIZE_BUCKETS ? bucket : SIZE_BUCKETS - 1]++;
 }

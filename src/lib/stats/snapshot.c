@@ -13,29 +13,31 @@ refusal_cause_name(enum refusal_cause cause)
 }
 
 uint64_t
-framework_free_bytes(const struct framework_moment *moment)
+framework_free_bytes(const struct framework_sample *sample)
 {
-	return moment->live_bytes == UNSEEN || moment->held_bytes == UNSEEN
-		       ? UNSEEN
-		       : sub_saturating(moment->held_bytes, moment->live_bytes);
+	return sample->live_bytes == STAT_UNKNOWN ||
+			       sample->held_bytes == STAT_UNKNOWN
+		       ? STAT_UNKNOWN
+		       : sub_saturating(sample->held_bytes, sample->live_bytes);
 }
 
 double
-framework_index(const struct framework_moment *moment)
+framework_index(const struct framework_sample *sample)
 {
-	uint64_t free_bytes = framework_free_bytes(moment);
-	if (free_bytes == UNSEEN || moment->largest_free_bytes == UNSEEN)
+	uint64_t free_bytes = framework_free_bytes(sample);
+	if (free_bytes == STAT_UNKNOWN ||
+	    sample->largest_free_bytes == STAT_UNKNOWN)
 		return -1;
 	return 100 *
-	       (double)sub_saturating(free_bytes, moment->largest_free_bytes) /
+	       (double)sub_saturating(free_bytes, sample->largest_free_bytes) /
 	       (double)max_u64(free_bytes, 1);
 }
 
 uint64_t
-framework_cached_bytes(const struct framework_figures *figures)
+framework_cached_bytes(const struct framework_stats *stats)
 {
-	uint64_t free_bytes = framework_free_bytes(&figures->now);
-	return !figures->name || figures->is_uncached || free_bytes == UNSEEN
+	uint64_t free_bytes = framework_free_bytes(&stats->now);
+	return !stats->name || stats->is_uncached || free_bytes == STAT_UNKNOWN
 		       ? 0
 		       : free_bytes;
 }
@@ -44,10 +46,10 @@ framework_cached_bytes(const struct framework_figures *figures)
 static const char *
 cache_advice(const struct refusal *refusal, enum framework holder)
 {
-	const struct framework_figures *figures = &refusal->frameworks[holder];
+	const struct framework_stats *stats = &refusal->frameworks[holder];
 	if (holder == FRAMEWORK_PYTORCH && refusal->framework == holder) {
 		/* Its own remedy keeps tensor IPC, snapshots and graphs. */
-		return strcmp(figures->allocator, ALLOCATOR_EXPANDABLE) != 0
+		return strcmp(stats->allocator, ALLOCATOR_EXPANDABLE) != 0
 			       ? "PYTORCH_ALLOC_CONF=expandable_segments:True, which lets PyTorch join its free blocks"
 			       : "POOL_FRAMEWORK=takeover with PYTORCH_ALLOC_CONF unset, which packs tensors into smaller pages";
 	}
@@ -106,22 +108,22 @@ static bool
 is_severe(const struct device_snapshot *snapshot, double index,
 	  uint64_t stranded_bytes)
 {
-	return index > 70 && stranded_bytes != UNSEEN &&
+	return index > 70 && stranded_bytes != STAT_UNKNOWN &&
 	       stranded_bytes >= max_u64(64 * MIB, snapshot->cap_bytes / 20);
 }
 
 bool
 snapshot_is_severe(const struct device_snapshot *snapshot)
 {
-	const struct pool_moment *worst = &snapshot->pool.at_peak_fragmentation;
+	const struct pool_sample *worst = &snapshot->pool.at_peak_fragmentation;
 	return is_severe(snapshot, worst->fragmentation_percent,
 			 worst->stranded_bytes);
 }
 
 bool
 snapshot_is_framework_severe(const struct device_snapshot *snapshot,
-			     const struct framework_moment *moment)
+			     const struct framework_sample *sample)
 {
-	return is_severe(snapshot, framework_index(moment),
-			 moment->stranded_bytes);
+	return is_severe(snapshot, framework_index(sample),
+			 sample->stranded_bytes);
 }

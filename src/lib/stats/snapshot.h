@@ -14,11 +14,11 @@ enum framework {
 };
 
 /* For any figure that a framework does not show. */
-#define UNSEEN UINT64_MAX
+#define STAT_UNKNOWN UINT64_MAX
 
 #define ALLOCATOR_EXPANDABLE "expandable_segments"
 
-struct framework_moment {
+struct framework_sample {
 	uint64_t live_bytes;
 	uint64_t held_bytes;
 	uint64_t largest_free_bytes;
@@ -26,13 +26,13 @@ struct framework_moment {
 };
 
 /* Its strings are constants. */
-struct framework_figures {
+struct framework_stats {
 	const char *name;      /* NULL if it has not used the device. */
 	const char *allocator; /* NULL if that is unseen. */
 	/* Each tensor is a call to CUDA, so it keeps no cache of its own. */
 	bool is_uncached;
-	struct framework_moment now;
-	struct framework_moment at_peak;
+	struct framework_sample now;
+	struct framework_sample at_peak;
 	uint64_t peak_live_bytes;
 	uint64_t peak_held_bytes;
 	uint64_t peak_stranded_bytes;
@@ -56,8 +56,8 @@ struct refusal {
 	uint64_t card_free_bytes;
 	uint64_t other_bytes;
 	uint64_t group_other_bytes;
-	struct pool_moment pool;
-	struct framework_figures frameworks[FRAMEWORK_COUNT];
+	struct pool_sample pool;
+	struct framework_stats frameworks[FRAMEWORK_COUNT];
 	char (*holder_names)[HOLDER_NAME_BYTES];
 	uint64_t holder_bytes[HOLDER_LIMIT];
 	int caller;               /* The holder that asked. */
@@ -83,8 +83,8 @@ struct device_snapshot {
 	char (*holder_names)[HOLDER_NAME_BYTES];
 	const char *backing;         /* For cudaMalloc. */
 	const char *ordered_backing; /* For stream-ordered calls. */
-	struct pool_figures pool;
-	struct framework_figures frameworks[FRAMEWORK_COUNT];
+	struct pool_stats pool;
+	struct framework_stats frameworks[FRAMEWORK_COUNT];
 	struct refusal last_refusal; /* Its ordinal counts the refusals. */
 };
 
@@ -105,13 +105,13 @@ const char *refusal_advice(const struct refusal *refusal);
 /* An index over 70 matters only if much of the free memory is stranded. */
 bool snapshot_is_severe(const struct device_snapshot *snapshot);
 bool snapshot_is_framework_severe(const struct device_snapshot *snapshot,
-				  const struct framework_moment *moment);
+				  const struct framework_sample *sample);
 
 /* UNSEEN unless both live and held bytes are known. */
-uint64_t framework_free_bytes(const struct framework_moment *moment);
+uint64_t framework_free_bytes(const struct framework_sample *sample);
 
 /* The fragmentation index, or a negative number if it is unseen. */
-double framework_index(const struct framework_moment *moment);
+double framework_index(const struct framework_sample *sample);
 
 /* What a framework is known to hold free in a cache of its own. */
-uint64_t framework_cached_bytes(const struct framework_figures *figures);
+uint64_t framework_cached_bytes(const struct framework_stats *stats);
