@@ -40,7 +40,7 @@ static uint64_t seed;
 static atomic_uint no_interruptions;
 
 static struct stream_ref
-place_on(CUstream stream)
+stream_ref_on(CUstream stream)
 {
 	return (struct stream_ref){.context = context, .handle = stream};
 }
@@ -80,13 +80,26 @@ verify(const struct model *model)
 	}
 }
 
+static bool
+make_room(const struct pool_request *request)
+{
+	uint64_t wanted_bytes = 8 * MIB;
+	for (enum pool_step step = 0; step <= POOL_WAIT_FOR_RELEASES; step++)
+		if ((step != POOL_RELEASE_PAGES ||
+		     request->arena != ARENA_VMM) &&
+		    pool_reclaim_step(pool, step, &request->stream,
+				      &wanted_bytes))
+			return true;
+	return false;
+}
+
 static void
 allocate(const struct variant *variant, struct model *model)
 {
 	model->stream = streams[random_below(&seed, STREAMS)];
 	bool is_ordered = variant->has_ordered && random_below(&seed, 3) > 0;
 	struct pool_request request = {
-		.stream = place_on(is_ordered ? model->stream : NULL),
+		.stream = stream_ref_on(is_ordered ? model->stream : NULL),
 		.size_bytes = random_size(),
 		.arena = is_ordered ? ARENA_VMM : variant->plain_arena,
 	};
@@ -94,9 +107,7 @@ allocate(const struct variant *variant, struct model *model)
 		assert_sound(pool_check(pool));
 		if (request.is_last_try)
 			return;
-		request.is_last_try =
-			!pool_make_room(pool, &request.stream, 8 * MIB,
-					request.arena == ARENA_VMM);
+		request.is_last_try = !make_room(&request);
 	}
 
 	assert_int_equal(model->block.address % 512, 0);
@@ -121,7 +132,7 @@ release(struct model *model)
 	scribble(model, 0);
 	model->value = 0;
 
-	struct stream_ref order = place_on(model->stream);
+	struct stream_ref order = stream_ref_on(model->stream);
 	struct pool_block freed;
 	if (pool_free(pool, model->block.address,
 		      random_below(&seed, 4) > 0 ? &order : NULL,
@@ -132,12 +143,21 @@ release(struct model *model)
 }
 
 static void
-tidy(bool keeps_floor)
+trim_until(bool keeps_floor, const atomic_uint *interruptions)
 {
 	assert_true(capture_exclude());
-	pool_tidy(pool,
-		  &(struct pool_pass){keeps_floor, &no_interruptions, true});
+	if (!keeps_floor)
+		pool_wait_for_frees(pool);
+	pool_trim(pool, &(struct pool_trim){.keeps_floor = keeps_floor,
+					    .may_wait = true,
+					    .interruptions = interruptions});
 	capture_allow();
+}
+
+static void
+trim(bool keeps_floor)
+{
+	trim_until(keeps_floor, &no_interruptions);
 }
 
 static const char *const fallible[] = {
@@ -154,7 +174,7 @@ disturb(const struct variant *variant)
 	uint64_t choice = random_below(&seed, 100);
 	CUstream stream = streams[random_below(&seed, STREAMS)];
 	if (choice < 2)
-		tidy(true);
+		trim(true);
 	else if (choice < 8)
 		simgpu_set_pace(stream, choice < 6 ? SIMGPU_HELD : SIMGPU_LAZY);
 	else if (choice < 20 && variant->has_failures)
@@ -176,8 +196,7 @@ finish(const struct simgpu_objects *before)
 			release(&models[i]);
 		}
 	}
-	pool_wait_for_frees(pool);
-	tidy(false);
+	trim(false);
 	assert_int_equal(budget.held_bytes, 0);
 	assert_int_equal(budget.charged_bytes, 0);
 	pool_destroy(pool);
@@ -242,14 +261,13 @@ static void
 close_pool(void)
 {
 	assert_sound(pool_check(pool));
-	pool_wait_for_frees(pool);
-	tidy(false);
+	trim(false);
 	assert_int_equal(simgpu_used_bytes(0), 0);
 	pool_destroy(pool);
 }
 
 static void
-a_large_floor_is_claimed_and_then_mapped(void **state)
+a_large_floor_is_reserved_and_then_mapped(void **state)
 {
 	(void)state;
 	open_vmm_pool(10 * GIB + 6 * MIB);
@@ -259,7 +277,7 @@ a_large_floor_is_claimed_and_then_mapped(void **state)
 	struct pool_block blocks[40];
 	for (int i = 0; i < 40; i++) {
 		struct pool_request request = {
-			.stream = place_on(NULL),
+			.stream = stream_ref_on(NULL),
 			.size_bytes = i % 4 ? random_size() : 700 * MIB,
 			.arena = ARENA_VMM};
 		assert_int_equal(pool_alloc(pool, &request, &blocks[i]),
@@ -271,7 +289,7 @@ a_large_floor_is_claimed_and_then_mapped(void **state)
 					350, 700);
 	}
 
-	tidy(true);
+	trim(true);
 	assert_int_equal(simgpu_used_bytes(0), budget.cap_bytes);
 	assert_true(simgpu_call_count("cuMemMap") - maps >= 5123);
 	for (int i = 0; i < 40; i++)
@@ -284,7 +302,7 @@ a_large_floor_is_claimed_and_then_mapped(void **state)
 static uint64_t
 take_on(CUstream stream, uint64_t size_bytes)
 {
-	struct pool_request request = {.stream = place_on(stream),
+	struct pool_request request = {.stream = stream_ref_on(stream),
 				       .size_bytes = size_bytes,
 				       .arena = ARENA_VMM};
 	struct pool_block block;
@@ -295,7 +313,7 @@ take_on(CUstream stream, uint64_t size_bytes)
 static void
 give_on(CUstream stream, uint64_t address)
 {
-	struct stream_ref order = place_on(stream);
+	struct stream_ref order = stream_ref_on(stream);
 	struct pool_block block;
 	assert_int_equal(
 		pool_free(pool, address, stream ? &order : NULL, &block),
@@ -317,8 +335,7 @@ passes_that_are_cut_short_still_converge(void **state)
 	/* Each of these moves four pages, and 256 pages must move. */
 	atomic_uint interruptions = 1;
 	for (int i = 0; i < 80; i++)
-		pool_tidy(pool,
-			  &(struct pool_pass){true, &interruptions, true});
+		trim_until(true, &interruptions);
 	struct pool_stats stats;
 	pool_sample_stats(pool, false, &stats);
 	assert_true(stats.now.fragmentation_percent < 5);
@@ -329,16 +346,16 @@ passes_that_are_cut_short_still_converge(void **state)
 }
 
 static void
-a_stream_merges_its_frees_with_clean_slivers(void **state)
+a_stream_merges_its_frees_with_short_ready_ranges(void **state)
 {
 	(void)state;
 	open_vmm_pool(64 * MIB);
 	uint64_t first = take_on(streams[0], 8 * MIB);
-	uint64_t sliver = take_on(streams[0], MIB);
+	uint64_t gap = take_on(streams[0], MIB);
 	uint64_t freed = take_on(streams[0], 7 * MIB);
 	uint64_t last = take_on(streams[0], 8 * MIB);
-	assert_int_equal(freed, sliver + MIB);
-	give_on(NULL, sliver);
+	assert_int_equal(freed, gap + MIB);
+	give_on(NULL, gap);
 	give_on(streams[0], freed);
 
 	assert_int_equal(take_on(streams[0], 4 * MIB), first + 8 * MIB);
@@ -349,7 +366,7 @@ a_stream_merges_its_frees_with_clean_slivers(void **state)
 }
 
 static void
-a_held_stream_does_not_take_a_long_clean_run_with_it(void **state)
+a_held_stream_does_not_take_a_long_ready_range_with_it(void **state)
 {
 	(void)state;
 	open_vmm_pool(64 * MIB);
@@ -376,13 +393,14 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_large_floor_is_claimed_and_then_mapped),
+		cmocka_unit_test(a_large_floor_is_reserved_and_then_mapped),
 		cmocka_unit_test(passes_that_are_cut_short_still_converge),
-		cmocka_unit_test(a_stream_merges_its_frees_with_clean_slivers),
 		cmocka_unit_test(
-			a_held_stream_does_not_take_a_long_clean_run_with_it),
+			a_stream_merges_its_frees_with_short_ready_ranges),
+		cmocka_unit_test(
+			a_held_stream_does_not_take_a_long_ready_range_with_it),
 		VARIANT("driver", .plain_arena = ARENA_DRIVER),
-		VARIANT("driver, deferred, with ballast", ARENA_DRIVER,
+		VARIANT("driver, deferred, with a floor", ARENA_DRIVER,
 			.defers_frees = true, .floor_bytes = CAP_BYTES),
 		VARIANT("vmm", ARENA_VMM, .has_ordered = true),
 		VARIANT("vmm, deferred, with a floor", ARENA_VMM, true, true,

@@ -173,7 +173,7 @@ add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
 					    settings.overhead.bytes);
 		device->counters = state_add_device(ordinal, device->uuid,
 						    &device->budget);
-		pool_mirror_to(device->pool, device->counters);
+		pool_publish_to(device->pool, device->counters);
 		publish_locked(device);
 	}
 	pthread_mutex_unlock(&setup_lock);
@@ -255,7 +255,8 @@ device_snapshot(struct device *device, bool is_urgent,
 		.ordered_backing = device->pools_ordered ? "vmm" : "none",
 	};
 	pool_sample_stats(device->pool, is_urgent, &snapshot->pool);
-	cooperate_recall(device, &snapshot->pool.usage, snapshot->frameworks);
+	cooperate_recall(device, &snapshot->pool.counters,
+			 snapshot->frameworks);
 
 	bool is_locked = clock_lock_within(&device->burst.lock, 500);
 	snapshot->last_refusal = device->burst.latest;

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "frameworks/sampler.h"
+#include "pool/pool.h"
 #include "stats/snapshot.h"
 
 /* A run of refusals with one cause, which the log tells of once. */

@@ -89,8 +89,8 @@ describe(struct device *device, uint64_t requested_bytes,
 		.is_in_capture = capture_is_under_way(),
 	};
 	for (int i = 0; i < HOLDER_LIMIT; i++)
-		refusal.holder_bytes[i] = stats.usage.holders[i].live_bytes;
-	cooperate_recall(device, &stats.usage, refusal.frameworks);
+		refusal.holder_bytes[i] = stats.counters.holders[i].live_bytes;
+	cooperate_recall(device, &stats.counters, refusal.frameworks);
 	return refusal;
 }
 

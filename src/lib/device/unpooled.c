@@ -43,7 +43,8 @@ static void
 retire(struct unpooled_block *record, const struct stream_ref *stream)
 {
 	struct device *device = record->device;
-	pool_count_free(device->pool, record->origin, record->size_bytes);
+	pool_count_unpooled(device->pool, record->origin, record->size_bytes,
+			    false);
 	if (record->mempool)
 		mempool_note_free(record->mempool, record->size_bytes);
 	else if (record->kind == UNPOOLED_MANAGED)
@@ -78,8 +79,8 @@ unpooled_add(struct unpooled_block *record, uint64_t key,
 		retire(stale, NULL);
 
 	struct device *device = record->device;
-	record->serial = pool_count_alloc(device->pool, record->origin,
-					  record->size_bytes);
+	record->serial = pool_count_unpooled(device->pool, record->origin,
+					     record->size_bytes, true);
 	if (trace_is_on)
 		trace_event(true, device->ordinal, record->serial,
 			    record->size_bytes, stream);

@@ -67,11 +67,11 @@ wait_for_wakeup(unsigned seen_wakes, long duration_ms)
 }
 
 static void
-sum_by_framework(const struct usage *usage, struct counter *taken)
+sum_by_framework(const struct counters *counters, struct counter *taken)
 {
 	memset(taken, 0, FRAMEWORK_COUNT * sizeof(*taken));
 	for (int i = 0; i < HOLDER_LIMIT; i++) {
-		const struct counter *share = &usage->holders[i];
+		const struct counter *share = &counters->holders[i];
 		enum framework framework =
 			share->allocations > 0
 				? holders_framework(holders_names[i])
@@ -85,11 +85,11 @@ sum_by_framework(const struct usage *usage, struct counter *taken)
 }
 
 void
-cooperate_recall(struct device *device, const struct usage *usage,
+cooperate_recall(struct device *device, const struct counters *counters,
 		 struct framework_stats *stats)
 {
 	struct counter taken[FRAMEWORK_COUNT];
-	sum_by_framework(usage, taken);
+	sum_by_framework(counters, taken);
 	bridge_recall(&device->frameworks, taken, stats);
 }
 
@@ -110,7 +110,7 @@ find_users(void)
 		struct pool_stats stats;
 		struct counter taken[FRAMEWORK_COUNT];
 		pool_sample_stats(device->pool, false, &stats);
-		sum_by_framework(&stats.usage, taken);
+		sum_by_framework(&stats.counters, taken);
 		for (int i = 0; i < FRAMEWORK_COUNT; i++)
 			if (taken[i].allocations > 0)
 				device->framework_users |= 1U << i;

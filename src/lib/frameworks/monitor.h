@@ -39,5 +39,5 @@ bool monitor_flush(struct device *device, uint64_t lacking_bytes);
 void monitor_flush_for_neighbour(struct device *device);
 
 /* Fills one entry for each framework, from what was last seen. */
-void cooperate_recall(struct device *device, const struct usage *usage,
+void cooperate_recall(struct device *device, const struct counters *counters,
 		      struct framework_stats *stats);

@@ -34,7 +34,7 @@ vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size)
 		.total_bytes = snapshot.total_bytes,
 		.cap_bytes = snapshot.cap_bytes,
 		.live_bytes = pool->now.live_bytes,
-		.peak_live_bytes = pool->peak_live_bytes,
+		.peak_live_bytes = pool->counters.total.peak_live_bytes,
 		.held_bytes = pool->now.held_bytes,
 		.peak_held_bytes = pool->peak_held_bytes,
 		.pool_free_bytes = pool->now.free_bytes,
@@ -43,11 +43,11 @@ vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size)
 		.fragmentation_percent = pool->now.fragmentation_percent,
 		.peak_fragmentation_percent =
 			pool->at_peak_fragmentation.fragmentation_percent,
-		.allocations = pool->allocations,
-		.frees = pool->frees,
-		.pool_hits = pool->hits,
+		.allocations = pool->counters.total.allocations,
+		.frees = pool->counters.frees,
+		.pool_hits = pool->counters.hits,
 		.refusals = snapshot.last_refusal.ordinal,
-		.defrag_passes = pool->passes,
+		.defrag_passes = pool->counters.passes,
 	};
 	/* The caller may have been built against an older or newer header. */
 	memset(stats, 0, size);

@@ -11,16 +11,11 @@ struct import {
 	struct list link;
 	struct ipc_mapping mapping;
 	CUcontext context;
+	int device;
 	uint64_t id;
 	/* At 0, it only waits until its context's work is known to be done. */
 	size_t open_count;
 	uint64_t closed_at; /* A value of `ticks`. */
-};
-
-struct peer {
-	struct list link;
-	CUcontext context;
-	struct stream_ref user;
 };
 
 /*
@@ -31,7 +26,7 @@ struct peer {
 static pthread_mutex_t change_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t read_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list imports = {&imports, &imports};
-static struct list peers = {&peers, &peers};
+
 static uint64_t ticks;
 static atomic_size_t import_count;
 
@@ -79,34 +74,6 @@ discard_locked(struct import *import, bool has_context)
 	free(import);
 }
 
-static CUcontext
-nth_user_locked(CUcontext context, size_t n)
-{
-	LIST_FOR_EACH (link, &peers) {
-		struct peer *peer = CONTAINER_OF(link, struct peer, link);
-		if (peer->context == context && --n == 0)
-			return peer->user.context;
-	}
-	return NULL;
-}
-
-/* Lets go of the lock. Downwards, so that a removal cannot skip a peer. */
-static CUresult
-wait_for_users_locked(CUcontext context)
-{
-	size_t n = 0;
-	while (nth_user_locked(context, n + 1))
-		n++;
-	for (;; n--) {
-		CUcontext user = n ? nth_user_locked(context, n) : context;
-		pthread_mutex_unlock(&change_lock);
-		CUresult result = user ? context_wait(user) : CUDA_SUCCESS;
-		pthread_mutex_lock(&change_lock);
-		if (result != CUDA_SUCCESS || n == 0)
-			return result;
-	}
-}
-
 static struct import *
 find_closed_locked(uint64_t closed_by)
 {
@@ -122,7 +89,7 @@ find_closed_locked(uint64_t closed_by)
  * back before a wait. A capture forbids that; then a later close does it.
  */
 static CUresult
-finish_closes_locked(void)
+finish_closes_may_unlock(void)
 {
 	if (!capture_exclude())
 		return CUDA_SUCCESS;
@@ -131,7 +98,10 @@ finish_closes_locked(void)
 	for (struct import *closed;
 	     result == CUDA_SUCCESS && (closed = find_closed_locked(now));) {
 		CUcontext context = closed->context;
-		result = wait_for_users_locked(context);
+		int device = closed->device;
+		pthread_mutex_unlock(&change_lock);
+		result = peers_wait(context, device);
+		pthread_mutex_lock(&change_lock);
 		LIST_FOR_EACH (link, &imports) {
 			struct import *import = import_of(link);
 			if (result == CUDA_SUCCESS && import->open_count == 0 &&
@@ -149,7 +119,7 @@ static CUresult
 grant(const struct import *import, const struct peer *peer)
 {
 	struct context_guard guard;
-	if (import->context != peer->context ||
+	if (import->context != peer->owner.context ||
 	    context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return CUDA_SUCCESS;
 	CUresult result =
@@ -173,6 +143,7 @@ add_locked(const struct token *token, const struct stream_ref *stream,
 		return result;
 	}
 	import->context = stream->context;
+	import->device = stream->device;
 	import->id = ++ticks;
 	import->open_count = 1;
 	pthread_mutex_lock(&read_lock);
@@ -180,8 +151,9 @@ add_locked(const struct token *token, const struct stream_ref *stream,
 	import_count++;
 	pthread_mutex_unlock(&read_lock);
 
-	LIST_FOR_EACH (link, &peers) {
-		result = grant(import, CONTAINER_OF(link, struct peer, link));
+	struct peer peer;
+	for (size_t i = SIZE_MAX; peers_next(import->device, &i, &peer);) {
+		result = grant(import, &peer);
 		if (result != CUDA_SUCCESS) {
 			discard_locked(import, true);
 			return result;
@@ -249,7 +221,7 @@ find_locked(uint64_t address, CUcontext preferred, struct import **out)
 }
 
 static CUresult
-close_locked(uint64_t address, CUcontext current)
+close_may_unlock(uint64_t address, CUcontext current)
 {
 	struct import *import;
 	CUresult result = find_locked(address, current, &import);
@@ -262,7 +234,7 @@ close_locked(uint64_t address, CUcontext current)
 		return CUDA_SUCCESS;
 	import->closed_at = ++ticks;
 	uint64_t id = import->id;
-	result = finish_closes_locked();
+	result = finish_closes_may_unlock();
 
 	/* After an error the block is still open, unless it went meanwhile. */
 	LIST_FOR_EACH (link, &imports) {
@@ -282,7 +254,7 @@ imports_close(uint64_t address)
 	CUcontext current = NULL;
 	driver.context_current(&current);
 	int cancel_state = begin_change();
-	CUresult result = close_locked(address, current);
+	CUresult result = close_may_unlock(address, current);
 	end_change(cancel_state);
 	return result;
 }
@@ -304,35 +276,14 @@ imports_find(uint64_t address, struct imported_block *block)
 	return result;
 }
 
-static CUresult
-add_peer_locked(CUcontext context, const struct stream_ref *user)
-{
-	LIST_FOR_EACH (link, &peers) {
-		struct peer *peer = CONTAINER_OF(link, struct peer, link);
-		if (peer->context == context &&
-		    peer->user.context == user->context)
-			return CUDA_SUCCESS;
-	}
-	struct peer *peer = malloc(sizeof(*peer));
-	if (!peer)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-	*peer = (struct peer){.context = context, .user = *user};
-	LIST_FOR_EACH (link, &imports) {
-		CUresult result = grant(import_of(link), peer);
-		if (result != CUDA_SUCCESS) {
-			free(peer);
-			return result;
-		}
-	}
-	list_append(&peers, &peer->link);
-	return CUDA_SUCCESS;
-}
-
 CUresult
-imports_add_peer(CUcontext context, const struct stream_ref *user)
+imports_grant_access(const struct peer *peer)
 {
 	int cancel_state = begin_change();
-	CUresult result = add_peer_locked(context, user);
+	CUresult result = CUDA_SUCCESS;
+	LIST_FOR_EACH (link, &imports)
+		if (result == CUDA_SUCCESS)
+			result = grant(import_of(link), peer);
 	end_change(cancel_state);
 	return result;
 }
@@ -344,12 +295,5 @@ imports_forget_context(CUcontext context)
 	LIST_FOR_EACH (link, &imports)
 		if (import_of(link)->context == context)
 			discard_locked(import_of(link), false);
-	LIST_FOR_EACH (link, &peers) {
-		struct peer *peer = CONTAINER_OF(link, struct peer, link);
-		if (peer->context == context || peer->user.context == context) {
-			list_remove(link);
-			free(peer);
-		}
-	}
 	end_change(cancel_state);
 }

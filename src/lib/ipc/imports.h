@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "driver/peers.h"
 #include "ipc/token.h"
 #include "pool/pool.h"
 
@@ -27,8 +28,8 @@ struct imported_block {
 CUresult imports_close(uint64_t address);
 CUresult imports_find(uint64_t address, struct imported_block *block);
 
-/* Lets `user` reach the blocks that `context` has open, now and later. */
-CUresult imports_add_peer(CUcontext context, const struct stream_ref *user);
+/* Lets a new peer reach the blocks that its owner has open. */
+CUresult imports_grant_access(const struct peer *peer);
 
 /* Call after a context's death, which closes its blocks. */
 void imports_forget_context(CUcontext context);

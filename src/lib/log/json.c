@@ -261,24 +261,24 @@ add_usage(struct buffer *out, const struct device_snapshot *device)
 	static const char *const routes[ROUTE_COUNT] = {
 		"malloc", "stream_ordered", "pitched", "managed",
 		"array",  "mem_create",     "graph"};
-	const struct usage *usage = &device->pool.usage;
+	const struct counters *counters = &device->pool.counters;
 	open_list(out, "holders");
 	for (int i = 0; i < HOLDER_LIMIT; i++)
 		add_counter(out, "library", device->holder_names[i],
-			    &usage->holders[i]);
+			    &counters->holders[i]);
 	buffer_add(out, "]");
 	open_list(out, "routes");
 	for (int i = 0; i < ROUTE_COUNT; i++)
-		add_counter(out, "route", routes[i], &usage->routes[i]);
+		add_counter(out, "route", routes[i], &counters->routes[i]);
 	buffer_add(out, "]");
 
 	open_list(out, "sizes");
 	for (int i = 0; i < SIZE_BUCKETS; i++) {
-		if (usage->sizes[i] == 0)
+		if (counters->sizes[i] == 0)
 			continue;
 		open_item(out);
 		add_count(out, "up_to_bytes", UINT64_C(1) << i);
-		add_count(out, "allocations", usage->sizes[i]);
+		add_count(out, "allocations", counters->sizes[i]);
 		buffer_add(out, "}");
 	}
 	buffer_add(out, "]");
@@ -306,17 +306,17 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 		add_count(out, "group_other_bytes", device->group_other_bytes);
 	}
 	add_count(out, "managed_bytes", device->managed_bytes);
-	add_count(out, "peak_live_bytes", pool->peak_live_bytes);
+	add_count(out, "peak_live_bytes", pool->counters.total.peak_live_bytes);
 	add_count(out, "peak_held_bytes", pool->peak_held_bytes);
 	add_decimal(out, "peak_fragmentation_percent",
 		    pool->at_peak_fragmentation.fragmentation_percent, 2);
-	add_count(out, "allocations", pool->allocations);
-	add_count(out, "frees", pool->frees);
-	add_count(out, "pool_hits", pool->hits);
+	add_count(out, "allocations", pool->counters.total.allocations);
+	add_count(out, "frees", pool->counters.frees);
+	add_count(out, "pool_hits", pool->counters.hits);
 	add_count(out, "refusals", device->last_refusal.ordinal);
-	add_count(out, "defrag_passes", pool->passes);
-	add_decimal(out, "free_wait_seconds", (double)pool->free_wait_us / 1e6,
-		    6);
+	add_count(out, "defrag_passes", pool->counters.passes);
+	add_decimal(out, "free_wait_seconds",
+		    (double)pool->counters.free_wait_us / 1e6, 6);
 	add_usage(out, device);
 	add_string(out, "peak_map", pool->peak_map);
 	add_count(out, "peak_map_bytes", pool->peak_map_bytes);

@@ -191,7 +191,7 @@ text_sample(struct buffer *out, const struct identity *identity,
 			"sample at %s s, device %d: %s live (peak %s), %s held",
 			seconds_of(identity).text, device.device,
 			SIZE(now->live_bytes),
-			SIZE(device.pool.peak_live_bytes),
+			SIZE(device.pool.counters.total.peak_live_bytes),
 			SIZE(now->held_bytes));
 		add_pool_index(out, &device, ", fragmentation index", now);
 		buffer_add(out, " (");
@@ -208,7 +208,8 @@ add_headline(struct buffer *out, const struct identity *identity,
 	const struct pool_stats *pool = &device->pool;
 	add_prefix(out, identity);
 	buffer_add(out, "device %d: peak %s live, %s held", device->device,
-		   SIZE(pool->peak_live_bytes), SIZE(pool->peak_held_bytes));
+		   SIZE(pool->counters.total.peak_live_bytes),
+		   SIZE(pool->peak_held_bytes));
 	add_pool_index(out, device, "; peak fragmentation index",
 		       &pool->at_peak_fragmentation);
 	if (snapshot_is_severe(device))
@@ -219,7 +220,7 @@ add_headline(struct buffer *out, const struct identity *identity,
 static void
 add_holders(struct buffer *out, const struct device_snapshot *device)
 {
-	const struct counter *holders = device->pool.usage.holders;
+	const struct counter *holders = device->pool.counters.holders;
 	uint64_t shown = 0;
 	for (int line = 0; line < SHOWN_HOLDER_LIMIT; line++) {
 		int top = -1;
@@ -270,14 +271,15 @@ add_details(struct buffer *out, const struct device_snapshot *device)
 			   SIZE(device->group_limit_bytes),
 			   SIZE(device->group_other_bytes));
 
-	double hit_percent = 100 * (double)pool->hits /
-			     (double)max_u64(pool->allocations, 1);
+	double hit_percent =
+		100 * (double)pool->counters.hits /
+		(double)max_u64(pool->counters.total.allocations, 1);
 	buffer_add(out,
 		   "  calls          allocations %" PRIu64
 		   " (%s%% pool hits), frees %" PRIu64
 		   ", defrag passes %" PRIu64 "\n",
-		   pool->allocations, PERCENT(hit_percent), pool->frees,
-		   pool->passes);
+		   pool->counters.total.allocations, PERCENT(hit_percent),
+		   pool->counters.frees, pool->counters.passes);
 
 	const struct refusal *refusal = &device->last_refusal;
 	if (refusal->ordinal > 0)

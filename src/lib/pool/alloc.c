@@ -1,20 +1,13 @@
 /* Allocating. pool_alloc() is compiled flat, apart from what a miss needs. */
+#include "driver/mem.h"
 #include "pool/block.h"
+#include "pool/chunk.h"
+#include "pool/floor.h"
+#include "pool/metrics.h"
+#include "pool/placement.h"
+#include "pool/segment.h"
 #include "pool/slab.h"
-
-/*
- * On vmm a medium block joins the large ones, where it fills the slivers that
- * they leave. In chunks, blocks of 0.7 MiB would waste a third of each page.
- */
-static enum tier
-tier_of(enum arena_kind arena, uint64_t size_bytes)
-{
-	if (size_bytes < SMALL_LIMIT_BYTES)
-		return TIER_SMALL;
-	return arena == ARENA_DRIVER && size_bytes <= MEDIUM_LIMIT_BYTES
-		       ? TIER_MEDIUM
-		       : TIER_LARGE;
-}
+#include "pool/stream_cache.h"
 
 /*
  * A block goes beside the older of the range's live neighbours. That one is the
@@ -35,7 +28,7 @@ static struct block *
 take_locked(struct pool *pool, enum arena_kind arena,
 	    struct stream_cache *cache, uint64_t size_bytes)
 {
-	enum tier tier = tier_of(arena, size_bytes);
+	enum tier tier = block_tier(arena, size_bytes);
 	if (tier == TIER_SMALL)
 		return slab_take_locked(pool, arena, cache, size_bytes);
 	if (tier == TIER_LARGE && arena == ARENA_DRIVER)
@@ -54,7 +47,7 @@ take_locked(struct pool *pool, enum arena_kind arena,
 	}
 	if (!best)
 		return NULL;
-	return block_of(heap_carve(&pool->records, best,
+	return block_of(heap_carve(&pool->blocks.records, best,
 				   start_within(best, size_bytes), size_bytes));
 }
 
@@ -74,7 +67,7 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	uint64_t size_bytes = request->size_bytes;
 	metrics_note_locked(pool);
 
-	/* A lane may go whenever lanes are polled or the lock is let go. */
+	/* A cache may go whenever caches are polled or the lock is let go. */
 	if (stream_caches_poll_locked(pool)) {
 		*block = take_locked(pool, arena,
 				     own_cache_locked(pool, request),
@@ -83,16 +76,24 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 			return CUDA_SUCCESS;
 	}
 
-	if (tier_of(arena, size_bytes) != TIER_LARGE) {
+	if (block_tier(arena, size_bytes) != TIER_LARGE) {
 		CUresult result = chunk_add_may_unlock(pool, request);
 		if (result != CUDA_SUCCESS)
 			return result;
-		if (object_pool_reserve(&pool->records, RECORDS_PER_STEP))
+		if (object_pool_reserve(&pool->blocks.records,
+					RECORDS_PER_STEP))
 			*block = take_locked(pool, arena, NULL, size_bytes);
 		return *block ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 	}
-	if (arena == ARENA_DRIVER)
-		return segment_grow_may_unlock(pool, request, block);
+	if (arena == ARENA_DRIVER) {
+		struct region *region;
+		CUresult result = segment_new_region_may_unlock(
+			pool, request, REGION_SEGMENT,
+			native_cost_bytes(size_bytes), &region);
+		if (result == CUDA_SUCCESS)
+			*block = block_of(region->first);
+		return result;
+	}
 
 	struct range *range;
 	CUresult result = placement_take_large_locked(
@@ -102,45 +103,9 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	return result;
 }
 
-static void
-hand_out_locked(struct pool *pool, struct block *block,
-		const struct pool_request *request)
-{
-	struct arena *arena = &pool->arenas[request->arena];
-	uint64_t size_bytes = block->range.size_bytes;
-	block->requested_bytes = request->size_bytes;
-	block->arena = (uint8_t)request->arena;
-	block->tier = (uint8_t)tier_of(request->arena, request->size_bytes);
-	block->is_ordered = request->stream.handle != NULL;
-	block->is_exported = false;
-	block->is_pinned = false;
-	block->origin = request->origin;
-	hash_insert(&pool->live, &block->range.link, block->range.start);
-
-	arena->used_bytes += size_bytes;
-	arena->peak_used_bytes =
-		max_u64(arena->peak_used_bytes, arena->used_bytes);
-	if (block->tier != TIER_LARGE)
-		count_in_chunk_locked(pool, block, true);
-
-	if (block->is_ordered) {
-		struct pool_ordered_use *use = &pool->ordered;
-		use->used_bytes += request->size_bytes;
-		use->peak_used_bytes =
-			max_u64(use->peak_used_bytes, use->used_bytes);
-		use->peak_reserved_bytes =
-			max_u64(use->peak_reserved_bytes,
-				arena->held_bytes - pool->plain_vmm_bytes);
-	} else if (request->arena == ARENA_VMM) {
-		pool->plain_vmm_bytes += size_bytes;
-	}
-	block->range.epoch =
-		count_alloc_locked(pool, request->origin, request->size_bytes);
-}
-
 static CUresult
-alloc_locked(struct pool *pool, const struct pool_request *request,
-	     struct pool_block *out)
+alloc_may_unlock(struct pool *pool, const struct pool_request *request,
+		 struct pool_block *out)
 {
 	if (!pool->context)
 		pool->context = request->stream.context;
@@ -151,12 +116,12 @@ alloc_locked(struct pool *pool, const struct pool_request *request,
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
 	uint64_t growth_count = pool->growth_count;
-	if (pool->has_floor_to_take)
+	if (pool->floor.is_to_take)
 		floor_take_may_unlock(pool);
-	if (!object_pool_reserve(&pool->records, RECORDS_PER_STEP))
+	if (!object_pool_reserve(&pool->blocks.records, RECORDS_PER_STEP))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	if (request->arena == ARENA_DRIVER && !request->is_retry &&
-	    tier_of(request->arena, request->size_bytes) == TIER_LARGE)
+	    block_tier(request->arena, request->size_bytes) == TIER_LARGE)
 		segment_note_request_locked(pool, request->size_bytes);
 
 	struct block *block = take_locked(pool, request->arena,
@@ -168,9 +133,9 @@ alloc_locked(struct pool *pool, const struct pool_request *request,
 			return result;
 	}
 	if (growth_count == pool->growth_count)
-		pool->stats.hits++;
-	hand_out_locked(pool, block, request);
-	pool_describe(block, out);
+		pool->counters.hits++;
+	block_make_live_locked(pool, block, request);
+	block_describe(block, out);
 	return CUDA_SUCCESS;
 }
 
@@ -179,8 +144,8 @@ pool_alloc(struct pool *pool, const struct pool_request *request,
 	   struct pool_block *block)
 {
 	pool_lock(pool);
-	pool->activity++;
-	CUresult result = alloc_locked(pool, request, block);
+	block_note_activity_locked(pool);
+	CUresult result = alloc_may_unlock(pool, request, block);
 	pool_unlock(pool);
 	return result;
 }

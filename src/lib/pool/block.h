@@ -1,45 +1,45 @@
-/* block.h: the counts that every request keeps. Inline, for their speed. */
+/*
+ * block.h: a block's changes of state: ready, live, pending, and ready again.
+ * Inline, since every request makes one.
+ */
 #pragma once
 
-#include "pool/types.h"
+#include <assert.h>
 
-/* Smaller changes are added up until they could move the index visibly. */
-static inline bool
-may_move_index(struct pool *pool, uint64_t size_bytes)
+#include "pool/metrics.h"
+#include "pool/slab.h"
+
+/* Tells the background thread that the job is using the pool. */
+static inline void
+block_note_activity_locked(struct pool *pool)
 {
-	pool->unnoted_bytes += size_bytes;
-	return pool->unnoted_bytes >= pool->note_after_bytes;
+	pool->blocks.activity++;
+}
+
+static inline struct block *
+block_find_locked(struct pool *pool, uint64_t address)
+{
+	struct hash_link *link = hash_find(&pool->blocks.live, address);
+	return link ? block_of_link(link) : NULL;
 }
 
 static inline bool
-may_set_peak(struct pool *pool, uint64_t size_bytes)
+block_is_segment(const struct block *block)
 {
-	const struct pool_stats *stats = &pool->stats;
-	return may_move_index(pool, size_bytes) ||
-	       stats->now.live_bytes > stats->at_peak_held.live_bytes ||
-	       pool->budget->held_bytes > stats->at_peak_held.held_bytes;
-}
-
-static inline uint64_t
-count_alloc_locked(struct pool *pool, struct origin origin, uint64_t size_bytes)
-{
-	struct pool_stats *stats = &pool->stats;
-	usage_add(&stats->usage, origin, size_bytes);
-	stats->allocations++;
-	stats->now.live_bytes += size_bytes;
-	stats->peak_live_bytes =
-		max_u64(stats->peak_live_bytes, stats->now.live_bytes);
-	if (may_set_peak(pool, size_bytes))
-		metrics_note_locked(pool);
-	return stats->allocations;
+	return block->arena == ARENA_DRIVER && block->tier == TIER_LARGE;
 }
 
 static inline void
-count_free_locked(struct pool *pool, struct origin origin, uint64_t size_bytes)
+block_describe(const struct block *block, struct pool_block *out)
 {
-	usage_remove(&pool->stats.usage, origin, size_bytes);
-	pool->stats.now.live_bytes -= size_bytes;
-	pool->stats.frees++;
+	*out = (struct pool_block){
+		.address = block->range.start,
+		.size_bytes = block->requested_bytes,
+		.serial = block->range.epoch,
+		.arena = block->arena,
+		.is_segment = block_is_segment(block),
+		.is_ordered = block->is_ordered,
+	};
 }
 
 static inline void
@@ -52,12 +52,116 @@ count_in_chunk_locked(struct pool *pool, struct block *block, bool is_live)
 	}
 
 	if (is_live) {
-		pool->chunk_used_bytes += block->range.size_bytes;
+		pool->blocks.chunk_used_bytes += block->range.size_bytes;
 		if (chunk->live_count++ == 0)
-			pool->busy_chunk_bytes += chunk->interval.size_bytes;
+			pool->blocks.busy_chunk_bytes +=
+				chunk->interval.size_bytes;
 	} else {
-		pool->chunk_used_bytes -= block->range.size_bytes;
+		pool->blocks.chunk_used_bytes -= block->range.size_bytes;
 		if (--chunk->live_count == 0)
-			pool->busy_chunk_bytes -= chunk->interval.size_bytes;
+			pool->blocks.busy_chunk_bytes -=
+				chunk->interval.size_bytes;
 	}
+}
+
+/*
+ * On vmm a medium block joins the large ones, where it fills the gaps that
+ * they leave. In chunks, blocks of 0.7 MiB would waste a third of each page.
+ */
+static inline enum tier
+block_tier(enum arena_kind arena, uint64_t size_bytes)
+{
+	if (size_bytes < SMALL_LIMIT_BYTES)
+		return TIER_SMALL;
+	return arena == ARENA_DRIVER && size_bytes <= MEDIUM_LIMIT_BYTES
+		       ? TIER_MEDIUM
+		       : TIER_LARGE;
+}
+
+static inline void
+block_make_live_locked(struct pool *pool, struct block *block,
+		       const struct pool_request *request)
+{
+	struct arena *arena = &pool->arenas[request->arena];
+	uint64_t size_bytes = block->range.size_bytes;
+	block->requested_bytes = request->size_bytes;
+	block->arena = (uint8_t)request->arena;
+	block->tier = (uint8_t)block_tier(request->arena, request->size_bytes);
+	block->is_ordered = request->stream.handle != NULL;
+	block->is_exported = false;
+	block->is_pinned = false;
+	block->origin = request->origin;
+	hash_insert(&pool->blocks.live, &block->range.link, block->range.start);
+
+	arena->used_bytes += size_bytes;
+	arena->peak_used_bytes =
+		max_u64(arena->peak_used_bytes, arena->used_bytes);
+	if (block->tier != TIER_LARGE)
+		count_in_chunk_locked(pool, block, true);
+
+	if (block->is_ordered) {
+		struct pool_ordered_use *use = &pool->blocks.ordered;
+		use->used_bytes += request->size_bytes;
+		use->peak_used_bytes =
+			max_u64(use->peak_used_bytes, use->used_bytes);
+		use->peak_reserved_bytes = max_u64(
+			use->peak_reserved_bytes,
+			arena->held_bytes - pool->blocks.plain_vmm_bytes);
+	} else if (request->arena == ARENA_VMM) {
+		pool->blocks.plain_vmm_bytes += size_bytes;
+	}
+	block->range.epoch = counters_add(&pool->counters, request->origin,
+					  request->size_bytes);
+	metrics_note_change_locked(pool, request->size_bytes, true);
+}
+
+/* The job has freed a block, which has left blocks.live. */
+static inline void
+block_count_free_locked(struct pool *pool, struct block *block)
+{
+	block_note_activity_locked(pool);
+	if (block->is_ordered)
+		pool->blocks.ordered.used_bytes -= block->requested_bytes;
+	else if (block->arena == ARENA_VMM)
+		pool->blocks.plain_vmm_bytes -= block->range.size_bytes;
+	counters_remove(&pool->counters, block->origin, block->requested_bytes);
+}
+
+/*
+ * A short ready range beside a stream's free would keep that stream's next
+ * block away from its neighbour, and so be stranded. It becomes pending too. A
+ * long ready range stays, since other streams may need it at once.
+ */
+static inline struct range *
+with_short_neighbours_locked(struct pool *pool, struct block *block)
+{
+	const struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
+	return heap_widen(&pool->blocks.records, &block->range, ready,
+			  block->range.size_bytes + 2 * MIB);
+}
+
+/* Makes its memory pending in a cache, or with NULL, ready. */
+static inline void
+block_make_free_locked(struct pool *pool, struct block *block,
+		       struct stream_cache *cache)
+{
+	assert(!block->is_pinned && !block->range.bins);
+	pool->arenas[block->arena].used_bytes -= block->range.size_bytes;
+	if (block->tier != TIER_LARGE)
+		count_in_chunk_locked(pool, block, false);
+	if (block->tier == TIER_SMALL) {
+		slab_put_locked(pool, block, cache);
+		return;
+	}
+
+	struct free_lists *lists = cache ? &cache->lists[block->arena]
+					 : &pool->arenas[block->arena].ready;
+	uint64_t size_bytes = block->range.size_bytes;
+	struct bins *bins = bins_of(lists, block->tier);
+	struct range *range =
+		cache && cache->stream.handle
+			? with_short_neighbours_locked(pool, block)
+			: &block->range;
+	heap_free(&pool->blocks.records, range, bins, cache ? cache->epoch : 0);
+	metrics_note_change_locked(pool, size_bytes, false);
 }

@@ -1,5 +1,7 @@
-/* Recomputes what the pool caches. Call it when no operation is half done. */
-#include "pool/types.h"
+#include "pool/check.h"
+
+#include "pool/pages.h"
+#include "pool/pin.h"
 
 #define REQUIRE(condition, fault)                                              \
 	do {                                                                   \
@@ -29,7 +31,7 @@ struct totals {
 static bool
 count_if_live(struct pool *pool, uint64_t address, struct totals *totals)
 {
-	struct hash_link *link = hash_find(&pool->live, address);
+	struct hash_link *link = hash_find(&pool->blocks.live, address);
 	const struct block *block = link ? block_of_link(link)
 					 : pin_kept_block_locked(pool, address);
 	if (!block)
@@ -89,21 +91,20 @@ static const char *
 check_va_range(struct pool *pool, const struct region *region,
 	       struct totals *totals)
 {
-	uint64_t page_bytes = pool->vmm.page_bytes;
+	uint64_t page_bytes = pool->pages.vmm.page_bytes;
 	for (struct range *range = region->first; range; range = range->above) {
-		bool is_hole = range->bins == &pool->unmapped;
-		uint64_t offset = range->start - region->interval.start;
-		for (uint64_t i = offset / page_bytes;
-		     i * page_bytes < offset + range->size_bytes; i++)
-			REQUIRE(is_hole == !region->va.pages[i],
+		bool is_hole = range->bins == &pool->pages.unmapped;
+		for (uint64_t at = round_down(range->start, page_bytes);
+		     at < range->start + range->size_bytes; at += page_bytes)
+			REQUIRE(is_hole == !pages_at_locked(pool, region, at),
 				"a range disagrees with the page table");
 		if (!is_hole)
 			totals->held_bytes[ARENA_VMM] += range->size_bytes;
 		REQUIRE(range->bins ||
-				interval_set_find(&pool->chunks,
+				interval_set_find(&pool->regions.chunks,
 						  range->start) ||
 				count_if_live(pool, range->start, totals),
-			"part of a space is lost");
+			"part of a range is lost");
 	}
 	return NULL;
 }
@@ -156,25 +157,28 @@ check_lists(const struct free_lists *lists, struct totals *totals)
 			REQUIRE(!slot->next || slot->next->epoch <= slot->epoch,
 				"pending slots are out of order");
 	}
-	REQUIRE(count == lists->slot_count, "a shelf miscounts its slots");
+	REQUIRE(count == lists->slot_count,
+		"a stream cache miscounts its slots");
 	totals->pending_slot_count -= count;
 	return NULL;
 }
 
-static const char *
-check_locked(struct pool *pool)
+const char *
+check_pool_locked(struct pool *pool)
 {
+	if (pool->unlocked_count > 0)
+		return NULL;
 	struct totals totals = {0};
-	PASS_ON(check_regions(pool, &pool->chunks, &totals));
-	PASS_ON(check_regions(pool, &pool->regions, &totals));
-	PASS_ON(bins_check(&pool->unmapped));
-	totals.held_bytes[ARENA_VMM] += pool->reserve_bytes;
+	PASS_ON(check_regions(pool, &pool->regions.chunks, &totals));
+	PASS_ON(check_regions(pool, &pool->regions.others, &totals));
+	PASS_ON(bins_check(&pool->pages.unmapped));
+	totals.held_bytes[ARENA_VMM] += pool->floor.reserve_bytes;
 
 	uint64_t held_bytes = 0;
 	for (int i = 0; i < ARENA_COUNT; i++) {
 		const struct arena *arena = &pool->arenas[i];
 		PASS_ON(check_lists(&arena->ready, &totals));
-		LIST_FOR_EACH (link, &pool->caches) {
+		LIST_FOR_EACH (link, &pool->streams.all) {
 			struct stream_cache *cache = CONTAINER_OF(
 				link, struct stream_cache, in_pool);
 			PASS_ON(check_lists(&cache->lists[i], &totals));
@@ -186,14 +190,17 @@ check_locked(struct pool *pool)
 		held_bytes += arena->held_bytes;
 	}
 
-	REQUIRE(totals.live_count - totals.kept_count == pool->live.count,
+	REQUIRE(totals.live_count - totals.kept_count ==
+			pool->blocks.live.count,
 		"a live block lies in no region");
 	REQUIRE(totals.pending_slot_count == 0, "a slot is lost");
-	REQUIRE(totals.chunk_bytes == pool->chunk_bytes &&
-			totals.busy_chunk_bytes == pool->busy_chunk_bytes,
+	REQUIRE(totals.chunk_bytes == pool->regions.chunk_bytes &&
+			totals.busy_chunk_bytes ==
+				pool->blocks.busy_chunk_bytes,
 		"the chunks' totals are wrong");
-	REQUIRE(totals.cached_bytes == pool->cached_bytes &&
-			totals.floor_segment_bytes == pool->floor_segment_bytes,
+	REQUIRE(totals.cached_bytes == pool->segments.cached_bytes &&
+			totals.floor_segment_bytes ==
+				pool->segments.floor_bytes,
 		"the driver arena's spare bytes are wrong");
 	REQUIRE(held_bytes <= pool->budget->charged_bytes,
 		"the pool holds more than it is charged for");
@@ -204,7 +211,7 @@ const char *
 pool_check(struct pool *pool)
 {
 	pool_lock(pool);
-	const char *fault = check_locked(pool);
+	const char *fault = check_pool_locked(pool);
 	pool_unlock(pool);
 	return fault;
 }

@@ -2,9 +2,13 @@
  * Chunks: the pages that slabs share, and in the driver arena also blocks of up
  * to 1 MiB. Keeping these apart stops one small survivor from pinning much.
  */
+#include "pool/chunk.h"
+
 #include <stdlib.h>
 
-#include "pool/types.h"
+#include "pool/lookup.h"
+#include "pool/placement.h"
+#include "pool/segment.h"
 
 static CUresult
 new_vmm_chunk_locked(struct pool *pool, const struct pool_request *request,
@@ -23,9 +27,10 @@ new_vmm_chunk_locked(struct pool *pool, const struct pool_request *request,
 	chunk->kind = REGION_CHUNK;
 	chunk->interval.start = chunk->page->start;
 	chunk->interval.size_bytes = chunk->page->size_bytes;
-	chunk->first = heap_add(&pool->records, chunk, chunk->interval.start,
-				chunk->interval.size_bytes);
-	interval_set_insert(&pool->chunks, &chunk->interval);
+	chunk->first =
+		heap_add(&pool->blocks.records, chunk, chunk->interval.start,
+			 chunk->interval.size_bytes);
+	lookup_add_locked(pool, chunk);
 	*out = chunk;
 	return CUDA_SUCCESS;
 }
@@ -42,20 +47,10 @@ chunk_add_may_unlock(struct pool *pool, const struct pool_request *request)
 					    arena->chunk_bytes, &chunk);
 	if (result == CUDA_SUCCESS) {
 		chunk->arena = request->arena;
-		pool->chunk_bytes += arena->chunk_bytes;
-		heap_free(&pool->records, chunk->first, &arena->ready.medium,
-			  0);
+		heap_free(&pool->blocks.records, chunk->first,
+			  &arena->ready.medium, 0);
 	}
 	return result;
-}
-
-struct region *
-chunk_find_empty_locked(struct pool *pool, enum arena_kind kind)
-{
-	struct arena *arena = &pool->arenas[kind];
-	struct range *range =
-		bins_find(&arena->ready.medium, arena->chunk_bytes);
-	return range ? range->region : NULL;
 }
 
 bool
@@ -65,10 +60,9 @@ chunk_purge_vmm_locked(struct pool *pool)
 	for (struct region *chunk;
 	     (chunk = chunk_find_empty_locked(pool, ARENA_VMM));) {
 		bins_remove(chunk->first);
-		object_pool_give(&pool->records, chunk->first);
-		interval_set_remove(&pool->chunks, &chunk->interval);
-		pool->chunk_bytes -= chunk->interval.size_bytes;
-		heap_free(&pool->records, chunk->page,
+		object_pool_give(&pool->blocks.records, chunk->first);
+		lookup_remove_locked(pool, chunk);
+		heap_free(&pool->blocks.records, chunk->page,
 			  &pool->arenas[ARENA_VMM].ready.large, 0);
 		free(chunk);
 		has_purged = true;

@@ -1,5 +1,4 @@
-/* Draws the pool's memory as a row of cells, for reports. */
-#include "pool/types.h"
+#include "pool/map.h"
 
 struct map_writer {
 	char *cells;
@@ -49,10 +48,11 @@ draw_regions(struct map_writer *writer, const struct pool *pool,
 			CONTAINER_OF(interval, struct region, interval);
 		for (const struct range *range = region->first; range;
 		     range = range->above) {
-			bool is_chunk =
-				region->kind == REGION_VA && !range->bins &&
-				interval_set_find(&pool->chunks, range->start);
-			if (range->bins != &pool->unmapped && !is_chunk)
+			bool is_chunk = region->kind == REGION_VA &&
+					!range->bins &&
+					interval_set_find(&pool->regions.chunks,
+							  range->start);
+			if (range->bins != &pool->pages.unmapped && !is_chunk)
 				draw(writer, range->size_bytes,
 				     !range->bins &&
 					     region->kind != REGION_FLOOR);
@@ -61,16 +61,16 @@ draw_regions(struct map_writer *writer, const struct pool *pool,
 }
 
 void
-map_draw_locked(struct pool *pool)
+map_draw_locked(const struct pool *pool, struct pool_stats *stats)
 {
 	uint64_t held_bytes = pool->arenas[ARENA_DRIVER].held_bytes +
 			      pool->arenas[ARENA_VMM].held_bytes;
 	struct map_writer writer = {
-		.cells = pool->stats.peak_map,
+		.cells = stats->peak_map,
 		.cell_bytes = max_u64(held_bytes / POOL_MAP_CELLS, 1)};
-	draw_regions(&writer, pool, &pool->chunks);
-	draw_regions(&writer, pool, &pool->regions);
-	draw(&writer, pool->reserve_bytes, false);
+	draw_regions(&writer, pool, &pool->regions.chunks);
+	draw_regions(&writer, pool, &pool->regions.others);
+	draw(&writer, pool->floor.reserve_bytes, false);
 	writer.cells[writer.count] = '\0';
-	pool->stats.peak_map_bytes = held_bytes;
+	stats->peak_map_bytes = held_bytes;
 }

@@ -1,5 +1,6 @@
-/* What the pool reports, and how it catches its peaks. */
-#include "pool/types.h"
+#include "pool/metrics.h"
+
+#include "pool/map.h"
 
 /* The peak index ignores moments with less free memory than this. */
 #define INDEX_LEAST_FREE_BYTES (64 * MIB)
@@ -12,6 +13,7 @@
  * visits, which keeps the cost per request constant.
  */
 #define VISITS_PER_CHANGE 16
+#define VISIT_DEBT_LIMIT 65536
 
 #define URGENT_LOCK_LIMIT_MS 500
 
@@ -25,7 +27,7 @@ metrics_free_bytes_locked(const struct pool *pool)
 	return free_bytes;
 }
 
-/* Walks the clean shelves and then each lane's. Start with 0. */
+/* Walks the ready lists and then each stream cache's. Start with 0. */
 struct lists_walk {
 	const struct list *link;
 	int arena;
@@ -35,12 +37,13 @@ static const struct free_lists *
 next_lists(const struct pool *pool, struct lists_walk *walk)
 {
 	if (walk->arena == ARENA_COUNT) {
-		walk->link = walk->link ? walk->link->next : pool->caches.next;
+		walk->link =
+			walk->link ? walk->link->next : pool->streams.all.next;
 		walk->arena = 0;
 	}
 	if (!walk->link)
 		return &pool->arenas[walk->arena++].ready;
-	if (walk->link == &pool->caches)
+	if (walk->link == &pool->streams.all)
 		return NULL;
 	return &CONTAINER_OF(walk->link, struct stream_cache, in_pool)
 			->lists[walk->arena++];
@@ -49,7 +52,8 @@ next_lists(const struct pool *pool, struct lists_walk *walk)
 uint64_t
 metrics_stranded_bytes_locked(const struct pool *pool)
 {
-	uint64_t bytes = pool->busy_chunk_bytes - pool->chunk_used_bytes;
+	uint64_t bytes =
+		pool->blocks.busy_chunk_bytes - pool->blocks.chunk_used_bytes;
 	struct lists_walk walk = {0};
 	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
 		bytes +=
@@ -64,18 +68,18 @@ top_bytes(const struct bins *bins)
 	return top ? top->size_bytes : 0;
 }
 
-/* No more than the largest free block. Ballast and claims count as one. */
+/* No more than the largest free block. The floor's pieces count as one. */
 static uint64_t
 largest_at_least_locked(const struct pool *pool)
 {
 	uint64_t bytes =
-		max_u64(pool->floor_segment_bytes, pool->reserve_bytes);
+		max_u64(pool->segments.floor_bytes, pool->floor.reserve_bytes);
 	for (int i = 0; i < ARENA_COUNT; i++) {
 		bytes = max_u64(bytes, top_bytes(&pool->arenas[i].ready.large));
-		if (pool->last_cache)
+		if (pool->streams.last)
 			bytes = max_u64(
 				bytes,
-				top_bytes(&pool->last_cache->lists[i].large));
+				top_bytes(&pool->streams.last->lists[i].large));
 	}
 	return bytes;
 }
@@ -84,7 +88,7 @@ static uint64_t
 largest_locked(const struct pool *pool)
 {
 	uint64_t bytes =
-		max_u64(pool->floor_segment_bytes, pool->reserve_bytes);
+		max_u64(pool->segments.floor_bytes, pool->floor.reserve_bytes);
 	struct lists_walk walk = {0};
 	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
 		bytes = max_u64(bytes, heap_longest_run(&lists->large));
@@ -93,7 +97,7 @@ largest_locked(const struct pool *pool)
 	if (bytes >= chunk_bytes)
 		return bytes;
 	/* A chunk with no live block is whole, whatever slabs it has kept. */
-	if (pool->chunk_bytes > pool->busy_chunk_bytes)
+	if (pool->regions.chunk_bytes > pool->blocks.busy_chunk_bytes)
 		return pool->arenas[ARENA_DRIVER].chunk_bytes;
 	walk = (struct lists_walk){0};
 	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
@@ -113,7 +117,7 @@ static struct pool_sample
 measure_locked(const struct pool *pool)
 {
 	struct pool_sample sample = {
-		.live_bytes = pool->stats.now.live_bytes,
+		.live_bytes = pool->counters.total.live_bytes,
 		.held_bytes = pool->budget->held_bytes,
 		.free_bytes = metrics_free_bytes_locked(pool),
 		.largest_free_bytes = largest_locked(pool),
@@ -128,17 +132,17 @@ measure_locked(const struct pool *pool)
 static bool
 is_peak_held(const struct pool *pool)
 {
-	const struct pool_sample *peak = &pool->stats.at_peak_held;
+	const struct pool_sample *peak = &pool->metrics.peaks.at_peak_held;
 	uint64_t held_bytes = pool->budget->held_bytes;
 	return held_bytes > peak->held_bytes ||
 	       (held_bytes == peak->held_bytes &&
-		pool->stats.now.live_bytes > peak->live_bytes);
+		pool->counters.total.live_bytes > peak->live_bytes);
 }
 
 static void
 record_locked(struct pool *pool, const struct pool_sample *sample)
 {
-	struct pool_stats *stats = &pool->stats;
+	struct pool_stats *stats = &pool->metrics.peaks;
 	if (is_peak_held(pool))
 		stats->at_peak_held = *sample;
 	if (sample->free_bytes >= INDEX_LEAST_FREE_BYTES &&
@@ -151,7 +155,8 @@ static bool
 may_be_peak_index(const struct pool *pool)
 {
 	uint64_t free_bytes = metrics_free_bytes_locked(pool);
-	double bar = pool->stats.at_peak_fragmentation.fragmentation_percent +
+	double bar = pool->metrics.peaks.at_peak_fragmentation
+			     .fragmentation_percent +
 		     INDEX_TOLERANCE;
 	return free_bytes >= INDEX_LEAST_FREE_BYTES &&
 	       100 * (double)largest_at_least_locked(pool) <
@@ -161,32 +166,34 @@ may_be_peak_index(const struct pool *pool)
 static bool
 pay_for_walk_locked(struct pool *pool)
 {
-	uint64_t visits = pool->caches_by_stream.count;
-	if (visits > pool->walk_credit)
+	uint64_t credit = VISIT_DEBT_LIMIT - pool->metrics.walk_debt;
+	uint64_t visits = pool->streams.by_stream.count;
+	if (visits > credit)
 		return false;
 	struct lists_walk walk = {0};
 	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
 		visits += lists->large.count;
-	bool can_pay = visits <= pool->walk_credit;
-	pool->walk_credit -= can_pay ? visits : pool->caches_by_stream.count;
+	bool can_pay = visits <= credit;
+	pool->metrics.walk_debt +=
+		can_pay ? visits : pool->streams.by_stream.count;
 	return can_pay;
 }
 
 void
 metrics_note_locked(struct pool *pool)
 {
-	pool->unnoted_bytes = 0;
-	pool->note_after_bytes =
+	pool->metrics.unnoted_bytes = 0;
+	pool->metrics.note_after_bytes =
 		max_u64(metrics_free_bytes_locked(pool) / 64, 8 * MIB);
-	pool->walk_credit = min_u64(pool->walk_credit + VISITS_PER_CHANGE,
-				    VISIT_CREDIT_LIMIT);
+	pool->metrics.walk_debt =
+		sub_saturating(pool->metrics.walk_debt, VISITS_PER_CHANGE);
 	bool is_peak = is_peak_held(pool);
 	/* Drawing walks every range, so it waits for a clearly higher peak. */
-	uint64_t live_bytes = pool->stats.now.live_bytes;
+	uint64_t live_bytes = pool->counters.total.live_bytes;
 	if (live_bytes >
-	    pool->mapped_live_bytes + pool->mapped_live_bytes / 32) {
-		pool->mapped_live_bytes = live_bytes;
-		map_draw_locked(pool);
+	    pool->metrics.map_live_bytes + pool->metrics.map_live_bytes / 32) {
+		pool->metrics.map_live_bytes = live_bytes;
+		map_draw_locked(pool, &pool->metrics.peaks);
 	}
 	if (!is_peak && !may_be_peak_index(pool))
 		return;
@@ -196,8 +203,8 @@ metrics_note_locked(struct pool *pool)
 		record_locked(pool, &sample);
 	} else if (is_peak) {
 		/* The counts are exact; the shape is the last one measured. */
-		struct pool_sample *peak = &pool->stats.at_peak_held;
-		peak->live_bytes = pool->stats.now.live_bytes;
+		struct pool_sample *peak = &pool->metrics.peaks.at_peak_held;
+		peak->live_bytes = pool->counters.total.live_bytes;
 		peak->held_bytes = pool->budget->held_bytes;
 		peak->free_bytes = metrics_free_bytes_locked(pool);
 		peak->largest_free_bytes =
@@ -212,20 +219,23 @@ metrics_note_locked(struct pool *pool)
 void
 pool_sample_stats(struct pool *pool, bool is_urgent, struct pool_stats *stats)
 {
-	if (lock_wait(&pool->lock,
-		      is_urgent ? URGENT_LOCK_LIMIT_MS : UINT64_MAX)) {
-		struct pool_sample sample = measure_locked(pool);
+	bool is_locked = lock_wait(&pool->lock, is_urgent ? URGENT_LOCK_LIMIT_MS
+							  : UINT64_MAX);
+	/* Counters can be read in mid-change; lists cannot be walked. */
+	struct pool_sample sample = {
+		.live_bytes = pool->counters.total.live_bytes,
+		.held_bytes = pool->budget->held_bytes,
+		.free_bytes = metrics_free_bytes_locked(pool)};
+	if (is_locked) {
+		sample = measure_locked(pool);
 		record_locked(pool, &sample);
-		*stats = pool->stats;
-		stats->now = sample;
-		pool_unlock(pool);
-	} else {
-		/* Counters can be read mid-change; lists cannot be walked. */
-		*stats = pool->stats;
-		stats->now.held_bytes = pool->budget->held_bytes;
-		stats->now.free_bytes = metrics_free_bytes_locked(pool);
 	}
+	*stats = pool->metrics.peaks;
+	stats->now = sample;
+	stats->counters = pool->counters;
 	stats->peak_held_bytes = pool->budget->peak_held_bytes;
+	if (is_locked)
+		pool_unlock(pool);
 }
 
 void
@@ -234,40 +244,5 @@ pool_read_free(struct pool *pool, uint64_t *free_bytes, uint64_t *usable_bytes)
 	pool_lock(pool);
 	*free_bytes = metrics_free_bytes_locked(pool);
 	*usable_bytes = *free_bytes - metrics_stranded_bytes_locked(pool);
-	pool_unlock(pool);
-}
-
-uint64_t
-pool_activity(struct pool *pool)
-{
-	pool_lock(pool);
-	uint64_t activity = pool->activity;
-	pool_unlock(pool);
-	return activity;
-}
-
-void
-pool_read_ordered_use(struct pool *pool, struct pool_ordered_use *use)
-{
-	pool_lock(pool);
-	*use = pool->ordered;
-	use->reserved_bytes =
-		pool->arenas[ARENA_VMM].held_bytes - pool->plain_vmm_bytes;
-	pool_unlock(pool);
-	use->peak_used_bytes = max_u64(use->peak_used_bytes, use->used_bytes);
-	use->peak_reserved_bytes =
-		max_u64(use->peak_reserved_bytes, use->reserved_bytes);
-}
-
-void
-pool_reset_ordered_peak(struct pool *pool, bool of_reserved)
-{
-	pool_lock(pool);
-	if (of_reserved)
-		pool->ordered.peak_reserved_bytes =
-			pool->arenas[ARENA_VMM].held_bytes -
-			pool->plain_vmm_bytes;
-	else
-		pool->ordered.peak_used_bytes = pool->ordered.used_bytes;
 	pool_unlock(pool);
 }

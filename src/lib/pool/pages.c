@@ -1,10 +1,19 @@
-/*
- * The pages of the vmm arena: creating, moving and releasing them. Only pages
- * that lie wholly inside a clean range are ever unmapped.
- */
+/* Only pages that lie wholly inside a ready range are ever unmapped. */
+#include "pool/pages.h"
+
+#include <assert.h>
 #include <stdlib.h>
 
-#include "pool/types.h"
+#include "pool/lookup.h"
+#include "pool/reserve.h"
+
+CUmemGenericAllocationHandle
+pages_at_locked(const struct pool *pool, const struct region *region,
+		uint64_t address)
+{
+	return region->va.pages[(address - region->va.start) /
+				pool->pages.vmm.page_bytes];
+}
 
 struct range *
 pages_find_free_locked(struct pool *pool, const struct range *spared)
@@ -27,16 +36,16 @@ pages_find_free_locked(struct pool *pool, const struct range *spared)
 struct range *
 pages_find_hole_locked(struct pool *pool, uint64_t size_bytes)
 {
-	struct range *hole = bins_find(&pool->unmapped, size_bytes);
+	struct range *hole = bins_find(&pool->pages.unmapped, size_bytes);
 	if (hole)
 		return hole;
 
 	/* Live blocks cannot move, so addresses must outnumber pages. */
 	struct region *region = calloc(1, sizeof(*region));
 	if (!region ||
-	    !object_pool_reserve(&pool->records, RECORDS_PER_STEP + 1) ||
+	    !object_pool_reserve(&pool->blocks.records, RECORDS_PER_STEP + 1) ||
 	    vmm_reserve(
-		    &pool->vmm, &region->va,
+		    &pool->pages.vmm, &region->va,
 		    min_u64(2 * pool->budget->cap_bytes, HEAP_LIMIT_BYTES / 2),
 		    size_bytes) != CUDA_SUCCESS) {
 		free(region);
@@ -45,43 +54,46 @@ pages_find_hole_locked(struct pool *pool, uint64_t size_bytes)
 	region->kind = REGION_VA;
 	region->interval.start = region->va.start;
 	region->interval.size_bytes = region->va.size_bytes;
-	region->first = heap_add(&pool->records, region, region->interval.start,
-				 region->interval.size_bytes);
-	interval_set_insert(&pool->regions, &region->interval);
-	list_append(&pool->va_ranges, &region->link);
-	return heap_free(&pool->records, region->first, &pool->unmapped, 0);
+	region->first =
+		heap_add(&pool->blocks.records, region, region->interval.start,
+			 region->interval.size_bytes);
+	lookup_add_locked(pool, region);
+	list_append(&pool->pages.ranges, &region->link);
+	return heap_free(&pool->blocks.records, region->first,
+			 &pool->pages.unmapped, 0);
 }
 
 void
 pages_drop_empty_ranges_locked(struct pool *pool)
 {
-	LIST_FOR_EACH (link, &pool->va_ranges) {
+	LIST_FOR_EACH (link, &pool->pages.ranges) {
 		struct region *region = CONTAINER_OF(link, struct region, link);
-		if (region->first->bins != &pool->unmapped ||
+		if (region->first->bins != &pool->pages.unmapped ||
 		    region->first->above)
 			continue;
 		bins_remove(region->first);
-		object_pool_give(&pool->records, region->first);
-		interval_set_remove(&pool->regions, &region->interval);
+		object_pool_give(&pool->blocks.records, region->first);
+		lookup_remove_locked(pool, region);
 		list_remove(link);
 		vmm_unreserve(&region->va);
 		free(region);
 	}
 }
 
-/* Unmaps up to `count` clean pages, and returns how many are in `pages`. */
+/* Unmaps up to `count` ready pages, and returns how many are in `pages`. */
 static uint64_t
 gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
 	      uint64_t count, const struct range *spared)
 {
-	uint64_t page_bytes = pool->vmm.page_bytes;
+	uint64_t page_bytes = pool->pages.vmm.page_bytes;
 	uint64_t gathered = 0;
 	while (gathered < count) {
 		struct range *range = pages_find_free_locked(pool, spared);
-		if (!range ||
-		    !object_pool_reserve(&pool->records, RECORDS_PER_STEP + 2))
+		if (!range || !object_pool_reserve(&pool->blocks.records,
+						   RECORDS_PER_STEP + 2))
 			break;
 
+		assert(range->bins == &pool->arenas[ARENA_VMM].ready.large);
 		struct region *region = range->region;
 		uint64_t size_bytes =
 			min_u64(bins_releasable_bytes(range->bins, range),
@@ -90,17 +102,17 @@ gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
 					  page_bytes);
 		uint64_t start = end;
 		while (end - start < size_bytes &&
-		       vmm_unmap_page(&pool->vmm, &region->va,
+		       vmm_unmap_page(&pool->pages.vmm, &region->va,
 				      start - page_bytes,
 				      &pages[gathered]) == CUDA_SUCCESS) {
 			start -= page_bytes;
 			gathered++;
 		}
 		if (start < end)
-			heap_free(&pool->records,
-				  heap_carve(&pool->records, range, start,
-					     end - start),
-				  &pool->unmapped, 0);
+			heap_free(&pool->blocks.records,
+				  heap_carve(&pool->blocks.records, range,
+					     start, end - start),
+				  &pool->pages.unmapped, 0);
 		if (end - start < size_bytes)
 			break;
 	}
@@ -115,17 +127,18 @@ drop_locked(struct pool *pool, const CUmemGenericAllocationHandle *pages,
 	uint64_t released = 0;
 	for (uint64_t i = 0; i < count; i++)
 		released += vmm_release(pages[i]);
-	pool->arenas[ARENA_VMM].held_bytes -= count * pool->vmm.page_bytes;
-	budget_release(pool->budget, released * pool->vmm.page_bytes);
+	pool->arenas[ARENA_VMM].held_bytes -=
+		count * pool->pages.vmm.page_bytes;
+	budget_release(pool->budget, released * pool->pages.vmm.page_bytes);
 }
 
 uint64_t
 pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
 {
 	CUmemGenericAllocationHandle pages[64];
-	uint64_t page_bytes = pool->vmm.page_bytes;
+	uint64_t page_bytes = pool->pages.vmm.page_bytes;
 	uint64_t released_bytes = 0;
-	while (released_bytes < wanted_bytes && pool->reserves) {
+	while (released_bytes < wanted_bytes && pool->floor.reserves) {
 		uint64_t bytes = reserve_release_one_locked(pool);
 		if (bytes == 0)
 			break;
@@ -147,7 +160,7 @@ static CUresult
 map_holes_locked(struct pool *pool, struct range **holes, size_t hole_count,
 		 const CUmemGenericAllocationHandle *pages)
 {
-	struct vmm *vmm = &pool->vmm;
+	struct vmm *vmm = &pool->pages.vmm;
 	struct va_range *va = &((struct region *)holes[0]->region)->va;
 	for (size_t i = 0; i < hole_count; i++) {
 		uint64_t count = holes[i]->size_bytes / vmm->page_bytes;
@@ -169,7 +182,7 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 		 const struct page_supply *supply,
 		 CUmemGenericAllocationHandle *pages, uint64_t count)
 {
-	uint64_t page_bytes = pool->vmm.page_bytes;
+	uint64_t page_bytes = pool->pages.vmm.page_bytes;
 	uint64_t reserved_bytes = supply->new_count * page_bytes;
 	if (!budget_reserve(pool->budget, reserved_bytes))
 		return CUDA_ERROR_OUT_OF_MEMORY;
@@ -178,8 +191,8 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 	CUresult result = CUDA_SUCCESS;
 	uint64_t created = 0;
 	while (created < supply->new_count &&
-	       (result = vmm_create(&pool->vmm, page_bytes, &pages[created])) ==
-		       CUDA_SUCCESS)
+	       (result = vmm_create(&pool->pages.vmm, page_bytes,
+				    &pages[created])) == CUDA_SUCCESS)
 		created++;
 
 	const struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
@@ -219,7 +232,7 @@ pages_back_locked(struct pool *pool, struct range **holes, size_t hole_count,
 {
 	uint64_t count = 0;
 	for (size_t i = 0; i < hole_count; i++)
-		count += holes[i]->size_bytes / pool->vmm.page_bytes;
+		count += holes[i]->size_bytes / pool->pages.vmm.page_bytes;
 	if (count == 0)
 		return CUDA_SUCCESS;
 	CUmemGenericAllocationHandle *pages = calloc(count, sizeof(*pages));
@@ -233,9 +246,38 @@ pages_back_locked(struct pool *pool, struct range **holes, size_t hole_count,
 			result = back_with_locked(pool, holes, hole_count,
 						  supply, pages, count);
 		while (result != CUDA_SUCCESS &&
-		       vmm_simplify(&pool->vmm, result));
+		       vmm_simplify(&pool->pages.vmm, result));
 		context_leave(&guard);
 	}
 	free(pages);
+	return result;
+}
+
+static CUresult
+grant_locked(struct pool *pool, int device)
+{
+	size_t count = pool->pages.vmm.access_count;
+	CUresult result = vmm_add_device(&pool->pages.vmm, device);
+	if (result != CUDA_SUCCESS || pool->pages.vmm.access_count == count)
+		return result;
+	LIST_FOR_EACH (link, &pool->pages.ranges) {
+		struct region *region = CONTAINER_OF(link, struct region, link);
+		result = vmm_refresh_access(&pool->pages.vmm, &region->va);
+		if (result != CUDA_SUCCESS) {
+			vmm_remove_device(&pool->pages.vmm, device);
+			break;
+		}
+	}
+	return result;
+}
+
+CUresult
+pool_grant_access(struct pool *pool, int device)
+{
+	pool_lock(pool);
+	CUresult result = pool->pages.vmm.page_bytes
+				  ? grant_locked(pool, device)
+				  : CUDA_SUCCESS;
+	pool_unlock(pool);
 	return result;
 }

@@ -1,14 +1,18 @@
 /* Blocks that another process has open, which must outlast the job's free. */
+#include "pool/pin.h"
+
 #include <stdlib.h>
 
 #include "driver/capture.h"
-#include "pool/types.h"
+#include "pool/block.h"
+#include "pool/segment.h"
+#include "pool/stream_cache.h"
 
 struct pool_pin {
 	struct hash_link link; /* In pool.pins, while it has a block. */
 	struct block *block;   /* NULL once its context has died. */
 	size_t count;
-	/* The job has freed it, behind the work of `place`. */
+	/* The job has freed it, behind the work of `stream`. */
 	bool is_freed;
 	struct stream_ref stream;
 };
@@ -24,8 +28,7 @@ static CUresult
 pin_locked(struct pool *pool, uint64_t address, uint64_t serial,
 	   struct pool_pin **out)
 {
-	struct hash_link *link = hash_find(&pool->live, address);
-	struct block *block = link ? block_of_link(link) : NULL;
+	struct block *block = block_find_locked(pool, address);
 	if (!block || block->range.epoch != serial)
 		return CUDA_ERROR_INVALID_VALUE;
 
@@ -69,7 +72,7 @@ unpin_locked(struct pool *pool, struct pool_pin *pin)
 		return;
 	struct block *block = pin->block;
 	struct stream_cache *cache;
-	pool->activity++;
+	block_note_activity_locked(pool);
 	if (block && pin->is_freed) {
 		/* With no host memory, it is kept until its context dies. */
 		if (stream_cache_open_locked(pool, &pin->stream, &cache) !=
@@ -99,7 +102,8 @@ pin_keep_may_unlock(struct pool *pool, struct block *block,
 	CUresult result = CUDA_SUCCESS;
 	pin->count++;
 	if (!stream && !pool->defers_frees && capture_exclude()) {
-		result = pool_wait_for_users_locked(pool, pool->context);
+		result = stream_caches_wait_context_may_unlock(pool,
+							       pool->context);
 		capture_allow();
 	}
 	if (result == CUDA_SUCCESS) {
@@ -149,29 +153,4 @@ pins_forget_context_locked(struct pool *pool, CUcontext context)
 {
 	hash_for_each(&pool->pins, forget_locked,
 		      &(struct pin_teardown){pool, context});
-}
-
-CUresult
-pool_extent_at(struct pool *pool, uint64_t address, struct pool_extent *extent)
-{
-	pool_lock(pool);
-	struct interval *interval = interval_set_find(&pool->regions, address);
-	if (!interval)
-		interval = interval_set_find(&pool->chunks, address);
-	const struct region *region =
-		interval ? CONTAINER_OF(interval, struct region, interval)
-			 : NULL;
-	*extent = (struct pool_extent){0};
-	if (region && region->kind != REGION_VA) {
-		extent->start = interval->start;
-		extent->size_bytes = interval->size_bytes;
-	} else if (region) {
-		uint64_t page_bytes = pool->vmm.page_bytes;
-		extent->start = round_down(address, page_bytes);
-		extent->handle = region->va.pages[(address - interval->start) /
-						  page_bytes];
-		extent->size_bytes = extent->handle ? page_bytes : 0;
-	}
-	pool_unlock(pool);
-	return extent->size_bytes ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }

@@ -2,7 +2,11 @@
  * Where the vmm arena puts a block that no single free range fits: over a
  * window of free ranges and holes, chosen to need the fewest pages mapped.
  */
-#include "pool/types.h"
+#include "pool/placement.h"
+
+#include "pool/floor.h"
+#include "pool/pages.h"
+#include "pool/reserve.h"
 
 /* These keep the search to constant time. */
 #define ANCHOR_LIMIT 8 /* The largest ranges of a set that are tried. */
@@ -24,7 +28,7 @@ is_usable(const struct search *search, const struct range *range)
 {
 	return range && range->bins &&
 	       (range->bins == search->own ||
-		range->bins == &search->pool->unmapped ||
+		range->bins == &search->pool->pages.unmapped ||
 		range->bins == &search->pool->arenas[ARENA_VMM].ready.large);
 }
 
@@ -111,9 +115,9 @@ plan_supply_locked(struct pool *pool, const struct pool_request *request,
 	*supply = (struct page_supply){.may_move_more = true};
 	if (missing_bytes == 0)
 		return CUDA_SUCCESS;
-	/* A claim is traded only for a request that can fit. */
+	/* A reserve is traded only for a request that can fit. */
 	if (missing_bytes <=
-	    pool->reserve_bytes + budget_available_bytes(pool->budget) +
+	    pool->floor.reserve_bytes + budget_available_bytes(pool->budget) +
 		    pool->arenas[ARENA_VMM].ready.large.releasable_bytes)
 		for (uint64_t bytes = 0, traded_bytes = 1;
 		     bytes < missing_bytes && traded_bytes > 0;
@@ -126,7 +130,7 @@ plan_supply_locked(struct pool *pool, const struct pool_request *request,
 	if (result != CUDA_SUCCESS)
 		return result;
 
-	uint64_t page_bytes = pool->vmm.page_bytes;
+	uint64_t page_bytes = pool->pages.vmm.page_bytes;
 	uint64_t available_bytes = budget_available_bytes(pool->budget);
 	uint64_t easy_bytes =
 		round_down(min_u64(available_bytes,
@@ -151,7 +155,7 @@ fill_window_locked(const struct search *search,
 		   const struct pool_request *request, struct range **out)
 {
 	struct pool *pool = search->pool;
-	struct object_pool *records = &pool->records;
+	struct object_pool *records = &pool->blocks.records;
 	struct range *pieces[PIECE_LIMIT];
 	struct bins *origins[PIECE_LIMIT];
 	struct range *holes[PIECE_LIMIT];
@@ -165,13 +169,13 @@ fill_window_locked(const struct search *search,
 		overlap(search, range, search->start, &start, &end);
 		origins[piece_count] = range->bins;
 		range = heap_carve(records, range, start, end - start);
-		if (origins[piece_count] == &pool->unmapped)
+		if (origins[piece_count] == &pool->pages.unmapped)
 			holes[hole_count++] = range;
 		pieces[piece_count++] = range;
 		range = range->above;
 	} while (end < window_end);
 
-	uint64_t reserve_bytes = pool->reserve_bytes;
+	uint64_t reserve_bytes = pool->floor.reserve_bytes;
 	struct page_supply supply;
 	CUresult result = plan_supply_locked(pool, request,
 					     search->missing_bytes, &supply);
@@ -196,7 +200,7 @@ fill_window_locked(const struct search *search,
 	if (end > window_end)
 		heap_free(records, heap_split(records, block, window_end),
 			  ready, 0);
-	if (pool->reserve_bytes < reserve_bytes)
+	if (pool->floor.reserve_bytes < reserve_bytes)
 		floor_map_reserve_locked(pool, block);
 	*out = block;
 	return CUDA_SUCCESS;
@@ -212,8 +216,9 @@ placement_take_large_locked(struct pool *pool,
 		.own = cache ? &cache->lists[ARENA_VMM].large : NULL,
 		.size_bytes = round_up(request->size_bytes, HEAP_UNIT_BYTES),
 	};
-	uint64_t hole_bytes = round_up(search.size_bytes, pool->vmm.page_bytes);
-	struct range *hole = bins_find(&pool->unmapped, hole_bytes);
+	uint64_t hole_bytes =
+		round_up(search.size_bytes, pool->pages.vmm.page_bytes);
+	struct range *hole = bins_find(&pool->pages.unmapped, hole_bytes);
 	if (hole)
 		try_around(&search, hole);
 	try_largest(&search, search.own);
@@ -234,7 +239,7 @@ placement_take_page_locked(struct pool *pool,
 			   struct range **range)
 {
 	/* The top of a range keeps chunks out of the way of large blocks. */
-	uint64_t page_bytes = pool->vmm.page_bytes;
+	uint64_t page_bytes = pool->pages.vmm.page_bytes;
 	struct search search = {.pool = pool, .size_bytes = page_bytes};
 	search.first = pages_find_free_locked(pool, NULL);
 	if (!search.first) {

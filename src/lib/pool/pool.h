@@ -2,17 +2,13 @@
  * pool.h: one device's pool. Every function is thread-safe.
  *
  * The pool has an arena for each backing. It serves plain requests in one
- * context, its home, and stream-ordered requests in any. It never waits in
- * order to allocate: a caller that is refused asks it to make room.
+ * context, the first that it sees, and stream-ordered requests in any. It never
+ * waits in order to allocate: a caller that is refused asks it to make room.
  */
 #pragma once
 
-#include <stdatomic.h>
-
-#include "base/state_layout.h"
-#include "budget/budget.h"
 #include "driver/context.h"
-#include "stats/counters.h"
+#include "stats/snapshot.h"
 
 enum arena_kind {
 	ARENA_DRIVER,
@@ -35,7 +31,7 @@ void pool_destroy(struct pool *pool);
 const char *pool_open_vmm(struct pool *pool, uint64_t least_page_bytes);
 
 /* Keeps a copy of the main counters there, from now on. */
-void pool_mirror_to(struct pool *pool, struct state_counters *counters);
+void pool_publish_to(struct pool *pool, struct state_counters *counters);
 
 /* The floor is taken at the first allocation. */
 void pool_set_floor(struct pool *pool, enum arena_kind arena, uint64_t bytes);
@@ -46,7 +42,7 @@ struct pool_block {
 	uint64_t size_bytes; /* As requested. */
 	uint64_t serial;     /* Never repeats in this pool. */
 	enum arena_kind arena;
-	bool is_segment; /* It is a whole allocation of the driver's. */
+	bool is_segment; /* It is one whole cuMemAlloc. */
 	bool is_ordered;
 };
 
@@ -64,7 +60,7 @@ CUresult pool_alloc(struct pool *pool, const struct pool_request *request,
 		    struct pool_block *block);
 
 /*
- * Frees in the order of a stream, or as cuMemFree does if `order` is NULL. A
+ * Frees in the order of a stream, or as cuMemFree does if `stream` is NULL. A
  * pool address that starts no live block gives CUDA_ERROR_INVALID_VALUE. After
  * any error the block is still live.
  */
@@ -78,13 +74,13 @@ bool pool_owns(struct pool *pool, uint64_t address);
 CUresult pool_find(struct pool *pool, uint64_t address,
 		   struct pool_block *block);
 
-/* Another process may open this native block, so it is never reused. */
+/* Another process may open this segment, so it is never reused. */
 void pool_mark_exported(struct pool *pool, uint64_t address);
 
 /*
  * Keeps the live block that starts at `address` with that serial from being
  * reused, moved or released, even if the job frees it, until pool_unpin(). Not
- * for native blocks. If the block's context dies first, so do its pins.
+ * for segments. If the block's context dies first, so do its pins.
  */
 struct pool_pin;
 CUresult pool_pin(struct pool *pool, uint64_t address, uint64_t serial,
@@ -102,52 +98,58 @@ struct pool_extent {
 CUresult pool_extent_at(struct pool *pool, uint64_t address,
 			struct pool_extent *extent);
 
-/* Counts a block that another route serves. Returns its serial. */
-uint64_t pool_count_alloc(struct pool *pool, struct origin origin,
-			  uint64_t size_bytes);
-void pool_count_free(struct pool *pool, struct origin origin,
-		     uint64_t size_bytes);
+/*
+ * The pool's lock guards the device's counters, so blocks that the driver
+ * serves are counted here too. Returns an added block's serial.
+ */
+uint64_t pool_count_unpooled(struct pool *pool, struct origin origin,
+			     uint64_t size_bytes, bool is_added);
+
+/* What the pool can do for a request that was refused. */
+enum pool_step {
+	POOL_COLLECT_FREES, /* Finished frees, and empty slabs and chunks. */
+	POOL_RELEASE_PAGES,
+	POOL_RELEASE_SEGMENTS,
+	POOL_WAIT_FOR_STREAM,   /* For one stream's pending frees. */
+	POOL_WAIT_FOR_RELEASES, /* For those that other threads have begun. */
+};
 
 /*
- * Takes the cheapest step that may let a refused request through: reclaiming,
- * giving up to `wanted_bytes` back, or waiting for one stream's frees. It keeps
- * the vmm arena's pages if `keeps_pages`. False when no step is left.
+ * Returns whether the step gained anything. A release stops at `wanted_bytes`,
+ * and lowers that by what it gave back. `stream` is the requester's.
  */
-bool pool_make_room(struct pool *pool, const struct stream_ref *stream,
-		    uint64_t wanted_bytes, bool keeps_pages);
+bool pool_reclaim_step(struct pool *pool, enum pool_step step,
+		       const struct stream_ref *stream, uint64_t *wanted_bytes);
 
 /* If memory is short, frees what a stream capture would lock in. */
 void pool_prepare_for_capture(struct pool *pool);
 
-/* These need capture_exclude(). */
-struct pool_pass {
+struct pool_trim {
 	bool keeps_floor;
-	/* The pass stops when this is not 0, or when the job calls the pool. */
-	const atomic_uint *interruptions;
-	/* Else driver blocks go back only while no GPU work is pending. */
+	/* It only gives back, and goes on although the job uses the pool. */
+	bool is_urgent;
+	/* Else segments go back only while no GPU work is pending. */
 	bool may_wait;
+	const atomic_uint *interruptions; /* It stops when this is not 0. */
 };
+
+/*
+ * These three need capture_exclude(). A trim gives free memory back, refills
+ * the floor and defragments it. It returns whether anything changed.
+ */
+bool pool_trim(struct pool *pool, const struct pool_trim *options);
+void pool_wait_for_frees(struct pool *pool);
 
 /* Whether the device and its peers finish their work within a moment. */
 bool pool_poll_until_idle(struct pool *pool);
-void pool_wait_for_frees(struct pool *pool);
 
-/* Gives back and defragments. Returns whether anything changed. */
-bool pool_tidy(struct pool *pool, const struct pool_pass *pass);
-
-/*
- * Gives back all that is free above the floor, even while the job is busy. It
- * stops early if `interruptions` is not 0. Returns whether it gave anything.
- */
-bool pool_give_back(struct pool *pool, const atomic_uint *interruptions);
-
-/* While the card is short, freed driver blocks are not cached. */
+/* While the card is short, freed segments are not cached. */
 void pool_set_under_pressure(struct pool *pool, bool is_under_pressure);
 
 /* Changes whenever the job allocates or frees on this device. */
 uint64_t pool_activity(struct pool *pool);
 
-/* Whether a pass may have something to do. */
+/* Whether a trim may have something to do. */
 bool pool_needs_trim(struct pool *pool);
 
 /* Call before the driver destroys a stream. */
@@ -159,42 +161,13 @@ void pool_forget_context(struct pool *pool, CUcontext context,
 				       void *argument),
 			 void *argument);
 
-/* Lets a device use vmm blocks. Frees then wait for its context, if given. */
-CUresult pool_add_peer(struct pool *pool, int device, CUcontext context);
+/* Lets another device use vmm blocks. */
+CUresult pool_grant_access(struct pool *pool, int device);
 
-/* The byte counts of one moment. docs/report.md defines them. */
-struct pool_sample {
-	uint64_t live_bytes;
-	uint64_t held_bytes;
-	uint64_t free_bytes;
-	uint64_t largest_free_bytes;
-	uint64_t stranded_bytes;
-	double fragmentation_percent;
-};
-
-#define POOL_MAP_CELLS 256
-
-struct pool_stats {
-	struct pool_sample now;
-	struct pool_sample at_peak_held;
-	struct pool_sample at_peak_fragmentation;
-	uint64_t peak_live_bytes;
-	uint64_t peak_held_bytes;
-	uint64_t allocations;
-	uint64_t frees;
-	uint64_t hits;
-	uint64_t passes;
-	uint64_t free_wait_us;
-	struct usage usage;
-	/*
-	 * The pool's memory in address order, near its peak. Each digit is a
-	 * cell, from 0 for all free to 9 for all live.
-	 */
-	char peak_map[POOL_MAP_CELLS + 1];
-	uint64_t peak_map_bytes;
-};
-
-/* For exit paths, `is_urgent` reads on even if the lock cannot be had. */
+/*
+ * The sample counts towards the peaks. For exit paths, `is_urgent` reads on
+ * even if the lock cannot be had.
+ */
 void pool_sample_stats(struct pool *pool, bool is_urgent,
 		       struct pool_stats *stats);
 

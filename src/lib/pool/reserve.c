@@ -1,15 +1,15 @@
 /*
- * Mapping takes 35 to 120 ms per GiB, so a large floor is first claimed as a
+ * Mapping takes 35 to 120 ms per GiB, so a large floor is first taken as a
  * few large handles that are never mapped. Each is traded for pages when the
  * job needs them, or when it idles.
  */
-#include <stdlib.h>
+#include "pool/reserve.h"
 
-#include "pool/types.h"
+#include <stdlib.h>
 
 #define RESERVE_BYTES (512 * MIB)
 
-/* The claims that are traded first are small, so the job starts sooner. */
+/* The reserves that are traded first are small, so the job starts sooner. */
 #define SMALL_RESERVE_BYTES (64 * MIB)
 
 /* A floor up to this size is simply mapped. */
@@ -29,17 +29,17 @@ add_locked(struct pool *pool, uint64_t size_bytes)
 		free(reserve);
 		return false;
 	}
-	*reserve = (struct reserve){.next = pool->reserves,
+	*reserve = (struct reserve){.next = pool->floor.reserves,
 				    .size_bytes = size_bytes};
-	bool is_made = vmm_create(&pool->vmm, size_bytes, &reserve->handle) ==
-		       CUDA_SUCCESS;
+	bool is_made = vmm_create(&pool->pages.vmm, size_bytes,
+				  &reserve->handle) == CUDA_SUCCESS;
 	budget_commit(pool->budget, size_bytes, is_made ? size_bytes : 0);
 	if (!is_made) {
 		free(reserve);
 		return false;
 	}
-	pool->reserves = reserve;
-	pool->reserve_bytes += size_bytes;
+	pool->floor.reserves = reserve;
+	pool->floor.reserve_bytes += size_bytes;
 	pool->arenas[ARENA_VMM].held_bytes += size_bytes;
 	pool->growth_count++;
 	return true;
@@ -50,7 +50,7 @@ reserve_take_locked(struct pool *pool, uint64_t floor_bytes)
 {
 	struct context_guard guard;
 	if (floor_bytes <= MAPPED_FLOOR_LIMIT_BYTES ||
-	    SMALL_RESERVE_BYTES % pool->vmm.page_bytes != 0 ||
+	    SMALL_RESERVE_BYTES % pool->pages.vmm.page_bytes != 0 ||
 	    context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return;
 	while (floor_bytes >= SMALL_RESERVE_BYTES) {
@@ -68,7 +68,7 @@ reserve_take_locked(struct pool *pool, uint64_t floor_bytes)
 uint64_t
 reserve_release_one_locked(struct pool *pool)
 {
-	struct reserve *reserve = pool->reserves;
+	struct reserve *reserve = pool->floor.reserves;
 	struct context_guard guard;
 	if (!reserve || context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return 0;
@@ -76,8 +76,8 @@ reserve_release_one_locked(struct pool *pool)
 	if (vmm_release(reserve->handle))
 		budget_release(pool->budget, size_bytes);
 	context_leave(&guard);
-	pool->reserves = reserve->next;
-	pool->reserve_bytes -= size_bytes;
+	pool->floor.reserves = reserve->next;
+	pool->floor.reserve_bytes -= size_bytes;
 	pool->arenas[ARENA_VMM].held_bytes -= size_bytes;
 	free(reserve);
 	return size_bytes;

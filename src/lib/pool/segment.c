@@ -1,15 +1,21 @@
 /*
- * The driver arena. A large block is one driver allocation and is never split,
+ * The driver arena. A large block is one segment and is never split,
  * so IPC, peers and RDMA see native memory.
  */
+#include "pool/segment.h"
+
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "driver/capture.h"
 #include "driver/mem.h"
-#include "pool/types.h"
+#include "pool/block.h"
+#include "pool/lookup.h"
+#include "pool/metrics.h"
+#include "pool/stream_cache.h"
 
-/* A cached block serves requests that are up to an eighth smaller. */
+/* A cached segment serves requests that are up to an eighth smaller. */
 #define SLACK_DIVISOR 8
 
 /* A size is cached once it has come back this often, each time this soon. */
@@ -23,8 +29,8 @@ history_of(struct pool *pool, uint64_t size_bytes)
 {
 	uint64_t pages = size_bytes / NATIVE_PAGE_BYTES;
 	struct size_history *history =
-		&pool->histories[(pages + pages / SIZE_HISTORY_COUNT) %
-				 SIZE_HISTORY_COUNT];
+		&pool->segments.histories[(pages + pages / SIZE_HISTORY_COUNT) %
+					  SIZE_HISTORY_COUNT];
 	if (history->size_bytes != size_bytes)
 		*history = (struct size_history){.size_bytes = size_bytes};
 	return history;
@@ -47,7 +53,7 @@ segment_note_request_locked(struct pool *pool, uint64_t size_bytes)
 static uint64_t
 floor_of(const struct pool *pool)
 {
-	return pool->floor_arena == ARENA_DRIVER ? pool_floor_bytes(pool) : 0;
+	return pool->floor.arena == ARENA_DRIVER ? pool_floor_bytes(pool) : 0;
 }
 
 bool
@@ -57,9 +63,16 @@ segment_note_free_locked(struct pool *pool, const struct block *block)
 		history_of(pool, native_cost_bytes(block->requested_bytes));
 	history->freed_at_ms = clock_now_ms();
 	return (history->reuse_count >= REUSE_COUNT &&
-		!pool->is_under_pressure) ||
+		!pool->segments.is_under_pressure) ||
 	       pool->budget->charged_bytes - block->range.size_bytes <
 		       floor_of(pool);
+}
+
+void
+segment_cache_locked(struct pool *pool, struct region *region)
+{
+	list_append(&pool->segments.cached, &region->link);
+	pool->segments.cached_bytes += region->interval.size_bytes;
 }
 
 static void
@@ -67,7 +80,7 @@ uncache_locked(struct pool *pool, struct region *region)
 {
 	bins_remove(region->first);
 	list_remove(&region->link);
-	pool->cached_bytes -= region->interval.size_bytes;
+	pool->segments.cached_bytes -= region->interval.size_bytes;
 }
 
 struct block *
@@ -83,25 +96,19 @@ segment_take_locked(struct pool *pool, uint64_t size_bytes)
 	return block_of(range);
 }
 
-static struct interval_set *
-intervals_of(struct pool *pool, const struct region *region)
-{
-	return region->kind == REGION_CHUNK ? &pool->chunks : &pool->regions;
-}
-
 static CUresult
-allocate_locked(struct pool *pool, enum region_kind kind, uint64_t size_bytes,
-		struct region **out)
+allocate_may_unlock(struct pool *pool, enum region_kind kind,
+		    uint64_t size_bytes, struct region **out)
 {
 	struct region *region = calloc(1, sizeof(*region));
-	if (!region || !object_pool_reserve(&pool->records, 1) ||
+	if (!region || !object_pool_reserve(&pool->blocks.records, 1) ||
 	    !budget_reserve(pool->budget, size_bytes)) {
 		free(region);
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	}
 	region->kind = kind;
 	region->interval.size_bytes = size_bytes;
-	region->first = heap_add(&pool->records, region, 0, size_bytes);
+	region->first = heap_add(&pool->blocks.records, region, 0, size_bytes);
 	list_init(&region->link);
 
 	CUcontext context = pool->context;
@@ -111,7 +118,7 @@ allocate_locked(struct pool *pool, enum region_kind kind, uint64_t size_bytes,
 	pool_relock(pool);
 	if (result != CUDA_SUCCESS) {
 		budget_commit(pool->budget, size_bytes, 0);
-		object_pool_give(&pool->records, region->first);
+		object_pool_give(&pool->blocks.records, region->first);
 		free(region);
 		return result;
 	}
@@ -120,20 +127,18 @@ allocate_locked(struct pool *pool, enum region_kind kind, uint64_t size_bytes,
 	pool->arenas[ARENA_DRIVER].held_bytes += size_bytes;
 	pool->growth_count++;
 	region->first->start = region->interval.start;
-	interval_set_insert(intervals_of(pool, region), &region->interval);
+	lookup_add_locked(pool, region);
 	*out = region;
 	return CUDA_SUCCESS;
 }
 
-/* The region has left its spans, and the driver no longer has its memory. */
+/* The region has left the index, and the driver no longer has its memory. */
 static void
 discard_locked(struct pool *pool, struct region *region)
 {
-	if (region->kind == REGION_CHUNK)
-		pool->chunk_bytes -= region->interval.size_bytes;
 	pool->arenas[ARENA_DRIVER].held_bytes -= region->interval.size_bytes;
 	budget_release(pool->budget, region->interval.size_bytes);
-	object_pool_give(&pool->records, region->first);
+	object_pool_give(&pool->blocks.records, region->first);
 	free(region);
 }
 
@@ -141,14 +146,14 @@ static void
 withdraw_locked(struct pool *pool, struct region *region)
 {
 	/* The driver may give the address to another thread at once. */
-	interval_set_remove(intervals_of(pool, region), &region->interval);
+	lookup_remove_locked(pool, region);
 	if (region->kind == REGION_SEGMENT) {
 		uncache_locked(pool, region);
 	} else if (region->kind == REGION_CHUNK) {
 		bins_remove(region->first);
 	} else {
 		list_remove(&region->link);
-		pool->floor_segment_bytes -= region->interval.size_bytes;
+		pool->segments.floor_bytes -= region->interval.size_bytes;
 	}
 }
 
@@ -158,33 +163,33 @@ restore_locked(struct pool *pool, struct region *region)
 	struct free_lists *ready = &pool->arenas[ARENA_DRIVER].ready;
 	if (region->kind == REGION_SEGMENT) {
 		bins_insert(&ready->large, region->first);
-		list_append(&pool->cached, &region->link);
-		pool->cached_bytes += region->interval.size_bytes;
+		segment_cache_locked(pool, region);
 	} else if (region->kind == REGION_CHUNK) {
 		bins_insert(&ready->medium, region->first);
 	} else {
-		list_append(&pool->floor_segments, &region->link);
-		pool->floor_segment_bytes += region->interval.size_bytes;
+		list_append(&pool->segments.floor, &region->link);
+		pool->segments.floor_bytes += region->interval.size_bytes;
 	}
 }
 
 static uint64_t
-release_locked(struct pool *pool, struct region *region)
+release_may_unlock(struct pool *pool, struct region *region)
 {
 	uint64_t size_bytes = region->interval.size_bytes;
 	CUcontext context = pool->context;
+	assert(region->kind == REGION_FLOOR || region->first->bins);
 	withdraw_locked(pool, region);
-	pool->releases_begun++;
+	pool->segments.releases_begun++;
 	pool_unlock_for_driver(pool);
 	CUresult result = native_free(context, region->interval.start);
 	pool_relock(pool);
-	pool->releases_ended++;
+	pool->segments.releases_ended++;
 
 	if (result == CUDA_SUCCESS) {
 		discard_locked(pool, region);
 		return size_bytes;
 	}
-	interval_set_insert(intervals_of(pool, region), &region->interval);
+	lookup_add_locked(pool, region);
 	restore_locked(pool, region);
 	return 0;
 }
@@ -195,8 +200,8 @@ coldest_locked(struct pool *pool)
 	const struct bins *ready = &pool->arenas[ARENA_DRIVER].ready.large;
 	if (ready->count == 0)
 		return NULL;
-	/* Blocks that are not clean yet are the latest, so this is short. */
-	LIST_FOR_EACH (link, &pool->cached) {
+	/* Blocks that are still pending are the latest, so this is short. */
+	LIST_FOR_EACH (link, &pool->segments.cached) {
 		struct region *region = CONTAINER_OF(link, struct region, link);
 		if (region->first->bins == ready)
 			return region;
@@ -207,14 +212,14 @@ coldest_locked(struct pool *pool)
 static struct region *
 last_floor_segment_locked(struct pool *pool)
 {
-	return list_is_empty(&pool->floor_segments)
+	return list_is_empty(&pool->segments.floor)
 		       ? NULL
-		       : CONTAINER_OF(pool->floor_segments.prev, struct region,
+		       : CONTAINER_OF(pool->segments.floor.prev, struct region,
 				      link);
 }
 
-static struct region *
-next_spare_locked(struct pool *pool, bool takes_floor)
+struct region *
+segment_next_spare_locked(struct pool *pool, bool takes_floor)
 {
 	struct region *region =
 		takes_floor ? last_floor_segment_locked(pool) : NULL;
@@ -226,14 +231,15 @@ next_spare_locked(struct pool *pool, bool takes_floor)
 uint64_t
 segment_release_may_unlock(struct pool *pool, bool takes_floor)
 {
-	struct region *region = next_spare_locked(pool, takes_floor);
-	return region ? release_locked(pool, region) : 0;
+	struct region *region = segment_next_spare_locked(pool, takes_floor);
+	return region ? release_may_unlock(pool, region) : 0;
 }
 
 void
 segment_forget_locked(struct pool *pool)
 {
-	for (struct region *region; (region = next_spare_locked(pool, true));) {
+	for (struct region *region;
+	     (region = segment_next_spare_locked(pool, true));) {
 		withdraw_locked(pool, region);
 		discard_locked(pool, region);
 	}
@@ -247,10 +253,10 @@ void
 segment_bound_cache_may_unlock(struct pool *pool)
 {
 	const struct arena *arena = &pool->arenas[ARENA_DRIVER];
-	while (arena->used_bytes + pool->cached_bytes >
+	while (arena->used_bytes + pool->segments.cached_bytes >
 	       max_u64(arena->peak_used_bytes / 2 * 3, floor_of(pool))) {
 		struct region *region = coldest_locked(pool);
-		if (!region || !release_locked(pool, region))
+		if (!region || !release_may_unlock(pool, region))
 			return;
 	}
 }
@@ -258,11 +264,11 @@ segment_bound_cache_may_unlock(struct pool *pool)
 static void
 release_floor_may_unlock(struct pool *pool, uint64_t size_bytes)
 {
-	if (pool->floor_segment_bytes == 0 || !capture_exclude())
+	if (pool->segments.floor_bytes == 0 || !capture_exclude())
 		return;
-	while (pool->floor_segment_bytes > 0 &&
+	while (pool->segments.floor_bytes > 0 &&
 	       pool->budget->charged_bytes + size_bytes > floor_of(pool) &&
-	       release_locked(pool, last_floor_segment_locked(pool)))
+	       release_may_unlock(pool, last_floor_segment_locked(pool)))
 		;
 	capture_allow();
 }
@@ -287,25 +293,12 @@ segment_new_region_may_unlock(struct pool *pool,
 {
 	/* A request that cannot fit must not cost the floor. */
 	if (size_bytes >
-	    budget_available_bytes(pool->budget) + pool->floor_segment_bytes)
+	    budget_available_bytes(pool->budget) + pool->segments.floor_bytes)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	release_floor_may_unlock(pool, size_bytes);
 	if (!request->is_last_try && would_crowd_card_locked(pool, size_bytes))
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	return allocate_locked(pool, kind, size_bytes, region);
-}
-
-CUresult
-segment_grow_may_unlock(struct pool *pool, const struct pool_request *request,
-			struct block **block)
-{
-	struct region *region;
-	CUresult result = segment_new_region_may_unlock(
-		pool, request, REGION_SEGMENT,
-		native_cost_bytes(request->size_bytes), &region);
-	if (result == CUDA_SUCCESS)
-		*block = block_of(region->first);
-	return result;
+	return allocate_may_unlock(pool, kind, size_bytes, region);
 }
 
 CUresult
@@ -313,7 +306,7 @@ segment_free_to_driver_may_unlock(struct pool *pool, struct block *block,
 				  const struct stream_ref *stream)
 {
 	struct region *region = block->range.region;
-	interval_set_remove(&pool->regions, &region->interval);
+	lookup_remove_locked(pool, region);
 	pool_unlock_for_driver(pool);
 	CUresult result = stream ? driver.mem_free_async(region->interval.start,
 							 stream->handle)
@@ -326,7 +319,7 @@ segment_free_to_driver_may_unlock(struct pool *pool, struct block *block,
 			region->interval.size_bytes;
 		discard_locked(pool, region);
 	} else {
-		interval_set_insert(&pool->regions, &region->interval);
+		lookup_add_locked(pool, region);
 	}
 	return result;
 }
@@ -335,10 +328,18 @@ bool
 segment_add_floor_may_unlock(struct pool *pool, uint64_t size_bytes)
 {
 	struct region *region;
-	if (allocate_locked(pool, REGION_FLOOR,
-			    min_u64(size_bytes, FLOOR_SEGMENT_BYTES),
-			    &region) != CUDA_SUCCESS)
+	if (allocate_may_unlock(pool, REGION_FLOOR,
+				min_u64(size_bytes, FLOOR_SEGMENT_BYTES),
+				&region) != CUDA_SUCCESS)
 		return false;
 	restore_locked(pool, region);
 	return true;
+}
+
+void
+pool_set_under_pressure(struct pool *pool, bool is_under_pressure)
+{
+	pool_lock(pool);
+	pool->segments.is_under_pressure = is_under_pressure;
+	pool_unlock(pool);
 }

@@ -1,7 +1,7 @@
 /* Blocks under 256 KiB: size classes, in slabs that are cut from chunks. */
-#include <stdlib.h>
-
 #include "pool/slab.h"
+
+#include <stdlib.h>
 
 #define SLAB_LEAST_BYTES (32 * KIB)
 
@@ -24,7 +24,7 @@ full_map(const struct slab *slab)
 	return ~UINT64_C(0) >> (64 - slab->slot_count);
 }
 
-/* A slab is cut from clean memory, since any stream may use its slots. */
+/* A slab is cut from ready memory, since any stream may use its slots. */
 static struct slab *
 add_slab_locked(struct pool *pool, struct arena *arena, int size_class)
 {
@@ -50,8 +50,8 @@ add_slab_locked(struct pool *pool, struct arena *arena, int size_class)
 
 	*slab = (struct slab){
 		.memory =
-			block_of(heap_carve(&pool->records, range, range->start,
-					    count * slot_bytes)),
+			block_of(heap_carve(&pool->blocks.records, range,
+					    range->start, count * slot_bytes)),
 		.slot_bytes = (uint32_t)slot_bytes,
 		.slot_count = (uint8_t)count,
 		.size_class = (uint8_t)size_class,
@@ -70,8 +70,8 @@ dissolve_locked(struct pool *pool, struct arena *arena, struct slab *slab)
 {
 	list_remove(&slab->link);
 	arena->slot_counts[slab->size_class] -= slab->slot_count;
-	heap_free(&pool->records, &slab->memory->range, &arena->ready.medium,
-		  0);
+	heap_free(&pool->blocks.records, &slab->memory->range,
+		  &arena->ready.medium, 0);
 	free(slab);
 }
 
@@ -92,7 +92,7 @@ slab_take_ready_locked(struct pool *pool, enum arena_kind kind, int size_class)
 	if (!slab->free_map)
 		list_remove(&slab->link);
 	return block_of(
-		heap_add(&pool->records, slab,
+		heap_add(&pool->blocks.records, slab,
 			 slab->memory->range.start + index * slab->slot_bytes,
 			 slab->slot_bytes));
 }
@@ -105,7 +105,7 @@ slab_put_ready_locked(struct pool *pool, struct block *slot)
 	struct list *open = &arena->open_slabs[slab->size_class];
 	uint32_t offset =
 		(uint32_t)(slot->range.start - slab->memory->range.start);
-	object_pool_give(&pool->records, slot);
+	object_pool_give(&pool->blocks.records, slot);
 	if (!slab->free_map)
 		list_append(open, &slab->link);
 	slab->free_map |= UINT64_C(1) << offset / slab->slot_bytes;

@@ -16,6 +16,13 @@ slab_class_of(uint64_t size_bytes)
 	return shift * 8 + (int)(last_unit >> shift);
 }
 
+/* Makes pending slots ready, up to an epoch. */
+void slab_retire_locked(struct pool *pool, struct free_lists *lists,
+			uint64_t epoch);
+
+/* Dissolves the empty slabs that were kept for reuse. */
+bool slab_purge_locked(struct pool *pool);
+
 struct block *slab_take_ready_locked(struct pool *pool, enum arena_kind kind,
 				     int size_class);
 void slab_put_ready_locked(struct pool *pool, struct block *slot);

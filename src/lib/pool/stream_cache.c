@@ -2,11 +2,15 @@
  * Stream order. A free records nothing: the fence is set later, when someone
  * else wants the memory. It then covers more work than it has to, never less.
  */
+#include "pool/stream_cache.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "driver/capture.h"
-#include "pool/types.h"
+#include "driver/peers.h"
+#include "pool/segment.h"
+#include "pool/slab.h"
 
 void
 free_lists_init(struct free_lists *lists, uint64_t page_bytes)
@@ -28,12 +32,12 @@ struct stream_cache *
 stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream)
 {
 	for (struct hash_link *link =
-		     hash_find(&pool->caches_by_stream, key_of(stream));
+		     hash_find(&pool->streams.by_stream, key_of(stream));
 	     link; link = hash_find_next(link)) {
 		struct stream_cache *cache =
 			CONTAINER_OF(link, struct stream_cache, link);
 		if (stream_cache_is_at(cache, stream))
-			return pool->last_cache = cache;
+			return pool->streams.last = cache;
 	}
 	return NULL;
 }
@@ -48,9 +52,9 @@ add_cache_locked(struct pool *pool, const struct stream_ref *stream)
 	cache->fence.context = stream->context;
 	cache->epoch = 1;
 	free_lists_init(&cache->lists[ARENA_DRIVER], 0);
-	free_lists_init(&cache->lists[ARENA_VMM], pool->vmm.page_bytes);
-	hash_insert(&pool->caches_by_stream, &cache->link, key_of(stream));
-	list_append(&pool->caches, &cache->in_pool);
+	free_lists_init(&cache->lists[ARENA_VMM], pool->pages.vmm.page_bytes);
+	hash_insert(&pool->streams.by_stream, &cache->link, key_of(stream));
+	list_append(&pool->streams.all, &cache->in_pool);
 	return cache;
 }
 
@@ -64,7 +68,7 @@ stream_cache_open_locked(struct pool *pool, const struct stream_ref *stream,
 	if (!cache)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
-	/* No other thread can name this stream, so it is fenced now. */
+	/* No other thread can name this stream, so its fence is set now. */
 	if (stream->thread_id) {
 		CUresult result = fence_mark(&cache->fence, stream->handle);
 		if (result != CUDA_SUCCESS)
@@ -92,10 +96,10 @@ static void
 detach_locked(struct pool *pool, struct stream_cache *cache)
 {
 	if (!cache->is_detached)
-		hash_remove(&pool->caches_by_stream, &cache->link);
+		hash_remove(&pool->streams.by_stream, &cache->link);
 	cache->is_detached = true;
-	if (pool->last_cache == cache)
-		pool->last_cache = NULL;
+	if (pool->streams.last == cache)
+		pool->streams.last = NULL;
 }
 
 static void
@@ -110,7 +114,7 @@ drop_locked(struct pool *pool, struct stream_cache *cache)
 void
 stream_caches_drop_empty_locked(struct pool *pool)
 {
-	LIST_FOR_EACH (link, &pool->caches) {
+	LIST_FOR_EACH (link, &pool->streams.all) {
 		struct stream_cache *cache =
 			CONTAINER_OF(link, struct stream_cache, in_pool);
 		if (cache->waiter_count == 0 && !stream_cache_has_memory(cache))
@@ -124,8 +128,10 @@ stream_cache_retire_arena_locked(struct pool *pool, struct stream_cache *cache,
 {
 	struct free_lists *lists = &cache->lists[arena];
 	struct free_lists *ready = &pool->arenas[arena].ready;
-	heap_transfer(&pool->records, &lists->large, &ready->large, epoch);
-	heap_transfer(&pool->records, &lists->medium, &ready->medium, epoch);
+	heap_transfer(&pool->blocks.records, &lists->large, &ready->large,
+		      epoch);
+	heap_transfer(&pool->blocks.records, &lists->medium, &ready->medium,
+		      epoch);
 	slab_retire_locked(pool, lists, epoch);
 }
 
@@ -148,17 +154,22 @@ stream_cache_discard_locked(struct pool *pool, struct stream_cache *cache)
 		drop_locked(pool, cache);
 }
 
-/* Makes the fence cover everything in the lane. */
+/* A context's fence is not known to cover what its peers do. */
+static bool
+can_mark(const struct pool *pool, const struct stream_cache *cache)
+{
+	return cache->is_fence_final || cache->stream.handle ||
+	       (!peers_exist(pool->device) && fence_covers_contexts());
+}
+
+/* Makes the fence cover everything in the cache. */
 static bool
 mark_locked(struct pool *pool, struct stream_cache *cache)
 {
 	if (cache->is_fence_final)
 		return true;
-	/* A context's fence is not known to cover what its peers do. */
-	if (!cache->stream.handle &&
-	    (pool->peer_count > 0 || !fence_covers_contexts()))
-		return false;
-	if (fence_mark(&cache->fence, cache->stream.handle) != CUDA_SUCCESS)
+	if (!can_mark(pool, cache) ||
+	    fence_mark(&cache->fence, cache->stream.handle) != CUDA_SUCCESS)
 		return false;
 	cache->marked_epoch = cache->epoch++;
 	return true;
@@ -176,11 +187,11 @@ retire_if_passed_locked(struct pool *pool, struct stream_cache *cache)
 bool
 stream_caches_poll_locked(struct pool *pool)
 {
-	if (list_is_empty(&pool->caches) || !capture_exclude())
+	if (list_is_empty(&pool->streams.all) || !capture_exclude())
 		return false;
 
 	bool has_retired = false;
-	LIST_FOR_EACH (link, &pool->caches) {
+	LIST_FOR_EACH (link, &pool->streams.all) {
 		struct stream_cache *cache =
 			CONTAINER_OF(link, struct stream_cache, in_pool);
 		if (stream_cache_has_memory(cache))
@@ -200,22 +211,11 @@ stream_caches_poll_locked(struct pool *pool)
 }
 
 CUresult
-pool_wait_for_users_locked(struct pool *pool, CUcontext context)
+stream_caches_wait_context_may_unlock(struct pool *pool, CUcontext context)
 {
 	pool_unlock_for_driver(pool);
-	CUresult result = context_wait(context);
+	CUresult result = peers_wait(context, pool->device);
 	pool_relock(pool);
-
-	/* Downwards, so that removing a peer meanwhile cannot skip another. */
-	for (size_t i = pool->peer_count; i > 0 && result == CUDA_SUCCESS;
-	     i = min_u64(i - 1, pool->peer_count)) {
-		CUcontext peer = pool->peers[i - 1];
-		pool_unlock_for_driver(pool);
-		result = context_wait(peer);
-		pool_relock(pool);
-		if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
-			result = CUDA_SUCCESS;
-	}
 	return result;
 }
 
@@ -233,8 +233,8 @@ stream_cache_wait_may_unlock(struct pool *pool, struct stream_cache *cache)
 		pool_relock(pool);
 	} else {
 		epoch = cache->epoch++;
-		result =
-			pool_wait_for_users_locked(pool, cache->stream.context);
+		result = stream_caches_wait_context_may_unlock(
+			pool, cache->stream.context);
 	}
 	cache->waiter_count--;
 
@@ -244,19 +244,17 @@ stream_cache_wait_may_unlock(struct pool *pool, struct stream_cache *cache)
 }
 
 void
-pool_wait_for_frees(struct pool *pool)
+stream_caches_wait_may_unlock(struct pool *pool, bool skips_fenced)
 {
-	pool_lock(pool);
-	pool->activity++;
-	/* A lane stays in the list while it is waited for. */
-	for (struct list *link = pool->caches.next; link != &pool->caches;
-	     link = link->next) {
+	/* A cache stays in the list while it is waited for. */
+	for (struct list *link = pool->streams.all.next;
+	     link != &pool->streams.all; link = link->next) {
 		struct stream_cache *cache =
 			CONTAINER_OF(link, struct stream_cache, in_pool);
-		if (stream_cache_has_memory(cache))
+		if (stream_cache_has_memory(cache) &&
+		    !(skips_fenced && can_mark(pool, cache)))
 			stream_cache_wait_may_unlock(pool, cache);
 	}
-	pool_unlock(pool);
 }
 
 void

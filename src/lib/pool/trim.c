@@ -1,90 +1,75 @@
 /*
- * The idle pass: give back what is above the floor, take what is missing from
- * it, and move the free pages that remain into one run. It goes in short steps,
- * and stops as soon as the job calls.
+ * Giving memory back: in a trim, which goes in short steps and stops when the
+ * job calls; or step by step, for a request that was refused.
  */
-#include "base/clock.h"
-#include "base/message.h"
-#include "driver/capture.h"
-#include "pool/types.h"
+#include <assert.h>
 
-/* Under a millisecond at the slowest published cost of mapping. */
-#define STEP_BYTES (8 * MIB)
+#include "base/clock.h"
+#include "driver/capture.h"
+#include "driver/peers.h"
+#include "pool/block.h"
+#include "pool/check.h"
+#include "pool/chunk.h"
+#include "pool/compact.h"
+#include "pool/floor.h"
+#include "pool/metrics.h"
+#include "pool/pages.h"
+#include "pool/segment.h"
+#include "pool/slab.h"
+#include "pool/stream_cache.h"
 
 /* How long an idle device may take to pass a fence. */
-#define IDLE_POLLS 20
+#define IDLE_LIMIT_US 2000
 #define IDLE_POLL_US 100
 
-/* Pages move only if that adds a fiftieth to the largest run. */
-#define WORTH_DIVISOR 50
+/* Another thread's release waits for the device, perhaps for this thread. */
+#define RELEASE_WAIT_LIMIT_MS 10000
 
-struct pass {
-	struct pool *pool;
-	const struct pool_pass *pass; /* NULL when nothing may interrupt. */
-	uint64_t activity;
-	bool ignores_activity;
-	bool has_changed;
-	bool is_stopped;
-};
-
-/* Lets others in between two steps. False if the pass must stop. */
-static bool
-pass_yield_may_unlock(struct pass *pass_)
+static void
+sleep_may_unlock(struct pool *pool, uint64_t duration_us)
 {
-	struct pool *pool = pass_->pool;
-	pass_->has_changed = true;
-	if (!pass_->pass)
-		return true;
-
 	pool_unlock_for_driver(pool);
-	lock_give_way(&pool->lock);
+	clock_sleep_us(duration_us);
 	pool_relock(pool);
-	pass_->is_stopped = (pool->activity != pass_->activity &&
-			     !pass_->ignores_activity) ||
-			    *pass_->pass->interruptions > 0 ||
-			    capture_is_under_way();
-	return !pass_->is_stopped;
 }
 
-static uint64_t
-floor_deficit_bytes(const struct pool *pool)
-{
-	if (pool->has_floor_to_take)
-		return 0;
-	return round_down(sub_saturating(pool_floor_bytes(pool),
-					 pool->budget->charged_bytes),
-			  pool->arenas[pool->floor_arena].chunk_bytes);
-}
-
-/* As much of the floor's deficit as the card can spare. */
-static uint64_t
-floor_refill_bytes(const struct pool *pool)
-{
-	uint64_t deficit_bytes = floor_deficit_bytes(pool);
-	uint64_t card_free_bytes;
-	if (deficit_bytes == 0 || !pool->context ||
-	    context_card_free(pool->context, &card_free_bytes) != CUDA_SUCCESS)
-		return 0;
-	return min_u64(deficit_bytes,
-		       round_down(sub_saturating(card_free_bytes,
-						 pool_headroom_bytes(pool)),
-				  pool->arenas[pool->floor_arena].chunk_bytes));
-}
-
-/* Whether the device and its peers go idle. This lets go of the lock. */
 static bool
-poll_users_locked(struct pool *pool)
+poll_until_idle_may_unlock(struct pool *pool)
 {
-	bool is_idle = true;
-	for (size_t i = 0; is_idle && i <= pool->peer_count; i++) {
-		CUcontext context = i == 0 ? pool->context : pool->peers[i - 1];
-		pool_unlock_for_driver(pool);
-		is_idle =
-			!context ||
-			fence_poll_context(context, IDLE_POLLS * IDLE_POLL_US);
-		pool_relock(pool);
-	}
+	CUcontext context = pool->context;
+	pool_unlock_for_driver(pool);
+	bool is_idle = !context || peers_poll_until_idle(context, pool->device,
+							 IDLE_LIMIT_US);
+	pool_relock(pool);
 	return is_idle;
+}
+
+bool
+pool_poll_until_idle(struct pool *pool)
+{
+	pool_lock(pool);
+	stream_caches_poll_locked(pool);
+	bool is_idle = poll_until_idle_may_unlock(pool);
+	if (is_idle)
+		stream_caches_wait_may_unlock(pool, true);
+	pool_unlock(pool);
+	return is_idle;
+}
+
+void
+pool_wait_for_frees(struct pool *pool)
+{
+	pool_lock(pool);
+	block_note_activity_locked(pool);
+	stream_caches_wait_may_unlock(pool, false);
+	pool_unlock(pool);
+}
+
+static bool
+purge_locked(struct pool *pool)
+{
+	bool has_purged = slab_purge_locked(pool);
+	return chunk_purge_vmm_locked(pool) || has_purged;
 }
 
 /*
@@ -92,30 +77,27 @@ poll_users_locked(struct pool *pool)
  * that it waits for may itself be waiting for the job's next call.
  */
 static bool
-may_free_locked(struct pass *pass_)
+trim_segment_may_unlock(const struct pass *pass, uint64_t floor_bytes)
 {
-	struct pool *pool = pass_->pool;
-	return pass_->pass->may_wait ||
-	       ((pool->cached_bytes + pool->floor_segment_bytes > 0 ||
-		 chunk_find_empty_locked(pool, ARENA_DRIVER)) &&
-		poll_users_locked(pool));
+	/* At leisure, cached segments go even if the floor must be refilled. */
+	struct pool *pool = pass->pool;
+	bool is_over = pool->budget->charged_bytes > floor_bytes;
+	return (is_over || !pass->options->is_urgent) &&
+	       segment_next_spare_locked(pool, is_over) &&
+	       (pass->options->may_wait || poll_until_idle_may_unlock(pool)) &&
+	       segment_release_may_unlock(pool, is_over);
 }
 
 static void
-give_back_locked(struct pass *pass_, uint64_t floor_bytes)
+give_back_may_unlock(struct pass *pass, uint64_t floor_bytes)
 {
-	/* Cached blocks always go: ballast holds a floor in one piece. */
-	struct pool *pool = pass_->pool;
-	while ((!pass_->ignores_activity ||
-		pool->budget->charged_bytes > floor_bytes) &&
-	       may_free_locked(pass_) &&
-	       segment_release_may_unlock(pool, pool->budget->charged_bytes >
-							floor_bytes))
-		if (!pass_yield_may_unlock(pass_))
+	struct pool *pool = pass->pool;
+	while (trim_segment_may_unlock(pass, floor_bytes))
+		if (!pass_yield_may_unlock(pass))
 			return;
 
-	uint64_t page_bytes = pool->vmm.page_bytes;
-	if (pool->floor_arena != ARENA_VMM)
+	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	if (pool->floor.arena != ARENA_VMM)
 		floor_bytes = 0;
 	for (;;) {
 		uint64_t surplus_bytes = sub_saturating(
@@ -123,242 +105,72 @@ give_back_locked(struct pass *pass_, uint64_t floor_bytes)
 		if (!pages_release_locked(
 			    pool, min_u64(round_down(surplus_bytes, page_bytes),
 					  max_u64(STEP_BYTES, page_bytes))) ||
-		    !pass_yield_may_unlock(pass_))
+		    !pass_yield_may_unlock(pass))
 			return;
 	}
-}
-
-static struct range *
-largest_in(const struct bins *bins)
-{
-	struct range *largest = bins_top(bins);
-	for (struct range *range = largest; range; range = range->next)
-		if (range->size_bytes > largest->size_bytes)
-			largest = range;
-	return largest;
-}
-
-/* Extends `run`, or starts one, over a hole. False if it was cut short. */
-static bool
-compact_fill_hole_may_unlock(struct pass *pass_, struct range *run,
-			     struct range *hole, uint64_t new_bytes,
-			     uint64_t moved_bytes)
-{
-	struct pool *pool = pass_->pool;
-	uint64_t page_bytes = pool->vmm.page_bytes;
-	for (uint64_t left_bytes = new_bytes + moved_bytes; left_bytes > 0;) {
-		/* The run may have met a free range, which ends the hole. */
-		if (!hole || hole->bins != &pool->unmapped ||
-		    !object_pool_reserve(&pool->records, 2 * RECORDS_PER_STEP))
-			return false;
-		uint64_t step_bytes =
-			pass_->pass ? min_u64(left_bytes,
-					      max_u64(STEP_BYTES, page_bytes))
-				    : left_bytes;
-		struct page_supply supply = {
-			.new_count =
-				min_u64(step_bytes, new_bytes) / page_bytes,
-			.spared = run,
-		};
-		struct range *piece = heap_carve(&pool->records, hole,
-						 hole->start, step_bytes);
-		if (pages_back_locked(pool, &piece, 1, &supply) !=
-		    CUDA_SUCCESS) {
-			heap_free(&pool->records, piece, &pool->unmapped, 0);
-			return false;
-		}
-		run = heap_free(&pool->records, piece,
-				&pool->arenas[ARENA_VMM].ready.large, 0);
-		hole = run->above;
-		new_bytes -= supply.new_count * page_bytes;
-		left_bytes -= step_bytes;
-		if (!pass_yield_may_unlock(pass_))
-			return false;
-	}
-	return true;
-}
-
-/* Where addresses are short, a floor comes in as many runs as it must. */
-static void
-compact_map_runs_may_unlock(struct pass *pass_, uint64_t new_bytes)
-{
-	struct pool *pool = pass_->pool;
-	for (uint64_t run_bytes = new_bytes; run_bytes > 0;) {
-		struct range *hole = pages_find_hole_locked(pool, run_bytes);
-		if (!hole) {
-			run_bytes =
-				round_down(run_bytes / 2, pool->vmm.page_bytes);
-			continue;
-		}
-		if (!compact_fill_hole_may_unlock(pass_, NULL, hole, run_bytes,
-						  0))
-			return;
-		new_bytes -= run_bytes;
-		run_bytes = min_u64(run_bytes, new_bytes);
-	}
-}
-
-/* Makes one run of `new_bytes` of new pages and the scattered free ones. */
-static void
-compact_pages_may_unlock(struct pass *pass_, uint64_t new_bytes)
-{
-	struct pool *pool = pass_->pool;
-	struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
-	struct range *run = largest_in(ready);
-	uint64_t run_bytes = run ? bins_releasable_bytes(ready, run) : 0;
-	uint64_t moved_bytes = ready->releasable_bytes - run_bytes;
-	if (moved_bytes <= run_bytes / WORTH_DIVISOR)
-		moved_bytes = 0;
-	if (new_bytes + moved_bytes == 0)
-		return;
-
-	struct range *hole = run ? run->above : NULL;
-	if (!hole || hole->bins != &pool->unmapped ||
-	    hole->size_bytes < new_bytes + moved_bytes) {
-		/*
-		 * A new run starts in the largest hole. So that is where a pass
-		 * that was cut short finds its run again, instead of starting
-		 * over.
-		 */
-		hole = largest_in(&pool->unmapped);
-		run = hole && hole->below && hole->below->bins == ready
-			      ? hole->below
-			      : NULL;
-		moved_bytes = ready->releasable_bytes -
-			      (run ? bins_releasable_bytes(ready, run) : 0);
-		if (!hole || hole->size_bytes < new_bytes + moved_bytes) {
-			run = NULL;
-			moved_bytes = ready->releasable_bytes;
-			hole = pages_find_hole_locked(pool,
-						      new_bytes + moved_bytes);
-		}
-	}
-	if (hole)
-		compact_fill_hole_may_unlock(pass_, run, hole, new_bytes,
-					     moved_bytes);
-	else
-		compact_map_runs_may_unlock(pass_, new_bytes);
-}
-
-static void
-floor_refill_may_unlock(struct pass *pass_)
-{
-	struct pool *pool = pass_->pool;
-	if (pool->floor_arena == ARENA_VMM) {
-		do
-			compact_pages_may_unlock(pass_,
-						 floor_refill_bytes(pool));
-		while (pass_->pass && !pass_->is_stopped &&
-		       floor_deficit_bytes(pool) == 0 &&
-		       reserve_release_one_locked(pool) &&
-		       pass_yield_may_unlock(pass_));
-		return;
-	}
-	for (uint64_t bytes; (bytes = floor_refill_bytes(pool)) > 0;)
-		if (!segment_add_floor_may_unlock(pool, bytes) ||
-		    !pass_yield_may_unlock(pass_))
-			return;
-}
-
-void
-floor_take_may_unlock(struct pool *pool)
-{
-	pool->has_floor_to_take = false;
-	if (pool->floor_arena == ARENA_VMM)
-		reserve_take_locked(pool, floor_refill_bytes(pool));
-	floor_refill_may_unlock(&(struct pass){.pool = pool});
-	uint64_t deficit_bytes = floor_deficit_bytes(pool);
-	if (deficit_bytes > pool_headroom_bytes(pool) +
-				    pool->arenas[pool->floor_arena].chunk_bytes)
-		message(LEVEL_WARN,
-			"device %d could give only %s of the %s floor; the pool takes the rest when it can",
-			pool->device,
-			units_bytes(pool->floor_bytes - deficit_bytes).text,
-			units_bytes(pool->floor_bytes).text);
-}
-
-void
-floor_map_reserve_locked(struct pool *pool, struct range *block)
-{
-	/* The rest of a traded claim goes just above the block that needed it.
-	 */
-	uint64_t new_bytes = floor_refill_bytes(pool);
-	struct range *run = block->above;
-	if (run && run->bins != &pool->arenas[ARENA_VMM].ready.large)
-		run = NULL;
-	struct range *hole = run ? run->above : block->above;
-	struct pass pass_ = {.pool = pool};
-	if (hole && hole->bins == &pool->unmapped &&
-	    hole->size_bytes >= new_bytes)
-		compact_fill_hole_may_unlock(&pass_, run, hole, new_bytes, 0);
-	else
-		compact_map_runs_may_unlock(&pass_, new_bytes);
 }
 
 static bool
 has_pending_frees_locked(struct pool *pool)
 {
-	LIST_FOR_EACH (link, &pool->caches)
+	LIST_FOR_EACH (link, &pool->streams.all)
 		if (stream_cache_has_memory(
 			    CONTAINER_OF(link, struct stream_cache, in_pool)))
 			return true;
 	return false;
 }
 
-bool
-pool_tidy(struct pool *pool, const struct pool_pass *pass)
+static void
+trim_urgently_may_unlock(struct pass *pass, uint64_t floor_bytes)
 {
-	pool_lock(pool);
-	struct pass pass_ = {pool, pass, .activity = pool->activity};
+	/* A fence that has only just been set needs a moment to pass. */
+	struct pool *pool = pass->pool;
+	stream_caches_poll_locked(pool);
+	for (int us = 0; us < IDLE_LIMIT_US && has_pending_frees_locked(pool);
+	     us += IDLE_POLL_US) {
+		sleep_may_unlock(pool, IDLE_POLL_US);
+		stream_caches_poll_locked(pool);
+	}
+	if (pool->budget->charged_bytes > floor_bytes) {
+		purge_locked(pool);
+		give_back_may_unlock(pass, floor_bytes);
+	}
+}
+
+static void
+trim_fully_may_unlock(struct pass *pass, uint64_t floor_bytes)
+{
+	struct pool *pool = pass->pool;
 	metrics_note_locked(pool);
 	stream_caches_poll_locked(pool);
 	stream_caches_drop_empty_locked(pool);
-	slab_purge_locked(pool);
-	chunk_purge_vmm_locked(pool);
-
-	give_back_locked(&pass_,
-			 pass->keeps_floor ? pool_floor_bytes(pool) : 0);
-	if (!pass_.is_stopped && pass->keeps_floor && pool->floor_bytes > 0)
-		floor_refill_may_unlock(&pass_);
-	if (!pass_.is_stopped) {
+	purge_locked(pool);
+	give_back_may_unlock(pass, floor_bytes);
+	if (!pass->is_stopped && pass->options->keeps_floor &&
+	    pool->floor.bytes > 0)
+		floor_refill_may_unlock(pass);
+	if (!pass->is_stopped) {
 		pages_drop_empty_ranges_locked(pool);
 		if (!has_pending_frees_locked(pool))
-			pool->trimmed_activity = pass_.activity;
+			pool->trimmed_activity = pass->activity;
 	}
-	pool->stats.passes += pass_.has_changed;
-	pool_unlock(pool);
-	return pass_.has_changed;
+	pool->counters.passes += pass->has_changed;
 }
 
 bool
-pool_give_back(struct pool *pool, const atomic_uint *interruptions)
+pool_trim(struct pool *pool, const struct pool_trim *options)
 {
 	pool_lock(pool);
-	struct pool_pass pass = {true, interruptions, false};
-	struct pass pass_ = {pool, &pass, .ignores_activity = true};
-	/* A fence that has only just been set needs a moment to pass. */
-	stream_caches_poll_locked(pool);
-	for (int i = 0; i < IDLE_POLLS && has_pending_frees_locked(pool); i++) {
-		pool_unlock_for_driver(pool);
-		clock_sleep_us(IDLE_POLL_US);
-		pool_relock(pool);
-		stream_caches_poll_locked(pool);
-	}
-	if (pool->budget->charged_bytes > pool_floor_bytes(pool)) {
-		slab_purge_locked(pool);
-		chunk_purge_vmm_locked(pool);
-		give_back_locked(&pass_, pool_floor_bytes(pool));
-	}
+	struct pass pass = {pool, options, .activity = pool->blocks.activity};
+	uint64_t floor_bytes =
+		options->keeps_floor ? pool_floor_bytes(pool) : 0;
+	if (options->is_urgent)
+		trim_urgently_may_unlock(&pass, floor_bytes);
+	else
+		trim_fully_may_unlock(&pass, floor_bytes);
+	assert(!check_pool_locked(pool));
 	pool_unlock(pool);
-	return pass_.has_changed;
-}
-
-void
-pool_set_under_pressure(struct pool *pool, bool is_under_pressure)
-{
-	pool_lock(pool);
-	pool->is_under_pressure = is_under_pressure;
-	pool_unlock(pool);
+	return pass.has_changed;
 }
 
 bool
@@ -368,7 +180,7 @@ pool_needs_trim(struct pool *pool)
 	bool is_over = pool->budget->charged_bytes >
 		       budget_allowance_bytes(pool->budget);
 	bool needs_trim =
-		((pool->activity != pool->trimmed_activity || is_over) &&
+		((pool->blocks.activity != pool->trimmed_activity || is_over) &&
 		 (metrics_free_bytes_locked(pool) >
 			  metrics_stranded_bytes_locked(pool) ||
 		  has_pending_frees_locked(pool))) ||
@@ -377,30 +189,171 @@ pool_needs_trim(struct pool *pool)
 	return needs_trim;
 }
 
-/* Without a context's fence, only a wait can clear the context's lane. */
-static void
-wait_for_unfenced_locked(struct pool *pool)
+/* Makes the memory of finished frees as large as it can be. */
+static bool
+collect_frees_locked(struct pool *pool)
 {
-	if (pool->peer_count == 0 && fence_covers_contexts())
-		return;
-	for (struct list *link = pool->caches.next; link != &pool->caches;
-	     link = link->next) {
-		struct stream_cache *cache =
-			CONTAINER_OF(link, struct stream_cache, in_pool);
-		if (!cache->stream.handle && !cache->is_fence_final &&
-		    stream_cache_has_memory(cache))
-			stream_cache_wait_may_unlock(pool, cache);
+	bool has_retired = stream_caches_poll_locked(pool);
+	return purge_locked(pool) || has_retired;
+}
+
+static uint64_t
+release_pages_locked(struct pool *pool, uint64_t wanted_bytes)
+{
+	struct context_guard guard;
+	if (context_enter(&guard, NULL) != CUDA_SUCCESS)
+		return 0;
+	uint64_t released_bytes = pages_release_locked(pool, wanted_bytes);
+	context_leave(&guard);
+	return released_bytes;
+}
+
+static uint64_t
+release_segments_may_unlock(struct pool *pool, uint64_t wanted_bytes)
+{
+	if (!capture_exclude())
+		return 0;
+	uint64_t released_bytes = 0;
+	for (uint64_t bytes = 1; bytes > 0 && released_bytes < wanted_bytes;
+	     released_bytes += bytes)
+		bytes = segment_release_may_unlock(pool, true);
+	capture_allow();
+	return released_bytes;
+}
+
+static uint64_t
+pending_bytes(const struct stream_cache *cache)
+{
+	uint64_t bytes = 0;
+	for (int i = 0; i < ARENA_COUNT; i++)
+		bytes += cache->lists[i].large.free_bytes +
+			 cache->lists[i].medium.free_bytes +
+			 cache->lists[i].slot_count;
+	return bytes;
+}
+
+/*
+ * The requester's own stream comes first: its block could not be used before
+ * that work ends anyway, while another stream may run for ever.
+ */
+static bool
+wait_for_stream_may_unlock(struct pool *pool, const struct stream_ref *stream)
+{
+	struct stream_cache *chosen =
+		stream->handle ? stream_cache_find_locked(pool, stream) : NULL;
+	if (!chosen || !stream_cache_has_memory(chosen)) {
+		chosen = NULL;
+		LIST_FOR_EACH (link, &pool->streams.all) {
+			struct stream_cache *cache = CONTAINER_OF(
+				link, struct stream_cache, in_pool);
+			if (pending_bytes(cache) >
+			    (chosen ? pending_bytes(chosen) : 0))
+				chosen = cache;
+		}
 	}
+	if (!chosen || !capture_exclude())
+		return false;
+	bool has_waited = stream_cache_wait_may_unlock(pool, chosen);
+	capture_allow();
+	return has_waited;
+}
+
+static bool
+wait_for_releases_may_unlock(struct pool *pool)
+{
+	uint64_t begun = pool->segments.releases_begun;
+	if (pool->segments.releases_ended == begun)
+		return false;
+	uint64_t deadline_ms = clock_now_ms() + RELEASE_WAIT_LIMIT_MS;
+	while (pool->segments.releases_ended < begun &&
+	       clock_now_ms() < deadline_ms)
+		sleep_may_unlock(pool, 100);
+	return pool->segments.releases_ended >= begun;
 }
 
 bool
-pool_poll_until_idle(struct pool *pool)
+pool_reclaim_step(struct pool *pool, enum pool_step step,
+		  const struct stream_ref *stream, uint64_t *wanted_bytes)
+{
+	uint64_t released_bytes = 0;
+	bool has_gained = false;
+	pool_lock(pool);
+	block_note_activity_locked(pool);
+	if (step == POOL_COLLECT_FREES)
+		has_gained = collect_frees_locked(pool);
+	else if (step == POOL_RELEASE_PAGES)
+		released_bytes = release_pages_locked(pool, *wanted_bytes);
+	else if (step == POOL_RELEASE_SEGMENTS)
+		released_bytes =
+			release_segments_may_unlock(pool, *wanted_bytes);
+	else if (step == POOL_WAIT_FOR_STREAM)
+		has_gained = wait_for_stream_may_unlock(pool, stream);
+	else
+		has_gained = wait_for_releases_may_unlock(pool);
+	pool_unlock(pool);
+	*wanted_bytes = sub_saturating(*wanted_bytes, released_bytes);
+	return has_gained || released_bytes > 0;
+}
+
+/* What a capture would put out of reach, since freeing it takes a wait. */
+static uint64_t
+locked_in_bytes_locked(const struct pool *pool)
+{
+	uint64_t bytes =
+		pool->segments.cached_bytes + pool->segments.floor_bytes;
+	LIST_FOR_EACH (link, &pool->streams.all)
+		bytes += CONTAINER_OF(link, struct stream_cache, in_pool)
+				 ->lists[ARENA_VMM]
+				 .large.free_bytes;
+	return bytes;
+}
+
+void
+pool_prepare_for_capture(struct pool *pool)
 {
 	pool_lock(pool);
+	block_note_activity_locked(pool);
 	stream_caches_poll_locked(pool);
-	bool is_idle = poll_users_locked(pool);
-	if (is_idle)
-		wait_for_unfenced_locked(pool);
+	uint64_t bytes = locked_in_bytes_locked(pool);
+	uint64_t card_free_bytes;
+	/* The job expects no wait here, so there is one only if it matters. */
+	bool matters =
+		bytes > 0 &&
+		context_card_free(pool->context, &card_free_bytes) ==
+			CUDA_SUCCESS &&
+		bytes > min_u64(card_free_bytes,
+				budget_available_bytes(pool->budget)) +
+				pool->arenas[ARENA_VMM].ready.large.free_bytes;
 	pool_unlock(pool);
-	return is_idle;
+	if (!matters || !capture_exclude())
+		return;
+
+	pool_lock(pool);
+	block_note_activity_locked(pool);
+	stream_caches_wait_may_unlock(pool, false);
+	release_segments_may_unlock(pool, UINT64_MAX);
+	pool_unlock(pool);
+	capture_allow();
+}
+
+void
+pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
+{
+	pool_lock(pool);
+	block_note_activity_locked(pool);
+	/* After a synchronisation, a fence that is set now passes at once. */
+	if (!collect_frees_locked(pool) && !list_is_empty(&pool->streams.all)) {
+		sleep_may_unlock(pool, 200);
+		block_note_activity_locked(pool);
+		collect_frees_locked(pool);
+	}
+
+	uint64_t reserved_bytes = pool->arenas[ARENA_VMM].held_bytes -
+				  pool->blocks.plain_vmm_bytes;
+	uint64_t surplus_bytes = min_u64(
+		sub_saturating(reserved_bytes, kept_bytes),
+		sub_saturating(pool->budget->charged_bytes, pool->floor.bytes));
+	release_pages_locked(
+		pool, round_down(surplus_bytes, pool->pages.vmm.page_bytes));
+	pool_unlock(pool);
 }

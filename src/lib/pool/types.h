@@ -1,10 +1,11 @@
 /*
- * types.h: the pool's structures, shared by the files of this folder.
+ * types.h: the pool's structures and its lock.
  *
  * One lock guards everything. It is held across driver calls that map memory,
  * and never across one that may wait for the device: that could stop the thread
- * whose next launch the device is waiting for. A function that lets go of the
- * lock says so.
+ * whose next launch the device is waiting for. A function named `_locked` needs
+ * the lock. One named `_may_unlock` needs it too, and may let go of it
+ * meanwhile.
  */
 #pragma once
 
@@ -25,20 +26,17 @@
 /* The most records that one operation takes, apart from gathering pages. */
 #define RECORDS_PER_STEP 16
 
-/* How many visits to free ranges the peak index may save up. */
-#define VISIT_CREDIT_LIMIT 65536
-
 enum tier {
 	TIER_SMALL,  /* Part of a slab. */
 	TIER_MEDIUM, /* Part of a chunk of the driver arena. */
-	TIER_LARGE,  /* Part of a space, or a whole driver allocation. */
+	TIER_LARGE,  /* A range of the vmm arena, or a segment. */
 	TIER_SLAB,   /* The part of a chunk that holds a slab. */
 };
 
 /*
  * Every range of the pool is one of these; the other fields have a meaning only
- * while it is taken. A live block's stamp is its serial, and its link is in
- * pool.live. A slot's region is its slab, and it has no neighbours.
+ * while it is taken. A live block's epoch is its serial, and its link is in
+ * blocks.live. A slot's region is its slab, and it has no neighbours.
  */
 struct block {
 	struct range range;
@@ -62,9 +60,9 @@ enum region_kind {
 };
 
 struct region {
-	struct interval interval; /* In pool.chunks or pool.regions. */
+	struct interval interval; /* In the region index. */
 	enum region_kind kind;
-	/* In pool.cached (while free), pool.ballast or pool.spaces. */
+	/* In segments.cached (while free), segments.floor or pages.ranges. */
 	struct list link;
 	struct range *first; /* Its lowest range, whose record never changes. */
 	/* For a chunk. `page` is the large range under a vmm chunk. */
@@ -88,20 +86,19 @@ struct slab {
 struct free_lists {
 	struct bins medium;
 	struct bins large;
-	/* Lanes only, newest first. Clean slots are bits of their slabs. */
+	/* Pending slots, newest first. Ready ones are bits of their slabs. */
 	struct range *slots[SLOT_CLASSES];
 	size_t slot_count;
 };
 
 /*
- * Memory that was freed behind queued work. Its stream may reuse it at once;
- * for everyone else it becomes clean when a fence passes.
+ * Pending memory, which was freed behind queued work. Its stream may reuse it
+ * at once; for everyone else it becomes ready when a fence passes.
  */
 struct stream_cache {
-	struct hash_link link; /* In pool.caches_by_stream, until orphaned. */
+	struct hash_link link; /* In streams.by_stream, until detached. */
 	struct list in_pool;
-	struct stream_ref
-		stream; /* With no stream, the whole context's work. */
+	struct stream_ref stream; /* With no handle, the whole context. */
 	struct fence fence;
 	uint64_t epoch;        /* For ranges that are freed now. */
 	uint64_t marked_epoch; /* What the fence covers; 0 if it is not set. */
@@ -122,7 +119,7 @@ struct arena {
 	uint64_t peak_used_bytes;
 };
 
-/* How one size of whole block has been asked for. */
+/* How one size of segment has been asked for. */
 struct size_history {
 	uint64_t size_bytes;
 	uint64_t freed_at_ms; /* 0 if a request came last. */
@@ -131,60 +128,82 @@ struct size_history {
 
 #define SIZE_HISTORY_COUNT 1024
 
-struct pool {
-	struct lock lock;
+/* Each part is set up in pool.c, and then written only by the file named. */
+
+struct block_table { /* block.c */
 	uint64_t activity;
 	struct object_pool records;
 	struct hash live;
-	struct stream_cache *last_cache;
-	CUcontext context;
-	bool defers_frees;
-	bool has_floor_to_take;
-	bool is_under_pressure;
-
-	struct pool_stats stats; /* Of `now`, only the live bytes. */
 	struct pool_ordered_use ordered;
 	uint64_t plain_vmm_bytes;
-	uint64_t walk_credit;
-	uint64_t unnoted_bytes;
-	uint64_t note_after_bytes;
-	uint64_t chunk_bytes;
 	uint64_t busy_chunk_bytes; /* Chunks that have a live block. */
 	uint64_t chunk_used_bytes;
-	uint64_t growth_count;
-	struct state_counters *mirror;
-	uint64_t mapped_live_bytes; /* When the map was drawn. */
-	struct hash pins;           /* By address. */
+};
 
-	int device;
-	struct budget *budget;
-	uint64_t floor_bytes;
-	enum arena_kind floor_arena;
-	uint64_t trimmed_activity; /* The activity at the last whole pass. */
+struct stream_caches { /* stream_cache.c */
+	struct stream_cache *last;
+	struct hash by_stream;
+	struct list all;
+};
 
-	struct hash caches_by_stream;
-	struct list caches;
-	CUcontext *peers;
-	size_t peer_count;
-	unsigned unlocked_count; /* Operations that have let go of the lock. */
-	uint64_t releases_begun;
-	uint64_t releases_ended;
+struct region_index {               /* lookup.c */
+	struct interval_set chunks; /* Apart, as they may lie inside a range. */
+	struct interval_set others;
+	uint64_t chunk_bytes;
+};
 
-	struct interval_set chunks;
-	struct interval_set regions;
-	struct arena arenas[ARENA_COUNT];
-
+struct segments { /* segment.c */
+	bool is_under_pressure;
 	struct list cached; /* Coldest first. */
 	uint64_t cached_bytes;
-	struct list floor_segments;
-	uint64_t floor_segment_bytes;
+	struct list floor;
+	uint64_t floor_bytes;
+	uint64_t releases_begun;
+	uint64_t releases_ended;
 	struct size_history histories[SIZE_HISTORY_COUNT];
+};
 
+struct page_table {     /* pages.c */
 	struct vmm vmm; /* Its page size is 0 until it is opened. */
+	struct list ranges;
+	struct bins unmapped; /* Holes: addresses with no page behind them. */
+};
+
+struct floor { /* floor.c, and for the last two reserve.c */
+	bool is_to_take;
+	enum arena_kind arena;
+	uint64_t bytes;
 	struct reserve *reserves;
 	uint64_t reserve_bytes;
-	struct list va_ranges;
-	struct bins unmapped; /* Addresses with no page behind them. */
+};
+
+struct metrics { /* metrics.c */
+	uint64_t walk_debt;
+	uint64_t unnoted_bytes;
+	uint64_t note_after_bytes;
+	uint64_t map_live_bytes; /* When the map was drawn. */
+	struct pool_stats peaks; /* Only the peak samples and the map. */
+};
+
+struct pool {
+	struct lock lock;
+	unsigned unlocked_count; /* Operations that have let go of the lock. */
+	int device;
+	bool defers_frees;
+	struct budget *budget;
+	CUcontext context;         /* That of plain requests, or NULL. */
+	uint64_t growth_count;     /* How often an arena has taken memory. */
+	uint64_t trimmed_activity; /* The activity at the last complete trim. */
+	struct block_table blocks;
+	struct stream_caches streams;
+	struct floor floor;
+	struct counters counters;
+	struct metrics metrics;
+	struct region_index regions;
+	struct hash pins; /* pin.c, by address */
+	struct arena arenas[ARENA_COUNT];
+	struct page_table pages;
+	struct segments segments;
 };
 
 static inline struct block *
@@ -205,22 +224,10 @@ pool_lock(struct pool *pool)
 	lock_take(&pool->lock);
 }
 
-#define MIRROR(field, value)                                                   \
-	atomic_store_explicit(&pool->mirror->field, value, memory_order_relaxed)
-
 static inline void
 pool_unlock(struct pool *pool)
 {
-	if (pool->mirror) {
-		const struct pool_stats *stats = &pool->stats;
-		MIRROR(live_bytes, stats->now.live_bytes);
-		MIRROR(peak_live_bytes, stats->peak_live_bytes);
-		MIRROR(held_bytes, pool->budget->held_bytes);
-		MIRROR(peak_held_bytes, pool->budget->peak_held_bytes);
-		MIRROR(allocations, stats->allocations);
-		MIRROR(frees, stats->frees);
-		MIRROR(pool_hits, stats->hits);
-	}
+	counters_publish(&pool->counters, pool->budget);
 	lock_drop(&pool->lock);
 }
 
@@ -250,21 +257,7 @@ pool_headroom_bytes(const struct pool *pool)
 static inline uint64_t
 pool_floor_bytes(const struct pool *pool)
 {
-	return min_u64(pool->floor_bytes, budget_allowance_bytes(pool->budget));
-}
-
-static inline void
-pool_describe(const struct block *block, struct pool_block *out)
-{
-	*out = (struct pool_block){
-		.address = block->range.start,
-		.size_bytes = block->requested_bytes,
-		.serial = block->range.epoch,
-		.arena = block->arena,
-		.is_segment = block->arena == ARENA_DRIVER &&
-			      block->tier == TIER_LARGE,
-		.is_ordered = block->is_ordered,
-	};
+	return min_u64(pool->floor.bytes, budget_allowance_bytes(pool->budget));
 }
 
 static inline struct bins *
@@ -273,147 +266,11 @@ bins_of(struct free_lists *lists, enum tier tier)
 	return tier == TIER_LARGE ? &lists->large : &lists->medium;
 }
 
-/* free.c */
-/* These take a block that has left pool.live. A NULL lane makes it clean. */
-void block_count_free_locked(struct pool *pool, struct block *block);
-void block_make_free_locked(struct pool *pool, struct block *block,
-			    struct stream_cache *cache);
-/* Both of those. */
-void pool_put_locked(struct pool *pool, struct block *block,
-		     struct stream_cache *cache);
-
-/* find.c */
-bool lookup_owns_locked(const struct pool *pool, uint64_t address);
-
-/* pin.c */
-/* Takes a pinned block that the job frees. This may let go of the lock. */
-CUresult pin_keep_may_unlock(struct pool *pool, struct block *block,
-			     const struct stream_ref *stream);
-struct block *pin_kept_block_locked(struct pool *pool, uint64_t address);
-void pins_forget_context_locked(struct pool *pool, CUcontext context);
-
-/* map.c */
-void map_draw_locked(struct pool *pool);
-
-/* slab.c, whose other functions are in slab.h. */
-/* Makes a shelf's slots clean, up to a stamp. */
-void slab_retire_locked(struct pool *pool, struct free_lists *lists,
-			uint64_t epoch);
-/* Dissolves the empty slabs that were kept for reuse. */
-bool slab_purge_locked(struct pool *pool);
-
-/* chunk.c. Adding a driver chunk lets go of the lock. */
-CUresult chunk_add_may_unlock(struct pool *pool,
-			      const struct pool_request *request);
-struct region *chunk_find_empty_locked(struct pool *pool, enum arena_kind kind);
-/* Turns empty vmm chunks back into large free ranges. */
-bool chunk_purge_vmm_locked(struct pool *pool);
-
-/* lane.c */
-void free_lists_init(struct free_lists *lists, uint64_t page_bytes);
-struct stream_cache *
-stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream);
-
-static inline bool
-stream_cache_is_at(const struct stream_cache *cache,
-		   const struct stream_ref *stream)
+static inline struct region *
+chunk_find_empty_locked(struct pool *pool, enum arena_kind kind)
 {
-	return cache && cache->stream.handle == stream->handle &&
-	       cache->stream.context == stream->context &&
-	       cache->stream.thread_id == stream->thread_id;
+	struct arena *arena = &pool->arenas[kind];
+	struct range *range =
+		bins_find(&arena->ready.medium, arena->chunk_bytes);
+	return range ? range->region : NULL;
 }
-
-static inline struct stream_cache *
-stream_cache_find_locked(struct pool *pool, const struct stream_ref *stream)
-{
-	return stream_cache_is_at(pool->last_cache, stream)
-		       ? pool->last_cache
-		       : stream_cache_search_locked(pool, stream);
-}
-
-/* Gives the lane, ready for a free at its stamp. */
-CUresult stream_cache_open_locked(struct pool *pool,
-				  const struct stream_ref *stream,
-				  struct stream_cache **out);
-bool stream_cache_has_memory(const struct stream_cache *cache);
-void stream_cache_retire_arena_locked(struct pool *pool,
-				      struct stream_cache *cache,
-				      enum arena_kind arena, uint64_t epoch);
-/* The lane's context has died, and its work with it. */
-void stream_cache_discard_locked(struct pool *pool, struct stream_cache *cache);
-/* Never blocks. Returns whether some memory became clean. */
-bool stream_caches_poll_locked(struct pool *pool);
-void stream_caches_drop_empty_locked(struct pool *pool);
-/* These need capture_exclude(), and let go of the lock. */
-bool stream_cache_wait_may_unlock(struct pool *pool,
-				  struct stream_cache *cache);
-CUresult pool_wait_for_users_locked(struct pool *pool, CUcontext context);
-
-/* whole.c: the driver arena. All but the first three let go of the lock. */
-struct block *segment_take_locked(struct pool *pool, uint64_t size_bytes);
-void segment_note_request_locked(struct pool *pool, uint64_t size_bytes);
-/* Notes a free, and says whether to cache the block. */
-bool segment_note_free_locked(struct pool *pool, const struct block *block);
-CUresult segment_grow_may_unlock(struct pool *pool,
-				 const struct pool_request *request,
-				 struct block **block);
-CUresult segment_new_region_may_unlock(struct pool *pool,
-				       const struct pool_request *request,
-				       enum region_kind kind,
-				       uint64_t size_bytes,
-				       struct region **region);
-/* Frees a live block by the job's own kind of call. */
-CUresult segment_free_to_driver_may_unlock(struct pool *pool,
-					   struct block *block,
-					   const struct stream_ref *stream);
-/* These two need capture_exclude(). The first gives back one allocation. */
-uint64_t segment_release_may_unlock(struct pool *pool, bool takes_floor);
-void segment_bound_cache_may_unlock(struct pool *pool);
-/* Adds one piece, of that size at most. */
-bool segment_add_floor_may_unlock(struct pool *pool, uint64_t size_bytes);
-/* Forgets all clean memory, which has died with the home context. */
-void segment_forget_locked(struct pool *pool);
-
-/* pages.c: the pages of the vmm arena. */
-struct page_supply {
-	uint64_t new_count;   /* How many pages to create; the rest move. */
-	bool may_move_more;   /* If the driver cannot create that many. */
-	struct range *spared; /* A clean range to take no page from. */
-};
-
-/* A clean range that has a whole page, small ones first; or NULL. */
-struct range *pages_find_free_locked(struct pool *pool,
-				     const struct range *spared);
-/* A hole of at least that size, in a new space if need be; or NULL. */
-struct range *pages_find_hole_locked(struct pool *pool, uint64_t size_bytes);
-/* Puts pages behind taken holes: all of them, or none. */
-CUresult pages_back_locked(struct pool *pool, struct range **holes,
-			   size_t hole_count, const struct page_supply *supply);
-/* Returns the bytes given back, rounding the request up to pages. */
-uint64_t pages_release_locked(struct pool *pool, uint64_t wanted_bytes);
-void pages_drop_empty_ranges_locked(struct pool *pool);
-
-/* place.c: where the vmm arena puts a block that no free range fits. */
-CUresult placement_take_large_locked(struct pool *pool,
-				     const struct pool_request *request,
-				     struct stream_cache *cache,
-				     struct range **range);
-CUresult placement_take_page_locked(struct pool *pool,
-				    const struct pool_request *request,
-				    struct range **range);
-
-/* claim.c: floor memory of the vmm arena that is not mapped yet. */
-/* Claims what it can of a floor that is too large to map at once. */
-void reserve_take_locked(struct pool *pool, uint64_t floor_bytes);
-uint64_t reserve_release_one_locked(struct pool *pool);
-
-/* tidy.c. The first may let go of the lock. */
-void floor_take_may_unlock(struct pool *pool);
-/* Maps what the floor lacks after claims were traded for `block`. */
-void floor_map_reserve_locked(struct pool *pool, struct range *block);
-
-/* figures.c */
-/* Call after a change that may be a peak. */
-void metrics_note_locked(struct pool *pool);
-uint64_t metrics_free_bytes_locked(const struct pool *pool);
-uint64_t metrics_stranded_bytes_locked(const struct pool *pool);

@@ -88,8 +88,9 @@ give_back(struct device *device, const char *trigger)
 	struct device_snapshot after;
 	device_snapshot(device, false, &before);
 	mempool_trim_idle(device);
-	bool has_given =
-		pool_give_back(device->pool, &background_interruptions);
+	bool has_given = pool_trim(
+		device->pool, &(struct pool_trim){true, true, false,
+						  &background_interruptions});
 	capture_allow();
 	if (has_given) {
 		device_snapshot(device, false, &after);

@@ -12,9 +12,9 @@ run_pass(struct device *device, bool keeps_floor, bool may_wait,
 	struct device_snapshot before;
 	struct device_snapshot after;
 	device_snapshot(device, false, &before);
-	struct pool_pass pass = {keeps_floor, &background_interruptions,
-				 may_wait};
-	if (pool_tidy(device->pool, &pass)) {
+	struct pool_trim pass = {keeps_floor, false, may_wait,
+				 &background_interruptions};
+	if (pool_trim(device->pool, &pass)) {
 		device_snapshot(device, false, &after);
 		log_defrag(&before, &after, trigger);
 	}

@@ -69,8 +69,17 @@ static bool
 make_room(struct attempt *attempt, uint64_t wanted_bytes, int *trim_count)
 {
 	struct device *device = attempt->device;
-	if (pool_make_room(device->pool, &attempt->place, wanted_bytes,
-			   attempt->uses_pages))
+	bool has_gained = false;
+	for (enum pool_step step = 0; step <= POOL_WAIT_FOR_RELEASES; step++) {
+		if (has_gained &&
+		    (attempt->uses_pages || step > POOL_RELEASE_SEGMENTS))
+			break;
+		if (step != POOL_RELEASE_PAGES || !attempt->uses_pages)
+			has_gained |= pool_reclaim_step(device->pool, step,
+							&attempt->place,
+							&wanted_bytes);
+	}
+	if (has_gained)
 		return true;
 	/* The driver's pools are trimmed as they are, then after a wait. */
 	while (*trim_count < 2)

@@ -24,6 +24,7 @@ forget_context(CUcontext context)
 {
 	stream_ref_invalidate();
 	capture_forget_context(context);
+	peers_forget_context(context);
 	unpooled_forget_context(context);
 	imports_forget_context(context);
 	for (struct device *device = device_first(); device;
@@ -131,19 +132,19 @@ lifecycle_enable_peer(CUcontext peer, unsigned flags)
 	    result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
 		return result;
 
-	struct stream_ref user;
-	struct stream_ref owner;
+	struct peer added;
 	struct device *device;
-	CUresult own_result = stream_ref_of_thread(&user);
+	CUresult own_result = stream_ref_of_thread(&added.user);
 	if (own_result == CUDA_SUCCESS)
-		own_result = stream_ref_of_context(peer, &owner);
+		own_result = stream_ref_of_context(peer, &added.owner);
 	if (own_result == CUDA_SUCCESS)
-		own_result = device_get(owner.device, &device);
+		own_result = device_get(added.owner.device, &device);
 	if (own_result == CUDA_SUCCESS)
-		own_result =
-			pool_add_peer(device->pool, user.device, user.context);
+		own_result = peers_add(&added);
 	if (own_result == CUDA_SUCCESS)
-		own_result = imports_add_peer(peer, &user);
+		own_result = pool_grant_access(device->pool, added.user.device);
+	if (own_result == CUDA_SUCCESS)
+		own_result = imports_grant_access(&added);
 	return own_result == CUDA_SUCCESS ? result : own_result;
 }
 

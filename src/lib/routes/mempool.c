@@ -146,8 +146,7 @@ mempool_set_access(CUmemoryPool handle, const CUmemAccessDesc *access,
 	for (size_t i = 0; pool && i < count && result == CUDA_SUCCESS; i++)
 		if (access[i].location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
 		    access[i].flags != CU_MEM_ACCESS_FLAGS_PROT_NONE)
-			result = pool_add_peer(pool, access[i].location.id,
-					       NULL);
+			result = pool_grant_access(pool, access[i].location.id);
 	return result;
 }
 

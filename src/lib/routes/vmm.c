@@ -89,7 +89,8 @@ handles_create(CUmemGenericAllocationHandle *handle, size_t size_bytes,
 		.origin = origin,
 		.device = device,
 		.size_bytes = size_bytes,
-		.serial = pool_count_alloc(device->pool, origin, size_bytes),
+		.serial = pool_count_unpooled(device->pool, origin, size_bytes,
+					      true),
 		.reference_count = 1,
 	};
 	if (trace_is_on)
@@ -114,7 +115,8 @@ retire_if_unused_locked(struct memory *memory)
 	if (memory->reference_count > 0 || memory->mapping_count > 0)
 		return;
 	struct device *device = memory->device;
-	pool_count_free(device->pool, memory->origin, memory->size_bytes);
+	pool_count_unpooled(device->pool, memory->origin, memory->size_bytes,
+			    false);
 	budget_release(&device->budget, memory->size_bytes);
 	if (trace_is_on)
 		trace_event(false, device->ordinal, memory->serial,

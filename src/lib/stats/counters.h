@@ -1,7 +1,13 @@
-/* counters.h: who holds a device's memory, by library, by route and by size. */
+/*
+ * counters.h: the live blocks and the calls of one device, by library, by route
+ * and by size. Inline, since every request counts itself.
+ */
 #pragma once
 
 #include <stdint.h>
+
+#include "base/state_layout.h"
+#include "budget/budget.h"
 
 enum route {
 	ROUTE_MALLOC,
@@ -30,41 +36,74 @@ struct origin {
 struct counter {
 	uint64_t live_bytes;
 	uint64_t peak_live_bytes;
-	uint64_t live_blocks;
+	uint64_t live_blocks; /* Not kept for the total. */
 	uint64_t allocations;
 };
 
 /* The owner locks. */
-struct usage {
+struct counters {
+	struct counter total;
+	uint64_t frees;
+	uint64_t hits;
+	uint64_t passes;
+	uint64_t free_wait_us;
+	struct state_counters *published; /* In the state file, or NULL. */
 	struct counter holders[HOLDER_LIMIT];
 	struct counter routes[ROUTE_COUNT];
 	uint64_t sizes[SIZE_BUCKETS];
 };
 
 static inline void
-counter_add(struct counter *share, uint64_t size_bytes)
+counter_add(struct counter *counter, uint64_t size_bytes)
 {
-	share->live_bytes += size_bytes;
-	if (share->live_bytes > share->peak_live_bytes)
-		share->peak_live_bytes = share->live_bytes;
-	share->live_blocks++;
-	share->allocations++;
+	counter->live_bytes += size_bytes;
+	if (counter->live_bytes > counter->peak_live_bytes)
+		counter->peak_live_bytes = counter->live_bytes;
+	counter->allocations++;
 }
 
-static inline void
-usage_add(struct usage *usage, struct origin origin, uint64_t size_bytes)
+/* Returns the block's serial, which never repeats. */
+static inline uint64_t
+counters_add(struct counters *counters, struct origin origin,
+	     uint64_t size_bytes)
 {
-	counter_add(&usage->holders[origin.holder], size_bytes);
-	counter_add(&usage->routes[origin.route], size_bytes);
+	counter_add(&counters->total, size_bytes);
+	counter_add(&counters->holders[origin.holder], size_bytes);
+	counter_add(&counters->routes[origin.route], size_bytes);
+	counters->holders[origin.holder].live_blocks++;
+	counters->routes[origin.route].live_blocks++;
 	int bucket = 64 - __builtin_clzll((size_bytes - 1) | 511);
-	usage->sizes[bucket < SIZE_BUCKETS ? bucket : SIZE_BUCKETS - 1]++;
+	counters->sizes[bucket < SIZE_BUCKETS ? bucket : SIZE_BUCKETS - 1]++;
+	return counters->total.allocations;
 }
 
 static inline void
-usage_remove(struct usage *usage, struct origin origin, uint64_t size_bytes)
+counters_remove(struct counters *counters, struct origin origin,
+		uint64_t size_bytes)
 {
-	usage->holders[origin.holder].live_bytes -= size_bytes;
-	usage->holders[origin.holder].live_blocks--;
-	usage->routes[origin.route].live_bytes -= size_bytes;
-	usage->routes[origin.route].live_blocks--;
+	counters->total.live_bytes -= size_bytes;
+	counters->frees++;
+	counters->holders[origin.holder].live_bytes -= size_bytes;
+	counters->holders[origin.holder].live_blocks--;
+	counters->routes[origin.route].live_bytes -= size_bytes;
+	counters->routes[origin.route].live_blocks--;
+}
+
+#define PUBLISH(field, value)                                                  \
+	atomic_store_explicit(&published->field, value, memory_order_relaxed)
+
+/* Brings the state file's copy up to date. */
+static inline void
+counters_publish(const struct counters *counters, const struct budget *budget)
+{
+	struct state_counters *published = counters->published;
+	if (!published)
+		return;
+	PUBLISH(live_bytes, counters->total.live_bytes);
+	PUBLISH(peak_live_bytes, counters->total.peak_live_bytes);
+	PUBLISH(held_bytes, budget->held_bytes);
+	PUBLISH(peak_held_bytes, budget->peak_held_bytes);
+	PUBLISH(allocations, counters->total.allocations);
+	PUBLISH(frees, counters->frees);
+	PUBLISH(pool_hits, counters->hits);
 }

@@ -1,7 +1,35 @@
-/* snapshot.h: what the log is handed. docs/report.md defines each figure. */
+/* snapshot.h: what the log is handed. docs/log.md defines each figure. */
 #pragma once
 
-#include "pool/pool.h"
+#include <stddef.h>
+
+#include "stats/counters.h"
+
+/* The byte counts of one moment. */
+struct pool_sample {
+	uint64_t live_bytes;
+	uint64_t held_bytes;
+	uint64_t free_bytes;
+	uint64_t largest_free_bytes;
+	uint64_t stranded_bytes;
+	double fragmentation_percent;
+};
+
+#define POOL_MAP_CELLS 256
+
+struct pool_stats {
+	struct pool_sample now;
+	struct pool_sample at_peak_held;
+	struct pool_sample at_peak_fragmentation;
+	uint64_t peak_held_bytes;
+	struct counters counters;
+	/*
+	 * The pool's memory in address order, near its peak. Each digit is a
+	 * cell, from 0 for all free to 9 for all live.
+	 */
+	char peak_map[POOL_MAP_CELLS + 1];
+	uint64_t peak_map_bytes;
+};
 
 enum framework {
 	FRAMEWORK_PYTORCH,

@@ -1,0 +1,67 @@
+/* The counts of live blocks, as callers read and add to them. */
+#include "pool/block.h"
+
+#include "pool/metrics.h"
+
+uint64_t
+pool_count_unpooled(struct pool *pool, struct origin origin,
+		    uint64_t size_bytes, bool is_added)
+{
+	uint64_t serial = 0;
+	pool_lock(pool);
+	block_note_activity_locked(pool);
+	if (is_added) {
+		serial = counters_add(&pool->counters, origin, size_bytes);
+		metrics_note_change_locked(pool, size_bytes, true);
+	} else {
+		counters_remove(&pool->counters, origin, size_bytes);
+	}
+	pool_unlock(pool);
+	return serial;
+}
+
+uint64_t
+pool_activity(struct pool *pool)
+{
+	pool_lock(pool);
+	uint64_t activity = pool->blocks.activity;
+	pool_unlock(pool);
+	return activity;
+}
+
+void
+pool_read_ordered_use(struct pool *pool, struct pool_ordered_use *use)
+{
+	pool_lock(pool);
+	*use = pool->blocks.ordered;
+	use->reserved_bytes = pool->arenas[ARENA_VMM].held_bytes -
+			      pool->blocks.plain_vmm_bytes;
+	pool_unlock(pool);
+	use->peak_used_bytes = max_u64(use->peak_used_bytes, use->used_bytes);
+	use->peak_reserved_bytes =
+		max_u64(use->peak_reserved_bytes, use->reserved_bytes);
+}
+
+void
+pool_reset_ordered_peak(struct pool *pool, bool of_reserved)
+{
+	pool_lock(pool);
+	if (of_reserved)
+		pool->blocks.ordered.peak_reserved_bytes =
+			pool->arenas[ARENA_VMM].held_bytes -
+			pool->blocks.plain_vmm_bytes;
+	else
+		pool->blocks.ordered.peak_used_bytes =
+			pool->blocks.ordered.used_bytes;
+	pool_unlock(pool);
+}
+
+void
+pool_mark_exported(struct pool *pool, uint64_t address)
+{
+	pool_lock(pool);
+	struct block *block = block_find_locked(pool, address);
+	if (block)
+		block->is_exported = true;
+	pool_unlock(pool);
+}

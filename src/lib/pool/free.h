@@ -1,0 +1,8 @@
+/* free.h: the end of a live block. */
+#pragma once
+
+#include "pool/types.h"
+
+/* Takes a block that has left blocks.live. With no cache, it becomes ready. */
+void free_block_locked(struct pool *pool, struct block *block,
+		       struct stream_cache *cache);

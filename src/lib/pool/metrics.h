@@ -1,0 +1,24 @@
+/* metrics.h: the shape of the pool's free memory, and its peaks. */
+#pragma once
+
+#include "pool/types.h"
+
+uint64_t metrics_free_bytes_locked(const struct pool *pool);
+uint64_t metrics_stranded_bytes_locked(const struct pool *pool);
+
+/* Call after a change that may be a peak. */
+void metrics_note_locked(struct pool *pool);
+
+/* Smaller changes are added up until they could move the index visibly. */
+static inline void
+metrics_note_change_locked(struct pool *pool, uint64_t size_bytes,
+			   bool is_alloc)
+{
+	struct metrics *metrics = &pool->metrics;
+	const struct pool_sample *peak = &metrics->peaks.at_peak_held;
+	metrics->unnoted_bytes += size_bytes;
+	if (metrics->unnoted_bytes >= metrics->note_after_bytes ||
+	    (is_alloc && (pool->counters.total.live_bytes > peak->live_bytes ||
+			  pool->budget->held_bytes > peak->held_bytes)))
+		metrics_note_locked(pool);
+}

@@ -1,0 +1,30 @@
+/* pages.h: creating, moving and releasing the pages of the vmm arena. */
+#pragma once
+
+#include "pool/types.h"
+
+struct page_supply {
+	uint64_t new_count;   /* How many pages to create; the rest move. */
+	bool may_move_more;   /* If the driver cannot create that many. */
+	struct range *spared; /* A ready range to take no page from. */
+};
+
+/* The page that is mapped at an address of a REGION_VA, or 0. */
+CUmemGenericAllocationHandle pages_at_locked(const struct pool *pool,
+					     const struct region *region,
+					     uint64_t address);
+
+/* A ready range that has a whole page, small ones first; or NULL. */
+struct range *pages_find_free_locked(struct pool *pool,
+				     const struct range *spared);
+
+/* A hole of at least that size, in new addresses if need be; or NULL. */
+struct range *pages_find_hole_locked(struct pool *pool, uint64_t size_bytes);
+
+/* Puts pages behind taken holes: all of them, or none. */
+CUresult pages_back_locked(struct pool *pool, struct range **holes,
+			   size_t hole_count, const struct page_supply *supply);
+
+/* Returns the bytes given back, rounding the request up to pages. */
+uint64_t pages_release_locked(struct pool *pool, uint64_t wanted_bytes);
+void pages_drop_empty_ranges_locked(struct pool *pool);
