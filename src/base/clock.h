@@ -1,15 +1,14 @@
-/* clock.h: monotonic time, sleeps, and locks with a deadline. */
+/* clock.h: monotonic time and sleeps. All policy reads the time from here. */
 #pragma once
 
-#include <pthread.h>
-#include <stdbool.h>
 #include <stdint.h>
+
+/* Where this points to a count of microseconds, that is the time, and a sleep
+ * adds to it. For tests. */
+extern uint64_t *clock_injected_us;
 
 uint64_t clock_now_us(void);
 uint64_t clock_now_ms(void);
 
 /* Unlike nanosleep(), this is no cancellation point. */
 void clock_sleep_us(uint64_t duration_us);
-
-/* For exit paths, where the holder may never run again. */
-bool clock_lock_within(pthread_mutex_t *lock, uint64_t limit_ms);

@@ -1,17 +1,13 @@
 #include "base/fork_gate.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 
-#include "base/clock.h"
+#include "base/gate.h"
 
 /* Whoever is inside may be waiting for a lock that the forking thread holds. */
 #define FORK_WAIT_LIMIT_MS 2000
-#define POLL_US 50
 
-/* Each side raises its own count and then reads the other's. */
-static atomic_uint inside_count;
-static atomic_uint fork_count;
+static struct gate gate;
 
 /* A forking thread counts as inside, for the sake of other fork handlers. */
 static _Thread_local unsigned depth __attribute__((tls_model("initial-exec")));
@@ -19,25 +15,22 @@ static _Thread_local unsigned depth __attribute__((tls_model("initial-exec")));
 static void
 before_fork(void)
 {
-	unsigned own_count = depth++ > 0;
-	fork_count++;
-	uint64_t deadline_ms = clock_now_ms() + FORK_WAIT_LIMIT_MS;
-	while (inside_count > own_count && clock_now_ms() < deadline_ms)
-		clock_sleep_us(POLL_US);
+	gate.closer_count++;
+	gate_drain(&gate, depth++ > 0, FORK_WAIT_LIMIT_MS);
 }
 
 static void
 after_fork_in_parent(void)
 {
 	depth--;
-	fork_count--;
+	gate.closer_count--;
 }
 
 static void
 after_fork_in_child(void)
 {
-	inside_count = --depth > 0;
-	fork_count = 0;
+	gate.inside_count = --depth > 0;
+	gate.closer_count = 0;
 }
 
 static void
@@ -55,14 +48,12 @@ fork_gate_enter(void)
 	pthread_once(&once, watch_forks);
 
 	/* Bounded: the caller may hold a lock that a fork handler wants. */
-	uint64_t deadline_ms = 0;
-	for (inside_count++; fork_count > 0; inside_count++) {
-		if (!deadline_ms)
-			deadline_ms = clock_now_ms() + 2 * FORK_WAIT_LIMIT_MS;
-		else if (clock_now_ms() >= deadline_ms)
+	for (int polls = 0; !gate_try_enter(&gate); polls++) {
+		if (polls * GATE_POLL_US >= 2 * FORK_WAIT_LIMIT_MS * 1000) {
+			gate.inside_count++;
 			return;
-		inside_count--;
-		clock_sleep_us(POLL_US);
+		}
+		clock_sleep_us(GATE_POLL_US);
 	}
 }
 
@@ -70,5 +61,5 @@ void
 fork_gate_leave(void)
 {
 	if (--depth == 0)
-		inside_count--;
+		gate.inside_count--;
 }

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/path.h"
+
 static int
 open_private(const char *parent, char path[PATH_MAX])
 {
@@ -22,19 +24,6 @@ open_private(const char *parent, char path[PATH_MAX])
 	return 0;
 }
 
-static void
-make_with_parents(char *path)
-{
-	for (char *c = path + 1; *c; c++) {
-		if (*c == '/' && c[1]) {
-			*c = '\0';
-			mkdir(path, 0777);
-			*c = '/';
-		}
-	}
-	mkdir(path, 0700);
-}
-
 int
 state_folder_open(const char *setting, char path[PATH_MAX])
 {
@@ -46,7 +35,8 @@ state_folder_open(const char *setting, char path[PATH_MAX])
 
 	char wanted[PATH_MAX];
 	snprintf(wanted, sizeof(wanted), "%s", setting);
-	make_with_parents(wanted);
+	path_make_parents(wanted);
+	mkdir(wanted, 0700);
 	struct stat status;
 	if (!realpath(wanted, path) || stat(path, &status) != 0)
 		return errno;

@@ -1,5 +1,7 @@
 #include "budget/budget.h"
 
+#include <assert.h>
+
 #include "base/units.h"
 
 void
@@ -38,9 +40,9 @@ budget_allowance_bytes(const struct budget *budget)
 	uint64_t bytes =
 		sub_saturating(budget->cap_bytes, budget->overhead_bytes);
 	if (has_group(budget))
-		bytes = min_u64(bytes, budget->charged_bytes +
-					       group_available_bytes(
-						       budget->neighbours));
+		bytes = min_u64(bytes,
+				budget->charged_bytes +
+					budget->neighbours->available_bytes);
 	return bytes;
 }
 
@@ -52,9 +54,16 @@ budget_available_bytes(const struct budget *budget)
 }
 
 uint64_t
+budget_own_available_bytes(const struct budget *budget)
+{
+	return sub_saturating(budget->cap_bytes,
+			      budget->charged_bytes + budget->overhead_bytes);
+}
+
+uint64_t
 budget_group_bytes(const struct budget *budget)
 {
-	return has_group(budget) ? group_other_bytes(budget->neighbours) : 0;
+	return has_group(budget) ? budget->neighbours->group_bytes : 0;
 }
 
 void
@@ -107,6 +116,7 @@ budget_commit(struct budget *budget, uint64_t reserved_bytes,
 void
 budget_release(struct budget *budget, uint64_t bytes)
 {
+	assert(budget->held_bytes >= bytes && budget->charged_bytes >= bytes);
 	budget->held_bytes -= bytes;
 	budget->charged_bytes -= bytes;
 	adjust_group(budget, bytes, 0);

@@ -1,7 +1,7 @@
 /*
  * budget.h: what the process holds on one card, against its cap and its group.
  *
- * A route reserves before it asks the driver and settles afterwards, so threads
+ * A route reserves before it asks the driver and commits afterwards, so threads
  * cannot overshoot the cap together, and a failed call leaves no mark on the
  * peak. No lock is needed.
  */
@@ -15,9 +15,9 @@ struct budget {
 	uint64_t total_bytes;
 	uint64_t cap_bytes;
 	struct neighbours *neighbours; /* NULL with no usable state folder. */
-	/* Allocations that count against the cap: settled and reserved. */
+	/* Allocations that count against the cap: committed and reserved. */
 	_Atomic uint64_t charged_bytes;
-	/* What is settled, with managed memory, which the cap leaves out. */
+	/* What is committed, with managed memory, which the cap leaves out. */
 	_Atomic uint64_t held_bytes;
 	_Atomic uint64_t peak_held_bytes;
 	_Atomic uint64_t managed_bytes;
@@ -36,6 +36,9 @@ bool budget_is_capped(const struct budget *budget);
 uint64_t budget_allowance_bytes(const struct budget *budget);
 uint64_t budget_available_bytes(const struct budget *budget);
 
+/* What is left of the process's own cap, whatever its group holds. */
+uint64_t budget_own_available_bytes(const struct budget *budget);
+
 /* What the rest of the group was last seen to hold. */
 uint64_t budget_group_bytes(const struct budget *budget);
 
@@ -48,7 +51,7 @@ bool budget_reserve(struct budget *budget, uint64_t bytes);
 void budget_commit(struct budget *budget, uint64_t reserved_bytes,
 		   uint64_t taken_bytes);
 
-/* Settled memory has gone back to the driver. */
+/* Committed memory has gone back to the driver. */
 void budget_release(struct budget *budget, uint64_t bytes);
 
 void budget_add_managed(struct budget *budget, uint64_t bytes);

@@ -13,17 +13,8 @@
 /* Members that charge at the same moment may both back off. */
 #define CHARGE_TRIES 4
 
-/* A running member writes its seat again well within this. */
+/* A running member writes its entry again well within this. */
 #define UNREADABLE_LIMIT_MS 500
-
-struct neighbours {
-	pthread_mutex_t lock; /* Guards all but the atomics. */
-	struct ledger ledger;
-	uint64_t abandoned_request;
-	_Atomic uint64_t available_bytes;
-	_Atomic uint64_t group_bytes; /* Charged to the other members. */
-	bool has_group;
-};
 
 static uint64_t
 hash_name(const char *name)
@@ -34,9 +25,8 @@ hash_name(const char *name)
 	return hash | 1;
 }
 
-/* Adds up the group as last read. Returns the limit in force. */
-static uint64_t
-tally_locked(struct neighbours *neighbours)
+uint64_t
+group_sum_locked(struct neighbours *neighbours)
 {
 	const struct ledger *ledger = &neighbours->ledger;
 	uint64_t limit_bytes = ledger->own.limit_bytes;
@@ -68,18 +58,6 @@ warn_of_disagreement_locked(const struct ledger *ledger)
 	}
 }
 
-static uint64_t
-newest_request_locked(const struct ledger *ledger, bool counts_answers)
-{
-	uint64_t newest = 0;
-	for (int i = 0; i < ledger->entry_count; i++) {
-		newest = max_u64(newest, ledger->others[i].asked);
-		if (counts_answers)
-			newest = max_u64(newest, ledger->others[i].answered);
-	}
-	return newest;
-}
-
 int
 group_join(const char *folder, const char *card, const char *group,
 	   uint64_t limit_bytes, struct neighbours **out)
@@ -97,11 +75,11 @@ group_join(const char *folder, const char *card, const char *group,
 		return error;
 	}
 
-	pthread_mutex_init(&neighbours->lock, NULL);
-	ledger->own.answered = newest_request_locked(ledger, true);
+	neighbours->lock = (struct mutex)MUTEX(LOCK_LEAF);
+	ledger->own.answered = ledger_newest_request(ledger, true);
 	ledger_exchange(ledger);
 	warn_of_disagreement_locked(ledger);
-	tally_locked(neighbours);
+	group_sum_locked(neighbours);
 	*out = neighbours;
 	return 0;
 }
@@ -130,7 +108,7 @@ try_charge_locked(struct neighbours *neighbours, uint64_t bytes)
 				? ledger_exchange(ledger)
 				: EBADMSG;
 	}
-	uint64_t limit_bytes = tally_locked(neighbours);
+	uint64_t limit_bytes = group_sum_locked(neighbours);
 	if (!error &&
 	    neighbours->group_bytes + ledger->own.charged_bytes <= limit_bytes)
 		return true;
@@ -141,14 +119,14 @@ try_charge_locked(struct neighbours *neighbours, uint64_t bytes)
 			ledger->path, strerror(error));
 	ledger->own.charged_bytes -= bytes;
 	ledger_sweep(ledger);
-	tally_locked(neighbours);
+	group_sum_locked(neighbours);
 	return false;
 }
 
 bool
 group_charge(struct neighbours *neighbours, uint64_t bytes)
 {
-	pthread_mutex_lock(&neighbours->lock);
+	mutex_lock(&neighbours->lock);
 	bool is_charged = try_charge_locked(neighbours, bytes);
 	for (int i = 1; !is_charged && i < CHARGE_TRIES &&
 			bytes <= neighbours->available_bytes;
@@ -156,114 +134,26 @@ group_charge(struct neighbours *neighbours, uint64_t bytes)
 		clock_sleep_us(clock_now_us() % 200);
 		is_charged = try_charge_locked(neighbours, bytes);
 	}
-	pthread_mutex_unlock(&neighbours->lock);
+	mutex_unlock(&neighbours->lock);
 	return is_charged;
 }
 
 void
 group_adjust(struct neighbours *neighbours, int64_t bytes)
 {
-	pthread_mutex_lock(&neighbours->lock);
+	mutex_lock(&neighbours->lock);
 	neighbours->ledger.own.charged_bytes += (uint64_t)bytes;
 	ledger_exchange(&neighbours->ledger);
-	tally_locked(neighbours);
-	pthread_mutex_unlock(&neighbours->lock);
-}
-
-uint64_t
-group_available_bytes(const struct neighbours *neighbours)
-{
-	return neighbours->available_bytes;
-}
-
-uint64_t
-group_other_bytes(const struct neighbours *neighbours)
-{
-	return neighbours->group_bytes;
+	group_sum_locked(neighbours);
+	mutex_unlock(&neighbours->lock);
 }
 
 void
 group_refresh(struct neighbours *neighbours)
 {
-	pthread_mutex_lock(&neighbours->lock);
+	mutex_lock(&neighbours->lock);
 	ledger_sweep(&neighbours->ledger);
 	warn_of_disagreement_locked(&neighbours->ledger);
-	tally_locked(neighbours);
-	pthread_mutex_unlock(&neighbours->lock);
-}
-
-static bool
-is_awaited_locked(const struct neighbours *neighbours, uint64_t request)
-{
-	const struct ledger *ledger = &neighbours->ledger;
-	for (int i = 0; i < ledger->entry_count; i++) {
-		const struct ledger_entry *entry = &ledger->others[i];
-		if (entry->limit_bytes > 0 && entry->answered < request &&
-		    entry->answered >= neighbours->abandoned_request)
-			return true;
-	}
-	return false;
-}
-
-uint64_t
-requests_ask(struct neighbours *neighbours)
-{
-	struct ledger *ledger = &neighbours->ledger;
-	uint64_t request = 0;
-	pthread_mutex_lock(&neighbours->lock);
-	if (ledger_sweep(ledger) == 0 &&
-	    is_awaited_locked(neighbours, UINT64_MAX)) {
-		request = 1 + max_u64(newest_request_locked(ledger, true),
-				      max_u64(ledger->own.asked,
-					      ledger->own.answered));
-		ledger->own.asked = request;
-		ledger_exchange(ledger);
-	}
-	pthread_mutex_unlock(&neighbours->lock);
-	return request;
-}
-
-bool
-requests_have_answered(struct neighbours *neighbours, uint64_t request)
-{
-	pthread_mutex_lock(&neighbours->lock);
-	bool have_answered = ledger_sweep(&neighbours->ledger) != 0 ||
-			     !is_awaited_locked(neighbours, request);
-	tally_locked(neighbours);
-	pthread_mutex_unlock(&neighbours->lock);
-	return have_answered;
-}
-
-void
-requests_give_up(struct neighbours *neighbours, uint64_t request)
-{
-	pthread_mutex_lock(&neighbours->lock);
-	neighbours->abandoned_request = request;
-	pthread_mutex_unlock(&neighbours->lock);
-}
-
-uint64_t
-requests_open_request(struct neighbours *neighbours)
-{
-	struct ledger *ledger = &neighbours->ledger;
-	pthread_mutex_lock(&neighbours->lock);
-	/* Writing the own seat each time is also what repairs a damaged file.
-	 */
-	uint64_t request = ledger_exchange(ledger) == 0
-				   ? newest_request_locked(ledger, false)
-				   : 0;
-	if (request <= ledger->own.answered)
-		request = 0;
-	tally_locked(neighbours);
-	pthread_mutex_unlock(&neighbours->lock);
-	return request;
-}
-
-void
-requests_answer(struct neighbours *neighbours, uint64_t request)
-{
-	pthread_mutex_lock(&neighbours->lock);
-	neighbours->ledger.own.answered = request;
-	ledger_exchange(&neighbours->ledger);
-	pthread_mutex_unlock(&neighbours->lock);
+	group_sum_locked(neighbours);
+	mutex_unlock(&neighbours->lock);
 }

@@ -1,13 +1,19 @@
-/*
- * group.h: the other vrampool processes on a card: the limit that a group
- * of them shares, and their requests for memory. Thread-safe.
+/* group.h: the limit that a group of processes shares on a card. Thread-safe.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/lock.h"
+#include "budget/ledger.h"
 
-struct neighbours;
+/* The vrampool processes on one card. The atomics are as last read. */
+struct neighbours {
+	struct mutex lock; /* Guards all but the atomics. */
+	struct ledger ledger;
+	uint64_t abandoned_request;
+	_Atomic uint64_t available_bytes;
+	_Atomic uint64_t group_bytes; /* Charged to the other members. */
+	bool has_group;
+};
 
 /* With an empty group there is no limit. Returns 0 or an errno value. */
 int group_join(const char *folder, const char *card, const char *group,
@@ -24,22 +30,8 @@ bool group_charge(struct neighbours *neighbours, uint64_t bytes);
 /* Changes the charge with no check, by an amount that may be negative. */
 void group_adjust(struct neighbours *neighbours, int64_t bytes);
 
-/* These two are as of the last charge or refresh, and cost no system call. */
-uint64_t group_available_bytes(const struct neighbours *neighbours);
-uint64_t group_other_bytes(const struct neighbours *neighbours);
+/* Adds up the group as last read. Returns the limit in force. */
+uint64_t group_sum_locked(struct neighbours *neighbours);
 
 /* Reads the others again, and releases what the dead were charged. */
 void group_refresh(struct neighbours *neighbours);
-
-/*
- * Asks the others for their free memory. Gives 0 if there is nobody to ask, or
- * else a number for requests_have_answered(). That does not wait for a member
- * that left the previous request unanswered.
- */
-uint64_t requests_ask(struct neighbours *neighbours);
-bool requests_have_answered(struct neighbours *neighbours, uint64_t request);
-void requests_give_up(struct neighbours *neighbours, uint64_t request);
-
-/* The newest request that this process has not answered, or 0. */
-uint64_t requests_open_request(struct neighbours *neighbours);
-void requests_answer(struct neighbours *neighbours, uint64_t request);

@@ -11,8 +11,9 @@
 
 #include "base/message.h"
 #include "base/state_folder.h"
+#include "base/units.h"
 
-/* A seat that is being written reads as torn, usually only once. */
+/* An entry that is being written reads as torn, usually only once. */
 #define READ_TRIES 8
 
 static uint64_t
@@ -205,4 +206,16 @@ int
 ledger_sweep(struct ledger *ledger)
 {
 	return access_file(ledger, true);
+}
+
+uint64_t
+ledger_newest_request(const struct ledger *ledger, bool counts_answers)
+{
+	uint64_t newest = 0;
+	for (int i = 0; i < ledger->entry_count; i++) {
+		newest = max_u64(newest, ledger->others[i].asked);
+		if (counts_answers)
+			newest = max_u64(newest, ledger->others[i].answered);
+	}
+	return newest;
 }

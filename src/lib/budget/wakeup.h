@@ -1,6 +1,6 @@
 /*
  * wakeup.h: wakes the background threads of every process that shares a state
- * folder. A ring that is missed only means waiting for their next look.
+ * folder. A wake-up that is missed only means waiting for their next look.
  */
 #pragma once
 
@@ -9,5 +9,5 @@
 void wakeup_open(const char *folder);
 void wakeup_all(void);
 
-/* Sleeps for that long, or until the bell rings. */
+/* Sleeps for that long, or until some process wakes it. */
 void wakeup_wait_ms(uint64_t duration_ms);

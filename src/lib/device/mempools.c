@@ -1,22 +1,14 @@
-/* The records of CUDA's memory pools, and what they are charged. */
 #include "device/mempools.h"
 
 #include <stdlib.h>
 
-#include "base/units.h"
 #include "device/pending_frees.h"
-#include "device/unpooled.h"
+#include "device/setup.h"
 #include "driver/capture.h"
-#include "reclaim/retry.h"
-#include "stats/holders.h"
 
 /* It is held across queries and trims, which do not wait for the device. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX(LOCK_TABLE);
 static struct list mempools = {&mempools, &mempools};
-
-/* Records are never freed, so threads may remember one without the lock. */
-static _Thread_local struct mempool *recent_default
-	__attribute__((tls_model("initial-exec")));
 
 static struct mempool *
 find_locked(CUmemoryPool handle, const struct device *device)
@@ -50,14 +42,14 @@ static CUresult
 add(CUmemoryPool handle, struct device *device, bool is_served,
     struct mempool **out)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	struct mempool *mempool = find_locked(handle, device);
 	if (!mempool && (mempool = blank_locked())) {
 		*mempool = (struct mempool){handle, device,
 					    .is_served = is_served};
 		list_append(&mempools, &mempool->link);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	*out = mempool;
 	return mempool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -101,15 +93,16 @@ add_unseen(CUmemoryPool handle, struct mempool **mempool)
 static CUresult
 get_by_handle(CUmemoryPool handle, struct mempool **mempool)
 {
-	if (recent_default && recent_default->handle == handle) {
-		*mempool = recent_default;
+	if (this_thread.default_mempool &&
+	    this_thread.default_mempool->handle == handle) {
+		*mempool = this_thread.default_mempool;
 		return CUDA_SUCCESS;
 	}
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	*mempool = find_locked(handle, NULL);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	if (*mempool && (*mempool)->is_served)
-		recent_default = *mempool;
+		this_thread.default_mempool = *mempool;
 	return *mempool ? CUDA_SUCCESS : add_unseen(handle, mempool);
 }
 
@@ -153,7 +146,7 @@ reserved_bytes_locked(const struct mempool *mempool)
 
 /* Ends a reservation, and makes the charge what the driver reports. */
 static void
-settle_locked(struct mempool *mempool, uint64_t reserved_bytes,
+commit_locked(struct mempool *mempool, uint64_t reserved_bytes,
 	      uint64_t now_bytes)
 {
 	struct budget *budget = &mempool->device->budget;
@@ -167,33 +160,33 @@ settle_locked(struct mempool *mempool, uint64_t reserved_bytes,
 static void
 refresh_locked(struct mempool *mempool)
 {
-	settle_locked(mempool, 0, reserved_bytes_locked(mempool));
+	commit_locked(mempool, 0, reserved_bytes_locked(mempool));
 }
 
 void
 mempool_note_free(struct mempool *mempool, uint64_t size_bytes)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	mempool->used_bytes -= size_bytes;
 	if (mempool->is_destroyed)
 		refresh_locked(mempool);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }
 
 void
 mempool_drop_promise(struct mempool *mempool)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	mempool->promised_bytes = mempool->used_bytes;
 	refresh_locked(mempool);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }
 
 CUresult
 mempool_destroy(CUmemoryPool handle)
 {
 	/* Under the lock, so that no other thread queries a dead handle. */
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	CUresult result = driver.mempool_destroy(handle);
 	struct mempool *mempool =
 		result == CUDA_SUCCESS ? find_locked(handle, NULL) : NULL;
@@ -203,7 +196,7 @@ mempool_destroy(CUmemoryPool handle)
 		refresh_locked(mempool);
 		mempool->device->current_mempool = NULL;
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return result;
 }
 
@@ -232,10 +225,10 @@ trim_locked(struct mempool *mempool, enum trim trim)
 }
 
 static uint64_t
-visit_all(struct device *device, enum trim trim)
+trim_all(struct device *device, enum trim trim)
 {
 	uint64_t spare_bytes = pending_frees_collect(device);
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	LIST_FOR_EACH (link, &mempools) {
 		struct mempool *mempool =
 			CONTAINER_OF(link, struct mempool, link);
@@ -250,20 +243,20 @@ visit_all(struct device *device, enum trim trim)
 		spare_bytes += sub_saturating(mempool->charged_bytes,
 					      mempool->used_bytes);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return spare_bytes;
 }
 
 uint64_t
 mempool_refresh(struct device *device)
 {
-	return visit_all(device, TRIM_NOTHING);
+	return trim_all(device, TRIM_NOTHING);
 }
 
 void
 mempool_trim_idle(struct device *device)
 {
-	visit_all(device, TRIM_TO_THRESHOLD);
+	trim_all(device, TRIM_TO_THRESHOLD);
 }
 
 bool
@@ -276,13 +269,8 @@ mempool_make_room(struct device *device, CUcontext context, bool may_wait)
 		context_wait(context);
 		capture_allow();
 	}
-	return visit_all(device, TRIM_ALL) < spare_bytes;
+	return trim_all(device, TRIM_ALL) < spare_bytes;
 }
-
-struct charged_attempt {
-	struct attempt attempt;
-	struct mempool_call *call;
-};
 
 static bool
 breaks_cap_locked(const struct mempool *mempool, uint64_t now_bytes,
@@ -298,97 +286,69 @@ breaks_cap_locked(const struct mempool *mempool, uint64_t now_bytes,
 /*
  * Only the driver knows whether a request will grow its pool. If one turns out
  * to break the cap, the pool is trimmed; failing that, the block is taken back.
- * This may let go of the lock.
  */
 static CUresult
-hold_to_cap_locked(const struct charged_attempt *charged,
-		   uint64_t reserved_bytes, uint64_t *now_bytes)
+hold_to_cap_may_unlock(struct mempool *mempool, CUdeviceptr address,
+		       CUstream stream, uint64_t reserved_bytes,
+		       uint64_t *now_bytes)
 {
-	struct mempool *mempool = charged->call->mempool;
-	CUstream stream = charged->attempt.place.handle;
 	if (!mempool->handle ||
 	    !breaks_cap_locked(mempool, *now_bytes, reserved_bytes))
 		return CUDA_SUCCESS;
 	trim_locked(mempool, TRIM_ALL);
 	*now_bytes = reserved_bytes_locked(mempool);
 	if (!breaks_cap_locked(mempool, *now_bytes, reserved_bytes) ||
-	    driver.mem_free_async(charged->call->address, stream) !=
-		    CUDA_SUCCESS)
+	    driver.mem_free_async(address, stream) != CUDA_SUCCESS)
 		return CUDA_SUCCESS;
 
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	if (capture_exclude()) {
 		driver.stream_synchronize(stream);
 		capture_allow();
 	}
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	trim_locked(mempool, TRIM_ALL);
 	*now_bytes = reserved_bytes_locked(mempool);
 	return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static CUresult
-run_charged(struct attempt *attempt)
+bool
+mempool_reserve(struct mempool *mempool, uint64_t size_bytes,
+		uint64_t *reserved_bytes)
 {
-	struct charged_attempt *charged = (struct charged_attempt *)attempt;
-	struct mempool_call *call = charged->call;
-	struct mempool *mempool = call->mempool;
-	struct budget *budget = &attempt->device->budget;
-	if (call->size_bytes > budget->cap_bytes)
-		return CUDA_ERROR_OUT_OF_MEMORY;
+	struct budget *budget = &mempool->device->budget;
+	if (size_bytes > budget->cap_bytes)
+		return false;
 
-	pthread_mutex_lock(&lock);
-	if (call->size_bytes > budget_available_bytes(budget))
+	mutex_lock(&lock);
+	if (size_bytes > budget_available_bytes(budget))
 		refresh_locked(mempool);
-	uint64_t reserved_bytes =
-		min_u64(call->size_bytes,
-			sub_saturating(mempool->used_bytes + call->size_bytes,
-				       mempool->charged_bytes));
-	bool fits = budget_reserve(budget, reserved_bytes);
+	*reserved_bytes = min_u64(
+		size_bytes, sub_saturating(mempool->used_bytes + size_bytes,
+					   mempool->charged_bytes));
+	bool fits = budget_reserve(budget, *reserved_bytes);
 	if (fits)
-		mempool->used_bytes += call->size_bytes;
-	pthread_mutex_unlock(&lock);
-	if (!fits)
-		return CUDA_ERROR_OUT_OF_MEMORY;
+		mempool->used_bytes += size_bytes;
+	mutex_unlock(&lock);
+	return fits;
+}
 
-	CUresult result = call->run(call);
-
-	pthread_mutex_lock(&lock);
+CUresult
+mempool_commit(struct mempool *mempool, uint64_t size_bytes,
+	       uint64_t reserved_bytes, CUresult result, CUdeviceptr address,
+	       CUstream stream)
+{
+	mutex_lock(&lock);
 	if (result == CUDA_SUCCESS && !mempool->handle)
 		mempool->promised_bytes =
 			max_u64(mempool->promised_bytes, mempool->used_bytes);
 	uint64_t now_bytes = reserved_bytes_locked(mempool);
 	if (result == CUDA_SUCCESS)
-		result =
-			hold_to_cap_locked(charged, reserved_bytes, &now_bytes);
+		result = hold_to_cap_may_unlock(mempool, address, stream,
+						reserved_bytes, &now_bytes);
 	if (result != CUDA_SUCCESS)
-		mempool->used_bytes -= call->size_bytes;
-	settle_locked(mempool, reserved_bytes, now_bytes);
-	pthread_mutex_unlock(&lock);
+		mempool->used_bytes -= size_bytes;
+	commit_locked(mempool, reserved_bytes, now_bytes);
+	mutex_unlock(&lock);
 	return result;
-}
-
-CUresult
-mempool_charge_call(struct mempool_call *call, const struct stream_ref *place)
-{
-	struct unpooled_block *record = malloc(sizeof(*record));
-	if (!record)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-	struct device *device = call->mempool->device;
-	struct charged_attempt charged = {
-		{run_charged, device, *place, .size_bytes = call->size_bytes},
-		call};
-	CUresult result = ladder_climb(&charged.attempt);
-	if (result != CUDA_SUCCESS) {
-		free(record);
-		return result;
-	}
-	*record = (struct unpooled_block){
-		.origin = holders_origin(call->mempool->handle ? ROUTE_ORDERED
-							       : ROUTE_GRAPH),
-		.device = device,
-		.mempool = call->mempool,
-		.size_bytes = call->size_bytes};
-	unpooled_add(record, call->address, place);
-	return CUDA_SUCCESS;
 }

@@ -16,7 +16,7 @@ struct mempool {
 	struct device *device; /* NULL if its memory is not a card's. */
 	bool is_served;
 
-	/* Guarded by the lock in mempool.c. */
+	/* Guarded by the lock in mempools.c. */
 	struct list link;
 	bool is_destroyed;
 	uint64_t used_bytes;
@@ -37,11 +37,18 @@ CUresult mempool_find(CUmemoryPool handle, int ordinal,
 static inline CUresult
 mempool_get(CUmemoryPool handle, int ordinal, struct mempool **mempool)
 {
-	const struct device *device = device_recent;
+	const struct device *device = this_thread.device;
 	if (!handle && device && device->ordinal == ordinal &&
 	    (*mempool = device->current_mempool))
 		return CUDA_SUCCESS;
 	return mempool_find(handle, ordinal, mempool);
+}
+
+static inline bool
+mempool_is_on_card(const CUmemPoolProps *properties)
+{
+	return properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
+	       properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
 }
 
 void mempool_note_free(struct mempool *mempool, uint64_t size_bytes);
@@ -65,13 +72,12 @@ CUresult mempool_destroy(CUmemoryPool handle);
 /* The driver has trimmed the graph memory. */
 void mempool_drop_promise(struct mempool *mempool);
 
-/* One call that allocates from a pool or adds a node. */
-struct mempool_call {
-	CUresult (*run)(struct mempool_call *call);
-	struct mempool *mempool; /* The one to charge. */
-	uint64_t size_bytes;
-	CUdeviceptr address;
-};
-
-CUresult mempool_charge_call(struct mempool_call *call,
-			     const struct stream_ref *place);
+/*
+ * These bracket the driver's call that allocates from a pool, or adds a node.
+ * The second is given its answer, and returns what the job is to get.
+ */
+bool mempool_reserve(struct mempool *mempool, uint64_t size_bytes,
+		     uint64_t *reserved_bytes);
+CUresult mempool_commit(struct mempool *mempool, uint64_t size_bytes,
+			uint64_t reserved_bytes, CUresult result,
+			CUdeviceptr address, CUstream stream);

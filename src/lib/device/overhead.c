@@ -1,11 +1,12 @@
 #include "device/overhead.h"
 
+#include "common/config.h"
 #include "device/mempools.h"
-#include "process/lifecycle.h"
 #include "driver/nvml.h"
 
-/* With no cap the figure is only reported, so one look in this many will do. */
-#define UNCAPPED_LOOK_RATIO 20
+/* With no cap the figure is only reported, so one round in this many will do.
+ */
+#define UNCAPPED_PERIOD 20
 
 void
 overhead_start(void)
@@ -41,13 +42,12 @@ void
 overhead_measure(struct device *device)
 {
 	/* NVML's query can take milliseconds of a lock in the driver. */
-	static unsigned look_count;
+	static unsigned round_count;
 	const struct budget *budget = &device->budget;
-	look_count += device == device_first();
+	round_count += device == device_first();
 	if (device->is_used &&
-	    (budget_is_capped(budget) ||
-	     look_count % UNCAPPED_LOOK_RATIO == 0 ||
-	     (!budget->is_overhead_known && look_count < UNCAPPED_LOOK_RATIO)))
+	    (budget_is_capped(budget) || round_count % UNCAPPED_PERIOD == 0 ||
+	     (!budget->is_overhead_known && round_count < UNCAPPED_PERIOD)))
 		measure(device);
 }
 

@@ -13,7 +13,7 @@ struct pending_free {
 	uint64_t charged_bytes;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX(LOCK_TABLE);
 static struct list pending_frees = {&pending_frees,
 				    &pending_frees}; /* Oldest first. */
 
@@ -31,7 +31,7 @@ static uint64_t
 collect(struct device *device, size_t look_limit)
 {
 	uint64_t bytes = 0;
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	bool may_ask = !list_is_empty(&pending_frees) && capture_exclude();
 	LIST_FOR_EACH (link, &pending_frees) {
 		struct pending_free *pending =
@@ -45,7 +45,7 @@ collect(struct device *device, size_t look_limit)
 	}
 	if (may_ask)
 		capture_allow();
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return bytes;
 }
 
@@ -65,11 +65,11 @@ pending_frees_add(struct device *device, const struct stream_ref *stream,
 	bool is_marked =
 		fence_mark(&pending->fence, stream->handle) == CUDA_SUCCESS;
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	list_append(&pending_frees, &pending->link);
 	if (!is_marked)
 		end_locked(pending);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }
 
 uint64_t
@@ -81,7 +81,7 @@ pending_frees_collect(struct device *device)
 void
 pending_frees_forget_context(CUcontext context)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	LIST_FOR_EACH (link, &pending_frees) {
 		struct pending_free *pending =
 			CONTAINER_OF(link, struct pending_free, link);
@@ -90,5 +90,5 @@ pending_frees_forget_context(CUcontext context)
 			end_locked(pending);
 		}
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }

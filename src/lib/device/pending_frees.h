@@ -10,7 +10,7 @@
 void pending_frees_add(struct device *device, const struct stream_ref *stream,
 		       uint64_t charged_bytes);
 
-/* Credits what has gone. Returns the bytes that still linger. */
+/* Credits what has gone. Returns the bytes that are still pending. */
 uint64_t pending_frees_collect(struct device *device);
 
 void pending_frees_forget_context(CUcontext context);

@@ -1,12 +1,10 @@
 #include "device/refusal.h"
 
 #include "base/clock.h"
+#include "common/config.h"
 #include "driver/capture.h"
 #include "driver/mem.h"
-#include "frameworks/monitor.h"
 #include "log/log.h"
-#include "process/lifecycle.h"
-#include "stats/holders.h"
 
 /* Refusals with one cause make one record in this long. */
 #define BURST_MS 5000
@@ -18,15 +16,13 @@ static enum refusal_cause
 limit_cause(const struct device *device, uint64_t needed_bytes)
 {
 	const struct budget *budget = &device->budget;
-	uint64_t own_available_bytes =
-		sub_saturating(budget->cap_bytes,
-			       budget->charged_bytes + budget->overhead_bytes);
 	bool is_groups_cap =
 		budget->cap_bytes ==
 		options_group_limit_bytes(&settings, device->ordinal,
 					  budget->total_bytes);
 	return *settings.group && (is_groups_cap ||
-				   needed_bytes <= own_available_bytes)
+				   needed_bytes <=
+					   budget_own_available_bytes(budget))
 		       ? CAUSE_GROUP
 		       : CAUSE_CAP;
 }
@@ -90,7 +86,8 @@ describe(struct device *device, uint64_t requested_bytes,
 	};
 	for (int i = 0; i < HOLDER_LIMIT; i++)
 		refusal.holder_bytes[i] = stats.counters.holders[i].live_bytes;
-	cooperate_recall(device, &stats.counters, refusal.frameworks);
+	frameworks_read(&device->frameworks, &stats.counters,
+			refusal.frameworks);
 	return refusal;
 }
 
@@ -110,7 +107,7 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 	struct refusal refusal = describe(device, requested_bytes, supply);
 	struct refusal_burst *burst = &device->burst;
 	uint64_t now_ms = clock_now_ms();
-	pthread_mutex_lock(&burst->lock);
+	mutex_lock(&burst->lock);
 	refusal.ordinal = burst->latest.ordinal + 1;
 	/* The cause of a framework's refusal is open until its outcome. */
 	bool is_different = refusal.framework != burst->latest.framework ||
@@ -130,7 +127,7 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 	burst->latest_ms = now_ms;
 	burst->is_unlogged = !burst->has_logged_error;
 	burst->awaits_recovery = true;
-	pthread_mutex_unlock(&burst->lock);
+	mutex_unlock(&burst->lock);
 }
 
 static int
@@ -138,31 +135,33 @@ holder_of(const struct refusal *refusal, enum framework framework)
 {
 	for (int i = 0; i < HOLDER_LIMIT; i++)
 		if (refusal->holder_bytes[i] > 0 &&
-		    holders_framework(holders_names[i]) == framework)
+		    holders_framework(i) == framework)
 			return i;
 	return 0;
 }
 
 void
 refusal_note_error(struct device *device, enum framework framework,
-		   uint64_t requested_bytes, const struct supply *supply)
+		   uint64_t requested_bytes)
 {
-	struct refusal refusal = describe(device, requested_bytes, supply);
+	/* The framework has made its context current, for its own request. */
+	struct stream_ref current = {0};
+	stream_ref_of_thread(&current);
+	struct supply supply = supply_measure(device, current.context);
+	struct refusal refusal = describe(device, requested_bytes, &supply);
 	refusal.framework = framework;
 	refusal.caller = holder_of(&refusal, framework);
-	struct supply with_cache = *supply;
+	struct supply with_cache = supply;
 	with_cache.spare_bytes +=
 		framework_cached_bytes(&refusal.frameworks[framework]);
 	refusal.cause = cause_of(device, requested_bytes, &with_cache);
 
 	struct refusal_burst *burst = &device->burst;
 	uint64_t now_ms = clock_now_ms();
-	pthread_mutex_lock(&burst->lock);
+	mutex_lock(&burst->lock);
 	bool was_refused =
 		burst->awaits_recovery && burst->latest.framework == framework;
-	if (!was_refused &&
-	    requested_bytes <=
-		    min_u64(supply->available_bytes, supply->card_free_bytes)) {
+	if (!was_refused && requested_bytes <= supply_unheld_bytes(&supply)) {
 		refusal.cause = CAUSE_CAP;
 		refusal.is_frameworks_limit = true;
 	}
@@ -178,7 +177,7 @@ refusal_note_error(struct device *device, enum framework framework,
 	burst->latest = refusal;
 	burst->awaits_recovery = false;
 	log_outcome_locked(burst);
-	pthread_mutex_unlock(&burst->lock);
+	mutex_unlock(&burst->lock);
 }
 
 void
@@ -186,23 +185,23 @@ refusal_note_success(struct device *device, uint64_t size_bytes)
 {
 	/* Frameworks retry at the same size, at nine tenths, or at half. */
 	struct refusal_burst *burst = &device->burst;
-	pthread_mutex_lock(&burst->lock);
+	mutex_lock(&burst->lock);
 	if (size_bytes >= burst->latest.requested_bytes / 5 * 2) {
 		burst->latest.is_recovered = true;
 		burst->awaits_recovery = false;
 	}
-	pthread_mutex_unlock(&burst->lock);
+	mutex_unlock(&burst->lock);
 }
 
 void
 refusal_settle(struct device *device, bool is_exiting)
 {
 	struct refusal_burst *burst = &device->burst;
-	if (!clock_lock_within(&burst->lock, 500))
+	if (!mutex_lock_within(&burst->lock, 500))
 		return;
 	if (is_exiting || clock_now_ms() - burst->latest_ms >= RECOVERY_MS) {
 		log_outcome_locked(burst);
 		burst->awaits_recovery = false;
 	}
-	pthread_mutex_unlock(&burst->lock);
+	mutex_unlock(&burst->lock);
 }

@@ -7,41 +7,22 @@
 #pragma once
 
 #include "base/hash.h"
-#include "device/device.h"
+#include "device/events.h"
 
 enum unpooled_kind {
-	UNPOOLED_BLOCK,   /* Keyed by address. */
-	UNPOOLED_MANAGED, /* The same, and not capped. */
-	UNPOOLED_ARRAY,   /* Keyed by handle. */
+	UNPOOLED_BLOCK, /* Keyed by address. */
+	UNPOOLED_ARRAY, /* Keyed by handle. */
 };
 
 struct unpooled_block {
 	struct hash_link link;
 	enum unpooled_kind kind;
-	struct origin origin;
+	struct allocation allocation;
 	struct device *device;
 	CUcontext context;       /* The one that it dies with, or NULL. */
 	struct mempool *mempool; /* The one that is charged for it, or NULL. */
-	uint64_t size_bytes;
 	uint64_t charged_bytes;
-	uint64_t serial;
 };
-
-/* One call that allocates from the driver. */
-struct outside_call {
-	/* Sets `key`, and may correct the size. */
-	CUresult (*run)(struct outside_call *call);
-	/* For a corrected size that breaks the cap. */
-	CUresult (*undo)(CUdeviceptr key);
-	enum unpooled_kind kind;
-	enum route route;
-	uint64_t size_bytes;
-	uint64_t key;
-};
-
-/* Makes the call within the cap, making room if need be, and records it. */
-CUresult outside_alloc(struct device *device, const struct stream_ref *stream,
-		       struct outside_call *call);
 
 /* Counts and stores a filled record, which came from malloc(). */
 void unpooled_add(struct unpooled_block *record, uint64_t key,

@@ -1,11 +1,10 @@
 #include "driver/capture.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/list.h"
+#include "base/lock.h"
 
 struct capture {
 	struct list link;
@@ -14,34 +13,11 @@ struct capture {
 	pthread_t thread;
 };
 
-/*
- * Each side raises its own count and then reads the other's, so at least one
- * of them sees the clash.
- */
-atomic_uint capture_count;
-static atomic_uint excluder_count;
+struct gate capture_gate;
 static atomic_bool has_happened;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX(LOCK_LEAF);
 static struct list captures = {&captures, &captures}; /* Guarded by lock. */
-
-bool
-capture_exclude(void)
-{
-	if (capture_count > 0)
-		return false;
-	excluder_count++;
-	if (capture_count == 0)
-		return true;
-	excluder_count--;
-	return false;
-}
-
-void
-capture_allow(void)
-{
-	excluder_count--;
-}
 
 bool
 capture_has_happened(void)
@@ -62,7 +38,8 @@ bool
 capture_forbids_allocation(void)
 {
 	struct context_guard guard;
-	if (capture_count == 0 || context_enter(&guard, NULL) != CUDA_SUCCESS)
+	if (!capture_is_under_way() ||
+	    context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return false;
 	CUstreamCaptureMode own_mode = guard.mode;
 	context_leave(&guard);
@@ -70,7 +47,7 @@ capture_forbids_allocation(void)
 		return false;
 
 	bool forbidden = false;
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	LIST_FOR_EACH (link, &captures) {
 		struct capture *other =
 			CONTAINER_OF(link, struct capture, link);
@@ -80,7 +57,7 @@ capture_forbids_allocation(void)
 		else if (own_mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
 			forbidden |= other->mode == own_mode;
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return forbidden;
 }
 
@@ -94,9 +71,8 @@ capture_announce(const struct stream_ref *stream, CUstreamCaptureMode mode)
 		.stream = *stream, .mode = mode, .thread = pthread_self()};
 
 	has_happened = true;
-	capture_count++;
-	while (excluder_count > 0)
-		clock_sleep_us(50);
+	capture_gate.closer_count++;
+	gate_drain(&capture_gate, 0, UINT64_MAX);
 	return capture;
 }
 
@@ -105,38 +81,36 @@ capture_confirm(struct capture *capture, bool has_begun)
 {
 	if (!has_begun) {
 		free(capture);
-		capture_count--;
+		capture_gate.closer_count--;
 		return;
 	}
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	list_append(&captures, &capture->link);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }
 
 struct capture *
 capture_detach(const struct stream_ref *stream)
 {
 	struct capture *found = NULL;
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	LIST_FOR_EACH (link, &captures) {
 		struct capture *capture =
 			CONTAINER_OF(link, struct capture, link);
-		if (capture->stream.handle == stream->handle &&
-		    capture->stream.context == stream->context &&
-		    capture->stream.thread_id == stream->thread_id) {
+		if (stream_ref_equals(&capture->stream, stream)) {
 			list_remove(link);
 			found = capture;
 			break;
 		}
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return found;
 }
 
 void
 capture_forget_context(CUcontext context)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	LIST_FOR_EACH (link, &captures) {
 		struct capture *capture =
 			CONTAINER_OF(link, struct capture, link);
@@ -145,5 +119,5 @@ capture_forget_context(CUcontext context)
 			capture_confirm(capture, false);
 		}
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }

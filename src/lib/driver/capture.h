@@ -6,22 +6,33 @@
  */
 #pragma once
 
+#include "base/gate.h"
 #include "driver/context.h"
+
+/* Each capture closes it, from just before it begins. */
+extern struct gate capture_gate;
 
 /*
  * Keeps captures from beginning until capture_allow(). Returns false at once
  * if one is under way; then there is nothing to undo.
  */
-bool capture_exclude(void);
-void capture_allow(void);
+static inline bool
+capture_exclude(void)
+{
+	return gate_try_enter(&capture_gate);
+}
 
-/* How many captures are under way, or about to begin. */
-extern atomic_uint capture_count;
+static inline void
+capture_allow(void)
+{
+	assert(capture_gate.inside_count > 0);
+	capture_gate.inside_count--;
+}
 
 static inline bool
 capture_is_under_way(void)
 {
-	return capture_count > 0;
+	return capture_gate.closer_count > 0;
 }
 
 bool capture_has_happened(void);

@@ -1,5 +1,7 @@
 #include "driver/context.h"
 
+#include "base/lock.h"
+
 _Thread_local struct stream_ref_cache stream_ref_cache;
 atomic_uint_fast64_t stream_ref_generation;
 static atomic_uint_fast64_t last_thread_id;
@@ -93,13 +95,10 @@ void
 context_leave(struct context_guard *guard)
 {
 	CUcontext popped;
-	/* The job's thread must get its state back, whatever fails once. */
-	for (int i = 0; guard->is_relaxed && i < 3; i++)
-		if (driver.capture_exchange_mode(&guard->mode) == CUDA_SUCCESS)
-			break;
-	for (int i = 0; guard->is_pushed && i < 3; i++)
-		if (driver.context_pop(&popped) == CUDA_SUCCESS)
-			break;
+	if (guard->is_relaxed)
+		DRIVER_UNDO(driver.capture_exchange_mode(&guard->mode));
+	if (guard->is_pushed)
+		DRIVER_UNDO(driver.context_pop(&popped));
 }
 
 CUresult
@@ -121,6 +120,7 @@ context_card_free(CUcontext context, uint64_t *free_bytes)
 CUresult
 context_wait(CUcontext context)
 {
+	assert(!lock_holds_from(LOCK_TABLE));
 	struct context_guard guard;
 	CUresult result = context_enter(&guard, context);
 	if (result != CUDA_SUCCESS)

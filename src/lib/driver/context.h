@@ -5,7 +5,7 @@
 
 #include "driver/driver.h"
 
-/* Where a call takes place. */
+/* The context, device and stream that a call is for. */
 struct stream_ref {
 	CUcontext context;
 	int device;
@@ -14,6 +14,13 @@ struct stream_ref {
 	/* Tells per-thread streams apart, whose handles are equal. Else 0. */
 	uint64_t thread_id;
 };
+
+static inline bool
+stream_ref_equals(const struct stream_ref *a, const struct stream_ref *b)
+{
+	return a->handle == b->handle && a->context == b->context &&
+	       a->thread_id == b->thread_id;
+}
 
 /* These fail as the driver does when there is no usable context. */
 CUresult stream_ref_of_thread(struct stream_ref *ref);

@@ -30,9 +30,9 @@ fill_field(void *field, const char *symbol)
 static void
 fill_table(void)
 {
-#define FILL(field, symbol, parameters) fill_field(&driver.field, symbol);
-	DRIVER_FUNCTIONS(FILL)
-#undef FILL
+#define DRIVER(field, name, suffix, version)                                   \
+	fill_field(&driver.field, #name #suffix);
+#include "driver/driver.def"
 	is_loaded = true;
 }
 

@@ -1,9 +1,7 @@
 #include "driver/fence.h"
 
-#include <stdatomic.h>
-
-#include "base/clock.h"
-#include "driver/context.h"
+#include "base/lock.h"
+#include "driver/capture.h"
 
 #define POLL_US 100
 
@@ -58,12 +56,14 @@ call_on_event(const struct fence *fence, CUresult (*call)(CUevent))
 bool
 fence_has_passed(const struct fence *fence)
 {
+	assert(capture_gate.inside_count > 0);
 	return call_on_event(fence, driver.event_query) == CUDA_SUCCESS;
 }
 
 CUresult
 fence_wait(const struct fence *fence)
 {
+	assert(!lock_holds_from(LOCK_TABLE) && capture_gate.inside_count > 0);
 	return call_on_event(fence, driver.event_synchronize);
 }
 

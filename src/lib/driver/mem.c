@@ -1,6 +1,7 @@
 #include "driver/mem.h"
 
-#include "driver/context.h"
+#include "base/lock.h"
+#include "driver/capture.h"
 
 uint64_t
 native_cost_bytes(uint64_t size_bytes)
@@ -30,6 +31,7 @@ native_alloc(CUcontext context, uint64_t size_bytes, uint64_t *start)
 CUresult
 native_free(CUcontext context, uint64_t start)
 {
+	assert(!lock_holds_from(LOCK_TABLE) && capture_gate.inside_count > 0);
 	struct context_guard guard;
 	CUresult result = context_enter(&guard, context);
 	if (result != CUDA_SUCCESS)

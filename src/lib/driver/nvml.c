@@ -11,14 +11,6 @@
 #define LOAD_WAIT_MS 3000
 #define PROCESS_LIMIT 2048
 
-/* NVML's header is not among CUDA's runtime headers, so its ABI is here. */
-struct nvml_process {
-	unsigned pid;
-	unsigned long long used_bytes; /* All ones where it is not known. */
-	unsigned gpu_instance;
-	unsigned compute_instance;
-};
-
 static int (*find_card)(const char *uuid, void **card);
 static int (*list_processes)(void *card, unsigned *count,
 			     struct nvml_process *processes);

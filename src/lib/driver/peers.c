@@ -1,19 +1,20 @@
 #include "driver/peers.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "base/units.h"
+#include "driver/capture.h"
 #include "driver/fence.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX(LOCK_LEAF);
 static struct peer *peers;  /* Guarded by lock. */
 static atomic_size_t count; /* Written under lock. */
 
 CUresult
 peers_add(const struct peer *peer)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	size_t i = 0;
 	while (i < count && (peers[i].owner.context != peer->owner.context ||
 			     peers[i].user.context != peer->user.context))
@@ -24,19 +25,19 @@ peers_add(const struct peer *peer)
 		peers[i] = *peer;
 		count += i == count;
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return larger ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 void
 peers_forget_context(CUcontext context)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	for (size_t i = count; i-- > 0;)
 		if (peers[i].owner.context == context ||
 		    peers[i].user.context == context)
 			peers[i] = peers[--count];
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }
 
 /* Downwards, so that a removal between two calls cannot skip a peer. */
@@ -46,12 +47,12 @@ peers_next(int device, size_t *cursor, struct peer *peer)
 	if (count == 0)
 		return false;
 	bool is_found = false;
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	for (*cursor = min_u64(*cursor, count); *cursor > 0 && !is_found;) {
 		*peer = peers[--*cursor];
 		is_found = peer->owner.device == device;
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return is_found;
 }
 
@@ -64,6 +65,7 @@ peers_exist(int device)
 CUresult
 peers_wait(CUcontext context, int device)
 {
+	assert(capture_gate.inside_count > 0);
 	CUresult result = context_wait(context);
 	struct peer peer;
 	for (size_t i = SIZE_MAX;

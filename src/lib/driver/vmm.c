@@ -5,9 +5,6 @@
 #include "base/message.h"
 #include "base/units.h"
 
-/* Undoing must not be lost to one passing failure. */
-#define UNDO_TRIES 3
-
 const char *
 vmm_open(struct vmm *vmm, int device, uint64_t page_bytes)
 {
@@ -88,10 +85,7 @@ vmm_reserve(const struct vmm *vmm, struct va_range *va, uint64_t wanted_bytes,
 void
 vmm_unreserve(struct va_range *va)
 {
-	for (int i = 0; i < UNDO_TRIES; i++)
-		if (driver.address_free(va->start, va->size_bytes) ==
-		    CUDA_SUCCESS)
-			break;
+	DRIVER_UNDO(driver.address_free(va->start, va->size_bytes));
 	free(va->pages);
 	va->pages = NULL;
 }
@@ -106,12 +100,9 @@ vmm_create(const struct vmm *vmm, uint64_t size_bytes,
 bool
 vmm_release(CUmemGenericAllocationHandle page)
 {
-	CUresult result = CUDA_SUCCESS;
-	for (int i = 0; i < UNDO_TRIES; i++) {
-		result = driver.mem_release(page);
-		if (result == CUDA_SUCCESS)
-			return true;
-	}
+	CUresult result = DRIVER_UNDO(driver.mem_release(page));
+	if (result == CUDA_SUCCESS)
+		return true;
 	WARN_ONCE(
 		"the driver would not take back a page (%s); it stays charged",
 		driver_error_name(result));
@@ -128,14 +119,11 @@ CUresult
 vmm_unmap_page(const struct vmm *vmm, struct va_range *va, uint64_t address,
 	       CUmemGenericAllocationHandle *page)
 {
-	CUresult result = CUDA_SUCCESS;
-	for (int i = 0; i < UNDO_TRIES; i++) {
-		result = driver.mem_unmap(address, vmm->page_bytes);
-		if (result == CUDA_SUCCESS) {
-			*page = *page_at(vmm, va, address);
-			*page_at(vmm, va, address) = 0;
-			break;
-		}
+	CUresult result =
+		DRIVER_UNDO(driver.mem_unmap(address, vmm->page_bytes));
+	if (result == CUDA_SUCCESS) {
+		*page = *page_at(vmm, va, address);
+		*page_at(vmm, va, address) = 0;
 	}
 	return result;
 }

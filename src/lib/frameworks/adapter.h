@@ -1,5 +1,5 @@
 /*
- * adapter.h: what the bridge knows of each framework.
+ * adapter.h: what the sampler knows of each framework.
  *
  * Each function runs with the GIL, and with the device's context current. None
  * may import or initialise anything that the job has not.
@@ -7,33 +7,18 @@
 #pragma once
 
 #include "frameworks/python.h"
-#include "stats/snapshot.h"
+#include "stats/frameworks.h"
 
-_Static_assert(PYTHON_NO_NUMBER == STAT_UNKNOWN, "a missing figure is unseen");
-
-/* A figure that the framework does not show is left UNSEEN. */
-struct reading {
-	const char *allocator;
-	/* Tensors go straight to CUDA, so there is no cache to empty. */
-	bool is_uncached;
-	struct framework_sample now;
-	uint64_t peak_live_bytes;
-	uint64_t peak_held_bytes;
-	uint64_t peak_stranded_bytes;
-	uint64_t traffic; /* It changes when tensors come or go. */
-};
+_Static_assert(PYTHON_NO_NUMBER == STAT_UNKNOWN, "a missing figure is unknown");
 
 struct adapter {
-	const char *name;
-	/* Prefixes of the files that allocate for it, NULL-terminated. */
-	const char *const *libraries;
 	/* Reading runs no Python code, so no other thread runs meanwhile. */
 	bool keeps_gil;
 	/* Whether this thread could deadlock by entering it. May be NULL. */
 	bool (*could_deadlock)(void);
 	/* False if the job has not started the framework on this device. */
 	bool (*read)(int device, struct reading *reading);
-	/* These may be NULL. A survey looks at every block, for the index. */
+	/* These may be NULL. A scan looks at every block, for the index. */
 	void (*scan_blocks)(int device, struct reading *reading);
 	void (*empty_cache)(void);
 };

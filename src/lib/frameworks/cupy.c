@@ -32,9 +32,6 @@ empty_cache(void)
 }
 
 const struct adapter cupy_adapter = {
-	.name = "cupy",
-	/* Its runtime is linked into this extension module. */
-	.libraries = (const char *const[]){"runtime.cpython", NULL},
 	.read = read_cupy,
 	.empty_cache = empty_cache,
 };

@@ -1,45 +1,30 @@
 #include "frameworks/gil.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/gate.h"
 #include "frameworks/python.h"
 
 /* Only a stuck GPU keeps our thread inside for this long. */
 #define WAIT_LIMIT_MS 5000
 
-/*
- * Our thread sets `is_inside` and then reads the other two. The job's threads
- * set one of those and then read `is_inside`. So one side always sees the
- * other.
- */
-static atomic_bool is_inside;
+/* Our thread enters a gate, and then reads `is_closed`. */
+static struct gate interpreter; /* Each fork closes it for a while. */
+static struct gate with_gil;
 static atomic_bool is_closed;
-static atomic_int fork_count;
-
-static atomic_bool has_gil; /* It pairs with `is_closed` in the same way. */
 static atomic_bool is_armed;
 static void (*look)(void);
 static int gil_state; /* Our thread's own. */
-
-static void
-wait_until_false(atomic_bool *flag)
-{
-	uint64_t deadline_ms = clock_now_ms() + WAIT_LIMIT_MS;
-	while (*flag && clock_now_ms() < deadline_ms)
-		clock_sleep_us(100);
-}
 
 /* Our thread may be waiting for the GIL, so this drops it. */
 static void
 wait_until_empty(void)
 {
-	if (!is_inside)
+	if (interpreter.inside_count == 0)
 		return;
 	void *thread = python.PyEval_SaveThread();
-	wait_until_false(&is_inside);
+	gate_drain(&interpreter, 0, WAIT_LIMIT_MS);
 	python.PyEval_RestoreThread(thread);
 }
 
@@ -75,7 +60,7 @@ CALLBACK(on_main_thread_end)
 
 CALLBACK(before_fork)
 {
-	fork_count++;
+	interpreter.closer_count++;
 	wait_until_empty();
 	return python_none();
 }
@@ -83,8 +68,8 @@ CALLBACK(before_fork)
 CALLBACK(after_fork)
 {
 	/* The fork may have begun before we were armed. */
-	if (fork_count > 0)
-		fork_count--;
+	if (interpreter.closer_count > 0)
+		interpreter.closer_count--;
 	return python_none();
 }
 
@@ -184,7 +169,7 @@ static void
 close_in_child(void)
 {
 	is_closed = true;
-	is_inside = has_gil = false;
+	interpreter.inside_count = with_gil.inside_count = 0;
 }
 
 /* C code may call exit(), which destroys a framework under a running Python. */
@@ -192,7 +177,7 @@ static void
 close_at_c_exit(void)
 {
 	is_closed = true;
-	wait_until_false(&has_gil);
+	gate_drain(&with_gil, 0, WAIT_LIMIT_MS);
 }
 
 bool
@@ -212,17 +197,18 @@ gil_open(void *(*look_up)(const char *name), void (*last_look)(void))
 bool
 gil_enter(void)
 {
-	is_inside = true;
-	if (is_closed || fork_count > 0 || !python.Py_IsInitialized()) {
-		is_inside = false;
+	if (!gate_try_enter(&interpreter))
+		return false;
+	if (is_closed || !python.Py_IsInitialized()) {
+		interpreter.inside_count--;
 		return false;
 	}
 	gil_state = python.PyGILState_Ensure();
-	has_gil = true;
+	with_gil.inside_count++;
 	/* A main thread that is blocked never runs the pending call. */
 	if (arm(NULL) != 0)
 		python.PyErr_Clear();
-	if (!is_closed && fork_count == 0)
+	if (!is_closed && interpreter.closer_count == 0)
 		return true;
 	gil_leave();
 	return false;
@@ -231,9 +217,9 @@ gil_enter(void)
 void
 gil_leave(void)
 {
-	has_gil = false;
+	with_gil.inside_count--;
 	python.PyGILState_Release(gil_state);
-	is_inside = false;
+	interpreter.inside_count--;
 }
 
 bool

@@ -46,7 +46,5 @@ read_jax(int device, struct reading *reading)
 }
 
 const struct adapter jax_adapter = {
-	.name = "jax",
-	.libraries = (const char *const[]){"xla_cuda_plugin", NULL},
 	.read = read_jax,
 };

@@ -10,14 +10,14 @@
 #include "base/clock.h"
 #include "base/elf.h"
 #include "base/units.h"
+#include "common/config.h"
+#include "device/refusal.h"
+#include "device/snapshot.h"
 #include "driver/capture.h"
 #include "frameworks/adapter.h"
 #include "frameworks/environment.h"
 #include "frameworks/gil.h"
-#include "process/lifecycle.h"
-#include "reclaim/retry.h"
-#include "routes/malloc.h"
-#include "stats/holders.h"
+#include "frameworks/sampler.h"
 
 #define LOOK_INTERVAL_MS 200
 
@@ -28,7 +28,7 @@
 #define FLUSH_LIMIT_MS 200
 #define FLUSH_POLL_US 200
 
-/* Another thread's wish to have caches emptied. */
+/* Another thread's request to have caches emptied. */
 struct flush_request {
 	uint64_t serial;
 	uint64_t deadline_ms; /* Nobody waits after this, so nothing is done. */
@@ -38,15 +38,15 @@ struct flush_request {
 	bool is_for_neighbour;
 };
 
+static void (*on_interrupt)(void);
 static atomic_bool has_started;
 static atomic_bool is_running;
 static atomic_bool is_read_posted;
 static atomic_uint wakes;
 static atomic_int early_looks;
 
-static pthread_mutex_t requester_lock =
-	PTHREAD_MUTEX_INITIALIZER; /* One plea. */
-static pthread_mutex_t request_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex requester_lock = MUTEX(LOCK_TABLE); /* One at a time. */
+static struct mutex request_lock = MUTEX(LOCK_LEAF);
 static struct flush_request latest_request; /* Guarded by request_lock. */
 static _Atomic uint64_t answered_serial;
 static _Atomic uint64_t flushed_serial;
@@ -66,40 +66,6 @@ wait_for_wakeup(unsigned seen_wakes, long duration_ms)
 		0);
 }
 
-static void
-sum_by_framework(const struct counters *counters, struct counter *taken)
-{
-	memset(taken, 0, FRAMEWORK_COUNT * sizeof(*taken));
-	for (int i = 0; i < HOLDER_LIMIT; i++) {
-		const struct counter *share = &counters->holders[i];
-		enum framework framework =
-			share->allocations > 0
-				? holders_framework(holders_names[i])
-				: FRAMEWORK_NONE;
-		if (framework == FRAMEWORK_NONE)
-			continue;
-		taken[framework].live_bytes += share->live_bytes;
-		taken[framework].peak_live_bytes += share->peak_live_bytes;
-		taken[framework].allocations += share->allocations;
-	}
-}
-
-void
-cooperate_recall(struct device *device, const struct counters *counters,
-		 struct framework_stats *stats)
-{
-	struct counter taken[FRAMEWORK_COUNT];
-	sum_by_framework(counters, taken);
-	bridge_recall(&device->frameworks, taken, stats);
-}
-
-enum framework
-holders_framework_of_caller(void)
-{
-	return holders_framework(
-		holders_names[holders_origin(ROUTE_MALLOC).holder]);
-}
-
 /* Only a framework that has had memory on a device is asked about it. */
 static bool
 find_users(void)
@@ -107,14 +73,9 @@ find_users(void)
 	bool is_any = false;
 	for (struct device *device = device_first(); device;
 	     device = device->next) {
-		struct pool_stats stats;
-		struct counter taken[FRAMEWORK_COUNT];
-		pool_sample_stats(device->pool, false, &stats);
-		sum_by_framework(&stats.counters, taken);
-		for (int i = 0; i < FRAMEWORK_COUNT; i++)
-			if (taken[i].allocations > 0)
-				device->framework_users |= 1U << i;
-		is_any |= device->framework_users != 0;
+		struct device_snapshot snapshot;
+		device_snapshot(device, false, &snapshot);
+		is_any |= device->frameworks.users != 0;
 	}
 	return is_any;
 }
@@ -122,7 +83,7 @@ find_users(void)
 static bool
 is_user(const struct device *device, enum framework framework)
 {
-	return device->framework_users >> framework & 1;
+	return device->frameworks.users >> framework & 1;
 }
 
 /* Returns what emptying the caches that were read could give back. */
@@ -158,7 +119,7 @@ empty_device(struct device *device, enum framework spared, const char *reason)
 static bool
 may_read(void)
 {
-	return !request_is_under_way() && !capture_is_under_way();
+	return thread_plain_call_count == 0 && !capture_is_under_way();
 }
 
 static uint64_t
@@ -177,7 +138,7 @@ empty_if_idle(int64_t quiet_ms, const char *reason)
 {
 	for (struct device *device = device_first(); device;
 	     device = device->next)
-		if (device->framework_users &&
+		if (device->frameworks.users &&
 		    (frameworks_quiet_ms(&device->frameworks) <
 			     (uint64_t)quiet_ms ||
 		     !sampler_device_is_idle(&device->frameworks)))
@@ -193,12 +154,12 @@ static void
 check_takeover(struct device *device)
 {
 	static atomic_uint warned;
-	struct framework_stats stats[FRAMEWORK_COUNT];
-	bridge_recall(&device->frameworks,
-		      (struct counter[FRAMEWORK_COUNT]){{0}}, stats);
+	struct device_snapshot snapshot;
+	device_snapshot(device, false, &snapshot);
+	const struct framework_stats *stats = snapshot.frameworks;
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++) {
 		const char *setting = environment_takeover_setting(i);
-		if (setting && stats[i].name && !stats[i].is_uncached &&
+		if (setting && stats[i].allocator && !stats[i].is_uncached &&
 		    !(atomic_fetch_or(&warned, 1U << i) >> i & 1))
 			message(LEVEL_WARN,
 				"POOL_FRAMEWORK=takeover has no effect on %s, whose allocator is %s; start the job with %s, and let it keep that",
@@ -227,7 +188,7 @@ look_last(void)
 		look(true);
 	/* Python will kill itself by the signal, and no destructor will run. */
 	if (gil_was_interrupted())
-		process_finish();
+		on_interrupt();
 }
 
 static bool
@@ -283,9 +244,9 @@ post_read(void)
 static void
 run_once(void)
 {
-	pthread_mutex_lock(&request_lock);
+	mutex_lock(&request_lock);
 	struct flush_request request = latest_request;
-	pthread_mutex_unlock(&request_lock);
+	mutex_unlock(&request_lock);
 
 	if (find_users() && gil_enter()) {
 		if (request.serial == answered_serial)
@@ -323,7 +284,7 @@ on_pytorch_error(int ordinal, uint64_t requested_bytes)
 	if (!device || process_state != PROCESS_ACTIVE)
 		return;
 	sampler_read(&device->frameworks, FRAMEWORK_PYTORCH, true);
-	ladder_note_error(device, FRAMEWORK_PYTORCH, requested_bytes);
+	refusal_note_error(device, FRAMEWORK_PYTORCH, requested_bytes);
 }
 
 static void
@@ -333,10 +294,8 @@ start(void *(*look_up)(const char *name))
 	if (settings.framework == MODE_IGNORE || !gil_open(look_up, look_last))
 		return;
 	has_started = is_running = true;
-	pthread_t thread;
-	int error = pthread_create(&thread, NULL, run, NULL);
+	int error = thread_spawn(run);
 	if (!error) {
-		pthread_detach(thread);
 		post_read();
 		return;
 	}
@@ -347,8 +306,9 @@ start(void *(*look_up)(const char *name))
 }
 
 void
-monitor_start(void)
+monitor_start(void (*interrupted)(void))
 {
+	on_interrupt = interrupted;
 	start(elf_startup_symbol);
 }
 
@@ -378,13 +338,13 @@ monitor_note_first_use(void)
 static bool
 request_flush(struct flush_request request)
 {
-	if (!clock_lock_within(&requester_lock, FLUSH_LIMIT_MS))
+	if (!mutex_lock_within(&requester_lock, FLUSH_LIMIT_MS))
 		return false;
 	request.deadline_ms = clock_now_ms() + FLUSH_LIMIT_MS;
-	pthread_mutex_lock(&request_lock);
+	mutex_lock(&request_lock);
 	request.serial = latest_request.serial + 1;
 	latest_request = request;
-	pthread_mutex_unlock(&request_lock);
+	mutex_unlock(&request_lock);
 	wake();
 	while (answered_serial != request.serial &&
 	       clock_now_ms() < request.deadline_ms)
@@ -392,7 +352,7 @@ request_flush(struct flush_request request)
 	/* An emptying that is still under way may have done enough. */
 	bool may_have_helped = flushed_serial == request.serial ||
 			       answered_serial != request.serial;
-	pthread_mutex_unlock(&requester_lock);
+	mutex_unlock(&requester_lock);
 	return may_have_helped;
 }
 

@@ -12,9 +12,9 @@
 
 /*
  * For the job's thread, so that a job cannot end, or run out of memory, before
- * we are listening. The new thread inherits the caller's signal mask.
+ * we are listening. `interrupted` is called as Python ends on a Ctrl-C.
  */
-void monitor_start(void);
+void monitor_start(void (*interrupted)(void));
 
 /*
  * For the background thread, after that. It finds an interpreter that the
@@ -25,9 +25,6 @@ void monitor_start_late(void);
 /* A device has had its first request, so a framework may be about to show. */
 void monitor_note_first_use(void);
 
-/* The framework that is making this thread's call, or FRAMEWORK_NONE. */
-enum framework holders_framework_of_caller(void);
-
 /*
  * Empties the caches of frameworks other than the caller, if that may yield
  * `lacking_bytes`. It waits only briefly, and says whether any memory came
@@ -37,7 +34,3 @@ bool monitor_flush(struct device *device, uint64_t lacking_bytes);
 
 /* The same for another process, if POOL_RECLAIM_MS allows and the job idles. */
 void monitor_flush_for_neighbour(struct device *device);
-
-/* Fills one entry for each framework, from what was last seen. */
-void cooperate_recall(struct device *device, const struct counters *counters,
-		      struct framework_stats *stats);

@@ -27,8 +27,6 @@ empty_cache(void)
 }
 
 const struct adapter paddle_adapter = {
-	.name = "paddle",
-	.libraries = (const char *const[]){"libpaddle", "libphi", NULL},
 	.read = read_paddle,
 	.empty_cache = empty_cache,
 };

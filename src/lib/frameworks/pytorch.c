@@ -210,8 +210,6 @@ empty_cache(void)
 }
 
 const struct adapter pytorch_adapter = {
-	.name = "pytorch",
-	.libraries = (const char *const[]){"libc10_cuda", NULL},
 	.keeps_gil = true,
 	.could_deadlock = could_deadlock,
 	.read = read_pytorch,

@@ -1,14 +1,12 @@
 #include "frameworks/sampler.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/units.h"
 #include "driver/capture.h"
 #include "driver/fence.h"
 #include "frameworks/adapter.h"
 
-/* Surveys hold the GIL, so they get one part in this many of the time. */
+/* Scans hold the GIL, so they get one part in this many of the time. */
 #define SCAN_TIME_DIVISOR 500
 
 #define IDLE_LIMIT_US 300
@@ -21,70 +19,14 @@ static const struct adapter *const adapters[FRAMEWORK_COUNT] = {
 	[FRAMEWORK_PADDLE] = &paddle_adapter,
 };
 
-static const struct framework_sample unknown_sample = {
-	STAT_UNKNOWN, STAT_UNKNOWN, STAT_UNKNOWN, STAT_UNKNOWN};
-
-void
-frameworks_init(struct framework_records *records, int device)
-{
-	*records = (struct framework_records){.device = device,
-					      .quiet_since_ms = clock_now_ms()};
-	pthread_mutex_init(&records->lock, NULL);
-	for (int i = 0; i < FRAMEWORK_COUNT; i++)
-		records->stats[i] = (struct framework_stats){
-			.now = unknown_sample,
-			.at_peak = unknown_sample,
-			.peak_live_bytes = STAT_UNKNOWN,
-			.peak_held_bytes = STAT_UNKNOWN,
-			.peak_stranded_bytes = STAT_UNKNOWN,
-		};
-}
-
-enum framework
-holders_framework(const char *library)
-{
-	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
-		for (const char *const *name = adapters[i]->libraries; *name;
-		     name++)
-			if (strncmp(library, *name, strlen(*name)) == 0)
-				return i;
-	return FRAMEWORK_NONE;
-}
-
-void
-bridge_recall(struct framework_records *records, const struct counter *taken,
-	      struct framework_stats *stats)
-{
-	bool is_locked = clock_lock_within(&records->lock, 500);
-	memcpy(stats, records->stats, sizeof(records->stats));
-	if (is_locked)
-		pthread_mutex_unlock(&records->lock);
-
-	for (int i = 0; i < FRAMEWORK_COUNT; i++) {
-		if (taken[i].allocations > 0)
-			stats[i].name = adapters[i]->name;
-		if (stats[i].now.held_bytes == STAT_UNKNOWN) {
-			stats[i].now.held_bytes = taken[i].live_bytes;
-			stats[i].peak_held_bytes = taken[i].peak_live_bytes;
-		}
-	}
-}
-
-uint64_t
-frameworks_quiet_ms(struct framework_records *records)
-{
-	pthread_mutex_lock(&records->lock);
-	uint64_t quiet_ms = clock_now_ms() - records->quiet_since_ms;
-	pthread_mutex_unlock(&records->lock);
-	return quiet_ms;
-}
+static const struct framework_sample unknown_sample = FRAMEWORK_SAMPLE_UNKNOWN;
 
 bool
 sampler_can_empty(struct framework_records *records, enum framework framework)
 {
-	pthread_mutex_lock(&records->lock);
+	mutex_lock(&records->lock);
 	bool is_uncached = records->stats[framework].is_uncached;
-	pthread_mutex_unlock(&records->lock);
+	mutex_unlock(&records->lock);
 	/* A graph's replays use memory without any sign of traffic. */
 	return adapters[framework]->empty_cache && !is_uncached &&
 	       !capture_has_happened();
@@ -121,68 +63,18 @@ primary_leave(struct primary_guard *primary)
 	driver.primary_release(primary->device);
 }
 
-/* The job may reset a framework's peaks, so ours only rise. */
-static void
-raise_peak(uint64_t *peak, uint64_t shown_peak, uint64_t now)
-{
-	uint64_t value = shown_peak != STAT_UNKNOWN ? shown_peak : now;
-	if (value != STAT_UNKNOWN && (*peak == STAT_UNKNOWN || value > *peak))
-		*peak = value;
-}
-
-/* The moment with most held and, of those, most live. */
-static bool
-is_higher(const struct framework_sample *now,
-	  const struct framework_sample *peak)
-{
-	if (peak->live_bytes == STAT_UNKNOWN)
-		return true;
-	return now->held_bytes != peak->held_bytes
-		       ? now->held_bytes > peak->held_bytes
-		       : now->live_bytes > peak->live_bytes;
-}
-
-static void
-keep(struct framework_records *records, enum framework framework,
-     const struct reading *reading, bool is_complete)
-{
-	pthread_mutex_lock(&records->lock);
-	struct framework_stats *stats = &records->stats[framework];
-	const struct framework_sample *now = &reading->now;
-	stats->name = adapters[framework]->name;
-	stats->allocator = reading->allocator;
-	stats->is_uncached = reading->is_uncached;
-	if (records->traffic[framework] != reading->traffic)
-		records->quiet_since_ms = clock_now_ms();
-	/* While nothing moves, the last survey still holds. */
-	if (is_complete || records->traffic[framework] != reading->traffic ||
-	    now->held_bytes != stats->now.held_bytes)
-		stats->now = *now;
-	records->traffic[framework] = reading->traffic;
-
-	if (is_complete && is_higher(now, &stats->at_peak))
-		stats->at_peak = *now;
-	raise_peak(&stats->peak_live_bytes, reading->peak_live_bytes,
-		   now->live_bytes);
-	raise_peak(&stats->peak_held_bytes, reading->peak_held_bytes,
-		   now->held_bytes);
-	raise_peak(&stats->peak_stranded_bytes, reading->peak_stranded_bytes,
-		   now->stranded_bytes);
-	pthread_mutex_unlock(&records->lock);
-}
-
-/* A survey is worth its time at a new peak, and once the job has gone quiet. */
+/* A scan is worth its time at a new peak, and once the job has gone quiet. */
 static bool
 wants_scan(struct framework_records *records, enum framework framework,
 	   const struct reading *reading)
 {
-	pthread_mutex_lock(&records->lock);
+	mutex_lock(&records->lock);
 	const struct framework_stats *stats = &records->stats[framework];
 	bool is_wanted = clock_now_us() >= records->next_scan_us &&
-			 (is_higher(&reading->now, &stats->at_peak) ||
+			 (framework_is_higher(&reading->now, &stats->at_peak) ||
 			  (records->traffic[framework] == reading->traffic &&
 			   stats->now.largest_free_bytes == STAT_UNKNOWN));
-	pthread_mutex_unlock(&records->lock);
+	mutex_unlock(&records->lock);
 	return is_wanted;
 }
 
@@ -193,10 +85,10 @@ scan_blocks(struct framework_records *records, enum framework framework,
 	uint64_t began_us = clock_now_us();
 	adapters[framework]->scan_blocks(records->device, reading);
 	uint64_t now_us = clock_now_us();
-	pthread_mutex_lock(&records->lock);
+	mutex_lock(&records->lock);
 	records->next_scan_us =
 		now_us + (now_us - began_us) * SCAN_TIME_DIVISOR;
-	pthread_mutex_unlock(&records->lock);
+	mutex_unlock(&records->lock);
 }
 
 bool
@@ -216,9 +108,9 @@ read_in_context(struct framework_records *records, enum framework framework,
 				    .peak_held_bytes = STAT_UNKNOWN,
 				    .peak_stranded_bytes = STAT_UNKNOWN};
 	if (!is_thorough && sampler_could_deadlock(framework)) {
-		pthread_mutex_lock(&records->lock);
+		mutex_lock(&records->lock);
 		records->stats[framework].now = unknown_sample;
-		pthread_mutex_unlock(&records->lock);
+		mutex_unlock(&records->lock);
 		return false;
 	}
 	/* A collection would run the job's finalizers on our thread. */
@@ -234,7 +126,7 @@ read_in_context(struct framework_records *records, enum framework framework,
 	if (was_collecting)
 		python.PyGC_Enable();
 	if (is_read)
-		keep(records, framework, reading, is_complete);
+		frameworks_record(records, framework, reading, is_complete);
 	return is_read;
 }
 
@@ -277,10 +169,10 @@ sampler_empty(struct framework_records *records, enum framework framework)
 	}
 	primary_leave(&primary);
 
-	pthread_mutex_lock(&records->lock);
+	mutex_lock(&records->lock);
 	records->stats[framework].reclaims += bytes > 0;
 	records->stats[framework].reclaimed_bytes += bytes;
-	pthread_mutex_unlock(&records->lock);
+	mutex_unlock(&records->lock);
 	return bytes;
 }
 

@@ -87,7 +87,5 @@ read_tensorflow(int device, struct reading *reading)
 }
 
 const struct adapter tensorflow_adapter = {
-	.name = "tensorflow",
-	.libraries = (const char *const[]){"libtensorflow", NULL},
 	.read = read_tensorflow,
 };

@@ -5,8 +5,9 @@
 
 #include <string.h>
 
+#include "common/config.h"
 #include "device/mempools.h"
-#include "process/lifecycle.h"
+#include "process/background.h"
 #include "reclaim/release.h"
 
 const char *
@@ -66,7 +67,7 @@ run_passes(int ordinal, bool keeps_floor)
 	     device = device->next)
 		if ((ordinal == VRAMPOOL_ALL_DEVICES ||
 		     ordinal == device->ordinal) &&
-		    !upkeep_now(device, keeps_floor))
+		    !release_on_request(device, keeps_floor))
 			return VRAMPOOL_BUSY;
 	return VRAMPOOL_OK;
 }
@@ -88,6 +89,6 @@ vrampool_write_report(void)
 {
 	if (process_state != PROCESS_ACTIVE)
 		return VRAMPOOL_INACTIVE;
-	upkeep_write_sample();
+	background_log_sample();
 	return VRAMPOOL_OK;
 }

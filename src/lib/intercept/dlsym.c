@@ -7,7 +7,6 @@
 #include "base/elf.h"
 #include "driver/nvml.h"
 #include "intercept/hooks.h"
-#include "intercept/table.h"
 
 /*
  * A sanitizer's runtime calls dlsym before it is ready itself. Until a name is

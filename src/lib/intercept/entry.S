@@ -80,8 +80,8 @@ vrampool_entry_\label:
 	.symver vrampool_entry_\label, \versioned
 	.endm
 
-#define HOOK(name, suffix, version, flavour, function) \
-	export name##suffix, name##suffix@VRAMPOOL_UNVERSIONED, function
+#define HOOK(name, suffix, ...) \
+	export name##suffix, name##suffix@VRAMPOOL_UNVERSIONED, hook_##name##suffix;
 #include "intercept/hooks.def"
 
 #define NVML_HOOK(symbol, function) \

@@ -1,23 +1,7 @@
 /* NVML's memory queries, for a job that sizes itself by them. */
 #include "driver/nvml.h"
 #include "base/elf.h"
-#include "routes/meminfo.h"
-
-#define NVML_ERROR_LIBRARY_NOT_FOUND 12
-
-struct nvml_memory {
-	unsigned long long total_bytes;
-	unsigned long long free_bytes;
-	unsigned long long used_bytes;
-};
-
-struct nvml_memory_v2 {
-	unsigned version;
-	unsigned long long total_bytes;
-	unsigned long long reserved_bytes;
-	unsigned long long free_bytes;
-	unsigned long long used_bytes;
-};
+#include "routes/routes.h"
 
 int hook_nvml_memory(void *card, struct nvml_memory *memory);
 int hook_nvml_memory_v2(void *card, struct nvml_memory_v2 *memory);
@@ -26,7 +10,7 @@ static int
 call_real(const char *name, void *card, void *memory)
 {
 	int (*real)(void *, void *) = elf_symbol(NVML_SONAME, name);
-	return real ? real(card, memory) : NVML_ERROR_LIBRARY_NOT_FOUND;
+	return real ? real(card, memory) : NVML_NO_LIBRARY;
 }
 
 static bool
@@ -39,7 +23,7 @@ narrow(void *card, unsigned long long *total_bytes,
 	size_t share_total_bytes = *total_bytes;
 	size_t share_free_bytes = *free_bytes;
 	if (!get_uuid || get_uuid(card, uuid, sizeof(uuid)) != 0 ||
-	    !share_of_card(uuid, &share_free_bytes, &share_total_bytes))
+	    !meminfo_of_card(uuid, &share_free_bytes, &share_total_bytes))
 		return false;
 	*total_bytes = share_total_bytes;
 	*free_bytes = share_free_bytes;

@@ -2,7 +2,18 @@
 #include <string.h>
 
 #include "intercept/hooks.h"
-#include "intercept/table.h"
+
+#define LEGACY false
+#define PER_THREAD true
+
+const struct hook hook_table[] = {
+#define HOOK(name, suffix, version, flavour, ...)                              \
+	{#name, #name #suffix, version, flavour,                               \
+	 (void (*)(void))hook_##name##suffix},
+#include "intercept/hooks.def"
+};
+
+const size_t hook_count = sizeof(hook_table) / sizeof(hook_table[0]);
 
 static void *
 ask_driver(const char *name, int version, cuuint64_t flags, bool has_status)
@@ -53,8 +64,9 @@ swap(const char *name, void **function, int version, cuuint64_t flags,
 		hook_note_unknown_abi(hook->name);
 }
 
-DEFINE_HOOK(hook_get_proc_address_v1, const char *name, void **function,
-	    int version, cuuint64_t flags)
+CUresult
+hook_cuGetProcAddress(const char *name, void **function, int version,
+		      cuuint64_t flags)
 {
 	if (!driver_load())
 		return CUDA_ERROR_SHARED_OBJECT_INIT_FAILED;
@@ -65,8 +77,10 @@ DEFINE_HOOK(hook_get_proc_address_v1, const char *name, void **function,
 	return result;
 }
 
-DEFINE_HOOK(hook_get_proc_address, const char *name, void **function,
-	    int version, cuuint64_t flags, void *status)
+CUresult
+hook_cuGetProcAddress_v2(const char *name, void **function, int version,
+			 cuuint64_t flags,
+			 CUdriverProcAddressQueryResult *status)
 {
 	if (!driver_load())
 		return CUDA_ERROR_SHARED_OBJECT_INIT_FAILED;

@@ -6,8 +6,11 @@
 #include <driver_types.h>
 
 #include "base/elf.h"
+#include "device/setup.h"
+#include "device/supply.h"
 #include "intercept/hooks.h"
 #include "process/background.h"
+#include "process/lifecycle.h"
 #include "routes/bypass.h"
 
 enum runtime_kind {
@@ -72,7 +75,7 @@ pass_on_watched(struct target *target, uintptr_t a, uintptr_t b)
 {
 	if (process_state == PROCESS_NEW)
 		config_load();
-	hook_was_reached = false;
+	this_thread.was_served = false;
 	return pass_on(target, a, b, 0, 0);
 }
 
@@ -80,7 +83,7 @@ pass_on_watched(struct target *target, uintptr_t a, uintptr_t b)
 static struct device *
 bypassed_device(enum runtime_kind kind, size_t *free_bytes)
 {
-	if (hook_was_reached || process_state == PROCESS_PASSIVE)
+	if (this_thread.was_served || process_state == PROCESS_PASSIVE)
 		return NULL;
 	process_activate();
 	background_start();
@@ -144,7 +147,7 @@ call_info(struct target *target, uintptr_t free_output, uintptr_t total_output,
 			? bypassed_device(target->kind, &card_free_bytes)
 			: NULL;
 	if (device)
-		device_adjust_memory_info(device, (size_t *)free_output,
+		supply_adjust_memory_info(device, (size_t *)free_output,
 					  (size_t *)total_output);
 	return error;
 }

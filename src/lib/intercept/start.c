@@ -4,56 +4,12 @@
 #include <unistd.h>
 
 #include "base/elf.h"
+#include "common/config.h"
 #include "frameworks/environment.h"
-#include "intercept/hooks.h"
-#include "process/background.h"
-
-atomic_bool hook_is_ready;
+#include "process/lifecycle.h"
 
 /* Another preload's _exit, or libc's. Found early, since _exit cannot lock. */
 static void (*next_exit)(int status);
-
-static const char *_Atomic unknown_abi;
-
-void
-hook_note_unknown_abi(const char *name)
-{
-	unknown_abi = name;
-	if (name && process_state == PROCESS_ACTIVE)
-		WARN_ONCE(
-			"the job uses a form of %s that is newer than this vrampool; those calls are not seen or capped",
-			name);
-}
-
-enum hook_path
-hook_start(void)
-{
-	if (process_state != PROCESS_PASSIVE)
-		config_load();
-	if (!driver_load())
-		return HOOK_NO_DRIVER;
-
-	/* This fails until cuInit has succeeded, and starts nothing. */
-	int count;
-	if (process_state == PROCESS_PASSIVE ||
-	    driver.device_count(&count) != CUDA_SUCCESS)
-		return HOOK_FORWARD;
-	process_activate();
-	hook_note_unknown_abi(unknown_abi);
-	background_start();
-	hook_is_ready = true;
-	return HOOK_SERVE;
-}
-
-DEFINE_HOOK(hook_init, unsigned flags)
-{
-	if (hook_enter() == HOOK_NO_DRIVER)
-		return CUDA_ERROR_SHARED_OBJECT_INIT_FAILED;
-	CUresult result = driver.init(flags);
-	if (result == CUDA_SUCCESS)
-		hook_enter();
-	return result;
-}
 
 __attribute__((constructor)) static void
 on_load(void)

@@ -8,7 +8,8 @@
 #include "base/message.h"
 
 struct connection {
-	struct hash_link link; /* In lenders, until its connection is lost. */
+	struct hash_link
+		link; /* In connections, until its connection is lost. */
 	struct channel channel;
 	size_t lease_count;
 	bool is_lost;
@@ -65,7 +66,7 @@ lose(struct connection *connection)
 	connection->is_lost = true;
 }
 
-/* A timeout keeps the connection, since other loans hang on it. */
+/* A timeout keeps the connection, since other leases depend on it. */
 static CUresult
 ask(const struct client_lease *lease, enum ipc_request_kind kind, uint64_t from,
     struct ipc_reply *reply, struct channel_files *files)

@@ -1,5 +1,5 @@
 /*
- * client.h: a reader's claim on another process's block. Loans from one
+ * client.h: a reader's lease on another process's block. Leases from one
  * exporter share a connection. The caller makes one call at a time.
  */
 #pragma once
@@ -13,7 +13,7 @@ struct client_lease {
 };
 
 /*
- * Pins the block and gets its first extents. After a failure there is no loan
+ * Pins the block and gets its first extents. After a failure there is no lease
  * to end. Either way the caller closes `files`, which starts empty.
  */
 CUresult client_lease_begin(struct client_lease *lease,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/lock.h"
 #include "driver/capture.h"
 #include "ipc/mapping.h"
 
@@ -23,8 +24,8 @@ struct import {
  * Queries should not wait for that, so the list and the counts of opens are
  * changed under read_lock too. Neither is held while we wait for the device.
  */
-static pthread_mutex_t change_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t read_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex change_lock = MUTEX(LOCK_TABLE);
+static struct mutex read_lock = MUTEX(LOCK_LEAF);
 static struct list imports = {&imports, &imports};
 
 static uint64_t ticks;
@@ -37,14 +38,14 @@ begin_change(void)
 {
 	int cancel_state;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_mutex_lock(&change_lock);
+	mutex_lock(&change_lock);
 	return cancel_state;
 }
 
 static void
 end_change(int cancel_state)
 {
-	pthread_mutex_unlock(&change_lock);
+	mutex_unlock(&change_lock);
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
@@ -57,18 +58,18 @@ import_of(struct list *link)
 static void
 set_open_count_locked(struct import *import, size_t count)
 {
-	pthread_mutex_lock(&read_lock);
+	mutex_lock(&read_lock);
 	import->open_count = count;
-	pthread_mutex_unlock(&read_lock);
+	mutex_unlock(&read_lock);
 }
 
 static void
 discard_locked(struct import *import, bool has_context)
 {
-	pthread_mutex_lock(&read_lock);
+	mutex_lock(&read_lock);
 	list_remove(&import->link);
 	import_count--;
-	pthread_mutex_unlock(&read_lock);
+	mutex_unlock(&read_lock);
 	ipc_mapping_close(&import->mapping,
 			  has_context ? import->context : NULL);
 	free(import);
@@ -99,9 +100,9 @@ finish_closes_may_unlock(void)
 	     result == CUDA_SUCCESS && (closed = find_closed_locked(now));) {
 		CUcontext context = closed->context;
 		int device = closed->device;
-		pthread_mutex_unlock(&change_lock);
+		mutex_unlock(&change_lock);
 		result = peers_wait(context, device);
-		pthread_mutex_lock(&change_lock);
+		mutex_lock(&change_lock);
 		LIST_FOR_EACH (link, &imports) {
 			struct import *import = import_of(link);
 			if (result == CUDA_SUCCESS && import->open_count == 0 &&
@@ -146,10 +147,10 @@ add_locked(const struct token *token, const struct stream_ref *stream,
 	import->device = stream->device;
 	import->id = ++ticks;
 	import->open_count = 1;
-	pthread_mutex_lock(&read_lock);
+	mutex_lock(&read_lock);
 	list_append(&imports, &import->link);
 	import_count++;
-	pthread_mutex_unlock(&read_lock);
+	mutex_unlock(&read_lock);
 
 	struct peer peer;
 	for (size_t i = SIZE_MAX; peers_next(import->device, &i, &peer);) {
@@ -264,7 +265,7 @@ imports_find(uint64_t address, struct imported_block *block)
 {
 	if (import_count == 0)
 		return POOL_NOT_MINE;
-	pthread_mutex_lock(&read_lock);
+	mutex_lock(&read_lock);
 	struct import *import;
 	CUresult result = find_locked(address, NULL, &import);
 	if (result == CUDA_SUCCESS)
@@ -272,7 +273,7 @@ imports_find(uint64_t address, struct imported_block *block)
 			import->mapping.address,
 			import->mapping.lease.token.size_bytes, import->id,
 			import->context, !import->mapping.is_chunk};
-	pthread_mutex_unlock(&read_lock);
+	mutex_unlock(&read_lock);
 	return result;
 }
 

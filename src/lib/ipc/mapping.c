@@ -6,14 +6,6 @@
 
 #define ALIGNMENT_BYTES (2 * MIB)
 
-/* Undoing must not be lost to one passing failure. */
-#define INSIST(call)                                                           \
-	do {                                                                   \
-		for (int tries = 0; tries < 3; tries++)                        \
-			if ((call) == CUDA_SUCCESS)                            \
-				break;                                         \
-	} while (0)
-
 static CUresult
 map_piece(struct ipc_mapping *mapping, uint64_t offset, int file,
 	  uint64_t size_bytes)
@@ -32,7 +24,7 @@ map_piece(struct ipc_mapping *mapping, uint64_t offset, int file,
 	if (result == CUDA_SUCCESS)
 		mapping->piece_bytes[mapping->piece_count++] = size_bytes;
 	/* The mapping alone keeps the memory. */
-	INSIST(driver.mem_release(handle));
+	DRIVER_UNDO(driver.mem_release(handle));
 	return result;
 }
 
@@ -63,10 +55,10 @@ unmap_pages(struct ipc_mapping *mapping)
 {
 	uint64_t address = mapping->start;
 	for (size_t i = 0; i < mapping->piece_count; i++) {
-		INSIST(driver.mem_unmap(address, mapping->piece_bytes[i]));
+		DRIVER_UNDO(driver.mem_unmap(address, mapping->piece_bytes[i]));
 		address += mapping->piece_bytes[i];
 	}
-	INSIST(driver.address_free(mapping->start, mapping->size_bytes));
+	DRIVER_UNDO(driver.address_free(mapping->start, mapping->size_bytes));
 	free(mapping->piece_bytes);
 }
 
@@ -170,7 +162,7 @@ ipc_mapping_close(struct ipc_mapping *mapping, CUcontext context)
 		if (!mapping->is_chunk)
 			unmap_pages(mapping);
 		else if (context)
-			INSIST(driver.ipc_close(mapping->start));
+			DRIVER_UNDO(driver.ipc_close(mapping->start));
 		context_leave(&guard);
 	}
 	client_lease_end(&mapping->lease);

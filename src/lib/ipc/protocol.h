@@ -10,12 +10,12 @@
 enum ipc_request_kind {
 	IPC_OPEN,  /* Pins the block, and asks for its first extents. */
 	IPC_MORE,  /* Asks for the extents from `from` on. */
-	IPC_CLOSE, /* Drops the pin. It has no answer. */
+	IPC_CLOSE, /* Drops the pin. It has no reply. */
 };
 
 struct ipc_request {
 	uint64_t kind;
-	uint64_t sequence; /* Tells the answer from one that came too late. */
+	uint64_t sequence; /* Tells the reply from one that came too late. */
 	uint64_t lease_id; /* The reader's name for one pin. */
 	uint64_t from;
 	struct token token;

@@ -3,14 +3,16 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/lock.h"
 #include "base/message.h"
+#include "common/background_lock.h"
+#include "common/thread.h"
 #include "ipc/protocol.h"
 
 /* The pause after a shortage of descriptors or memory. */
@@ -29,12 +31,12 @@ struct reader {
 	struct hash leases;
 };
 
-static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex start_lock = MUTEX(LOCK_TABLE);
 
 /* The name is 0 until the thread runs. The rest is constant from then on. */
 static _Atomic uint64_t name;
 static uint64_t secret;
-static const struct export_host *host;
+static struct pool *(*find_pool)(int device);
 
 /* The thread's own. `watched` has the listener, and then each reader. */
 static struct channel listener;
@@ -55,7 +57,7 @@ static CUresult
 begin_lease(struct reader *reader, const struct ipc_request *request)
 {
 	const struct token *token = &request->token;
-	struct pool *pool = host->find_pool(token->device);
+	struct pool *pool = find_pool(token->device);
 	struct pool_block block;
 	if (token->secret != secret || !pool ||
 	    pool_find(pool, token->address, &block) != CUDA_SUCCESS ||
@@ -129,7 +131,11 @@ static CUresult
 handle_request(struct reader *reader, const struct ipc_request *request,
 	       struct ipc_reply *reply, struct channel_files *files)
 {
-	if (!host->enter())
+	/* A reader is waiting, so an idle pass has to give way. */
+	background_interruptions++;
+	bool has_begun = background_begin();
+	background_interruptions--;
+	if (!has_begun)
 		return CUDA_ERROR_INVALID_HANDLE;
 	CUresult result = request->kind == IPC_OPEN
 				  ? begin_lease(reader, request)
@@ -139,7 +145,7 @@ handle_request(struct reader *reader, const struct ipc_request *request,
 		result = link ? describe(CONTAINER_OF(link, struct lease, link),
 					 request->from, reply, files)
 			      : CUDA_ERROR_INVALID_HANDLE;
-	host->leave();
+	background_end();
 	return result;
 }
 
@@ -253,23 +259,7 @@ run(void *unused)
 }
 
 static int
-start_thread(void)
-{
-	/* The job's signals must go to the job's threads. */
-	sigset_t all;
-	sigset_t previous;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	pthread_t thread;
-	int error = pthread_create(&thread, NULL, run, NULL);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	if (!error)
-		pthread_detach(thread);
-	return error;
-}
-
-static int
-start_locked(const struct export_host *given)
+start_locked(struct pool *(*find)(int device))
 {
 	uint64_t random[2];
 	if (getrandom(random, sizeof(random), 0) != sizeof(random))
@@ -280,10 +270,10 @@ start_locked(const struct export_host *given)
 	if (error)
 		return error;
 
-	host = given;
+	find_pool = find;
 	secret = random[1];
 	name = random[0] | 1;
-	error = start_thread();
+	error = thread_spawn(run);
 	if (error) {
 		name = 0;
 		channel_close(&listener);
@@ -292,15 +282,15 @@ start_locked(const struct export_host *given)
 }
 
 CUresult
-server_make_handle(const struct export_host *given, int device,
+server_make_handle(struct pool *(*find)(int device), int device,
 		   const struct pool_block *block, CUipcMemHandle *handle)
 {
 	/* Starting has cancellation points, and the driver's call has none. */
 	int cancel_state;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_mutex_lock(&start_lock);
-	int error = name ? 0 : start_locked(given);
-	pthread_mutex_unlock(&start_lock);
+	mutex_lock(&start_lock);
+	int error = name ? 0 : start_locked(find);
+	mutex_unlock(&start_lock);
 	pthread_setcancelstate(cancel_state, NULL);
 	if (error) {
 		WARN_ONCE(
@@ -325,4 +315,14 @@ bool
 server_is_own(uint64_t server)
 {
 	return server == name;
+}
+
+bool
+server_can_export(int device, const struct pool_block *block)
+{
+	return !block->is_ordered &&
+	       (block->arena == ARENA_DRIVER ||
+		driver_attribute(
+			device,
+			CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED));
 }

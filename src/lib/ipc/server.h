@@ -6,18 +6,12 @@
 
 #include "pool/pool.h"
 
-/* What that thread needs from the process. */
-struct export_host {
-	struct pool *(*find_pool)(int device); /* NULL for an unknown one. */
-	/* Keeps contexts from ending until leave(). False during exit. */
-	bool (*enter)(void);
-	void (*leave)(void);
-};
-
-/* `given` is the same in each call, and lasts as long as the process. */
-CUresult server_make_handle(const struct export_host *given, int device,
+/* `find` gives a device's pool, or NULL. It is the same in each call. */
+CUresult server_make_handle(struct pool *(*find)(int device), int device,
 			    const struct pool_block *block,
 			    CUipcMemHandle *handle);
 
 /* Whether a token's server is this process. */
 bool server_is_own(uint64_t server);
+
+bool server_can_export(int device, const struct pool_block *block);

@@ -13,10 +13,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/units.h"
 
 /* Held across fork(), and never across a call that waits. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX(LOCK_LEAF);
 static struct list channels = {&channels, &channels}; /* Guarded by lock. */
 
 union control {
@@ -50,21 +51,21 @@ close_locked(struct channel *channel)
 void
 channel_close(struct channel *channel)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	close_locked(channel);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }
 
 static void
 before_fork(void)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 }
 
 static void
 after_fork_in_parent(void)
 {
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }
 
 static void
@@ -72,7 +73,7 @@ after_fork_in_child(void)
 {
 	LIST_FOR_EACH (link, &channels)
 		close_locked(CONTAINER_OF(link, struct channel, link));
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }
 
 static void
@@ -100,7 +101,7 @@ open_channel(struct channel *channel, const struct channel *listener, int flags)
 	pthread_once(&once, watch_forks);
 
 	flags |= SOCK_CLOEXEC;
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	channel->file = above_standard_streams(
 		listener ? accept4(listener->file, NULL, NULL, flags)
 			 : socket(AF_UNIX, SOCK_SEQPACKET | flags, 0));
@@ -110,7 +111,7 @@ open_channel(struct channel *channel, const struct channel *listener, int flags)
 		channel->waits = false;
 		list_append(&channels, &channel->link);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return error;
 }
 

@@ -1,10 +1,10 @@
 /* format.h: turns each kind of record into text or JSON. */
 #pragma once
 
-#include "base/options.h"
 #include "base/buffer.h"
+#include "common/config.h"
+#include "log/advice.h"
 #include "log/identity.h"
-#include "stats/snapshot.h"
 
 struct format {
 	void (*start)(struct buffer *out, const struct identity *identity,

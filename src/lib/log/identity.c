@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/parse.h"
-#include "base/buffer.h"
+#include "base/path.h"
 
 static bool
 first_set(const char *const *names, char *(*lookup)(const char *name),
@@ -96,16 +96,6 @@ add_pattern(struct buffer *path, const struct identity *identity,
 	}
 }
 
-static void
-make_folders(char *path)
-{
-	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-		*slash = '\0';
-		mkdir(path, 0777);
-		*slash = '/';
-	}
-}
-
 bool
 identity_expand_path(const struct identity *identity, const char *pattern,
 		     const char *extension, char *out, size_t capacity)
@@ -129,7 +119,7 @@ identity_expand_path(const struct identity *identity, const char *pattern,
 	bool fits = !path.is_cut && path.length < capacity;
 	if (fits) {
 		memcpy(out, path.text, path.length + 1);
-		make_folders(out);
+		path_make_parents(out);
 	}
 	buffer_destroy(&path);
 	return fits;

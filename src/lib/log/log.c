@@ -8,7 +8,6 @@
 #include "log/format.h"
 
 /* Set once, by log_open(). */
-static const struct options *settings;
 static const struct identity *self;
 static const struct format *format;
 static struct output file;
@@ -18,7 +17,7 @@ static atomic_bool is_to_file;
 bool
 log_wants(enum message_level level)
 {
-	return settings && (int)level <= settings->log_level;
+	return self && (int)level <= settings.log_level;
 }
 
 static void
@@ -52,21 +51,26 @@ emit(struct buffer *out)
 	buffer_destroy(out);
 }
 
+#define EMIT(kind, ...)                                                        \
+	do {                                                                   \
+		struct buffer out;                                             \
+		buffer_init(&out);                                             \
+		format->kind(&out, self, __VA_ARGS__);                         \
+		emit(&out);                                                    \
+	} while (0)
+
 static void
 log_message(enum message_level level, const char *text)
 {
-	struct buffer out;
-	buffer_init(&out);
-	format->message(&out, self, level, text);
-	emit(&out);
+	EMIT(message, level, text);
 }
 
 static bool
-is_json(const struct options *options)
+is_json(void)
 {
-	if (options->log_format != LOG_FORMAT_BY_PATH)
-		return options->log_format == LOG_FORMAT_JSON;
-	const char *extension = strrchr(options->log, '.');
+	if (settings.log_format != LOG_FORMAT_BY_PATH)
+		return settings.log_format == LOG_FORMAT_JSON;
+	const char *extension = strrchr(settings.log, '.');
 	return extension && (strcasecmp(extension, ".json") == 0 ||
 			     strcasecmp(extension, ".jsonl") == 0);
 }
@@ -74,7 +78,7 @@ is_json(const struct options *options)
 static void
 open_file(void)
 {
-	const char *pattern = settings->log;
+	const char *pattern = settings.log;
 	if (!*pattern || strcasecmp(pattern, "stderr") == 0 ||
 	    strcmp(pattern, "/dev/stderr") == 0)
 		return;
@@ -90,65 +94,39 @@ open_file(void)
 }
 
 void
-log_open(const struct options *options, const struct identity *identity)
+log_open(const struct identity *identity)
 {
-	settings = options;
 	self = identity;
-	format = is_json(options) ? &json_format : &text_format;
-	if (options->log_level == LEVEL_OFF)
+	format = is_json() ? &json_format : &text_format;
+	if (settings.log_level == LEVEL_OFF)
 		return;
 	open_file();
-	message_set_sink(options->log_level, log_message);
+	message_set_sink(settings.log_level, log_message);
 
-	if (log_wants(format == &json_format ? LEVEL_SUMMARY : LEVEL_EVENTS)) {
-		struct buffer out;
-		buffer_init(&out);
-		format->start(&out, self, options);
-		emit(&out);
-	}
+	if (log_wants(format == &json_format ? LEVEL_SUMMARY : LEVEL_EVENTS))
+		EMIT(start, &settings);
 }
 
 void
 log_sample(struct snapshot_source *devices)
 {
-	if (!log_wants(LEVEL_ERROR))
-		return;
-	struct buffer out;
-	buffer_init(&out);
-	format->sample(&out, self, devices);
-	emit(&out);
+	if (log_wants(LEVEL_ERROR))
+		EMIT(sample, devices);
 }
 
 void
 log_summary(struct snapshot_source *devices)
 {
-	if (!log_wants(LEVEL_SUMMARY))
-		return;
-	struct buffer out;
-	buffer_init(&out);
-	format->summary(&out, self, devices);
-	emit(&out);
+	if (log_wants(LEVEL_SUMMARY))
+		EMIT(summary, devices);
 }
 
 void
 log_defrag(const struct device_snapshot *before,
 	   const struct device_snapshot *after, const char *trigger)
 {
-	if (!log_wants(LEVEL_EVENTS))
-		return;
-	struct buffer out;
-	buffer_init(&out);
-	format->defrag(&out, self, before, after, trigger);
-	emit(&out);
-}
-
-static void
-write_refusal(const struct refusal *refusal)
-{
-	struct buffer out;
-	buffer_init(&out);
-	format->oom(&out, self, refusal);
-	emit(&out);
+	if (log_wants(LEVEL_EVENTS))
+		EMIT(defrag, before, after, trigger);
 }
 
 static bool
@@ -161,7 +139,7 @@ void
 log_refusal(const struct refusal *refusal)
 {
 	if (is_logged_at_once(refusal) && log_wants(LEVEL_ERROR))
-		write_refusal(refusal);
+		EMIT(oom, refusal);
 }
 
 void
@@ -169,5 +147,5 @@ log_refusal_outcome(const struct refusal *refusal)
 {
 	if (!is_logged_at_once(refusal) &&
 	    log_wants(refusal->is_recovered ? LEVEL_EVENTS : LEVEL_ERROR))
-		write_refusal(refusal);
+		EMIT(oom, refusal);
 }

@@ -1,12 +1,12 @@
 /* log.h: the process's log. After log_open() all of it is thread-safe. */
 #pragma once
 
-#include "base/options.h"
+#include "base/message.h"
 #include "log/identity.h"
 #include "stats/snapshot.h"
 
-/* Both arguments must last as long as the process. Writes the start record. */
-void log_open(const struct options *options, const struct identity *identity);
+/* `identity` must last as long as the process. Writes the start record. */
+void log_open(const struct identity *identity);
 
 bool log_wants(enum message_level level);
 
@@ -16,9 +16,10 @@ void log_defrag(const struct device_snapshot *before,
 		const struct device_snapshot *after, const char *trigger);
 
 /*
- * A refusal is told twice: when it happens, which is when JSON records it, and
- * when its outcome is known, which is when the text log may raise the alarm.
- * Refusals are routine for a framework, so JSON too waits for its outcome.
+ * A refusal comes here twice: when it happens, which is when JSON records it,
+ * and when its outcome is known, which is when the text log may raise the
+ * alarm. Refusals are routine for a framework, so JSON too waits for its
+ * outcome.
  */
 void log_refusal(const struct refusal *refusal);
 void log_refusal_outcome(const struct refusal *refusal);

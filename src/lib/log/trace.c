@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/lock.h"
 #include "base/message.h"
 #include "base/output.h"
 
@@ -23,7 +24,7 @@ struct stream_number {
 
 atomic_bool trace_is_on;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX(LOCK_LEAF);
 /* All guarded by lock. */
 static struct output file;
 static struct hash stream_numbers;
@@ -115,7 +116,7 @@ void
 trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
 	    const struct stream_ref *stream)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	length += (size_t)snprintf(lines + length, LINE_LIMIT,
 				   "%s,%" PRIu64 ",%" PRIu64 ",%zu,%d,%" PRIu64
 				   "\n",
@@ -125,15 +126,15 @@ trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
 				   clock_now_us() - started_us);
 	if (length + LINE_LIMIT > sizeof(lines))
 		flush_locked();
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }
 
 void
 trace_flush(void)
 {
-	if (!trace_is_on || !clock_lock_within(&lock, 500))
+	if (!trace_is_on || !mutex_lock_within(&lock, 500))
 		return;
 	if (length > 0)
 		flush_locked();
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 }

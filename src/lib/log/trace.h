@@ -12,7 +12,7 @@ extern atomic_bool trace_is_on;
 /* `identity` must last as long as the process. */
 void trace_open(const char *pattern, const struct identity *identity);
 
-/* `order` is NULL for a call that is not stream-ordered. */
+/* `stream` is NULL for a call that is not stream-ordered. */
 void trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
 		 const struct stream_ref *stream);
 

@@ -11,9 +11,7 @@ static inline bool
 stream_cache_is_at(const struct stream_cache *cache,
 		   const struct stream_ref *stream)
 {
-	return cache && cache->stream.handle == stream->handle &&
-	       cache->stream.context == stream->context &&
-	       cache->stream.thread_id == stream->thread_id;
+	return cache && stream_ref_equals(&cache->stream, stream);
 }
 
 static inline struct stream_cache *

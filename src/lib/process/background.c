@@ -1,55 +1,137 @@
 #include "process/background.h"
 
-#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/elf.h"
-#include "base/units.h"
 #include "budget/wakeup.h"
+#include "common/background_lock.h"
+#include "device/mempools.h"
 #include "device/overhead.h"
 #include "device/refusal.h"
+#include "device/setup.h"
 #include "frameworks/monitor.h"
 #include "log/log.h"
 #include "log/state_file.h"
 #include "log/trace.h"
 #include "process/lifecycle.h"
+#include "reclaim/idle.h"
 #include "reclaim/neighbours.h"
-#include "reclaim/release.h"
+#include "reclaim/pressure.h"
 
 /*
- * The thread looks at a counter that requests raise, so they need not read the
- * clock or wake it. It looks this many times per idle period.
+ * The thread reads a counter that requests raise, so they need not read the
+ * clock or wake it. It does so this many times per idle period.
  */
-#define LOOKS_PER_PERIOD 8
+#define TICKS_PER_PERIOD 8
 #define SHORTEST_TICK_MS 2
 #define LONGEST_TICK_MS 250
 
 #define STATE_INTERVAL_MS 500
 
-static uint64_t
-tick_ms(void)
+struct timers {
+	struct idle idle;
+	struct pressure pressure;
+};
+
+static struct timers *
+timers_of(const struct device *device)
 {
-	if (settings.idle_ms < 0)
-		return LONGEST_TICK_MS;
-	return max_u64(min_u64((uint64_t)settings.idle_ms / LOOKS_PER_PERIOD,
-			       LONGEST_TICK_MS),
-		       SHORTEST_TICK_MS);
+	static struct timers *all; /* By ordinal. */
+	static int count;
+	if (device->ordinal >= count) {
+		struct timers *larger =
+			realloc(all, (device->ordinal + 1) * sizeof(*all));
+		if (!larger)
+			return NULL;
+		for (all = larger; count <= device->ordinal; count++)
+			all[count] = (struct timers){0};
+	}
+	return &all[device->ordinal];
 }
 
 static void
-look_at(struct device *device, uint64_t now_ms)
+reclaim(void)
 {
-	refusal_settle(device, false);
-	company_serve(device, now_ms, monitor_flush_for_neighbour);
-	uint64_t activity = pool_activity(device->pool);
-	if (activity != device->seen_activity) {
-		device->seen_activity = activity;
-		device->quiet_since_ms = now_ms;
-	} else if (settings.idle_ms >= 0 &&
-		   now_ms - device->quiet_since_ms >=
-			   (uint64_t)settings.idle_ms) {
-		upkeep_when_idle(device);
+	for (struct device *device = device_first(); device;
+	     device = device->next) {
+		refusal_settle(device, false);
+		struct timers *timers = timers_of(device);
+		if (!timers || !driver_is_loaded())
+			continue;
+		neighbours_answer(device);
+		bool is_quiet = idle_observe(&timers->idle, device);
+		pressure_check(&timers->pressure, device, is_quiet);
+		if (is_quiet)
+			idle_check(&timers->idle, device);
+	}
+}
+
+void
+background_log_sample(void)
+{
+	for (struct device *device = device_first(); device;
+	     device = device->next)
+		mempool_refresh(device);
+	struct snapshot_source devices = device_snapshots(false);
+	log_sample(&devices);
+}
+
+static void
+update_state_file(void)
+{
+	for (struct device *device = device_first(); device;
+	     device = device->next)
+		overhead_measure(device);
+	struct snapshot_source devices = device_snapshots(false);
+	state_write_sample(&devices);
+}
+
+static void
+run_tasks(void)
+{
+	uint64_t tick_ms =
+		max_u64(min_u64((uint64_t)settings.idle_ms / TICKS_PER_PERIOD,
+				LONGEST_TICK_MS),
+			SHORTEST_TICK_MS);
+	uint64_t sample_ms =
+		settings.log_interval_ms > 0 && log_wants(LEVEL_SUMMARY)
+			? (uint64_t)settings.log_interval_ms
+			: 0;
+	uint64_t now_ms = clock_now_ms();
+	/* The thread wakes early for the first. A period of 0 is every tick. */
+	struct task {
+		void (*run)(void);
+		uint64_t period_ms;
+		uint64_t due_ms;
+	} tasks[] = {
+		{background_log_sample, sample_ms,
+		 sample_ms ? now_ms + sample_ms : UINT64_MAX},
+		{reclaim, 0, now_ms},
+		{update_state_file, STATE_INTERVAL_MS, now_ms},
+	};
+	for (;;) {
+		background_load_libraries(elf_pin_wanted);
+		wakeup_wait_ms(
+			min_u64(tick_ms, sub_saturating(tasks[0].due_ms,
+							clock_now_ms())));
+		if (!background_begin())
+			return;
+		now_ms = clock_now_ms();
+		for (size_t i = 0; i < sizeof(tasks) / sizeof(*tasks); i++) {
+			struct task *task = &tasks[i];
+			if (now_ms < task->due_ms)
+				continue;
+			task->run();
+			task->due_ms = max_u64(task->due_ms + task->period_ms,
+					       now_ms + (task->period_ms > 0));
+		}
+		background_end();
+		/* These may wait for the loader or a disk, so they hold
+		 * nothing. */
+		device_watch_libraries();
+		trace_flush();
 	}
 }
 
@@ -66,63 +148,19 @@ run(void *unused)
 	struct context_guard for_good;
 	if (driver_is_loaded())
 		context_enter(&for_good, NULL);
-
-	uint64_t interval_ms =
-		settings.log_interval_ms > 0 && log_wants(LEVEL_SUMMARY)
-			? (uint64_t)settings.log_interval_ms
-			: 0;
-	uint64_t sample_at_ms =
-		interval_ms ? clock_now_ms() + interval_ms : UINT64_MAX;
-	for (uint64_t state_at_ms = 0;;) {
-		background_load_libraries(elf_pin_wanted);
-		wakeup_wait_ms(
-			min_u64(tick_ms(),
-				sub_saturating(sample_at_ms, clock_now_ms())));
-		if (!background_begin())
-			return NULL;
-		uint64_t now_ms = clock_now_ms();
-		if (now_ms >= sample_at_ms) {
-			upkeep_write_sample();
-			sample_at_ms =
-				max_u64(sample_at_ms + interval_ms, now_ms + 1);
-		}
-		for (struct device *device = device_first(); device;
-		     device = device->next)
-			look_at(device, now_ms);
-		if (now_ms >= state_at_ms) {
-			for (struct device *device = device_first(); device;
-			     device = device->next)
-				overhead_measure(device);
-			struct snapshot_source devices =
-				device_snapshots(false);
-			state_write_sample(&devices);
-			state_at_ms = now_ms + STATE_INTERVAL_MS;
-		}
-		background_end();
-		device_watch_libraries();
-		trace_flush();
-	}
+	run_tasks();
+	return NULL;
 }
 
 static void
 start(void)
 {
-	/* The job's signals must go to the job's threads. */
-	sigset_t all;
-	sigset_t previous;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	monitor_start();
-	pthread_t thread;
-	int error = pthread_create(&thread, NULL, run, NULL);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-
+	monitor_start(process_finish);
+	int error = thread_spawn(run);
 	if (error)
 		message(LEVEL_WARN,
 			"cannot start the background thread (%s); there will be no idle passes or samples",
 			strerror(error));
-	else
-		pthread_detach(thread);
 }
 
 void

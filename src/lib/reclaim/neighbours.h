@@ -1,21 +1,20 @@
-/* neighbours.h: sharing a card with other processes. */
+/* neighbours.h: asks other processes on a card for memory, and answers them. */
 #pragma once
 
 #include "device/device.h"
 
-/* Ends the process with status 78 if a group's limit cannot be held. */
-void company_join(struct device *device);
+/* It starts zeroed. */
+struct neighbour_request {
+	uint64_t number;
+	uint64_t deadline_ms;
+	bool is_answered;
+};
 
 /*
- * Asks the other processes for their free memory, and calls `retry` as they
- * give it, until that returns true or a bounded time has passed.
+ * Asks, and waits a moment for memory to come. Call it again after each try. It
+ * gives false once all have answered, or a bounded time has passed.
  */
-bool company_ask(struct device *device, bool (*retry)(void *argument),
-		 void *argument);
+bool neighbours_ask(struct device *device, struct neighbour_request *request);
 
-/*
- * For the background thread: answers requests, and gives back under pressure.
- * `reclaim` is called first for a request, to free what else can be freed.
- */
-void company_serve(struct device *device, uint64_t now_ms,
-		   void (*reclaim)(struct device *device));
+/* For the background thread. */
+void neighbours_answer(struct device *device);

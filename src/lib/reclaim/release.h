@@ -1,15 +1,19 @@
-/* release.h: defragmenting and giving back, with their records in the log. */
+/* release.h: runs one trim of a device's pool, and logs it. */
 #pragma once
 
-#include "device/device.h"
+#include "device/snapshot.h"
+
+/* Logs what has changed since `before`. */
+void release_log(struct device *device, const struct device_snapshot *before,
+		 const char *trigger);
 
 /*
- * Runs a pass if there is something to do and the device has no work pending.
- * The caller is inside background_begin().
+ * These two are for the background thread. The first goes on while the job is
+ * busy, and returns whether it gave anything back. The second does nothing
+ * while the GPU has work pending.
  */
-void upkeep_when_idle(struct device *device);
+bool release_urgently(struct device *device, const char *trigger);
+void release_at_idle(struct device *device);
 
-/* Waits for pending frees, then runs a pass. False during a capture. */
-bool upkeep_now(struct device *device, bool keeps_floor);
-
-void upkeep_write_sample(void);
+/* For the job: waits for pending frees first. False during a capture. */
+bool release_on_request(struct device *device, bool keeps_floor);

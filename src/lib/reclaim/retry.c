@@ -1,225 +1,193 @@
 #include "reclaim/retry.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
-#include "base/units.h"
 #include "device/mempools.h"
-#include "device/overhead.h"
 #include "device/refusal.h"
 #include "frameworks/monitor.h"
 #include "log/log.h"
-#include "reclaim/neighbours.h"
+#include "reclaim/release.h"
 
-/* Other threads can take the room that is made, so the climb is bounded. */
-#define RUNG_LIMIT 256
+/* Other threads can take the room that is made, so a round is bounded. */
+#define TRY_LIMIT 256
 
 /* The first guess at what a request of unknown size lacks. */
 #define GUESS_BYTES (16 * MIB)
 
-static struct supply
-measure(const struct attempt *attempt)
-{
-	struct device *device = attempt->device;
-	struct budget *budget = &device->budget;
-	struct supply supply = {.spare_bytes = mempool_refresh(device)};
-	uint64_t free_bytes;
-	uint64_t usable_bytes;
-	pool_read_free(device->pool, &free_bytes, &usable_bytes);
-	supply.spare_bytes += free_bytes;
-
-	/* What other threads have only reserved may yet come back. */
-	uint64_t held_bytes =
-		sub_saturating(budget->held_bytes, budget->managed_bytes);
-	budget_refresh(budget);
-	supply.available_bytes =
-		sub_saturating(budget_allowance_bytes(budget), held_bytes);
-
-	CUcontext context = attempt->place.context;
-	if (!context)
-		context = pool_context(device->pool);
-	if (!context ||
-	    context_card_free(context, &supply.card_free_bytes) != CUDA_SUCCESS)
-		supply.card_free_bytes =
-			sub_saturating(budget->total_bytes, held_bytes);
-	return supply;
-}
-
-static uint64_t
-unheld_bytes(const struct supply *supply)
-{
-	return min_u64(supply->available_bytes, supply->card_free_bytes);
-}
-
-/* Frameworks probe with huge requests, which must cost nothing. */
 static bool
-is_hopeless(const struct attempt *attempt, const struct supply *supply)
+ask_pool(struct retry *retry, int step)
 {
-	return attempt->size_bytes > unheld_bytes(supply) + supply->spare_bytes;
+	if (step == POOL_RELEASE_PAGES && retry->uses_pages)
+		return false;
+	return pool_reclaim_step(retry->device->pool, step, &retry->stream,
+				 &retry->round.lacking_bytes);
+}
+
+/* Once a round without a wait, and once with. */
+static bool
+trim_mempools(struct retry *retry, int may_wait)
+{
+	if (retry->round.trim_count > may_wait)
+		return false;
+	retry->round.trim_count++;
+	return mempool_make_room(retry->device, retry->stream.context,
+				 may_wait);
 }
 
 static bool
-wait_for_reservations(struct budget *budget)
+wait_for_reservations(struct retry *retry, int wait_us)
 {
+	const struct budget *budget = &retry->device->budget;
 	if (budget->charged_bytes + budget->managed_bytes == budget->held_bytes)
 		return false;
-	clock_sleep_us(200);
+	clock_sleep_us((uint64_t)wait_us);
 	return true;
 }
 
+/* What the request lacks even if all of our free memory goes to it. */
+static uint64_t
+shortfall_bytes(const struct retry *retry)
+{
+	return sub_saturating(retry->size_bytes,
+			      supply_unheld_bytes(&retry->supply) +
+				      retry->supply.spare_bytes);
+}
+
 static bool
-make_room(struct attempt *attempt, uint64_t wanted_bytes, int *trim_count)
+flush_frameworks(struct retry *retry, int unused)
 {
-	struct device *device = attempt->device;
-	bool has_gained = false;
-	for (enum pool_step step = 0; step <= POOL_WAIT_FOR_RELEASES; step++) {
-		if (has_gained &&
-		    (attempt->uses_pages || step > POOL_RELEASE_SEGMENTS))
-			break;
-		if (step != POOL_RELEASE_PAGES || !attempt->uses_pages)
-			has_gained |= pool_reclaim_step(device->pool, step,
-							&attempt->place,
-							&wanted_bytes);
-	}
-	if (has_gained)
-		return true;
-	/* The driver's pools are trimmed as they are, then after a wait. */
-	while (*trim_count < 2)
-		if (mempool_make_room(device, attempt->place.context,
-				      (*trim_count)++ > 0))
-			return true;
-	return wait_for_reservations(&device->budget);
-}
-
-static CUresult
-retry(struct attempt *attempt, const struct supply *supply)
-{
-	uint64_t wanted_bytes =
-		attempt->size_bytes == 0
-			? GUESS_BYTES
-			: max_u64(sub_saturating(attempt->size_bytes,
-						 unheld_bytes(supply)),
-				  2 * MIB);
-	int trim_count = 0;
-	attempt->is_retry = true;
-	for (int rung = 1;; rung++) {
-		attempt->is_last_try =
-			rung == RUNG_LIMIT ||
-			!make_room(attempt, wanted_bytes, &trim_count);
-		CUresult result = attempt->run(attempt);
-		if (result != CUDA_ERROR_OUT_OF_MEMORY || attempt->is_last_try)
-			return result;
-		wanted_bytes = min_u64(2 * wanted_bytes, UINT64_MAX / 4);
-	}
-}
-
-static CUresult
-retry_on_record(struct attempt *attempt, const struct supply *supply)
-{
-	if (!log_wants(LEVEL_EVENTS))
-		return retry(attempt, supply);
-	struct device_snapshot before;
-	struct device_snapshot after;
-	device_snapshot(attempt->device, false, &before);
-	CUresult result = retry(attempt, supply);
-	device_snapshot(attempt->device, false, &after);
-	if (result == CUDA_SUCCESS && before.pool.now.free_bytes > 0)
-		log_defrag(&before, &after, "emergency");
-	return result;
-}
-
-struct climb {
-	struct attempt *attempt;
-	struct supply supply;
-	CUresult result;
-};
-
-/* Returns whether the request is settled, one way or another. */
-static bool
-climb_once(void *argument)
-{
-	struct climb *climb = argument;
-	climb->supply = measure(climb->attempt);
-	if (is_hopeless(climb->attempt, &climb->supply))
+	(void)unused;
+	if (retry->has_flushed)
 		return false;
-	climb->result = retry_on_record(climb->attempt, &climb->supply);
-	if (climb->result != CUDA_ERROR_OUT_OF_MEMORY)
-		return true;
-	climb->supply = measure(climb->attempt);
-	return false;
+	retry->has_flushed = true;
+	return monitor_flush(retry->device, shortfall_bytes(retry));
 }
 
 /* Others can only help a request that this process's own cap has room for. */
 static bool
-could_others_help(const struct climb *climb)
+ask_neighbours(struct retry *retry, int unused)
 {
-	const struct budget *budget = &climb->attempt->device->budget;
-	uint64_t own_available_bytes =
-		sub_saturating(budget->cap_bytes,
-			       budget->charged_bytes + budget->overhead_bytes);
-	return unheld_bytes(&climb->supply) < own_available_bytes &&
-	       climb->attempt->size_bytes <=
-		       own_available_bytes + climb->supply.spare_bytes;
+	(void)unused;
+	uint64_t own_bytes = budget_own_available_bytes(&retry->device->budget);
+	bool could_help =
+		supply_unheld_bytes(&retry->supply) < own_bytes &&
+		retry->size_bytes <= own_bytes + retry->supply.spare_bytes;
+	return (could_help || retry->request.number) &&
+	       neighbours_ask(retry->device, &retry->request);
 }
+
+enum step_kind {
+	STEP_LOCAL,
+	/* Taken also after a gain, unless the request can use our pages. */
+	STEP_RELEASE,
+	/* Taken when the others are used up. A gain starts a new round. */
+	STEP_REMOTE,
+};
+
+/* The order of reclaiming. The first step that gains anything leads to a try.
+ */
+static const struct step {
+	enum step_kind kind;
+	int argument;
+	bool (*take)(struct retry *retry, int argument);
+} steps[] = {
+	{STEP_LOCAL, POOL_COLLECT_FREES, ask_pool},
+	{STEP_RELEASE, POOL_RELEASE_PAGES, ask_pool},
+	{STEP_RELEASE, POOL_RELEASE_SEGMENTS, ask_pool},
+	{STEP_LOCAL, POOL_WAIT_FOR_STREAM, ask_pool},
+	{STEP_LOCAL, POOL_WAIT_FOR_RELEASES, ask_pool},
+	{STEP_LOCAL, false, trim_mempools},
+	{STEP_LOCAL, true, trim_mempools},
+	{STEP_LOCAL, 200, wait_for_reservations},
+	{STEP_REMOTE, 0, flush_frameworks},
+	{STEP_REMOTE, 0, ask_neighbours},
+};
 
 static bool
-climb_with_caches_emptied(struct climb *climb)
+take_step(struct retry *retry, bool is_remote)
 {
-	const struct supply *supply = &climb->supply;
-	uint64_t lacking_bytes =
-		sub_saturating(climb->attempt->size_bytes,
-			       unheld_bytes(supply) + supply->spare_bytes);
-	return monitor_flush(climb->attempt->device, lacking_bytes) &&
-	       climb_once(climb);
+	bool has_gained = false;
+	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++) {
+		if (has_gained &&
+		    (steps[i].kind != STEP_RELEASE || retry->uses_pages))
+			break;
+		if (is_remote == (steps[i].kind == STEP_REMOTE))
+			has_gained |= steps[i].take(retry, steps[i].argument);
+	}
+	return has_gained;
 }
 
-static CUresult
-rescue(struct attempt *attempt)
+/* False if it cannot fit: frameworks probe with huge requests, at no cost. */
+static bool
+begin_round(struct retry *retry)
 {
-	struct device *device = attempt->device;
-	struct climb climb = {attempt, .result = CUDA_ERROR_OUT_OF_MEMORY};
-	bool is_settled = climb_once(&climb) ||
-			  climb_with_caches_emptied(&climb) ||
-			  (could_others_help(&climb) &&
-			   company_ask(device, climb_once, &climb));
-	if (!is_settled && attempt->size_bytes > 0)
-		refusal_note(device, attempt->size_bytes, &climb.supply);
-	return climb.result;
+	retry->supply = supply_measure(retry->device, retry->stream.context);
+	if (shortfall_bytes(retry) > 0)
+		return false;
+	uint64_t missing_bytes = sub_saturating(
+		retry->size_bytes, supply_unheld_bytes(&retry->supply));
+	retry->round.try_count = retry->round.trim_count = 0;
+	retry->round.wanted_bytes = retry->size_bytes
+					    ? max_u64(missing_bytes, 2 * MIB)
+					    : GUESS_BYTES;
+	retry->round.before = log_wants(LEVEL_EVENTS)
+				      ? malloc(sizeof(*retry->round.before))
+				      : NULL;
+	if (retry->round.before)
+		device_snapshot(retry->device, false, retry->round.before);
+	return true;
 }
 
-void
-ladder_note_first_use(struct device *device)
+static void
+end_round(struct retry *retry, CUresult result)
 {
-	overhead_measure_first(device);
-	device->is_used = true;
-	monitor_note_first_use();
+	struct device_snapshot *before = retry->round.before;
+	if (before && result == CUDA_SUCCESS && before->pool.now.free_bytes > 0)
+		release_log(retry->device, before, "emergency");
+	free(before);
+	if (result == CUDA_ERROR_OUT_OF_MEMORY)
+		retry->supply =
+			supply_measure(retry->device, retry->stream.context);
 }
 
-CUresult
-ladder_go_on(struct attempt *attempt, CUresult first_result)
+bool
+retry_after(struct retry *retry, CUresult result)
 {
-	struct device *device = attempt->device;
-	CUresult result = first_result == CUDA_ERROR_OUT_OF_MEMORY
-				  ? rescue(attempt)
-				  : first_result;
-	if (result == CUDA_SUCCESS && device->burst.awaits_recovery)
-		refusal_note_success(device, attempt->size_bytes);
-	return result;
+	bool is_short = result == CUDA_ERROR_OUT_OF_MEMORY;
+	bool is_in_round = retry->is_retry && is_short && !retry->is_last_try;
+	if (retry->is_retry && !is_in_round)
+		end_round(retry, result);
+	if (result == CUDA_SUCCESS && retry->device->burst.awaits_recovery)
+		refusal_note_success(retry->device, retry->size_bytes);
+	if (!is_short)
+		return false;
+
+	if (!retry->is_retry)
+		is_in_round = begin_round(retry);
+	while (!is_in_round && take_step(retry, true))
+		is_in_round = begin_round(retry);
+	if (!is_in_round) {
+		if (retry->size_bytes > 0)
+			refusal_note(retry->device, retry->size_bytes,
+				     &retry->supply);
+		return false;
+	}
+
+	retry->round.lacking_bytes = retry->round.wanted_bytes;
+	retry->round.wanted_bytes =
+		min_u64(2 * retry->round.wanted_bytes, UINT64_MAX / 4);
+	retry->is_retry = true;
+	retry->is_last_try = ++retry->round.try_count == TRY_LIMIT ||
+			     !take_step(retry, false);
+	return true;
 }
 
-CUresult
-ladder_climb(struct attempt *attempt)
+bool
+retry_unsized_after(struct retry *retry, CUresult result)
 {
-	if (!attempt->device->is_used && attempt->size_bytes > 0)
-		ladder_note_first_use(attempt->device);
-	return ladder_go_on(attempt, attempt->run(attempt));
-}
-
-void
-ladder_note_error(struct device *device, enum framework framework,
-		  uint64_t requested_bytes)
-{
-	struct attempt attempt = {.device = device};
-	/* The framework has made its context current, for its own request. */
-	stream_ref_of_thread(&attempt.place);
-	struct supply supply = measure(&attempt);
-	refusal_note_error(device, framework, requested_bytes, &supply);
+	if (!retry->device && result == CUDA_ERROR_OUT_OF_MEMORY &&
+	    stream_ref_of_thread(&retry->stream) == CUDA_SUCCESS)
+		retry->device = device_find(retry->stream.device);
+	return retry->device && retry_after(retry, result);
 }

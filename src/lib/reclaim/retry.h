@@ -1,41 +1,52 @@
 /*
- * retry.h: tries a request, and makes room for it step by step until it fits
- * or nothing is left to try. Every route goes through here.
+ * retry.h: makes room for a failing request, step by step, until it fits or
+ * nothing is left to try. Every route does this:
+ *
+ *	struct retry retry = RETRY(device, &stream, size_bytes);
+ *	do
+ *		result = ...; // Out of memory must leave nothing changed.
+ *	while (retry_after(&retry, result));
  */
 #pragma once
 
-#include "device/device.h"
+#include "device/supply.h"
+#include "reclaim/neighbours.h"
 
-/* A route puts this first in a struct of its own. */
-struct attempt {
-	/* Out of memory must leave nothing changed. */
-	CUresult (*run)(struct attempt *attempt);
+struct retry {
 	struct device *device;
-	struct stream_ref place; /* Its context may be NULL. */
-	uint64_t size_bytes;     /* 0 where only the driver knows. */
-	bool uses_pages;         /* The vmm arena can move its pages to it. */
-	/* Set by the ladder. */
+	struct stream_ref stream; /* Its context may be NULL. */
+	uint64_t size_bytes;      /* 0 where only the driver knows. */
+	bool uses_pages;          /* The vmm arena can move its pages to it. */
+	/* For the next try. At the last, the card's headroom may be used. */
 	bool is_retry;
 	bool is_last_try;
+
+	/* The rest is retry.c's own. */
+	bool has_flushed;
+	struct neighbour_request request;
+	struct supply supply;
+	struct {
+		int try_count;
+		int trim_count;
+		uint64_t wanted_bytes;
+		uint64_t lacking_bytes;         /* Of those, in this try. */
+		struct device_snapshot *before; /* For the log, or NULL. */
+	} round;
 };
 
-CUresult ladder_climb(struct attempt *attempt);
+#define RETRY(device, stream, size)                                            \
+	((struct retry){device, *(stream), .size_bytes = (size)})
 
-/*
- * The same in parts, for a route that makes its first try itself and builds an
- * attempt only if ladder_must_go_on(). Before it, a device that is not yet used
- * needs ladder_note_first_use().
- */
-void ladder_note_first_use(struct device *device);
-CUresult ladder_go_on(struct attempt *attempt, CUresult first_result);
-
+/* Whether retry_after() has anything to do after a first try. */
 static inline bool
-ladder_must_go_on(const struct device *device, CUresult first_result)
+retry_is_needed(const struct device *device, CUresult result)
 {
-	return first_result == CUDA_ERROR_OUT_OF_MEMORY ||
+	return result == CUDA_ERROR_OUT_OF_MEMORY ||
 	       device->burst.awaits_recovery;
 }
 
-/* A framework has run out of steps of its own, and is raising an error. */
-void ladder_note_error(struct device *device, enum framework framework,
-		       uint64_t requested_bytes);
+/* Takes the result of each try, and returns whether to try again. */
+bool retry_after(struct retry *retry, CUresult result);
+
+/* The same for a call of unknown size on the current device. Start with {0}. */
+bool retry_unsized_after(struct retry *retry, CUresult result);

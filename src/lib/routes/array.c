@@ -1,16 +1,6 @@
-/* An array is charged for its elements. The driver does not tell its padding.
- */
-#include "routes/array.h"
-
-#include "base/units.h"
-#include "device/unpooled.h"
-
-struct array_call {
-	struct outside_call call;
-	void *array;
-	const void *shape;
-	unsigned level_count;
-};
+/* CUDA arrays. Each is charged for its elements, as its padding is unknown. */
+#include "routes/passthrough.h"
+#include "routes/routes.h"
 
 static uint64_t
 channel_bytes(CUarray_format format)
@@ -46,8 +36,8 @@ static uint64_t
 size_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned level_count)
 {
 	/* These get their memory from handles, which are charged themselves. */
-	if (shape->Flags &
-	    (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING))
+	if (!shape || shape->Flags & (CUDA_ARRAY3D_SPARSE |
+				      CUDA_ARRAY3D_DEFERRED_MAPPING))
 		return 0;
 
 	bool has_layers =
@@ -68,87 +58,58 @@ size_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned level_count)
 	return total_bytes;
 }
 
-static CUresult
-create(struct array_call *call, const CUDA_ARRAY3D_DESCRIPTOR *shape)
+CUresult
+route_array_create(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape)
 {
-	call->call.kind = UNPOOLED_ARRAY;
-	call->call.route = ROUTE_ARRAY;
-	call->call.size_bytes =
-		call->array && shape ? size_of(shape, call->level_count) : 0;
-	if (call->call.size_bytes == 0)
-		return call->call.run(&call->call);
-
-	struct stream_ref place;
-	struct device *device;
-	CUresult result = device_of_thread(&place, &device);
-	return result == CUDA_SUCCESS
-		       ? outside_alloc(device, &place, &call->call)
-		       : result;
-}
-
-static CUresult
-run_2d(struct outside_call *call)
-{
-	struct array_call *of = (struct array_call *)call;
-	CUresult result = driver.array_create(of->array, of->shape);
-	if (result == CUDA_SUCCESS && of->array)
-		call->key = (uintptr_t) * (CUarray *)of->array;
-	return result;
-}
-
-static CUresult
-run_3d(struct outside_call *call)
-{
-	struct array_call *of = (struct array_call *)call;
-	CUresult result = driver.array_create_3d(of->array, of->shape);
-	if (result == CUDA_SUCCESS && of->array)
-		call->key = (uintptr_t) * (CUarray *)of->array;
-	return result;
-}
-
-static CUresult
-run_mipmap(struct outside_call *call)
-{
-	struct array_call *of = (struct array_call *)call;
-	CUresult result =
-		driver.mipmap_create(of->array, of->shape, of->level_count);
-	if (result == CUDA_SUCCESS && of->array)
-		call->key = (uintptr_t) * (CUmipmappedArray *)of->array;
-	return result;
+	struct passthrough call = {.route = ROUTE_ARRAY};
+	if (array && shape)
+		call.size_bytes = size_of(
+			&(CUDA_ARRAY3D_DESCRIPTOR){shape->Width, shape->Height,
+						   .Format = shape->Format,
+						   .NumChannels =
+							   shape->NumChannels},
+			1);
+	while (passthrough_next(&call)) {
+		call.result = driver.array_create(array, shape);
+		call.key = call.result == CUDA_SUCCESS && array
+				   ? (uintptr_t)*array
+				   : 0;
+	}
+	return call.result;
 }
 
 CUresult
-arrays_create(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape)
+route_array_create_3d(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape)
 {
-	if (!shape)
-		return driver.array_create(array, shape);
-	CUDA_ARRAY3D_DESCRIPTOR flat = {.Width = shape->Width,
-					.Height = shape->Height,
-					.Format = shape->Format,
-					.NumChannels = shape->NumChannels};
-	return create(&(struct array_call){{.run = run_2d}, array, shape, 1},
-		      &flat);
+	struct passthrough call = {ROUTE_ARRAY,
+				   .size_bytes = array ? size_of(shape, 1) : 0};
+	while (passthrough_next(&call)) {
+		call.result = driver.array_create_3d(array, shape);
+		call.key = call.result == CUDA_SUCCESS && array
+				   ? (uintptr_t)*array
+				   : 0;
+	}
+	return call.result;
 }
 
 CUresult
-arrays_create_3d(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape)
+route_mipmap_create(CUmipmappedArray *array,
+		    const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned level_count)
 {
-	return create(&(struct array_call){{.run = run_3d}, array, shape, 1},
-		      shape);
+	struct passthrough call = {
+		ROUTE_ARRAY,
+		.size_bytes = array ? size_of(shape, level_count) : 0};
+	while (passthrough_next(&call)) {
+		call.result = driver.mipmap_create(array, shape, level_count);
+		call.key = call.result == CUDA_SUCCESS && array
+				   ? (uintptr_t)*array
+				   : 0;
+	}
+	return call.result;
 }
 
 CUresult
-arrays_create_mipmap(CUmipmappedArray *array,
-		     const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned level_count)
-{
-	return create(
-		&(struct array_call){
-			{.run = run_mipmap}, array, shape, level_count},
-		shape);
-}
-
-CUresult
-arrays_destroy(CUarray array)
+route_array_destroy(CUarray array)
 {
 	struct unpooled_block *record =
 		unpooled_take(UNPOOLED_ARRAY, (uintptr_t)array);
@@ -158,7 +119,7 @@ arrays_destroy(CUarray array)
 }
 
 CUresult
-arrays_destroy_mipmap(CUmipmappedArray array)
+route_mipmap_destroy(CUmipmappedArray array)
 {
 	struct unpooled_block *record =
 		unpooled_take(UNPOOLED_ARRAY, (uintptr_t)array);

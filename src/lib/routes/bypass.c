@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 
+#include "common/config.h"
 #include "device/refusal.h"
 #include "driver/mem.h"
-#include "process/lifecycle.h"
-#include "stats/holders.h"
 
 static atomic_bool has_blocks;
 
@@ -34,11 +33,11 @@ bypass_charge(struct device *device, uint64_t address, uint64_t size_bytes,
 	}
 
 	budget_commit(budget, cost_bytes, cost_bytes);
-	*record =
-		(struct unpooled_block){.origin = holders_origin(ROUTE_MALLOC),
-					.device = device,
-					.size_bytes = size_bytes,
-					.charged_bytes = cost_bytes};
+	*record = (struct unpooled_block){
+		.allocation = {size_bytes,
+			       .origin = holders_origin(ROUTE_MALLOC)},
+		.device = device,
+		.charged_bytes = cost_bytes};
 	has_blocks = true;
 	unpooled_add(record, address, NULL);
 	if (device->burst.awaits_recovery)

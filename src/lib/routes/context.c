@@ -1,22 +1,20 @@
-#include "routes/context.h"
+/* The calls that start and end contexts, streams and peer access. */
 
+#include "common/background_lock.h"
+#include "device/setup.h"
 #include "device/unpooled.h"
 #include "driver/capture.h"
 #include "ipc/imports.h"
-#include "log/trace.h"
-#include "process/lifecycle.h"
-#include "routes/malloc.h"
+#include "reclaim/retry.h"
+#include "routes/routes.h"
 
 /* Keeps a primary context from reviving before its blocks are forgotten. */
-static pthread_mutex_t primary_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex primary_lock = MUTEX(LOCK_PRIMARY);
 
 static void
-trace_dead_block(const struct pool_block *block, void *argument)
+note_dead_block(const struct pool_block *block, void *device)
 {
-	const struct device *device = argument;
-	if (trace_is_on)
-		trace_event(false, device->ordinal, block->serial,
-			    block->size_bytes, NULL);
+	device_note_free(device, ALLOCATION_OF(block), NULL);
 }
 
 static void
@@ -29,30 +27,21 @@ forget_context(CUcontext context)
 	imports_forget_context(context);
 	for (struct device *device = device_first(); device;
 	     device = device->next)
-		pool_forget_context(device->pool, context, trace_dead_block,
+		pool_forget_context(device->pool, context, note_dead_block,
 				    device);
 }
 
-struct retain_call {
-	CUcontext *context;
-	CUdevice ordinal;
-};
-
-static CUresult
-run_retain(void *argument)
-{
-	struct retain_call *call = argument;
-	pthread_mutex_lock(&primary_lock);
-	CUresult result = driver.primary_retain(call->context, call->ordinal);
-	pthread_mutex_unlock(&primary_lock);
-	return result;
-}
-
 CUresult
-lifecycle_retain_primary(CUcontext *context, CUdevice ordinal)
+route_primary_retain(CUcontext *context, CUdevice ordinal)
 {
-	return request_with_room(ordinal, run_retain,
-				 &(struct retain_call){context, ordinal});
+	struct retry retry = {.device = device_find(ordinal)};
+	CUresult result;
+	do {
+		mutex_lock(&primary_lock);
+		result = driver.primary_retain(context, ordinal);
+		mutex_unlock(&primary_lock);
+	} while (retry.device && retry_after(&retry, result));
+	return result;
 }
 
 static bool
@@ -60,27 +49,25 @@ is_primary_active(CUdevice ordinal, bool if_unknown)
 {
 	unsigned flags;
 	int is_active;
-	for (int tries = 0; tries < 3; tries++)
-		if (driver.primary_state(ordinal, &flags, &is_active) ==
-		    CUDA_SUCCESS)
-			return is_active;
-	return if_unknown;
+	return DRIVER_UNDO(driver.primary_state(ordinal, &flags, &is_active)) ==
+			       CUDA_SUCCESS
+		       ? is_active
+		       : if_unknown;
 }
 
-CUresult
-lifecycle_end_primary(CUdevice ordinal, CUresult (*end)(CUdevice),
-		      bool is_reset)
+/* `end` is the driver's release or reset, in the ABI that the job asked for. */
+static CUresult
+end_primary(CUdevice ordinal, CUresult (*end)(CUdevice), bool is_reset)
 {
 	background_pause();
-	pthread_mutex_lock(&primary_lock);
+	mutex_lock(&primary_lock);
 	CUcontext context = NULL;
 	CUresult result = CUDA_SUCCESS;
 	if (is_primary_active(ordinal, false)) {
 		result = driver.primary_retain(&context, ordinal);
 		/* A reference of ours would keep the context alive. */
-		for (int i = 0; result == CUDA_SUCCESS && i < 3; i++)
-			if (driver.primary_release(ordinal) == CUDA_SUCCESS)
-				break;
+		if (result == CUDA_SUCCESS)
+			DRIVER_UNDO(driver.primary_release(ordinal));
 	}
 	if (result == CUDA_SUCCESS)
 		result = end(ordinal);
@@ -88,13 +75,37 @@ lifecycle_end_primary(CUdevice ordinal, CUresult (*end)(CUdevice),
 	if (result == CUDA_SUCCESS && context &&
 	    (is_reset || !is_primary_active(ordinal, true)))
 		forget_context(context);
-	pthread_mutex_unlock(&primary_lock);
+	mutex_unlock(&primary_lock);
 	background_resume();
 	return result;
 }
 
 CUresult
-lifecycle_destroy_context(CUcontext context)
+route_primary_release_v1(CUdevice ordinal)
+{
+	return end_primary(ordinal, driver.primary_release_v1, false);
+}
+
+CUresult
+route_primary_release(CUdevice ordinal)
+{
+	return end_primary(ordinal, driver.primary_release, false);
+}
+
+CUresult
+route_primary_reset_v1(CUdevice ordinal)
+{
+	return end_primary(ordinal, driver.primary_reset_v1, true);
+}
+
+CUresult
+route_primary_reset(CUdevice ordinal)
+{
+	return end_primary(ordinal, driver.primary_reset, true);
+}
+
+CUresult
+route_context_destroy(CUcontext context)
 {
 	background_pause();
 	CUresult result = driver.context_destroy(context);
@@ -105,18 +116,18 @@ lifecycle_destroy_context(CUcontext context)
 }
 
 CUresult
-lifecycle_destroy_stream(CUstream stream)
+route_stream_destroy(CUstream stream)
 {
-	struct stream_ref place;
+	struct stream_ref ref;
 	if (!stream || stream == CU_STREAM_LEGACY ||
 	    stream == CU_STREAM_PER_THREAD ||
-	    stream_ref_of_stream(stream, &place) != CUDA_SUCCESS)
+	    stream_ref_of_stream(stream, &ref) != CUDA_SUCCESS)
 		return driver.stream_destroy(stream);
 
 	for (struct device *device = device_first(); device;
 	     device = device->next)
-		pool_forget_stream(device->pool, &place);
-	struct capture *capture = capture_detach(&place);
+		pool_forget_stream(device->pool, &ref);
+	struct capture *capture = capture_detach(&ref);
 	stream_ref_invalidate();
 	CUresult result = driver.stream_destroy(stream);
 	if (capture)
@@ -125,7 +136,7 @@ lifecycle_destroy_stream(CUstream stream)
 }
 
 CUresult
-lifecycle_enable_peer(CUcontext peer, unsigned flags)
+route_peer_enable(CUcontext peer, unsigned flags)
 {
 	CUresult result = driver.peer_enable(peer, flags);
 	if (result != CUDA_SUCCESS &&
@@ -146,40 +157,4 @@ lifecycle_enable_peer(CUcontext peer, unsigned flags)
 	if (own_result == CUDA_SUCCESS)
 		own_result = imports_grant_access(&added);
 	return own_result == CUDA_SUCCESS ? result : own_result;
-}
-
-CUresult
-lifecycle_begin_capture(CUstream stream, CUstreamCaptureMode mode,
-			CUresult (*begin)(void *argument), void *argument)
-{
-	struct stream_ref place;
-	CUresult result = stream_ref_of_stream(stream, &place);
-	if (result != CUDA_SUCCESS)
-		return result;
-	struct device *device = device_find(place.device);
-	if (device)
-		pool_prepare_for_capture(device->pool);
-
-	struct capture *capture = capture_announce(&place, mode);
-	if (!capture)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-	result = begin(argument);
-	capture_confirm(capture, result == CUDA_SUCCESS);
-	return result;
-}
-
-CUresult
-lifecycle_end_capture(CUstream stream, CUgraph *graph)
-{
-	struct stream_ref place;
-	CUresult result = stream_ref_of_stream(stream, &place);
-	if (result != CUDA_SUCCESS)
-		return result;
-	struct capture *capture = capture_detach(&place);
-	result = driver.capture_end(stream, graph);
-	/* Some failures end the capture, and some leave it going. */
-	if (capture)
-		capture_confirm(capture, result != CUDA_SUCCESS &&
-						 capture_includes(stream));
-	return result;
 }

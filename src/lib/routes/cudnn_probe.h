@@ -1,5 +1,6 @@
 /*
- * cudnn_probe.h: answers PyTorch's search for a cuDNN workspace without mapping it.
+ * cudnn_probe.h: answers PyTorch's search for a cuDNN workspace without mapping
+ * it.
  *
  * Its stream-ordered allocator reads the free memory, asks for all of it,
  * halves the request until it succeeds, and frees the block unused. To map that
@@ -13,14 +14,6 @@
 #pragma once
 
 #include "driver/driver.h"
-
-/* The calling thread's part in a probe. 0 unless one may be under way. */
-extern _Thread_local uint64_t probe_expected_bytes
-	__attribute__((tls_model("initial-exec")));
-
-/* The block that a probe on this thread has yet to free, or 0. */
-extern _Thread_local CUdeviceptr probe_block
-	__attribute__((tls_model("initial-exec")));
 
 void probe_note_free_memory(uint64_t free_bytes);
 

@@ -1,75 +1,74 @@
-#include "routes/ipc.h"
+/* Legacy IPC. A block that the driver cannot name gets a handle of ours. */
+#include "base/message.h"
+#include "device/device.h"
+#include "ipc/imports.h"
+#include "ipc/server.h"
+#include "routes/routes.h"
 
-/* Caches tell a reused address by its ID. The driver's own count up from 0. */
-#define OWN_ID (UINT64_C(2) << 61)
-#define IMPORTED_ID (UINT64_C(3) << 61)
-
-static bool
-can_export(int device, const struct pool_block *block)
+static struct pool *
+find_pool(int ordinal)
 {
-	return !block->is_ordered &&
-	       (block->arena == ARENA_DRIVER ||
-		driver_attribute(
-			device,
-			CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED));
+	struct device *device = device_find(ordinal);
+	return device ? device->pool : NULL;
 }
 
-void
-pointers_describe_own(int device, struct pool *pool,
-		      const struct pool_block *block,
-		      struct pointer_facts *facts)
+CUresult
+route_ipc_get_handle(CUipcMemHandle *handle, CUdeviceptr address)
 {
-	*facts = (struct pointer_facts){
-		.address = block->address,
-		.size_bytes = block->size_bytes,
-		.id = OWN_ID | (uint64_t)device << 52 | block->serial,
-		.context = block->is_ordered ? NULL : pool_context(pool),
-		.ordered_device = block->is_ordered ? device : -1,
-		.is_mapped = block->arena == ARENA_VMM,
-		.can_export = can_export(device, block),
-	};
+	struct device *device;
+	struct pool_block block;
+	CUresult result = device_find_block(address, &device, &block);
+	if (result == POOL_NOT_MINE)
+		return driver.ipc_get_handle(handle, address);
+	if (result != CUDA_SUCCESS || !handle || block.is_ordered)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (block.is_segment) {
+		pool_mark_exported(device->pool, block.address);
+		return driver.ipc_get_handle(handle, address);
+	}
+
+	if (!server_can_export(device->ordinal, &block)) {
+		WARN_ONCE(
+			"device %d cannot export mapped memory; for IPC, set POOL_BACKING=driver",
+			device->ordinal);
+		return CUDA_ERROR_NOT_SUPPORTED;
+	}
+	return server_make_handle(find_pool, device->ordinal, &block, handle);
 }
 
-void
-pointers_describe_imported(const struct imported_block *block,
-			   struct pointer_facts *facts)
+/* `native` is the driver's function of the ABI that the job called. */
+static CUresult
+open_handle(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags,
+	    CUresult (*native)(CUdeviceptr *, CUipcMemHandle, unsigned))
 {
-	*facts = (struct pointer_facts){
-		.address = block->address,
-		.size_bytes = block->size_bytes,
-		.id = IMPORTED_ID | block->id,
-		.context = block->context,
-		.ordered_device = -1,
-		.is_mapped = block->is_mapped,
-	};
+	struct token token;
+	enum token_verdict verdict = token_decode(&handle, &token);
+	if (verdict == TOKEN_FOREIGN)
+		return native(address, handle, flags);
+	if (verdict == TOKEN_DAMAGED || !address ||
+	    flags & ~(unsigned)CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
+		return CUDA_ERROR_INVALID_VALUE;
+	/* The driver does not open a handle in the process that made it. */
+	if (server_is_own(token.server))
+		return CUDA_ERROR_INVALID_CONTEXT;
+	return imports_open(address, &token, flags);
 }
 
-/* The width of a flag is the driver's to choose. Its value is in byte 0. */
-static void
-correct_mapped(const struct pointer_facts *facts, CUpointer_attribute attribute,
-	       void *value)
+CUresult
+route_ipc_open_v1(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
 {
-	if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT)
-		*(CUcontext *)value = facts->context;
-	else if (attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
-		*(unsigned char *)value = facts->can_export;
-	else if (attribute == CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES)
-		*(unsigned char *)value = CU_MEM_HANDLE_TYPE_NONE;
-	else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE &&
-		 facts->ordered_device >= 0)
-		driver.mempool_default(value, facts->ordered_device);
+	return open_handle(address, handle, flags, driver.ipc_open_v1);
 }
 
-void
-pointers_correct(const struct pointer_facts *facts,
-		 CUpointer_attribute attribute, void *value)
+CUresult
+route_ipc_open(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
 {
-	if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
-		*(CUdeviceptr *)value = facts->address;
-	else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
-		*(size_t *)value = facts->size_bytes;
-	else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
-		*(unsigned long long *)value = facts->id;
-	else if (facts->is_mapped)
-		correct_mapped(facts, attribute, value);
+	return open_handle(address, handle, flags, driver.ipc_open);
+}
+
+CUresult
+route_ipc_close(CUdeviceptr address)
+{
+	CUresult result = imports_close(address);
+	return result == POOL_NOT_MINE ? driver.ipc_close(address) : result;
 }

@@ -1,10 +1,13 @@
-#include "routes/meminfo.h"
-
+/* Queries about free and total memory, answered within the cap. */
 #include <string.h>
 
-#include "base/units.h"
+#include "common/config.h"
 #include "device/mempools.h"
-#include "process/lifecycle.h"
+#include "device/overhead.h"
+#include "device/setup.h"
+#include "device/supply.h"
+#include "routes/cudnn_probe.h"
+#include "routes/routes.h"
 
 /* CUDA and NVML number cards differently. NULL for one that CUDA hides. */
 static struct device *
@@ -24,14 +27,14 @@ device_with_uuid(const char *uuid)
 }
 
 bool
-share_of_card(const char *uuid, size_t *free_bytes, size_t *total_bytes)
+meminfo_of_card(const char *uuid, size_t *free_bytes, size_t *total_bytes)
 {
 	if (process_state == PROCESS_ACTIVE && driver_is_loaded()) {
 		struct device *device = device_with_uuid(uuid);
 		if (!device || !budget_is_capped(&device->budget))
 			return false;
 		mempool_refresh(device);
-		device_adjust_memory_info(device, free_bytes, total_bytes);
+		supply_adjust_memory_info(device, free_bytes, total_bytes);
 		return true;
 	}
 
@@ -44,4 +47,35 @@ share_of_card(const char *uuid, size_t *free_bytes, size_t *total_bytes)
 	*total_bytes = cap_bytes;
 	*free_bytes = min_u64(*free_bytes, cap_bytes);
 	return true;
+}
+
+CUresult
+route_mem_get_info(size_t *free_bytes, size_t *total_bytes)
+{
+	this_thread.was_served = true;
+	CUresult result = driver.mem_get_info(free_bytes, total_bytes);
+	struct stream_ref stream;
+	struct device *device;
+	if (result == CUDA_SUCCESS)
+		result = device_of_thread(&stream, &device);
+	if (result != CUDA_SUCCESS)
+		return result;
+
+	if (!device->is_used)
+		overhead_measure_first(device);
+	mempool_refresh(device);
+	supply_adjust_memory_info(device, free_bytes, total_bytes);
+	if (free_bytes)
+		probe_note_free_memory(*free_bytes);
+	return CUDA_SUCCESS;
+}
+
+CUresult
+route_device_total(size_t *total_bytes, CUdevice ordinal)
+{
+	CUresult result = driver.device_total(total_bytes, ordinal);
+	if (result == CUDA_SUCCESS)
+		*total_bytes =
+			options_cap_bytes(&settings, ordinal, *total_bytes);
+	return result;
 }

@@ -1,22 +1,27 @@
-#include "routes/pointer.h"
-
+/*
+ * Queries about a pointer. For a pooled block they describe the caller's
+ * allocation, not the chunk or the pages behind it.
+ */
 #include "base/message.h"
 #include "device/device.h"
+#include "ipc/imports.h"
 #include "ipc/server.h"
-#include "process/lifecycle.h"
-#include "routes/ipc.h"
+#include "routes/routes.h"
 
-/* Errors are those of pool_find(). */
-static CUresult
-find_own(uint64_t address, struct device **device, struct pool_block *block)
-{
-	for (*device = device_first(); *device; *device = (*device)->next) {
-		CUresult result = pool_find((*device)->pool, address, block);
-		if (result != POOL_NOT_MINE)
-			return result;
-	}
-	return POOL_NOT_MINE;
-}
+/* Caches tell a reused address by its ID. The driver's own count up from 0. */
+#define OWN_ID (UINT64_C(2) << 61)
+#define IMPORTED_ID (UINT64_C(3) << 61)
+
+/* What the driver would know of the block, had it made it. */
+struct pointer_facts {
+	uint64_t address;
+	uint64_t size_bytes;
+	uint64_t id;
+	CUcontext context;  /* NULL for a stream-ordered block. */
+	int ordered_device; /* For a stream-ordered block; else -1. */
+	bool is_mapped;     /* To the driver, it is mapped pages. */
+	bool can_export;
+};
 
 /* CUDA_ERROR_INVALID_VALUE is for memory of ours that is no caller's. */
 static CUresult
@@ -24,23 +29,70 @@ describe(uint64_t address, struct pointer_facts *facts)
 {
 	struct device *device;
 	struct pool_block own;
-	CUresult result = find_own(address, &device, &own);
+	CUresult result = device_find_block(address, &device, &own);
 	if (result == CUDA_SUCCESS)
-		pointers_describe_own(device->ordinal, device->pool, &own,
-				      facts);
+		*facts = (struct pointer_facts){
+			.address = own.address,
+			.size_bytes = own.size_bytes,
+			.id = OWN_ID | (uint64_t)device->ordinal << 52 |
+			      own.serial,
+			.context = own.is_ordered ? NULL
+						  : pool_context(device->pool),
+			.ordered_device = own.is_ordered ? device->ordinal : -1,
+			.is_mapped = own.arena == ARENA_VMM,
+			.can_export = server_can_export(device->ordinal, &own),
+		};
 	if (result != POOL_NOT_MINE)
 		return result;
 
 	struct imported_block imported;
 	result = imports_find(address, &imported);
 	if (result == CUDA_SUCCESS)
-		pointers_describe_imported(&imported, facts);
+		*facts = (struct pointer_facts){
+			.address = imported.address,
+			.size_bytes = imported.size_bytes,
+			.id = IMPORTED_ID | imported.id,
+			.context = imported.context,
+			.ordered_device = -1,
+			.is_mapped = imported.is_mapped,
+		};
 	return result;
 }
 
+/* The width of a flag is the driver's to choose. Its value is in byte 0. */
+static void
+correct_mapped(const struct pointer_facts *facts, CUpointer_attribute attribute,
+	       void *value)
+{
+	if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT)
+		*(CUcontext *)value = facts->context;
+	else if (attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
+		*(unsigned char *)value = facts->can_export;
+	else if (attribute == CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES)
+		*(unsigned char *)value = CU_MEM_HANDLE_TYPE_NONE;
+	else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE &&
+		 facts->ordered_device >= 0)
+		driver.mempool_default(value, facts->ordered_device);
+}
+
+/* Overwrites the driver's answer in `value` where it would mislead. */
+static void
+correct(const struct pointer_facts *facts, CUpointer_attribute attribute,
+	void *value)
+{
+	if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+		*(CUdeviceptr *)value = facts->address;
+	else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+		*(size_t *)value = facts->size_bytes;
+	else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
+		*(unsigned long long *)value = facts->id;
+	else if (facts->is_mapped)
+		correct_mapped(facts, attribute, value);
+}
+
 CUresult
-queries_address_range(CUdeviceptr *start, size_t *size_bytes,
-		      CUdeviceptr address)
+route_mem_address_range(CUdeviceptr *start, size_t *size_bytes,
+			CUdeviceptr address)
 {
 	struct pointer_facts facts;
 	CUresult result = describe(address, &facts);
@@ -56,8 +108,8 @@ queries_address_range(CUdeviceptr *start, size_t *size_bytes,
 }
 
 CUresult
-queries_attribute(void *value, CUpointer_attribute attribute,
-		  CUdeviceptr address)
+route_pointer_attribute(void *value, CUpointer_attribute attribute,
+			CUdeviceptr address)
 {
 	struct pointer_facts facts;
 	CUresult found = describe(address, &facts);
@@ -65,13 +117,13 @@ queries_attribute(void *value, CUpointer_attribute attribute,
 		return found;
 	CUresult result = driver.pointer_attribute(value, attribute, address);
 	if (result == CUDA_SUCCESS && found == CUDA_SUCCESS)
-		pointers_correct(&facts, attribute, value);
+		correct(&facts, attribute, value);
 	return result;
 }
 
 CUresult
-queries_attributes(unsigned count, CUpointer_attribute *attributes,
-		   void **values, CUdeviceptr address)
+route_pointer_attributes(unsigned count, CUpointer_attribute *attributes,
+			 void **values, CUdeviceptr address)
 {
 	/* For a freed block, the driver says what it does of any unknown one.
 	 */
@@ -82,14 +134,14 @@ queries_attributes(unsigned count, CUpointer_attribute *attributes,
 		found == CUDA_ERROR_INVALID_VALUE ? 0 : address);
 	if (result == CUDA_SUCCESS && found == CUDA_SUCCESS)
 		for (unsigned i = 0; i < count; i++)
-			pointers_correct(&facts, attributes[i], values[i]);
+			correct(&facts, attributes[i], values[i]);
 	return result;
 }
 
 /* Only the driver can make copies synchronous, so its refusal stands. */
 CUresult
-queries_set_attribute(const void *value, CUpointer_attribute attribute,
-		      CUdeviceptr address)
+route_pointer_set_attribute(const void *value, CUpointer_attribute attribute,
+			    CUdeviceptr address)
 {
 	struct pointer_facts facts;
 	CUresult found = describe(address, &facts);
@@ -102,73 +154,4 @@ queries_set_attribute(const void *value, CUpointer_attribute attribute,
 		WARN_ONCE(
 			"the driver refuses SYNC_MEMOPS on a block of the vmm backing; for RDMA, set POOL_BACKING=driver");
 	return result;
-}
-
-static struct pool *
-find_pool(int ordinal)
-{
-	struct device *device = device_find(ordinal);
-	return device ? device->pool : NULL;
-}
-
-/* A reader is waiting, so an idle pass has to give way. */
-static bool
-enter_for_reader(void)
-{
-	background_interruptions++;
-	bool has_entered = background_begin();
-	background_interruptions--;
-	return has_entered;
-}
-
-CUresult
-queries_ipc_handle(CUipcMemHandle *handle, CUdeviceptr address)
-{
-	static const struct export_host host = {find_pool, enter_for_reader,
-						background_end};
-	struct device *device;
-	struct pool_block block;
-	CUresult result = find_own(address, &device, &block);
-	if (result == POOL_NOT_MINE)
-		return driver.ipc_get_handle(handle, address);
-	if (result != CUDA_SUCCESS || !handle || block.is_ordered)
-		return CUDA_ERROR_INVALID_VALUE;
-	if (block.is_segment) {
-		pool_mark_exported(device->pool, block.address);
-		return driver.ipc_get_handle(handle, address);
-	}
-
-	struct pointer_facts facts;
-	pointers_describe_own(device->ordinal, device->pool, &block, &facts);
-	if (!facts.can_export) {
-		WARN_ONCE(
-			"device %d cannot export mapped memory; for IPC, set POOL_BACKING=driver",
-			device->ordinal);
-		return CUDA_ERROR_NOT_SUPPORTED;
-	}
-	return server_make_handle(&host, device->ordinal, &block, handle);
-}
-
-CUresult
-queries_ipc_open(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags,
-		 CUresult (*native)(CUdeviceptr *, CUipcMemHandle, unsigned))
-{
-	struct token token;
-	enum token_verdict verdict = token_decode(&handle, &token);
-	if (verdict == TOKEN_FOREIGN)
-		return native(address, handle, flags);
-	if (verdict == TOKEN_DAMAGED || !address ||
-	    flags & ~(unsigned)CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
-		return CUDA_ERROR_INVALID_VALUE;
-	/* The driver does not open a handle in the process that made it. */
-	if (server_is_own(token.server))
-		return CUDA_ERROR_INVALID_CONTEXT;
-	return imports_open(address, &token, flags);
-}
-
-CUresult
-queries_ipc_close(CUdeviceptr address)
-{
-	CUresult result = imports_close(address);
-	return result == POOL_NOT_MINE ? driver.ipc_close(address) : result;
 }

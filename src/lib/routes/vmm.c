@@ -1,21 +1,24 @@
-#include "routes/vmm.h"
+/*
+ * The job's own virtual memory calls. A handle's memory is charged until its
+ * last reference and its last mapping are gone.
+ */
 
 #include <stdlib.h>
 
 #include "base/hash.h"
 #include "base/interval_set.h"
 #include "base/list.h"
+#include "device/events.h"
+#include "device/setup.h"
 #include "ipc/imports.h"
-#include "log/trace.h"
 #include "reclaim/retry.h"
-#include "stats/holders.h"
+#include "routes/first_use.h"
+#include "routes/routes.h"
 
 struct memory {
 	struct hash_link link; /* In `memories` while it has a reference. */
 	struct device *device;
-	struct origin origin;
-	uint64_t size_bytes;
-	uint64_t serial;
+	struct allocation allocation;
 	size_t reference_count;
 	size_t mapping_count;
 };
@@ -26,35 +29,14 @@ struct mapping {
 };
 
 /* Held across the driver's calls, whose handles and addresses get reused. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX(LOCK_TABLE);
 static struct hash memories;
 static struct interval_set mappings;
 
-struct create_attempt {
-	struct attempt attempt;
-	CUmemGenericAllocationHandle *handle;
-	const CUmemAllocationProp *properties;
-	unsigned long long flags;
-};
-
-static CUresult
-run_create(struct attempt *attempt)
-{
-	struct create_attempt *create = (struct create_attempt *)attempt;
-	struct budget *budget = &attempt->device->budget;
-	uint64_t size_bytes = attempt->size_bytes;
-	if (!budget_reserve(budget, size_bytes))
-		return CUDA_ERROR_OUT_OF_MEMORY;
-	CUresult result = driver.mem_create(create->handle, size_bytes,
-					    create->properties, create->flags);
-	budget_commit(budget, size_bytes,
-		      result == CUDA_SUCCESS ? size_bytes : 0);
-	return result;
-}
-
 CUresult
-handles_create(CUmemGenericAllocationHandle *handle, size_t size_bytes,
-	       const CUmemAllocationProp *properties, unsigned long long flags)
+route_mem_create(CUmemGenericAllocationHandle *handle, size_t size_bytes,
+		 const CUmemAllocationProp *properties,
+		 unsigned long long flags)
 {
 	if (!handle || size_bytes == 0 || !properties ||
 	    properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
@@ -69,36 +51,35 @@ handles_create(CUmemGenericAllocationHandle *handle, size_t size_bytes,
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
 	/* The call names its device, and needs no context. */
-	struct stream_ref place;
-	if (stream_ref_of_thread(&place) != CUDA_SUCCESS ||
-	    place.device != device->ordinal)
-		place = (struct stream_ref){.device = device->ordinal};
-	struct create_attempt create = {
-		{run_create, device, place, .size_bytes = size_bytes},
-		handle,
-		properties,
-		flags};
-	result = ladder_climb(&create.attempt);
+	struct stream_ref stream;
+	if (stream_ref_of_thread(&stream) != CUDA_SUCCESS ||
+	    stream.device != device->ordinal)
+		stream = (struct stream_ref){.device = device->ordinal};
+	first_use_note(device);
+	struct retry retry = RETRY(device, &stream, size_bytes);
+	do {
+		result = CUDA_ERROR_OUT_OF_MEMORY;
+		if (budget_reserve(&device->budget, size_bytes)) {
+			result = driver.mem_create(handle, size_bytes,
+						   properties, flags);
+			budget_commit(&device->budget, size_bytes,
+				      result == CUDA_SUCCESS ? size_bytes : 0);
+		}
+	} while (retry_after(&retry, result));
 	if (result != CUDA_SUCCESS) {
 		free(memory);
 		return result;
 	}
 
-	struct origin origin = holders_origin(ROUTE_HANDLE);
 	*memory = (struct memory){
-		.origin = origin,
 		.device = device,
-		.size_bytes = size_bytes,
-		.serial = pool_count_unpooled(device->pool, origin, size_bytes,
-					      true),
-		.reference_count = 1,
-	};
-	if (trace_is_on)
-		trace_event(true, device->ordinal, memory->serial, size_bytes,
-			    NULL);
-	pthread_mutex_lock(&lock);
+		.allocation = {size_bytes,
+			       .origin = holders_origin(ROUTE_HANDLE)},
+		.reference_count = 1};
+	device_note_alloc(device, &memory->allocation, NULL);
+	mutex_lock(&lock);
 	hash_insert(&memories, &memory->link, *handle);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return CUDA_SUCCESS;
 }
 
@@ -114,20 +95,15 @@ retire_if_unused_locked(struct memory *memory)
 {
 	if (memory->reference_count > 0 || memory->mapping_count > 0)
 		return;
-	struct device *device = memory->device;
-	pool_count_unpooled(device->pool, memory->origin, memory->size_bytes,
-			    false);
-	budget_release(&device->budget, memory->size_bytes);
-	if (trace_is_on)
-		trace_event(false, device->ordinal, memory->serial,
-			    memory->size_bytes, NULL);
+	device_note_free(memory->device, &memory->allocation, NULL);
+	budget_release(&memory->device->budget, memory->allocation.size_bytes);
 	free(memory);
 }
 
 CUresult
-handles_release(CUmemGenericAllocationHandle handle)
+route_mem_release(CUmemGenericAllocationHandle handle)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	CUresult result = driver.mem_release(handle);
 	struct memory *memory =
 		result == CUDA_SUCCESS ? find_locked(handle) : NULL;
@@ -135,12 +111,12 @@ handles_release(CUmemGenericAllocationHandle handle)
 		hash_remove(&memories, &memory->link);
 		retire_if_unused_locked(memory);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return result;
 }
 
 CUresult
-handles_retain(CUmemGenericAllocationHandle *handle, void *address)
+route_mem_retain(CUmemGenericAllocationHandle *handle, void *address)
 {
 	/*
 	 * A plain block must look like cudaMalloc memory, which has no handle.
@@ -151,7 +127,7 @@ handles_retain(CUmemGenericAllocationHandle *handle, void *address)
 	    imports_find((uintptr_t)address, &imported) != POOL_NOT_MINE)
 		return CUDA_ERROR_INVALID_VALUE;
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	CUresult result = driver.mem_retain(handle, address);
 	struct interval *interval =
 		result == CUDA_SUCCESS
@@ -164,19 +140,19 @@ handles_retain(CUmemGenericAllocationHandle *handle, void *address)
 		if (memory->reference_count++ == 0)
 			hash_insert(&memories, &memory->link, *handle);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return result;
 }
 
 CUresult
-handles_map(CUdeviceptr address, size_t size_bytes, size_t offset,
-	    CUmemGenericAllocationHandle handle, unsigned long long flags)
+route_mem_map(CUdeviceptr address, size_t size_bytes, size_t offset,
+	      CUmemGenericAllocationHandle handle, unsigned long long flags)
 {
 	struct mapping *mapping = malloc(sizeof(*mapping));
 	if (!mapping)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	CUresult result =
 		driver.mem_map(address, size_bytes, offset, handle, flags);
 	struct memory *memory =
@@ -189,17 +165,17 @@ handles_map(CUdeviceptr address, size_t size_bytes, size_t offset,
 	} else {
 		free(mapping);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return result;
 }
 
 CUresult
-handles_unmap(CUdeviceptr address, size_t size_bytes)
+route_mem_unmap(CUdeviceptr address, size_t size_bytes)
 {
 	if (device_owning(address))
 		return CUDA_ERROR_INVALID_VALUE;
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	CUresult result = driver.mem_unmap(address, size_bytes);
 	for (struct interval *interval;
 	     result == CUDA_SUCCESS &&
@@ -212,6 +188,6 @@ handles_unmap(CUdeviceptr address, size_t size_bytes)
 		retire_if_unused_locked(mapping->memory);
 		free(mapping);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return result;
 }

@@ -1,24 +1,30 @@
 #include "stats/holders.h"
 
-#include <pthread.h>
 #include <string.h>
 
 #include "base/elf.h"
+#include "base/lock.h"
 
-#define REMEMBERED_CALLERS 16
-
-_Thread_local const void *holders_caller;
-_Thread_local struct holders_memory holders_latest;
 char holders_names[HOLDER_LIMIT][HOLDER_NAME_BYTES] = {"other"};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX(LOCK_LEAF);
 static uint8_t holder_count = 1; /* Guarded by lock. */
 
-/* A job allocates from a few places, so the loader is rarely asked. */
-static _Thread_local struct {
-	const void *callers[REMEMBERED_CALLERS];
-	uint8_t holders[REMEMBERED_CALLERS];
-} remembered __attribute__((tls_model("initial-exec")));
+const char *const framework_names[] = {"pytorch", "tensorflow", "jax", "cupy",
+				       "paddle"};
+
+/* How the names begin of the files that allocate for each framework. */
+static const struct {
+	const char *prefix;
+	enum framework framework;
+} libraries[] = {
+	{"libc10_cuda", FRAMEWORK_PYTORCH},
+	{"libtensorflow", FRAMEWORK_TENSORFLOW},
+	{"xla_cuda_plugin", FRAMEWORK_JAX},
+	{"runtime.cpython", FRAMEWORK_CUPY}, /* It links the runtime in. */
+	{"libpaddle", FRAMEWORK_PADDLE},
+	{"libphi", FRAMEWORK_PADDLE},
+};
 
 static uint8_t
 look_up(const void *caller)
@@ -27,7 +33,7 @@ look_up(const void *caller)
 	if (!elf_file_name(caller, name, sizeof(name)))
 		return 0;
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&lock);
 	uint8_t holder = 1;
 	while (holder < holder_count &&
 	       strcmp(holders_names[holder], name) != 0)
@@ -36,19 +42,35 @@ look_up(const void *caller)
 		holder = 0;
 	else if (holder == holder_count)
 		memcpy(holders_names[holder_count++], name, sizeof(name));
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&lock);
 	return holder;
 }
 
 void
 holders_look_up(void)
 {
-	const void *caller = holders_caller;
+	const void *caller = this_thread.caller;
 	size_t slot = (uintptr_t)caller * UINT64_C(0x9e3779b97f4a7c15) >> 60;
-	if (remembered.callers[slot] != caller) {
-		remembered.holders[slot] = look_up(caller);
-		remembered.callers[slot] = caller;
+	if (this_thread.callers[slot] != caller) {
+		this_thread.holders[slot] = look_up(caller);
+		this_thread.callers[slot] = caller;
 	}
-	holders_latest =
-		(struct holders_memory){caller, remembered.holders[slot]};
+	this_thread.known_caller = caller;
+	this_thread.holder = this_thread.holders[slot];
+}
+
+enum framework
+holders_framework(int holder)
+{
+	for (size_t i = 0; i < sizeof(libraries) / sizeof(*libraries); i++)
+		if (strncmp(holders_names[holder], libraries[i].prefix,
+			    strlen(libraries[i].prefix)) == 0)
+			return libraries[i].framework;
+	return FRAMEWORK_NONE;
+}
+
+enum framework
+holders_framework_of_caller(void)
+{
+	return holders_framework(holders_origin(ROUTE_MALLOC).holder);
 }

@@ -1,34 +1,35 @@
 /* holders.h: which library is making the current call. */
 #pragma once
 
+#include "common/thread.h"
 #include "stats/counters.h"
 
-/*
- * The job's return address, set by the outermost hook of an allocation and
- * cleared when it returns.
- */
-extern _Thread_local const void *holders_caller
-	__attribute__((tls_model("initial-exec")));
-
-/* This thread's latest caller that was looked up, and its holder. */
-struct holders_memory {
-	const void *caller;
-	uint8_t holder;
+enum framework {
+	FRAMEWORK_PYTORCH,
+	FRAMEWORK_TENSORFLOW,
+	FRAMEWORK_JAX,
+	FRAMEWORK_CUPY,
+	FRAMEWORK_PADDLE,
+	FRAMEWORK_COUNT,
+	FRAMEWORK_NONE = FRAMEWORK_COUNT,
 };
 
-extern _Thread_local struct holders_memory holders_latest
-	__attribute__((tls_model("initial-exec")));
+extern const char *const framework_names[FRAMEWORK_COUNT];
 
-/* Brings holders_latest up to date. */
+/* Finds the holder of this thread's caller. */
 void holders_look_up(void);
 
 static inline struct origin
 holders_origin(enum route route)
 {
-	if (holders_latest.caller != holders_caller)
+	if (this_thread.known_caller != this_thread.caller)
 		holders_look_up();
-	return (struct origin){holders_latest.holder, (uint8_t)route};
+	return (struct origin){this_thread.holder, (uint8_t)route};
 }
 
 /* File names, by holder. An entry is set before its number is given out. */
 extern char holders_names[HOLDER_LIMIT][HOLDER_NAME_BYTES];
+
+/* The framework that a holder allocates for, or FRAMEWORK_NONE. */
+enum framework holders_framework(int holder);
+enum framework holders_framework_of_caller(void);

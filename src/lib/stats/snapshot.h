@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "stats/counters.h"
+#include "stats/holders.h"
 
 /* The byte counts of one moment. */
 struct pool_sample {
@@ -29,16 +29,6 @@ struct pool_stats {
 	 */
 	char peak_map[POOL_MAP_CELLS + 1];
 	uint64_t peak_map_bytes;
-};
-
-enum framework {
-	FRAMEWORK_PYTORCH,
-	FRAMEWORK_TENSORFLOW,
-	FRAMEWORK_JAX,
-	FRAMEWORK_CUPY,
-	FRAMEWORK_PADDLE,
-	FRAMEWORK_COUNT,
-	FRAMEWORK_NONE = FRAMEWORK_COUNT,
 };
 
 /* For any figure that a framework does not show. */
@@ -124,22 +114,3 @@ struct snapshot_source {
 	size_t device_count;
 	bool is_urgent;
 };
-
-const char *refusal_cause_name(enum refusal_cause cause);
-
-/* The one setting to try next. */
-const char *refusal_advice(const struct refusal *refusal);
-
-/* An index over 70 matters only if much of the free memory is stranded. */
-bool snapshot_is_severe(const struct device_snapshot *snapshot);
-bool snapshot_is_framework_severe(const struct device_snapshot *snapshot,
-				  const struct framework_sample *sample);
-
-/* UNSEEN unless both live and held bytes are known. */
-uint64_t framework_free_bytes(const struct framework_sample *sample);
-
-/* The fragmentation index, or a negative number if it is unseen. */
-double framework_index(const struct framework_sample *sample);
-
-/* What a framework is known to hold free in a cache of its own. */
-uint64_t framework_cached_bytes(const struct framework_stats *stats);

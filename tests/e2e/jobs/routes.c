@@ -83,7 +83,7 @@ JOB(each_abi_gets_its_own_hook)
 		int flags;
 	} rows[] = {
 #define LEGACY 0
-#define HOOK(name, suffix, version, flavour, function)                         \
+#define HOOK(name, suffix, version, flavour, ...)                              \
 	{#name, #name #suffix, version, flavour},
 #include "intercept/hooks.def"
 	};

@@ -1,4 +1,4 @@
-#include "stats/snapshot.h"
+#include "log/advice.h"
 
 #include <string.h>
 
@@ -10,36 +10,6 @@ refusal_cause_name(enum refusal_cause cause)
 	static const char *const names[] = {"cap", "card_full", "fragmentation",
 					    "group"};
 	return names[cause];
-}
-
-uint64_t
-framework_free_bytes(const struct framework_sample *sample)
-{
-	return sample->live_bytes == STAT_UNKNOWN ||
-			       sample->held_bytes == STAT_UNKNOWN
-		       ? STAT_UNKNOWN
-		       : sub_saturating(sample->held_bytes, sample->live_bytes);
-}
-
-double
-framework_index(const struct framework_sample *sample)
-{
-	uint64_t free_bytes = framework_free_bytes(sample);
-	if (free_bytes == STAT_UNKNOWN ||
-	    sample->largest_free_bytes == STAT_UNKNOWN)
-		return -1;
-	return 100 *
-	       (double)sub_saturating(free_bytes, sample->largest_free_bytes) /
-	       (double)max_u64(free_bytes, 1);
-}
-
-uint64_t
-framework_cached_bytes(const struct framework_stats *stats)
-{
-	uint64_t free_bytes = framework_free_bytes(&stats->now);
-	return !stats->name || stats->is_uncached || free_bytes == STAT_UNKNOWN
-		       ? 0
-		       : free_bytes;
 }
 
 /* For a request that would have fitted in what a framework holds free. */

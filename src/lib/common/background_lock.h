@@ -1,0 +1,27 @@
+/*
+ * background_lock.h: keeps background work apart from a context's end and from
+ * exit. That work gives way while the count of interruptions is not 0.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+extern atomic_uint background_interruptions;
+
+/* False, with nothing to undo, once the process is exiting. */
+bool background_begin(void);
+void background_end(void);
+
+/* These bracket the end of a context. */
+void background_pause(void);
+void background_resume(void);
+
+/* Refuses all further work, and may wait a bounded time for what has begun. */
+void background_stop(bool waits);
+
+/*
+ * Runs `load`, which calls dlopen(), unless the process is exiting. That would
+ * run the constructors of a library whose destructors have run already.
+ */
+void background_load_libraries(void (*load)(void));

@@ -1,0 +1,41 @@
+/* thread.h: what the library keeps for each thread, and starting one of ours.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define THREAD_CALLER_COUNT 16
+
+struct thread_state {
+	/* The job's return address, set by the outermost hook of a call. */
+	const void *caller;
+	/* The latest caller that was looked up, and its holder. */
+	const void *known_caller;
+	uint8_t holder;
+	/* Lets a runtime export see that its call came back through the driver.
+	 */
+	bool was_served;
+	/* The last ones used. Neither kind of record is ever freed. */
+	struct device *device;
+	struct mempool *default_mempool;
+	/* For routes/cudnn_probe.h: the size expected, and a block to be freed.
+	 */
+	uint64_t probe_bytes;
+	uint64_t probe_block;
+	bool was_probe_refused;
+	/* A job allocates from a few places, so the loader is rarely asked. */
+	const void *callers[THREAD_CALLER_COUNT];
+	uint8_t holders[THREAD_CALLER_COUNT];
+};
+
+extern _Thread_local struct thread_state this_thread
+	__attribute__((tls_model("initial-exec")));
+
+/* How many threads are inside cuMemAlloc or cuMemFree. */
+extern atomic_uint thread_plain_call_count;
+
+/* Starts a detached thread that gets none of the job's signals. 0 or an errno.
+ */
+int thread_spawn(void *(*run)(void *unused));

@@ -1,0 +1,221 @@
+#include "device/setup.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/elf.h"
+#include "base/state_folder.h"
+#include "budget/wakeup.h"
+#include "common/config.h"
+#include "driver/fence.h"
+#include "log/state_file.h"
+
+/* The part of a cap that is less than a page cannot be used. */
+#define LEAST_PAGES_PER_CAP 16
+
+/* These register cudaMalloc memory in ways that mapped memory can fail. */
+static const char *const transport_libraries[] = {
+	"libibverbs", "libmpi", "libucp", "libfabric", "libgdrapi", NULL};
+
+static struct mutex setup_lock = MUTEX(LOCK_TABLE);
+
+static bool
+has_device_without_peer_access(int ordinal)
+{
+	int count = 0;
+	driver.device_count(&count);
+	for (int other = 0; other < count; other++) {
+		int can_access = 0;
+		if (other != ordinal &&
+		    (driver.device_can_access(&can_access, other, ordinal) !=
+			     CUDA_SUCCESS ||
+		     !can_access))
+			return true;
+	}
+	return false;
+}
+
+static bool
+vmm_suits_plain_calls(int ordinal, const char *transport)
+{
+	if (settings.backing == BACKING_VMM)
+		return true;
+	if (transport)
+		message(LEVEL_WARN,
+			"device %d serves cudaMalloc from the driver backing, because %s is loaded",
+			ordinal, transport);
+	else if (has_device_without_peer_access(ordinal))
+		message(LEVEL_WARN,
+			"device %d serves cudaMalloc from the driver backing, because a visible device has no peer access to it",
+			ordinal);
+	else
+		return true;
+	return false;
+}
+
+static uint64_t
+choose_page_bytes(const struct device *device)
+{
+	uint64_t page_bytes = settings.vmm_page_bytes;
+	while (page_bytes > 2 * MIB &&
+	       device->budget.cap_bytes / page_bytes < LEAST_PAGES_PER_CAP)
+		page_bytes /= 2;
+	if (page_bytes < settings.vmm_page_bytes)
+		message(LEVEL_WARN,
+			"device %d uses pages of %s, because POOL_VMM_PAGE is too large for its cap of %s",
+			device->ordinal, units_bytes(page_bytes).text,
+			units_bytes(device->budget.cap_bytes).text);
+	return page_bytes;
+}
+
+static void
+choose_backing(struct device *device, const char *transport)
+{
+	device->pools_plain = settings.backing != BACKING_NONE;
+	device->plain_arena = ARENA_DRIVER;
+	device->floor_bytes =
+		options_floor_bytes(&settings, device->budget.cap_bytes);
+	bool is_auto = settings.backing == BACKING_AUTO;
+	bool maps_plain = settings.backing == BACKING_VMM ||
+			  (is_auto && device->floor_bytes > 0);
+	if (maps_plain || (is_auto && settings.framework == MODE_TAKEOVER)) {
+		const char *obstacle =
+			pool_open_vmm(device->pool, choose_page_bytes(device));
+		if (obstacle)
+			message(LEVEL_WARN,
+				"device %d uses the driver backing instead of vmm, because %s",
+				device->ordinal, obstacle);
+		device->pools_ordered = !obstacle;
+		if (!obstacle && maps_plain &&
+		    vmm_suits_plain_calls(device->ordinal, transport))
+			device->plain_arena = ARENA_VMM;
+	}
+	pool_set_floor(device->pool, device->plain_arena, device->floor_bytes);
+}
+
+static struct device *
+create(int ordinal, uint64_t total_bytes)
+{
+	struct device *device = calloc(1, sizeof(*device));
+	if (!device)
+		return NULL;
+	device->ordinal = ordinal;
+	budget_init(&device->budget, total_bytes,
+		    options_cap_bytes(&settings, ordinal, total_bytes));
+	device->burst.lock = (struct mutex)MUTEX(LOCK_LEAF);
+	frameworks_init(&device->frameworks, ordinal);
+	device->pool = pool_create(ordinal, &device->budget,
+				   settings.free_mode == FREE_DEFERRED);
+	if (!device->pool) {
+		free(device);
+		return NULL;
+	}
+	return device;
+}
+
+/* Ends the process with status 78 if a group's limit cannot be held. */
+static void
+join_neighbours(struct device *device)
+{
+	static char folder[PATH_MAX];
+	const char *group = settings.group;
+	int error = 0;
+	if (!*folder || *group) {
+		error = state_folder_open(settings.state_dir, folder);
+		if (error)
+			*folder = '\0';
+		else if (!device_first())
+			wakeup_open(folder);
+	}
+
+	if (!*device->uuid && *group)
+		config_refuse(
+			"POOL_GROUP_LIMIT cannot be held: device %d has no UUID",
+			device->ordinal);
+	if (!error && *device->uuid)
+		error = group_join(
+			folder, device->uuid, group,
+			options_group_limit_bytes(&settings, device->ordinal,
+						  device->budget.total_bytes),
+			&device->budget.neighbours);
+	if (error && *group)
+		config_refuse(
+			"POOL_GROUP_LIMIT cannot be held: no ledger can be kept in POOL_STATE_DIR=\"%s\" (%s)",
+			settings.state_dir, strerror(error));
+}
+
+static CUresult
+add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
+{
+	const char *transport = elf_loaded_library(transport_libraries);
+	mutex_lock(&setup_lock);
+	struct device *device = device_find(ordinal);
+	if (!device && (device = create(ordinal, total_bytes))) {
+		if (has_driver) {
+			driver_uuid(ordinal, device->uuid);
+			choose_backing(device, transport);
+		}
+		join_neighbours(device);
+		if (settings.overhead.is_set)
+			budget_set_overhead(&device->budget,
+					    settings.overhead.bytes);
+		device->counters = state_add_device(ordinal, device->uuid,
+						    &device->budget);
+		pool_publish_to(device->pool, device->counters);
+		device_publish(device);
+	}
+	mutex_unlock(&setup_lock);
+	*out = this_thread.device = device;
+	return device ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult
+device_get(int ordinal, struct device **device)
+{
+	*device = device_find(ordinal);
+	if (*device)
+		return CUDA_SUCCESS;
+	size_t total_bytes;
+	CUresult result = driver.device_total(&total_bytes, ordinal);
+	if (result != CUDA_SUCCESS)
+		return result;
+	if (settings.free_mode == FREE_DEFERRED && !fence_covers_contexts())
+		WARN_ONCE(
+			"POOL_FREE=deferred needs a driver for CUDA 12.5 or later; frees wait for the device");
+	return add(ordinal, total_bytes, true, device);
+}
+
+CUresult
+device_of_thread(struct stream_ref *stream, struct device **device)
+{
+	CUresult result = stream_ref_of_thread(stream);
+	return result == CUDA_SUCCESS ? device_get(stream->device, device)
+				      : result;
+}
+
+CUresult
+device_get_without_driver(int ordinal, uint64_t total_bytes,
+			  struct device **device)
+{
+	return add(ordinal, total_bytes, false, device);
+}
+
+void
+device_watch_libraries(void)
+{
+	static uint64_t seen_generation;
+	bool is_at_risk = false;
+	for (struct device *device = device_first(); device;
+	     device = device->next)
+		is_at_risk |= device->plain_arena == ARENA_VMM;
+	if (!is_at_risk || settings.backing != BACKING_AUTO ||
+	    seen_generation == elf_generation())
+		return;
+
+	seen_generation = elf_generation();
+	const char *transport = elf_loaded_library(transport_libraries);
+	if (transport)
+		WARN_ONCE(
+			"%s was loaded after cudaMalloc began to use the vmm backing; if transfers fail, set POOL_BACKING=driver",
+			transport);
+}

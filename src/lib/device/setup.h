@@ -1,0 +1,14 @@
+/* setup.h: sets a device up on first use, and chooses its backing. */
+#pragma once
+
+#include "device/device.h"
+
+CUresult device_get(int ordinal, struct device **device);
+CUresult device_of_thread(struct stream_ref *stream, struct device **device);
+
+/* For a runtime that bypasses the driver: a device that is only counted. */
+CUresult device_get_without_driver(int ordinal, uint64_t total_bytes,
+				   struct device **device);
+
+/* Warns once if a library has been loaded that mapped memory may not suit. */
+void device_watch_libraries(void);

@@ -1,0 +1,60 @@
+#include "device/snapshot.h"
+
+#include "common/config.h"
+
+void
+device_snapshot(struct device *device, bool is_urgent,
+		struct device_snapshot *snapshot)
+{
+	*snapshot = (struct device_snapshot){
+		.device = device->ordinal,
+		.overhead_bytes = device->budget.overhead_bytes,
+		.is_overhead_known = device->budget.is_overhead_known,
+		.group = settings.group,
+		.group_limit_bytes = options_group_limit_bytes(
+			&settings, device->ordinal, device->budget.total_bytes),
+		.group_other_bytes = budget_group_bytes(&device->budget),
+		.uuid = device->uuid,
+		.holder_names = holders_names,
+		.total_bytes = device->budget.total_bytes,
+		.cap_bytes = device->budget.cap_bytes,
+		.floor_bytes = device->floor_bytes,
+		.managed_bytes = device->budget.managed_bytes,
+		.backing = !device->pools_plain               ? "none"
+			   : device->plain_arena == ARENA_VMM ? "vmm"
+							      : "driver",
+		.ordered_backing = device->pools_ordered ? "vmm" : "none",
+	};
+	pool_sample_stats(device->pool, is_urgent, &snapshot->pool);
+	frameworks_read(&device->frameworks, &snapshot->pool.counters,
+			snapshot->frameworks);
+
+	bool is_locked = mutex_lock_within(&device->burst.lock, 500);
+	snapshot->last_refusal = device->burst.latest;
+	if (is_locked)
+		mutex_unlock(&device->burst.lock);
+}
+
+static bool
+next_snapshot(struct snapshot_source *source, struct device_snapshot *snapshot)
+{
+	struct device *device = source->cursor;
+	while (device && !device->is_used)
+		device = device->next;
+	if (!device)
+		return false;
+	device_snapshot(device, source->is_urgent, snapshot);
+	source->cursor = device->next;
+	return true;
+}
+
+struct snapshot_source
+device_snapshots(bool is_urgent)
+{
+	struct snapshot_source source = {next_snapshot, device_first(), 0,
+					 is_urgent};
+	for (struct device *device = device_first(); device;
+	     device = device->next)
+		source.device_count += device->is_used;
+	return source;
+}

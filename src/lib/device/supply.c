@@ -1,0 +1,48 @@
+#include "device/supply.h"
+
+#include "device/mempools.h"
+
+struct supply
+supply_measure(struct device *device, CUcontext context)
+{
+	struct budget *budget = &device->budget;
+	struct supply supply = {.spare_bytes = mempool_refresh(device)};
+	uint64_t free_bytes;
+	uint64_t usable_bytes;
+	pool_read_free(device->pool, &free_bytes, &usable_bytes);
+	supply.spare_bytes += free_bytes;
+
+	/* What other threads have only reserved may yet come back. */
+	uint64_t held_bytes =
+		sub_saturating(budget->held_bytes, budget->managed_bytes);
+	budget_refresh(budget);
+	supply.available_bytes =
+		sub_saturating(budget_allowance_bytes(budget), held_bytes);
+
+	if (!context)
+		context = pool_context(device->pool);
+	if (!context ||
+	    context_card_free(context, &supply.card_free_bytes) != CUDA_SUCCESS)
+		supply.card_free_bytes =
+			sub_saturating(budget->total_bytes, held_bytes);
+	return supply;
+}
+
+void
+supply_adjust_memory_info(struct device *device, size_t *free_bytes,
+			  size_t *total_bytes)
+{
+	struct budget *budget = &device->budget;
+	budget_refresh(budget);
+	if (total_bytes && budget_is_capped(budget))
+		*total_bytes = budget->cap_bytes;
+	if (free_bytes) {
+		uint64_t pool_free_bytes;
+		uint64_t usable_bytes;
+		pool_read_free(device->pool, &pool_free_bytes, &usable_bytes);
+		*free_bytes = min_u64(
+			min_u64(*free_bytes, budget_available_bytes(budget)) +
+				usable_bytes,
+			budget->cap_bytes);
+	}
+}

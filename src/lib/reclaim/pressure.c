@@ -1,0 +1,58 @@
+#include "reclaim/pressure.h"
+
+#include "common/config.h"
+#include "driver/capture.h"
+#include "reclaim/release.h"
+
+/*
+ * A job that needs most of the card causes the pressure itself, and would take
+ * back at every step what it had just given. So while it is busy it waits a
+ * little, and each release under the same pressure makes the next wait longer.
+ */
+#define PRESSURE_FIRST_PAUSE_MS 2000
+#define PRESSURE_LONGEST_PAUSE_MS 120000
+#define PRESSURE_CHANGE_BYTES (64 * MIB)
+
+void
+pressure_check(struct pressure *pressure, struct device *device, bool is_quiet)
+{
+	uint64_t now_ms = clock_now_ms();
+	struct budget *budget = &device->budget;
+	CUcontext context = pool_context(device->pool);
+	uint64_t free_bytes;
+	uint64_t usable_bytes;
+	pool_read_free(device->pool, &free_bytes, &usable_bytes);
+	/* A pool with nothing to give need not ask the driver. */
+	if (!context || usable_bytes == 0 || capture_is_under_way() ||
+	    context_card_free(context, &free_bytes) != CUDA_SUCCESS) {
+		pool_set_under_pressure(device->pool, false);
+		return;
+	}
+
+	bool is_under_pressure =
+		free_bytes <
+		options_amount_bytes(&settings.pressure, budget->total_bytes);
+	uint64_t other_bytes = sub_saturating(
+		budget->total_bytes, free_bytes + budget->charged_bytes);
+	bool have_others_grown =
+		other_bytes > pressure->other_bytes + PRESSURE_CHANGE_BYTES;
+	if (have_others_grown ||
+	    now_ms > pressure->resume_ms + PRESSURE_LONGEST_PAUSE_MS)
+		*pressure = (struct pressure){.other_bytes = other_bytes};
+	pressure->other_bytes = min_u64(pressure->other_bytes, other_bytes);
+	if (is_under_pressure && pressure->resume_ms == 0)
+		pressure->resume_ms =
+			now_ms +
+			(have_others_grown ? 0 : PRESSURE_FIRST_PAUSE_MS);
+
+	bool acts =
+		is_under_pressure && (now_ms >= pressure->resume_ms ||
+				      (is_quiet && pressure->pause_ms == 0));
+	pool_set_under_pressure(device->pool, acts);
+	if (acts && release_urgently(device, "pressure")) {
+		pressure->pause_ms = min_u64(max_u64(4 * pressure->pause_ms,
+						     PRESSURE_FIRST_PAUSE_MS),
+					     PRESSURE_LONGEST_PAUSE_MS);
+		pressure->resume_ms = now_ms + pressure->pause_ms;
+	}
+}

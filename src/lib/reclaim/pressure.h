@@ -1,0 +1,15 @@
+/* pressure.h: when to give back because the card is nearly full. */
+#pragma once
+
+#include "device/device.h"
+
+/* One device's timer. It starts zeroed. */
+struct pressure {
+	uint64_t other_bytes; /* What others held when this pressure began. */
+	uint64_t pause_ms;
+	uint64_t resume_ms;
+};
+
+/* `is_quiet` says that the job has not used the pool since the last call. */
+void pressure_check(struct pressure *pressure, struct device *device,
+		    bool is_quiet);

@@ -1,0 +1,93 @@
+/* Stream-ordered allocations and frees. */
+#include "driver/capture.h"
+#include "routes/cudnn_probe.h"
+#include "routes/passthrough.h"
+#include "routes/pooled.h"
+#include "routes/routes.h"
+
+/* Allocates from the driver's pool, or adds a node if the stream captures. */
+__attribute__((noinline)) static CUresult
+alloc_unpooled(struct mempool *mempool, const struct stream_ref *stream,
+	       CUdeviceptr *address, size_t size_bytes)
+{
+	struct passthrough call = {ROUTE_ORDERED, size_bytes, address, mempool,
+				   .stream = stream};
+	if (capture_includes(stream->handle)) {
+		call.route = ROUTE_GRAPH;
+		CUresult result =
+			mempool_of_graphs(mempool->device, &call.mempool);
+		if (result != CUDA_SUCCESS)
+			return result;
+	}
+	while (passthrough_next(&call))
+		call.result = driver.mem_alloc_from_pool(
+			&call.key, size_bytes, mempool->handle, stream->handle);
+	return call.result;
+}
+
+/* With a NULL pool, from the device's current one. */
+static CUresult
+alloc_ordered(CUdeviceptr *address, size_t size_bytes, CUmemoryPool pool,
+	      CUstream handle)
+{
+	struct pool_request request = {.size_bytes = size_bytes,
+				       .arena = ARENA_VMM};
+	struct stream_ref *stream = &request.stream;
+	struct mempool *mempool = NULL;
+	if (address && size_bytes > 0) {
+		CUresult result = stream_ref_of_stream(handle, stream);
+		if (result == CUDA_SUCCESS)
+			result = mempool_get(pool, stream->device, &mempool);
+		if (result != CUDA_SUCCESS)
+			return result;
+	}
+	if (!mempool || !mempool->device)
+		return pool ? driver.mem_alloc_from_pool(address, size_bytes,
+							 pool, handle)
+			    : driver.mem_alloc_async(address, size_bytes,
+						     handle);
+
+	CUresult answer;
+	if (this_thread.probe_bytes && mempool->is_served &&
+	    probe_answer(address, size_bytes, &answer))
+		return answer;
+	if (!mempool->is_served || capture_includes(stream->handle))
+		return alloc_unpooled(mempool, stream, address, size_bytes);
+	request.origin = holders_origin(ROUTE_ORDERED);
+	return pooled_alloc(mempool->device, &request, address);
+}
+
+CUresult
+route_mem_alloc_async(CUdeviceptr *address, size_t size_bytes, CUstream stream)
+{
+	return alloc_ordered(address, size_bytes, NULL, stream);
+}
+
+CUresult
+route_mem_alloc_from_pool(CUdeviceptr *address, size_t size_bytes,
+			  CUmemoryPool pool, CUstream stream)
+{
+	return pool ? alloc_ordered(address, size_bytes, pool, stream)
+		    : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult
+route_mem_free_async(CUdeviceptr address, CUstream handle)
+{
+	if (!address)
+		return driver.mem_free_async(address, handle);
+	if (address == this_thread.probe_block)
+		return probe_free();
+	struct stream_ref stream;
+	CUresult result = stream_ref_of_stream(handle, &stream);
+	if (result != CUDA_SUCCESS)
+		return result;
+	/* A graph can only free what a graph has allocated. */
+	if (capture_includes(stream.handle))
+		result = device_owning(address) ? CUDA_ERROR_INVALID_VALUE
+						: POOL_NOT_MINE;
+	else
+		result = pooled_free(address, &stream);
+	return result == POOL_NOT_MINE ? passthrough_free(address, &stream)
+				       : result;
+}

@@ -1,0 +1,16 @@
+#include "routes/pooled.h"
+
+CUresult
+pooled_retry(struct device *device, struct pool_request *request,
+	     struct pool_block *block, CUresult result)
+{
+	struct retry retry =
+		RETRY(device, &request->stream, request->size_bytes);
+	retry.uses_pages = request->arena == ARENA_VMM;
+	while (retry_after(&retry, result)) {
+		request->is_retry = true;
+		request->is_last_try = retry.is_last_try;
+		result = pool_alloc(device->pool, request, block);
+	}
+	return result;
+}

@@ -1,0 +1,62 @@
+/* frameworks.h: what has been seen of the frameworks on one device. */
+#pragma once
+
+#include "base/lock.h"
+#include "stats/snapshot.h"
+
+/* clang-format off */
+#define FRAMEWORK_SAMPLE_UNKNOWN {STAT_UNKNOWN, STAT_UNKNOWN, STAT_UNKNOWN, STAT_UNKNOWN}
+/* clang-format on */
+
+/* A figure that the framework does not show is left STAT_UNKNOWN. */
+struct reading {
+	const char *allocator;
+	/* Tensors go straight to CUDA, so there is no cache to empty. */
+	bool is_uncached;
+	struct framework_sample now;
+	uint64_t peak_live_bytes;
+	uint64_t peak_held_bytes;
+	uint64_t peak_stranded_bytes;
+	uint64_t traffic; /* It changes when tensors come or go. */
+};
+
+struct framework_records {
+	int device;        /* Constant. */
+	atomic_uint users; /* A bit for each that has had memory. */
+	struct mutex lock; /* Guards the rest. Never held around Python. */
+	struct framework_stats stats[FRAMEWORK_COUNT];
+	uint64_t traffic[FRAMEWORK_COUNT];
+	uint64_t quiet_since_ms;
+	uint64_t next_scan_us;
+};
+
+void frameworks_init(struct framework_records *records, int device);
+
+/* A reading `is_complete` if no scan of the blocks could add to it. */
+void frameworks_record(struct framework_records *records,
+		       enum framework framework, const struct reading *reading,
+		       bool is_complete);
+
+/*
+ * Fills one entry for each framework. What its libraries have had from CUDA, by
+ * the counters, stands in for what it does not show, and makes it a user.
+ */
+void frameworks_read(struct framework_records *records,
+		     const struct counters *counters,
+		     struct framework_stats *stats);
+
+/* How long no tensor has been seen to come or go. */
+uint64_t frameworks_quiet_ms(struct framework_records *records);
+
+/* Whether `now` has more held than `peak` or, at the same, more live. */
+bool framework_is_higher(const struct framework_sample *now,
+			 const struct framework_sample *peak);
+
+/* STAT_UNKNOWN unless both live and held bytes are known. */
+uint64_t framework_free_bytes(const struct framework_sample *sample);
+
+/* The fragmentation index, or a negative number if it is unseen. */
+double framework_index(const struct framework_sample *sample);
+
+/* What a framework is known to hold free in a cache of its own. */
+uint64_t framework_cached_bytes(const struct framework_stats *stats);
