@@ -1,7 +1,7 @@
 /* commands.h: the subcommands. Each gets the arguments after its own name. */
 #pragma once
 
-#include "cli/cli.h"
+#include "cli/util/cli.h"
 
 /* What replay starts under the preload. It is no part of the interface. */
 #define PLAYER_COMMAND "internal-player"

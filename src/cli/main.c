@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/libraries.h"
+#include "cli/launch/libraries.h"
 
 static const struct {
 	const char *name;

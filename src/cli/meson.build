@@ -64,8 +64,10 @@ endif
 
 # The parts that need neither CUDA nor another process, for the unit tests too.
 cli_library = static_library('cli',
-  'cli.c', 'csv.c', 'pattern.c', 'pickle.c', 'search.c', 'text.c', 'trace.c',
-  'trace_csv.c', 'trace_snapshot.c',
+  'replay/pattern.c', 'replay/search.c',
+  'trace/csv.c', 'trace/pickle.c', 'trace/read_csv.c', 'trace/read_snapshot.c',
+  'trace/trace.c',
+  'util/cli.c', 'util/text.c',
   link_with: base_library,
   kwargs: layer_settings,
 )
@@ -73,12 +75,15 @@ cli_library = static_library('cli',
 cli_dependencies = declare_dependency(link_with: cli_library,
   dependencies: yyjson)
 cli_sources = files(
-  'attempt.c', 'cudart.c', 'flags.c', 'job.c', 'last_words.c', 'libraries.c',
-  'main.c', 'phrases.c', 'player.c', 'preload.c', 'replay.c',
-  'replay_report.c', 'run.c', 'table.c', 'whole_file.c',
+  'main.c',
+  'run/postmortem.c', 'run/run.c',
+  'replay/attempt.c', 'replay/player.c', 'replay/print.c', 'replay/replay.c',
+  'monitor/metrics.c', 'monitor/top.c',
+  'launch/job.c', 'launch/libraries.c', 'launch/preload.c',
   'logs/history.c', 'logs/log_file.c', 'logs/record.c', 'logs/sources.c',
   'logs/state_file.c', 'logs/timeline.c', 'logs/trend.c',
-  'monitor/metrics.c', 'monitor/top.c',
+  'util/atomic_file.c', 'util/cudart.c', 'util/flags.c', 'util/format.c',
+  'util/table.c',
 )
 subdir('report')
 subdir('doctor')

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/units.h"
-#include "cli/pattern.h"
+#include "cli/replay/pattern.h"
 
 static void
 spots_stay_inside_and_reach_both_ends(void **state)

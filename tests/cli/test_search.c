@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "cli/search.h"
+#include "cli/replay/search.h"
 
 struct model {
 	uint64_t needed_bytes;

@@ -9,9 +9,9 @@
 
 #include <cmocka.h>
 
-#include "cli/cli.h"
-#include "cli/csv.h"
-#include "cli/trace_csv.h"
+#include "cli/trace/csv.h"
+#include "cli/trace/read_csv.h"
+#include "cli/util/cli.h"
 
 #define HEADER "op,id,bytes,stream\n"
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))

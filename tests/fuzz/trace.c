@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/trace_csv.h"
+#include "cli/trace/read_csv.h"
 #include "fuzz.h"
 
 static const char *const examples[] = {

@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/doctor/exchange.h"
+#include "cli/doctor/ipc.h"
 #include "cli/doctor/print.h"
 #include "cli/doctor/suite.h"
 #include "cli/doctor/worker.h"
-#include "cli/flags.h"
-#include "cli/job.h"
+#include "cli/launch/job.h"
+#include "cli/util/flags.h"
 
 /* -1 unless the text is a small number. */
 static int

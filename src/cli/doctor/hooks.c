@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/elf.h"
-#include "cli/cudart.h"
-#include "cli/doctor/bench.h"
+#include "cli/doctor/fixture.h"
+#include "cli/util/cudart.h"
 
 /* cudaDeviceProp differs by release, but starts alike in all of them. */
 union properties {

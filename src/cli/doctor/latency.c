@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "cli/doctor/bench.h"
+#include "cli/doctor/fixture.h"
 
 #define REPEATS 9
 #define COST_PAGE_BYTES (2 * MIB)

@@ -8,7 +8,7 @@ configure_file(
 )
 
 doctor_sources = files(
-  'bench.c', 'card.c', 'checks.c', 'doctor.c', 'exchange.c', 'hooks.c',
-  'latency.c', 'print.c', 'questions.c', 'races.c', 'rules.c', 'setup.c',
-  'suite.c', 'worker.c',
+  'card.c', 'checks.c', 'doctor.c', 'fixture.c', 'hooks.c', 'ipc.c',
+  'latency.c', 'print.c', 'races.c', 'rules.c', 'setup.c', 'suite.c',
+  'undocumented.c', 'worker.c',
 )

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "cli/text.h"
+#include "cli/util/text.h"
 
 static const char *const verdict_names[VERDICT_COUNT] = {
 	[VERDICT_PASSED] = "passed",   [VERDICT_FAILED] = "failed",

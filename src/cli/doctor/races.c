@@ -1,5 +1,5 @@
 /* Slow work on the card races the pool's frees, reuse and defragmentation. */
-#include "cli/doctor/bench.h"
+#include "cli/doctor/fixture.h"
 
 struct race {
 	void (*write_slowly)(CUstream stream, CUdeviceptr start,

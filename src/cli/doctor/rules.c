@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/doctor/bench.h"
+#include "cli/doctor/fixture.h"
 
 #define SMALL_BYTES 4096
 

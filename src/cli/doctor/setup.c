@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/elf.h"
-#include "cli/doctor/bench.h"
+#include "cli/doctor/fixture.h"
 
 static struct options
 read_options(void)

@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "cli/preload.h"
+#include "cli/launch/preload.h"
 
 #define CHECK_LIMIT_MS 20000
 #define SUITE_LIMIT_MS 55000

@@ -1,8 +1,8 @@
 /* suite.h: runs every check in workers. This process never starts CUDA. */
 #pragma once
 
-#include "cli/cli.h"
 #include "cli/doctor/checks.h"
+#include "cli/util/cli.h"
 
 #define WORKER_FLAG "--internal-worker"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/doctor/bench.h"
+#include "cli/doctor/fixture.h"
 
 _Static_assert(sizeof(struct outcome) <= PIPE_BUF,
 	       "an outcome crosses the pipe in one piece");

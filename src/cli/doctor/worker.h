@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "cli/cli.h"
 #include "cli/doctor/card.h"
+#include "cli/util/cli.h"
 
 /* Makes checks from `first` on, and writes each outcome to stdout. */
 enum cli_status worker_run(int ordinal, size_t first);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "cli/cli.h"
+#include "cli/util/cli.h"
 
 /* Each source works out a process's start for itself. */
 #define SAME_START_MS 2000

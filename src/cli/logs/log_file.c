@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "cli/cli.h"
+#include "cli/util/cli.h"
 
 #define RECORD_OPENING "{\"schema\""
 #define TEXT_LOG_PREFIX "vrampool["

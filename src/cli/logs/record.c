@@ -6,7 +6,7 @@
 #include <yyjson.h>
 
 #include "base/units.h"
-#include "cli/text.h"
+#include "cli/util/text.h"
 
 /* More than any card or clock gives, and safe to add up and to format. */
 #define MAX_COUNT (UINT64_C(1) << 56)

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "cli/logs/figures.h"
+#include "cli/logs/stats.h"
 
 #define RECORD_SCHEMA 1
 #define RECORD_MAX_BYTES (1024 * 1024)

@@ -1,8 +1,8 @@
 /* sources.h: reads the files and folders that the user names. */
 #pragma once
 
-#include "cli/cli.h"
 #include "cli/logs/history.h"
+#include "cli/util/cli.h"
 
 /*
  * `paths` ends with NULL, and "-" is standard input. A process whose log just

@@ -13,7 +13,7 @@
 #include "base/state_folder.h"
 #include "base/state_layout.h"
 #include "base/units.h"
-#include "cli/text.h"
+#include "cli/util/text.h"
 
 #define COPY_TRIES 5
 

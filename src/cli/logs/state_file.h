@@ -1,8 +1,8 @@
 /* state_file.h: reads the state files of living and killed processes. */
 #pragma once
 
-#include "cli/cli.h"
 #include "cli/logs/log_file.h"
+#include "cli/util/cli.h"
 
 /* All zeroes takes every process. */
 struct state_filter {

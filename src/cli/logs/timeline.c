@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/units.h"
-#include "cli/cli.h"
+#include "cli/util/cli.h"
 
 static double
 higher(double a, double b)

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "cli/logs/figures.h"
+#include "cli/logs/stats.h"
 
 #define TIMELINE_MAX_POINTS 256
 #define TIMELINE_MAX_MARKS 64

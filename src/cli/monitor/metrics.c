@@ -3,9 +3,9 @@
 #include <stddef.h>
 
 #include "cli/commands.h"
-#include "cli/flags.h"
 #include "cli/logs/state_file.h"
-#include "cli/whole_file.h"
+#include "cli/util/atomic_file.h"
+#include "cli/util/flags.h"
 
 /* Long enough for an alert to be seen, and short enough for it to clear. */
 #define KILLED_SHOWN_MS (3600 * 1000)

@@ -10,10 +10,10 @@
 
 #include "base/parse.h"
 #include "cli/commands.h"
-#include "cli/flags.h"
 #include "cli/logs/state_file.h"
-#include "cli/phrases.h"
-#include "cli/table.h"
+#include "cli/util/flags.h"
+#include "cli/util/format.h"
+#include "cli/util/table.h"
 
 #define LEAST_INTERVAL_MS 50
 #define MOST_INTERVAL_MS (3600 * 1000)

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
-#include "cli/phrases.h"
+#include "cli/util/cli.h"
+#include "cli/util/format.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cli/phrases.h"
 #include "cli/report/formats.h"
-#include "cli/table.h"
+#include "cli/util/format.h"
+#include "cli/util/table.h"
 
 /* A large job's ranks mostly fail alike, and the table shows them all. */
 #define MAX_EXPLAINED_ROWS 5

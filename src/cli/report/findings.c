@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "cli/cli.h"
-#include "cli/phrases.h"
+#include "cli/util/cli.h"
+#include "cli/util/format.h"
 
 #define SEVERE_INDEX 70
 

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/flags.h"
 #include "cli/logs/sources.h"
 #include "cli/report/formats.h"
-#include "cli/whole_file.h"
+#include "cli/util/atomic_file.h"
+#include "cli/util/flags.h"
 
 struct request {
 	const char *html;

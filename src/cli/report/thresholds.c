@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/parse.h"
-#include "cli/phrases.h"
+#include "cli/util/format.h"
 
 const char *const threshold_flags[THRESHOLD_COUNT] = {
 	[THRESHOLD_PEAK] = "max-peak",

@@ -1,8 +1,8 @@
 /* thresholds.h: the limits by which a report can fail a CI job. */
 #pragma once
 
-#include "cli/cli.h"
 #include "cli/report/analysis.h"
+#include "cli/util/cli.h"
 
 enum threshold_kind {
 	THRESHOLD_PEAK,

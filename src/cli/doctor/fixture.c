@@ -1,0 +1,242 @@
+#include "cli/doctor/fixture.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "cli/doctor/slow_fill.h"
+
+#define DELAY_NS 100000000
+#define KERNEL_THREADS 256
+#define MAX_THINGS 64
+#define HELD_PACE 1 /* SIMGPU_HELD */
+
+/* More than any check takes. */
+#define ENOUGH_BYTES (192 * MIB)
+
+const size_t bench_sizes[BENCH_SIZE_COUNT] = {3000, 600 * KIB, 5 * MIB + 512};
+
+static struct thing {
+	enum {
+		THING_BLOCK,
+		THING_RESERVATION,
+		THING_HANDLE
+	} kind;
+	uint64_t name;
+	uint64_t size_bytes;
+} things[MAX_THINGS];
+static size_t thing_count;
+
+static uint64_t
+keep(struct thing thing)
+{
+	if (thing_count == MAX_THINGS)
+		give_up("the check holds too many blocks");
+	things[thing_count++] = thing;
+	return thing.name;
+}
+
+uint64_t
+bench_page_bytes(void)
+{
+	return max_u64(card.facts.page_bytes, 2 * MIB);
+}
+
+CUdeviceptr
+bench_block(size_t size_bytes)
+{
+	CUdeviceptr block = 0;
+	MUST(cuMemAlloc, &block, size_bytes);
+	return keep((struct thing){THING_BLOCK, block, size_bytes});
+}
+
+CUdeviceptr
+bench_reserve(size_t page_count)
+{
+	CUdeviceptr start = 0;
+	size_t size_bytes = page_count * bench_page_bytes();
+	MUST(cuMemAddressReserve, &start, size_bytes, 0, 0, 0);
+	return keep((struct thing){THING_RESERVATION, start, size_bytes});
+}
+
+CUmemGenericAllocationHandle
+bench_handle(size_t page_count)
+{
+	CUmemAllocationProp properties = card_page_properties();
+	CUmemGenericAllocationHandle handle = 0;
+	MUST(cuMemCreate, &handle, page_count * bench_page_bytes(), &properties,
+	     0);
+	return keep((struct thing){THING_HANDLE, handle, 0});
+}
+
+CUresult
+bench_grant(CUdeviceptr start, size_t size_bytes, int ordinal)
+{
+	CUmemAccessDesc access = {
+		.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE,
+			     .id = ordinal},
+		.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+	};
+	return card.cuMemSetAccess(start, size_bytes, &access, 1);
+}
+
+CUdeviceptr
+bench_pages(size_t page_count)
+{
+	uint64_t page_bytes = bench_page_bytes();
+	CUdeviceptr start = bench_reserve(page_count);
+	for (size_t i = 0; i < page_count; i++)
+		MUST(cuMemMap, start + i * page_bytes, page_bytes, 0,
+		     bench_handle(1), 0);
+	expect_result(bench_grant(start, page_count * page_bytes, card.ordinal),
+		      CUDA_SUCCESS, "cuMemSetAccess");
+	return start;
+}
+
+CUstream
+bench_stream(void)
+{
+	CUstream stream = NULL;
+	MUST(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+	return stream;
+}
+
+CUevent
+bench_event(void)
+{
+	CUevent event = NULL;
+	MUST(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+	return event;
+}
+
+static bool is_on_other_card;
+
+CUcontext
+bench_use_other_card(void)
+{
+	CUcontext context = NULL;
+	MUST(cuDevicePrimaryCtxRetain, &context, card.other_ordinal);
+	MUST(cuCtxSetCurrent, context);
+	is_on_other_card = true;
+	return context;
+}
+
+static void
+launch(CUfunction kernel, CUstream stream, CUdeviceptr start,
+       uint64_t size_bytes, uint64_t delay_ns, int value)
+{
+	void *parameters[] = {&start, &size_bytes, &delay_ns, &value};
+	MUST(cuLaunchKernel, kernel, 1, 1, 1, KERNEL_THREADS, 1, 1, 0, stream,
+	     parameters, NULL);
+}
+
+void
+bench_slow_kernel(CUstream stream, CUdeviceptr start, size_t size_bytes,
+		  int value)
+{
+	static CUfunction kernels[2];
+	CUfunction *kernel = &kernels[is_on_other_card];
+	if (!*kernel) {
+		CUmodule module = NULL;
+		MUST(cuModuleLoadData, &module, SLOW_FILL_PTX);
+		MUST(cuModuleGetFunction, kernel, module, "slow_fill");
+		/* A first launch may load code, and wait for the device. */
+		launch(*kernel, stream, start, 0, 0, 0);
+		MUST(cuStreamSynchronize, stream);
+	}
+	launch(*kernel, stream, start, size_bytes, DELAY_NS, value);
+}
+
+void
+bench_slow_fill(CUstream stream, CUdeviceptr start, size_t size_bytes,
+		int value)
+{
+	bench_slow_kernel(stream, start, 0, 0);
+	if (card.facts.is_simulated)
+		MUST(set_pace, stream, HELD_PACE);
+	MUST(cuMemsetD8Async, start, (unsigned char)value, size_bytes, stream);
+}
+
+void
+bench_fill(CUdeviceptr start, size_t size_bytes, int value)
+{
+	MUST(cuMemsetD8, start, (unsigned char)value, size_bytes);
+	MUST(cuStreamSynchronize, NULL);
+}
+
+bool
+bench_holds(CUdeviceptr start, size_t size_bytes, int value)
+{
+	unsigned char *bytes = cli_zeroed(size_bytes, 1);
+	MUST(cuMemcpyDtoH, bytes, start, size_bytes);
+	size_t same = 0;
+	while (same < size_bytes && bytes[same] == value)
+		same++;
+	free(bytes);
+	return same == size_bytes;
+}
+
+bool
+bench_is_pending(CUstream stream)
+{
+	CUresult result = card.cuStreamQuery(stream);
+	if (result != CUDA_ERROR_NOT_READY)
+		expect_result(result, CUDA_SUCCESS, "cuStreamQuery");
+	return result == CUDA_ERROR_NOT_READY;
+}
+
+bool
+bench_card_is_full(void)
+{
+	size_t free_bytes;
+	size_t total_bytes;
+	return card.cuMemGetInfo(&free_bytes, &total_bytes) == CUDA_SUCCESS &&
+	       free_bytes < ENOUGH_BYTES;
+}
+
+void *
+bench_pool_function(const char *name)
+{
+	void *function = dlsym(RTLD_DEFAULT, name);
+	if (!function)
+		give_up("libvrampool.so could not be preloaded");
+	return function;
+}
+
+struct vrampool_stats
+bench_pool_stats(void)
+{
+	struct vrampool_stats stats = {0};
+	POOL_FUNCTION(vrampool_get_stats)(card.ordinal, &stats, sizeof(stats));
+	return stats;
+}
+
+/* A check may have left any of a reservation's pages mapped, or none. */
+static void
+clear_reservation(const struct thing *thing)
+{
+	if (card.cuMemUnmap(thing->name, thing->size_bytes) != CUDA_SUCCESS)
+		for (uint64_t at = 0; at < thing->size_bytes;
+		     at += bench_page_bytes())
+			card.cuMemUnmap(thing->name + at, bench_page_bytes());
+	card.cuMemAddressFree(thing->name, thing->size_bytes);
+}
+
+void
+bench_clear(void)
+{
+	if (is_on_other_card) {
+		WAIT_FOR_CONTEXT();
+		MUST(cuCtxSetCurrent, card.context);
+		is_on_other_card = false;
+	}
+	WAIT_FOR_CONTEXT();
+	while (thing_count > 0) {
+		const struct thing *thing = &things[--thing_count];
+		if (thing->kind == THING_BLOCK)
+			MUST(cuMemFree, thing->name);
+		else if (thing->kind == THING_HANDLE)
+			MUST(cuMemRelease, thing->name);
+		else
+			clear_reservation(thing);
+	}
+}

@@ -1,0 +1,10 @@
+/* ipc.h: the second process of the IPC checks. */
+#pragma once
+
+#include "cli/util/cli.h"
+
+#define READER_FLAG "--internal-reader"
+
+/* Opens the blocks that stdin describes. Its status is an enum of exchange.c.
+ */
+int exchange_read(int ordinal);

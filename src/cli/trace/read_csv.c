@@ -1,0 +1,274 @@
+#include "cli/trace/read_csv.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli/trace/csv.h"
+#include "cli/util/cli.h"
+
+#define HEADER_HINT "a trace starts with the header op,id,bytes,stream"
+
+enum column {
+	COLUMN_OP,
+	COLUMN_ID,
+	COLUMN_BYTES,
+	COLUMN_STREAM,
+	COLUMN_DEVICE, /* The only optional one. */
+	COLUMN_COUNT,
+};
+
+struct dialect {
+	const char *columns[COLUMN_COUNT];
+	const char *alloc;
+	const char *failure; /* An op that changes nothing, or NULL. */
+	bool has_pointers; /* Ids and streams are as printf's %p gives them. */
+	const char *hint;
+};
+
+static const struct dialect own_dialect = {
+	.columns = {"op", "id", "bytes", "stream", "device"},
+	.alloc = "alloc",
+	.hint = HEADER_HINT,
+};
+
+static const struct dialect rmm_dialect = {
+	.columns = {"Action", "Pointer", "Size", "Stream", "Device"},
+	.alloc = "allocate",
+	.failure = "allocate failure",
+	.has_pointers = true,
+	.hint = "an RMM log starts with the header Thread,Time,Action,Pointer,Size,Stream",
+};
+
+/* cudaStreamLegacy, another name for the default stream. */
+#define LEGACY_STREAM 1
+
+struct reader {
+	struct csv csv;
+	const struct dialect *dialect;
+	struct trace_builder builder;
+	struct trace_error *error;
+	int header_fields;
+	int positions[COLUMN_COUNT]; /* -1 if the column is absent. */
+};
+
+static bool
+find_column(struct reader *reader, enum column column)
+{
+	const struct csv *csv = &reader->csv;
+	const char *name = reader->dialect->columns[column];
+	int *position = &reader->positions[column];
+
+	*position = -1;
+	for (int i = 0; i < csv->field_count; i++) {
+		if (strcasecmp(csv->fields[i], name) != 0)
+			continue;
+		if (*position >= 0)
+			return trace_fail(reader->error, csv->line,
+					  "the header has two '%s' columns",
+					  name);
+		*position = i;
+	}
+	if (*position < 0 && column != COLUMN_DEVICE)
+		return trace_fail(reader->error, csv->line,
+				  "there is no '%s' column; %s", name,
+				  reader->dialect->hint);
+	return true;
+}
+
+static bool
+has_field(const struct csv *csv, const char *name)
+{
+	for (int i = 0; i < csv->field_count; i++) {
+		if (strcasecmp(csv->fields[i], name) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool
+read_header(struct reader *reader)
+{
+	struct csv *csv = &reader->csv;
+	enum csv_status status = csv_next_row(csv);
+
+	if (status == CSV_ERROR)
+		return trace_fail(reader->error, csv->line, "%s", csv->error);
+	if (status == CSV_END)
+		return trace_fail(reader->error, 1,
+				  "the file is empty; " HEADER_HINT);
+	reader->dialect = has_field(csv, "pointer") && !has_field(csv, "op")
+				  ? &rmm_dialect
+				  : &own_dialect;
+	reader->header_fields = csv->field_count;
+	for (int column = 0; column < COLUMN_COUNT; column++) {
+		if (!find_column(reader, column))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Data-frame libraries write 4096 as 4096.0. Three zeroes are not accepted,
+ * because 4.000 is four thousand in much of the world.
+ */
+static bool
+is_zero_fraction(const char *text)
+{
+	if (*text != '.' && *text != ',')
+		return false;
+	size_t zeroes = strspn(text + 1, "0");
+	return zeroes > 0 && zeroes != 3 && text[1 + zeroes] == '\0';
+}
+
+static bool
+read_number(struct reader *reader, enum column column, uint64_t *value)
+{
+	const char *text = reader->csv.fields[reader->positions[column]];
+	const char *name = reader->dialect->columns[column];
+	uint64_t line = reader->csv.line;
+
+	if (!*text)
+		return trace_fail(reader->error, line, "'%s' is empty", name);
+
+	if (reader->dialect->has_pointers && strcasecmp(text, "(nil)") == 0)
+		text = "0";
+
+	char *end;
+	bool hexadecimal = strncasecmp(text, "0x", 2) == 0;
+	errno = 0;
+	*value = strtoull(text, &end, hexadecimal ? 16 : 10);
+	if (!isdigit((unsigned char)*text) || (*end && !is_zero_fraction(end)))
+		return trace_fail(
+			reader->error, line,
+			"'%s' is '%.40s'; it must be a whole number in plain digits, with no sign, unit, grouping or exponent",
+			name, text);
+	if (errno == ERANGE)
+		return trace_fail(
+			reader->error, line,
+			"'%s' is '%.40s', which does not fit in 64 bits", name,
+			text);
+	return true;
+}
+
+/* A free need not repeat what its allocation said. */
+static bool
+read_block_property(struct reader *reader, enum trace_op op, enum column column,
+		    uint64_t *value)
+{
+	int position = reader->positions[column];
+	if (position < 0 ||
+	    (op == TRACE_FREE && !*reader->csv.fields[position]))
+		return true;
+	return read_number(reader, column, value);
+}
+
+static bool
+read_op(struct reader *reader, enum trace_op *op)
+{
+	const char *text = reader->csv.fields[reader->positions[COLUMN_OP]];
+
+	if (strcasecmp(text, reader->dialect->alloc) == 0)
+		*op = TRACE_ALLOC;
+	else if (strcasecmp(text, "free") == 0)
+		*op = TRACE_FREE;
+	else
+		return trace_fail(reader->error, reader->csv.line,
+				  "'%s' is '%.40s'; it must be %s or free",
+				  reader->dialect->columns[COLUMN_OP], text,
+				  reader->dialect->alloc);
+	return true;
+}
+
+/* A stray separator shifts the columns, and must not pass as other numbers. */
+static bool
+check_width(struct reader *reader)
+{
+	const struct csv *csv = &reader->csv;
+
+	for (int column = 0; column < COLUMN_COUNT; column++) {
+		if (reader->positions[column] >= csv->field_count)
+			return trace_fail(
+				reader->error, csv->line,
+				"this line ends before its '%s' field",
+				reader->dialect->columns[column]);
+	}
+	for (int i = reader->header_fields; i < csv->field_count; i++) {
+		if (*csv->fields[i])
+			return trace_fail(
+				reader->error, csv->line,
+				"this line has %d fields, but the header has %d",
+				csv->field_count, reader->header_fields);
+	}
+	return true;
+}
+
+static bool
+read_fields(struct reader *reader, struct trace_record *record)
+{
+	return read_op(reader, &record->op) &&
+	       read_number(reader, COLUMN_ID, &record->id) &&
+	       read_block_property(reader, record->op, COLUMN_BYTES,
+				   &record->size_bytes) &&
+	       read_number(reader, COLUMN_STREAM, &record->stream) &&
+	       read_block_property(reader, record->op, COLUMN_DEVICE,
+				   &record->device);
+}
+
+static bool
+read_row(struct reader *reader)
+{
+	const struct dialect *dialect = reader->dialect;
+	struct trace_record record = {.line = reader->csv.line};
+
+	if (!check_width(reader))
+		return false;
+	if (dialect->failure &&
+	    strcasecmp(reader->csv.fields[reader->positions[COLUMN_OP]],
+		       dialect->failure) == 0)
+		return true;
+	if (!read_fields(reader, &record))
+		return false;
+	if (dialect->has_pointers && record.stream == LEGACY_STREAM)
+		record.stream = 0;
+	/* Every request for 0 bytes gets the same null pointer. */
+	if (dialect->has_pointers && record.id == 0 && record.size_bytes == 0)
+		return true;
+	return trace_builder_add(&reader->builder, &record, reader->error);
+}
+
+static bool
+read_rows(struct reader *reader)
+{
+	struct csv *csv = &reader->csv;
+	uint64_t header_line = csv->line;
+	enum csv_status status;
+
+	while ((status = csv_next_row(csv)) == CSV_ROW) {
+		if (!read_row(reader))
+			return false;
+	}
+	if (status == CSV_ERROR)
+		return trace_fail(reader->error, csv->line, "%s", csv->error);
+	if (reader->builder.trace.totals.events == 0)
+		return trace_fail(reader->error, header_line,
+				  "there are no events after the header");
+	return true;
+}
+
+bool
+trace_read_csv(FILE *file, struct trace *trace, struct trace_error *error)
+{
+	struct reader *reader = cli_zeroed(1, sizeof(*reader));
+	reader->csv.file = file;
+	reader->error = error;
+
+	bool read = read_header(reader) && read_rows(reader);
+	*trace = trace_builder_finish(&reader->builder);
+	if (!read)
+		trace_destroy(trace);
+	free(reader);
+	return read;
+}

@@ -1,0 +1,15 @@
+/* atomic_file.h: writes a file so that a reader sees all of it or none. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+struct whole_file {
+	FILE *stream;
+	const char *path;
+	char *temporary; /* Owned. NULL when the path is written in place. */
+};
+
+/* Both print a message if they fail. After a successful open, close. */
+bool whole_file_open(struct whole_file *file, const char *path);
+bool whole_file_close(struct whole_file *file);
