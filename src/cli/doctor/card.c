@@ -104,7 +104,7 @@ find_page_features(void)
 }
 
 static void
-learn_facts(int count)
+read_facts(int count)
 {
 	struct card_facts *facts = &card.facts;
 	size_t total_bytes = 0;
@@ -142,7 +142,7 @@ card_open(int ordinal)
 	if (result == CUDA_SUCCESS)
 		result = card.cuCtxSetCurrent(card.context);
 	if (result == CUDA_SUCCESS) {
-		learn_facts(count);
+		read_facts(count);
 		return NULL;
 	}
 

@@ -21,9 +21,9 @@ const struct feature_name feature_names[FEATURE_COUNT] = {
 #define QUESTION(...) RULE_IN("questions", __VA_ARGS__)
 #define LATENCY(...) RULE_IN("latency", __VA_ARGS__)
 #define RULE_IN(in_group, name, function, ...) ROW(in_group, name, function, SETTING_NO_POOL, __VA_ARGS__)
-#define SPOILS .spoils_process = true
+#define ENDS_WORKER .ends_worker = true
 
-/* Neighbours with one setting share a process. */
+/* Adjacent checks with one setting share a process. */
 const struct check checks[] = {
 	ROW("setup", "preload", setup_preload, SETTING_AS_GIVEN, 0, .needs_no_card = true),
 	ROW("setup", "cap", setup_cap, SETTING_AS_GIVEN, 0),
@@ -52,34 +52,34 @@ const struct check checks[] = {
 	RULE("a_relaxed_thread_may_allocate", rule_relaxed_capture, 0),
 	RULE("a_context_wait_ruins_a_capture", rule_wait_ruins_capture, 0),
 	RULE("graphs_draw_on_a_reserve", rule_graph_reserve, POOLS),
-	RULE("ipc_opens_are_counted", exchange_blocks, 0),
-	RULE("a_process_cannot_open_its_own_handle", exchange_own_handle, 0),
+	RULE("ipc_opens_are_counted", ipc_blocks, 0),
+	RULE("a_process_cannot_open_its_own_handle", ipc_own_handle, 0),
 	RULE("peers_reach_past_blocks_and_granted_pages", rule_peers, FEATURE_PEER | VMM),
-	RULE("a_reset_frees_blocks_but_not_pages", rule_reset, VMM, SPOILS),
+	RULE("a_reset_frees_blocks_but_not_pages", rule_reset, VMM, ENDS_WORKER),
 
-	QUESTION("does_unmapping_wait", question_unmapping_waits, VMM),
-	QUESTION("vmm_calls_during_a_capture", question_vmm_in_capture, VMM),
-	QUESTION("context_and_id_of_pages", question_page_identity, VMM),
-	QUESTION("mapping_a_prefix", question_prefix_mapping, VMM),
-	QUESTION("freeing_null", question_null_free, 0),
-	QUESTION("calls_after_a_fork", question_fork, 0),
-	QUESTION("copies_across_pages", question_copies_across_pages, VMM),
-	QUESTION("copies_across_reservations", question_copies_across_reservations, VMM),
-	QUESTION("does_a_fence_cover_peers", question_fence_covers_peers, FEATURE_PEER | FEATURE_FENCE),
-	QUESTION("copies_without_peer_access", question_copies_without_access, FEATURE_SECOND_CARD | VMM, SPOILS),
+	QUESTION("does_unmapping_wait", undocumented_unmapping_waits, VMM),
+	QUESTION("vmm_calls_during_a_capture", undocumented_vmm_in_capture, VMM),
+	QUESTION("context_and_id_of_pages", undocumented_page_identity, VMM),
+	QUESTION("mapping_a_prefix", undocumented_prefix_mapping, VMM),
+	QUESTION("freeing_null", undocumented_null_free, 0),
+	QUESTION("calls_after_a_fork", undocumented_fork, 0),
+	QUESTION("copies_across_pages", undocumented_copies_across_pages, VMM),
+	QUESTION("copies_across_reservations", undocumented_copies_across_reservations, VMM),
+	QUESTION("does_a_fence_cover_peers", undocumented_fence_covers_peers, FEATURE_PEER | FEATURE_FENCE),
+	QUESTION("copies_without_peer_access", undocumented_copies_without_access, FEATURE_SECOND_CARD | VMM, ENDS_WORKER),
 
 	ROW("hooks", "the_runtime_allocates_through_us", hooks_runtime_allocates, SETTING_DRIVER, 0),
 	ROW("hooks", "device_properties_show_the_cap", hooks_runtime_properties, SETTING_DRIVER, 0),
 	ROW("hooks", "the_runtimes_entry_points_are_ours", hooks_runtime_entry_point, SETTING_DRIVER, 0),
 	ROW("hooks", "the_driver_gives_its_own_functions", hooks_driver_lookup, SETTING_DRIVER, 0),
 	ROW("hooks", "allocating_zero_bytes", hooks_runtime_zero_size, SETTING_DRIVER, 0),
-	ROW("hooks", "memory_that_cublas_takes_unseen", hooks_unseen_memory, SETTING_DRIVER, 0, SPOILS),
+	ROW("hooks", "memory_that_cublas_takes_unseen", hooks_untracked_memory, SETTING_DRIVER, 0, ENDS_WORKER),
 
-	ROW("pool", "driver_ipc", exchange_blocks, SETTING_DRIVER, 0),
-	ROW("pool", "a_reader_without_the_pool_is_refused", exchange_without_pool, SETTING_DRIVER, 0),
+	ROW("pool", "driver_ipc", ipc_blocks, SETTING_DRIVER, 0),
+	ROW("pool", "a_reader_without_the_pool_is_refused", ipc_without_pool, SETTING_DRIVER, 0),
 	ROW("pool", "driver_races_fills", race_fills, SETTING_DRIVER, 0),
 	ROW("pool", "driver_races_kernels", race_kernels, SETTING_DRIVER, FEATURE_KERNELS),
-	ROW("pool", "vmm_ipc", exchange_blocks, SETTING_VMM, VMM | FEATURE_EXPORT),
+	ROW("pool", "vmm_ipc", ipc_blocks, SETTING_VMM, VMM | FEATURE_EXPORT),
 	ROW("pool", "vmm_races_fills", race_fills, SETTING_VMM, VMM),
 	ROW("pool", "vmm_races_kernels", race_kernels, SETTING_VMM, VMM | FEATURE_KERNELS),
 	ROW("pool", "deferred_races_fills", race_fills, SETTING_VMM_DEFERRED, VMM | FEATURE_FENCE),

@@ -52,7 +52,7 @@ struct check {
 	enum setting setting;
 	unsigned needs; /* Features. */
 	bool needs_no_card;
-	bool spoils_process; /* The next check gets a fresh one. */
+	bool ends_worker; /* The next check gets a fresh one. */
 };
 
 extern const struct check checks[];
@@ -117,17 +117,17 @@ enum verdict rule_wait_ruins_capture(void);
 enum verdict rule_graph_reserve(void);
 enum verdict rule_reset(void);
 
-/* questions.c */
-enum verdict question_unmapping_waits(void);
-enum verdict question_vmm_in_capture(void);
-enum verdict question_fence_covers_peers(void);
-enum verdict question_copies_across_pages(void);
-enum verdict question_copies_across_reservations(void);
-enum verdict question_copies_without_access(void);
-enum verdict question_page_identity(void);
-enum verdict question_prefix_mapping(void);
-enum verdict question_null_free(void);
-enum verdict question_fork(void);
+/* undocumented.c */
+enum verdict undocumented_unmapping_waits(void);
+enum verdict undocumented_vmm_in_capture(void);
+enum verdict undocumented_fence_covers_peers(void);
+enum verdict undocumented_copies_across_pages(void);
+enum verdict undocumented_copies_across_reservations(void);
+enum verdict undocumented_copies_without_access(void);
+enum verdict undocumented_page_identity(void);
+enum verdict undocumented_prefix_mapping(void);
+enum verdict undocumented_null_free(void);
+enum verdict undocumented_fork(void);
 
 /* hooks.c */
 enum verdict hooks_runtime_allocates(void);
@@ -135,12 +135,12 @@ enum verdict hooks_runtime_properties(void);
 enum verdict hooks_runtime_entry_point(void);
 enum verdict hooks_runtime_zero_size(void);
 enum verdict hooks_driver_lookup(void);
-enum verdict hooks_unseen_memory(void);
+enum verdict hooks_untracked_memory(void);
 
-/* exchange.c */
-enum verdict exchange_blocks(void);
-enum verdict exchange_own_handle(void);
-enum verdict exchange_without_pool(void);
+/* ipc.c */
+enum verdict ipc_blocks(void);
+enum verdict ipc_own_handle(void);
+enum verdict ipc_without_pool(void);
 
 /* races.c */
 enum verdict race_fills(void);

@@ -63,7 +63,7 @@ run_internal(char **arguments, enum cli_status *status)
 		return false;
 	int ordinal = parse_index(arguments[1]);
 	if (strcmp(arguments[2], READER_FLAG) == 0)
-		exit(exchange_read(ordinal));
+		exit(ipc_read(ordinal));
 	int first = arguments[3] ? parse_index(arguments[3]) : -1;
 	if (strcmp(arguments[2], WORKER_FLAG) != 0 || first < 0)
 		return false;

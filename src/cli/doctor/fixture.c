@@ -7,69 +7,70 @@
 
 #define DELAY_NS 100000000
 #define KERNEL_THREADS 256
-#define MAX_THINGS 64
+#define MAX_RESOURCES 64
 #define HELD_PACE 1 /* SIMGPU_HELD */
 
 /* More than any check takes. */
 #define ENOUGH_BYTES (192 * MIB)
 
-const size_t bench_sizes[BENCH_SIZE_COUNT] = {3000, 600 * KIB, 5 * MIB + 512};
+const size_t fixture_sizes[FIXTURE_SIZE_COUNT] = {3000, 600 * KIB,
+						  5 * MIB + 512};
 
-static struct thing {
+static struct resource {
 	enum {
-		THING_BLOCK,
-		THING_RESERVATION,
-		THING_HANDLE
+		RESOURCE_BLOCK,
+		RESOURCE_RESERVATION,
+		RESOURCE_HANDLE
 	} kind;
 	uint64_t name;
 	uint64_t size_bytes;
-} things[MAX_THINGS];
-static size_t thing_count;
+} resources[MAX_RESOURCES];
+static size_t resource_count;
 
 static uint64_t
-keep(struct thing thing)
+keep(struct resource resource)
 {
-	if (thing_count == MAX_THINGS)
-		give_up("the check holds too many blocks");
-	things[thing_count++] = thing;
-	return thing.name;
+	if (resource_count == MAX_RESOURCES)
+		fail_check("the check holds too many blocks");
+	resources[resource_count++] = resource;
+	return resource.name;
 }
 
 uint64_t
-bench_page_bytes(void)
+fixture_page_bytes(void)
 {
 	return max_u64(card.facts.page_bytes, 2 * MIB);
 }
 
 CUdeviceptr
-bench_block(size_t size_bytes)
+fixture_block(size_t size_bytes)
 {
 	CUdeviceptr block = 0;
 	MUST(cuMemAlloc, &block, size_bytes);
-	return keep((struct thing){THING_BLOCK, block, size_bytes});
+	return keep((struct resource){RESOURCE_BLOCK, block, size_bytes});
 }
 
 CUdeviceptr
-bench_reserve(size_t page_count)
+fixture_reserve(size_t page_count)
 {
 	CUdeviceptr start = 0;
-	size_t size_bytes = page_count * bench_page_bytes();
+	size_t size_bytes = page_count * fixture_page_bytes();
 	MUST(cuMemAddressReserve, &start, size_bytes, 0, 0, 0);
-	return keep((struct thing){THING_RESERVATION, start, size_bytes});
+	return keep((struct resource){RESOURCE_RESERVATION, start, size_bytes});
 }
 
 CUmemGenericAllocationHandle
-bench_handle(size_t page_count)
+fixture_handle(size_t page_count)
 {
 	CUmemAllocationProp properties = card_page_properties();
 	CUmemGenericAllocationHandle handle = 0;
-	MUST(cuMemCreate, &handle, page_count * bench_page_bytes(), &properties,
-	     0);
-	return keep((struct thing){THING_HANDLE, handle, 0});
+	MUST(cuMemCreate, &handle, page_count * fixture_page_bytes(),
+	     &properties, 0);
+	return keep((struct resource){RESOURCE_HANDLE, handle, 0});
 }
 
 CUresult
-bench_grant(CUdeviceptr start, size_t size_bytes, int ordinal)
+fixture_set_access(CUdeviceptr start, size_t size_bytes, int ordinal)
 {
 	CUmemAccessDesc access = {
 		.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE,
@@ -80,20 +81,21 @@ bench_grant(CUdeviceptr start, size_t size_bytes, int ordinal)
 }
 
 CUdeviceptr
-bench_pages(size_t page_count)
+fixture_pages(size_t page_count)
 {
-	uint64_t page_bytes = bench_page_bytes();
-	CUdeviceptr start = bench_reserve(page_count);
+	uint64_t page_bytes = fixture_page_bytes();
+	CUdeviceptr start = fixture_reserve(page_count);
 	for (size_t i = 0; i < page_count; i++)
 		MUST(cuMemMap, start + i * page_bytes, page_bytes, 0,
-		     bench_handle(1), 0);
-	expect_result(bench_grant(start, page_count * page_bytes, card.ordinal),
+		     fixture_handle(1), 0);
+	expect_result(fixture_set_access(start, page_count * page_bytes,
+					 card.ordinal),
 		      CUDA_SUCCESS, "cuMemSetAccess");
 	return start;
 }
 
 CUstream
-bench_stream(void)
+fixture_stream(void)
 {
 	CUstream stream = NULL;
 	MUST(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
@@ -101,7 +103,7 @@ bench_stream(void)
 }
 
 CUevent
-bench_event(void)
+fixture_event(void)
 {
 	CUevent event = NULL;
 	MUST(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
@@ -111,7 +113,7 @@ bench_event(void)
 static bool is_on_other_card;
 
 CUcontext
-bench_use_other_card(void)
+fixture_use_other_card(void)
 {
 	CUcontext context = NULL;
 	MUST(cuDevicePrimaryCtxRetain, &context, card.other_ordinal);
@@ -130,8 +132,8 @@ launch(CUfunction kernel, CUstream stream, CUdeviceptr start,
 }
 
 void
-bench_slow_kernel(CUstream stream, CUdeviceptr start, size_t size_bytes,
-		  int value)
+fixture_slow_kernel(CUstream stream, CUdeviceptr start, size_t size_bytes,
+		    int value)
 {
 	static CUfunction kernels[2];
 	CUfunction *kernel = &kernels[is_on_other_card];
@@ -147,24 +149,24 @@ bench_slow_kernel(CUstream stream, CUdeviceptr start, size_t size_bytes,
 }
 
 void
-bench_slow_fill(CUstream stream, CUdeviceptr start, size_t size_bytes,
-		int value)
+fixture_slow_fill(CUstream stream, CUdeviceptr start, size_t size_bytes,
+		  int value)
 {
-	bench_slow_kernel(stream, start, 0, 0);
+	fixture_slow_kernel(stream, start, 0, 0);
 	if (card.facts.is_simulated)
 		MUST(set_pace, stream, HELD_PACE);
 	MUST(cuMemsetD8Async, start, (unsigned char)value, size_bytes, stream);
 }
 
 void
-bench_fill(CUdeviceptr start, size_t size_bytes, int value)
+fixture_fill(CUdeviceptr start, size_t size_bytes, int value)
 {
 	MUST(cuMemsetD8, start, (unsigned char)value, size_bytes);
 	MUST(cuStreamSynchronize, NULL);
 }
 
 bool
-bench_holds(CUdeviceptr start, size_t size_bytes, int value)
+fixture_holds(CUdeviceptr start, size_t size_bytes, int value)
 {
 	unsigned char *bytes = cli_zeroed(size_bytes, 1);
 	MUST(cuMemcpyDtoH, bytes, start, size_bytes);
@@ -176,7 +178,7 @@ bench_holds(CUdeviceptr start, size_t size_bytes, int value)
 }
 
 bool
-bench_is_pending(CUstream stream)
+fixture_is_pending(CUstream stream)
 {
 	CUresult result = card.cuStreamQuery(stream);
 	if (result != CUDA_ERROR_NOT_READY)
@@ -185,7 +187,7 @@ bench_is_pending(CUstream stream)
 }
 
 bool
-bench_card_is_full(void)
+fixture_card_is_full(void)
 {
 	size_t free_bytes;
 	size_t total_bytes;
@@ -194,16 +196,16 @@ bench_card_is_full(void)
 }
 
 void *
-bench_pool_function(const char *name)
+fixture_pool_function(const char *name)
 {
 	void *function = dlsym(RTLD_DEFAULT, name);
 	if (!function)
-		give_up("libvrampool.so could not be preloaded");
+		fail_check("libvrampool.so could not be preloaded");
 	return function;
 }
 
 struct vrampool_stats
-bench_pool_stats(void)
+fixture_pool_stats(void)
 {
 	struct vrampool_stats stats = {0};
 	POOL_FUNCTION(vrampool_get_stats)(card.ordinal, &stats, sizeof(stats));
@@ -212,17 +214,19 @@ bench_pool_stats(void)
 
 /* A check may have left any of a reservation's pages mapped, or none. */
 static void
-clear_reservation(const struct thing *thing)
+clear_reservation(const struct resource *resource)
 {
-	if (card.cuMemUnmap(thing->name, thing->size_bytes) != CUDA_SUCCESS)
-		for (uint64_t at = 0; at < thing->size_bytes;
-		     at += bench_page_bytes())
-			card.cuMemUnmap(thing->name + at, bench_page_bytes());
-	card.cuMemAddressFree(thing->name, thing->size_bytes);
+	if (card.cuMemUnmap(resource->name, resource->size_bytes) !=
+	    CUDA_SUCCESS)
+		for (uint64_t at = 0; at < resource->size_bytes;
+		     at += fixture_page_bytes())
+			card.cuMemUnmap(resource->name + at,
+					fixture_page_bytes());
+	card.cuMemAddressFree(resource->name, resource->size_bytes);
 }
 
 void
-bench_clear(void)
+fixture_clear(void)
 {
 	if (is_on_other_card) {
 		WAIT_FOR_CONTEXT();
@@ -230,13 +234,13 @@ bench_clear(void)
 		is_on_other_card = false;
 	}
 	WAIT_FOR_CONTEXT();
-	while (thing_count > 0) {
-		const struct thing *thing = &things[--thing_count];
-		if (thing->kind == THING_BLOCK)
-			MUST(cuMemFree, thing->name);
-		else if (thing->kind == THING_HANDLE)
-			MUST(cuMemRelease, thing->name);
+	while (resource_count > 0) {
+		const struct resource *resource = &resources[--resource_count];
+		if (resource->kind == RESOURCE_BLOCK)
+			MUST(cuMemFree, resource->name);
+		else if (resource->kind == RESOURCE_HANDLE)
+			MUST(cuMemRelease, resource->name);
 		else
-			clear_reservation(thing);
+			clear_reservation(resource);
 	}
 }

@@ -13,17 +13,17 @@ union properties {
 };
 
 static struct cudart cudart;
-static char obstacle[256];
+static char skip_reason[256];
 
 /* The runtime's own handle, or NULL. */
 static void *
 open_runtime(void)
 {
 	static void *library;
-	if (library || *obstacle)
+	if (library || *skip_reason)
 		return library;
 	Dl_info info;
-	if (cudart_open(&cudart, NULL, obstacle, sizeof(obstacle)) &&
+	if (cudart_open(&cudart, NULL, skip_reason, sizeof(skip_reason)) &&
 	    cudart.cudaSetDevice(card.ordinal) == cudaSuccess &&
 	    dladdr((void *)cudart.cudaGetErrorName, &info))
 		library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
@@ -43,7 +43,7 @@ is_ours(void *function)
 	Dl_info info;
 	Dl_info own;
 	return dladdr(function, &info) &&
-	       dladdr(bench_pool_function("vrampool_version"), &own) &&
+	       dladdr(fixture_pool_function("vrampool_version"), &own) &&
 	       info.dli_fbase == own.dli_fbase;
 }
 
@@ -54,10 +54,10 @@ hooks_runtime_allocates(void)
 	if (!open_runtime())
 		return skip_without_runtime();
 	void *block;
-	uint64_t before = bench_pool_stats().allocations;
+	uint64_t before = fixture_pool_stats().allocations;
 	if (cudart.cudaMalloc(&block, 4 * MIB) != cudaSuccess)
 		return conclude(VERDICT_SKIPPED, "cudaMalloc failed");
-	uint64_t after = bench_pool_stats().allocations;
+	uint64_t after = fixture_pool_stats().allocations;
 	cudart.cudaFree(block);
 	return after > before
 		       ? VERDICT_PASSED
@@ -146,14 +146,14 @@ card_free_bytes(void)
 	size_t free_bytes = 0;
 	size_t total_bytes;
 	if (!unhooked)
-		give_up("the driver has no cuMemGetInfo");
+		fail_check("the driver has no cuMemGetInfo");
 	expect_result(unhooked(&free_bytes, &total_bytes), CUDA_SUCCESS,
 		      "cuMemGetInfo");
 	return free_bytes;
 }
 
 enum verdict
-hooks_unseen_memory(void)
+hooks_untracked_memory(void)
 {
 	if (card.facts.is_simulated)
 		return conclude(VERDICT_SKIPPED,
@@ -168,7 +168,7 @@ hooks_unseen_memory(void)
 				"needs cuBLAS on the loader's path");
 
 	uint64_t free_bytes = card_free_bytes();
-	uint64_t held_bytes = bench_pool_stats().held_bytes;
+	uint64_t held_bytes = fixture_pool_stats().held_bytes;
 	void *handle;
 	int status = create(&handle);
 	if (status != 0)
@@ -176,7 +176,7 @@ hooks_unseen_memory(void)
 				status);
 	uint64_t taken_bytes = sub_saturating(free_bytes, card_free_bytes());
 	uint64_t seen_bytes =
-		sub_saturating(bench_pool_stats().held_bytes, held_bytes);
+		sub_saturating(fixture_pool_stats().held_bytes, held_bytes);
 	return conclude(
 		VERDICT_NOTED,
 		"during cublasCreate the card lost %s, and the pool counted %s",

@@ -12,64 +12,65 @@
 #include "cli/doctor/fixture.h"
 #include "cli/launch/preload.h"
 
-#define OFFER_COUNT (2 * BENCH_SIZE_COUNT)
+#define EXPORT_COUNT (2 * FIXTURE_SIZE_COUNT)
 #define REPLY_VALUE 99
 
-struct offer {
+struct exported {
 	CUipcMemHandle handle;
 	size_t size_bytes;
 	int value;
 };
 
-/* A reader whose own call fails leaves by give_up(), with 0. */
-enum reading {
-	READING_DONE = 10,
-	READING_NO_CARD,
-	READING_REFUSED,
-	READING_WRONG_BYTES,
-	READING_NOT_COUNTED,
+/* A reader whose own call fails leaves by fail_check(), with 0. */
+enum reader_status {
+	READER_DONE = 10,
+	READER_NO_CARD,
+	READER_REFUSED,
+	READER_WRONG_BYTES,
+	READER_NOT_COUNTED,
 };
 
-static enum reading
-take(const struct offer *offer)
+static enum reader_status
+check_import(const struct exported *exported)
 {
-	CUdeviceptr view;
+	CUdeviceptr imported;
 	CUdeviceptr again;
 	unsigned flags = CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
-	if (card.cuIpcOpenMemHandle(&view, offer->handle, flags) !=
+	if (card.cuIpcOpenMemHandle(&imported, exported->handle, flags) !=
 	    CUDA_SUCCESS)
-		return READING_REFUSED;
-	if (card.cuIpcOpenMemHandle(&again, offer->handle, flags) !=
+		return READER_REFUSED;
+	if (card.cuIpcOpenMemHandle(&again, exported->handle, flags) !=
 		    CUDA_SUCCESS ||
-	    again != view)
-		return READING_NOT_COUNTED;
-	MUST(cuIpcCloseMemHandle, view);
-	if (!bench_holds(view, offer->size_bytes, offer->value))
-		return READING_WRONG_BYTES;
-	bench_fill(view, offer->size_bytes, REPLY_VALUE);
-	MUST(cuIpcCloseMemHandle, view);
-	return READING_DONE;
+	    again != imported)
+		return READER_NOT_COUNTED;
+	MUST(cuIpcCloseMemHandle, imported);
+	if (!fixture_holds(imported, exported->size_bytes, exported->value))
+		return READER_WRONG_BYTES;
+	fixture_fill(imported, exported->size_bytes, REPLY_VALUE);
+	MUST(cuIpcCloseMemHandle, imported);
+	return READER_DONE;
 }
 
 int
-exchange_read(int ordinal)
+ipc_read(int ordinal)
 {
 	if (card_open(ordinal))
-		return READING_NO_CARD;
-	enum reading reading = READING_DONE;
-	for (struct offer offer; reading == READING_DONE &&
-				 fread(&offer, sizeof(offer), 1, stdin) == 1;)
-		reading = take(&offer);
-	return reading;
+		return READER_NO_CARD;
+	enum reader_status reader_status = READER_DONE;
+	for (struct exported exported;
+	     reader_status == READER_DONE &&
+	     fread(&exported, sizeof(exported), 1, stdin) == 1;)
+		reader_status = check_import(&exported);
+	return reader_status;
 }
 
 static int
-run_reader(const struct offer *offers, size_t count, bool has_pool)
+run_reader(const struct exported *exports, size_t count, bool has_pool)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) != 0 ||
-	    write(ends[1], offers, count * sizeof(*offers)) < 0)
-		give_up("cannot make a pipe");
+	    write(ends[1], exports, count * sizeof(*exports)) < 0)
+		fail_check("cannot make a pipe");
 	close(ends[1]);
 
 	char ordinal[16];
@@ -94,7 +95,7 @@ run_reader(const struct offer *offers, size_t count, bool has_pool)
 	if (!path ||
 	    posix_spawn(&reader, path, &actions, NULL, arguments, variables) ||
 	    waitpid(reader, &status, 0) != reader)
-		give_up("cannot start a process");
+		fail_check("cannot start a process");
 	posix_spawn_file_actions_destroy(&actions);
 	free(path);
 	free(variables);
@@ -103,69 +104,73 @@ run_reader(const struct offer *offers, size_t count, bool has_pool)
 }
 
 static CUdeviceptr
-make_offer(struct offer *offer, size_t size_bytes, int value)
+make_export(struct exported *exported, size_t size_bytes, int value)
 {
-	CUdeviceptr block = bench_block(size_bytes);
-	*offer = (struct offer){.size_bytes = size_bytes, .value = value};
-	bench_fill(block, size_bytes, value);
-	MUST(cuIpcGetMemHandle, &offer->handle, block);
+	CUdeviceptr block = fixture_block(size_bytes);
+	*exported = (struct exported){.size_bytes = size_bytes, .value = value};
+	fixture_fill(block, size_bytes, value);
+	MUST(cuIpcGetMemHandle, &exported->handle, block);
 	return block;
 }
 
 static enum verdict
-explain(int reading)
+explain(int reader_status)
 {
-	if (reading == READING_NO_CARD)
+	if (reader_status == READER_NO_CARD)
 		return conclude(VERDICT_SKIPPED,
 				"a second process cannot use the card");
-	return conclude(VERDICT_FAILED, "the reader %s",
-			reading == READING_REFUSED ? "could not open a block"
-			: reading == READING_WRONG_BYTES ? "saw wrong bytes"
-			: reading == READING_NOT_COUNTED
-				? "could not open a block twice"
-			: reading == READING_DONE
-				? "opened what it cannot understand"
-				: "crashed, or a call of its failed");
+	return conclude(
+		VERDICT_FAILED, "the reader %s",
+		reader_status == READER_REFUSED       ? "could not open a block"
+		: reader_status == READER_WRONG_BYTES ? "saw wrong bytes"
+		: reader_status == READER_NOT_COUNTED
+			? "could not open a block twice"
+		: reader_status == READER_DONE
+			? "opened what it cannot understand"
+			: "crashed, or a call of its failed");
 }
 
 /* Two blocks of each size, so that one of them lies at an offset. */
 enum verdict
-exchange_blocks(void)
+ipc_blocks(void)
 {
-	struct offer offers[OFFER_COUNT];
-	CUdeviceptr blocks[OFFER_COUNT];
-	for (int i = 0; i < OFFER_COUNT; i++)
-		blocks[i] = make_offer(&offers[i], bench_sizes[i / 2], i + 1);
-	int reading = run_reader(offers, OFFER_COUNT, true);
-	if (reading != READING_DONE)
-		return explain(reading);
-	for (int i = 0; i < OFFER_COUNT; i++)
-		if (!bench_holds(blocks[i], offers[i].size_bytes, REPLY_VALUE))
+	struct exported exports[EXPORT_COUNT];
+	CUdeviceptr blocks[EXPORT_COUNT];
+	for (int i = 0; i < EXPORT_COUNT; i++)
+		blocks[i] =
+			make_export(&exports[i], fixture_sizes[i / 2], i + 1);
+	int reader_status = run_reader(exports, EXPORT_COUNT, true);
+	if (reader_status != READER_DONE)
+		return explain(reader_status);
+	for (int i = 0; i < EXPORT_COUNT; i++)
+		if (!fixture_holds(blocks[i], exports[i].size_bytes,
+				   REPLY_VALUE))
 			return conclude(VERDICT_FAILED,
 					"the reader's write was lost");
 	return VERDICT_PASSED;
 }
 
 enum verdict
-exchange_own_handle(void)
+ipc_own_handle(void)
 {
-	struct offer offer;
-	make_offer(&offer, 4 * MIB, 1);
-	CUdeviceptr view;
+	struct exported exported;
+	make_export(&exported, 4 * MIB, 1);
+	CUdeviceptr imported;
 	CUresult result = card.cuIpcOpenMemHandle(
-		&view, offer.handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+		&imported, exported.handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 	if (result == CUDA_SUCCESS)
-		MUST(cuIpcCloseMemHandle, view);
+		MUST(cuIpcCloseMemHandle, imported);
 	return conclude(result == CUDA_ERROR_INVALID_CONTEXT ? VERDICT_PASSED
 							     : VERDICT_LENIENT,
 			"the answer is %s", card_error_name(result));
 }
 
 enum verdict
-exchange_without_pool(void)
+ipc_without_pool(void)
 {
-	struct offer offer;
-	make_offer(&offer, bench_sizes[0], 1);
-	int reading = run_reader(&offer, 1, false);
-	return reading == READING_REFUSED ? VERDICT_PASSED : explain(reading);
+	struct exported exported;
+	make_export(&exported, fixture_sizes[0], 1);
+	int reader_status = run_reader(&exported, 1, false);
+	return reader_status == READER_REFUSED ? VERDICT_PASSED
+					       : explain(reader_status);
 }

@@ -5,6 +5,6 @@
 
 #define READER_FLAG "--internal-reader"
 
-/* Opens the blocks that stdin describes. Its status is an enum of exchange.c.
+/* Opens the blocks that stdin describes. Its status is an enum of ipc.c.
  */
-int exchange_read(int ordinal);
+int ipc_read(int ordinal);

@@ -1,6 +1,6 @@
 /*
  * What each driver call costs: the median of a few calls, at two sizes. On the
- * simulator the clock is its cost model, which the figures then repeat.
+ * simulator the clock is its cost model, which the results then repeat.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,7 +97,7 @@ latency_plain(void)
 	size_t total_bytes;
 
 	/* This keeps a shared page there for the small blocks. */
-	bench_block(512);
+	fixture_block(512);
 	for (int round = 0; round < REPEATS; round++) {
 		for (int i = 0; i < 2; i++) {
 			TIME(allocs[i], MUST(cuMemAlloc, &block, sizes[i]));
@@ -117,7 +117,7 @@ latency_plain(void)
 static void
 grant(CUdeviceptr start, size_t size_bytes)
 {
-	expect_result(bench_grant(start, size_bytes, card.ordinal),
+	expect_result(fixture_set_access(start, size_bytes, card.ordinal),
 		      CUDA_SUCCESS, "cuMemSetAccess");
 }
 
@@ -126,10 +126,10 @@ latency_pages(void)
 {
 	static const char *const names[] = {"create", "map", "set_access",
 					    "unmap", "release"};
-	const uint64_t sizes[2] = {bench_page_bytes(),
-				   MANY_PAGES * bench_page_bytes()};
+	const uint64_t sizes[2] = {fixture_page_bytes(),
+				   MANY_PAGES * fixture_page_bytes()};
 	CUmemAllocationProp properties = card_page_properties();
-	CUdeviceptr start = bench_reserve(MANY_PAGES);
+	CUdeviceptr start = fixture_reserve(MANY_PAGES);
 	CUmemGenericAllocationHandle page = 0;
 	struct samples calls[5][2] = {0};
 	for (int round = 0; round < 2 * REPEATS; round++) {
@@ -146,7 +146,7 @@ latency_pages(void)
 	return measured();
 }
 
-/* A flag that the card advertises and then refuses gives no figure. */
+/* A flag that the card advertises and then refuses gives no result. */
 static void
 time_create(const char *name, CUmemAllocationProp properties)
 {
@@ -155,7 +155,7 @@ time_create(const char *name, CUmemAllocationProp properties)
 		CUmemGenericAllocationHandle page;
 		CUresult result;
 		TIME(samples,
-		     result = card.cuMemCreate(&page, bench_page_bytes(),
+		     result = card.cuMemCreate(&page, fixture_page_bytes(),
 					       &properties, 0));
 		if (result != CUDA_SUCCESS)
 			return;
@@ -177,13 +177,13 @@ latency_page_variants(void)
 	if (card.facts.features & FEATURE_RDMA)
 		time_create("create_for_rdma", remote);
 
-	uint64_t page_bytes = bench_page_bytes();
+	uint64_t page_bytes = fixture_page_bytes();
 	CUmemGenericAllocationHandle pages[MANY_HANDLES];
 	for (int i = 0; i < MANY_HANDLES; i++)
-		pages[i] = bench_handle(1);
+		pages[i] = fixture_handle(1);
 	time_create("create_beside_32_handles", card_page_properties());
 
-	CUdeviceptr start = bench_reserve(MANY_HANDLES);
+	CUdeviceptr start = fixture_reserve(MANY_HANDLES);
 	struct samples batch = {0};
 	for (int round = 0; round < REPEATS; round++) {
 		for (int i = 0; i < MANY_HANDLES; i++)
@@ -205,7 +205,7 @@ latency_pools(void)
 	CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
 				     .location =
 					     card_page_properties().location};
-	CUstream stream = bench_stream();
+	CUstream stream = fixture_stream();
 	CUmemoryPool pool = NULL;
 	CUdeviceptr block = 0;
 	MUST(cuMemPoolCreate, &pool, &properties);
@@ -238,8 +238,8 @@ latency_pools(void)
 enum verdict
 latency_fences(void)
 {
-	CUstream stream = bench_stream();
-	CUevent event = bench_event();
+	CUstream stream = fixture_stream();
+	CUevent event = fixture_event();
 	struct samples records = {0};
 	struct samples queries = {0};
 	struct samples waits = {0};

@@ -29,7 +29,7 @@ rule_alignment(void)
 {
 	uint64_t bits = 0;
 	for (size_t size_bytes = 1; size_bytes < 4 * MIB; size_bytes *= 3)
-		bits |= bench_block(size_bytes);
+		bits |= fixture_block(size_bytes);
 	return assumed(bits % 512 == 0,
 		       "some are aligned less; the pool's never are");
 }
@@ -52,12 +52,12 @@ rule_bad_calls(void)
 enum verdict
 rule_free_waits(void)
 {
-	CUstream stream = bench_stream();
+	CUstream stream = fixture_stream();
 	CUdeviceptr block = 0;
 	MUST(cuMemAlloc, &block, 4 * MIB);
-	bench_slow_fill(stream, bench_block(SMALL_BYTES), SMALL_BYTES, 1);
+	fixture_slow_fill(stream, fixture_block(SMALL_BYTES), SMALL_BYTES, 1);
 	MUST(cuMemFree, block);
-	return relied_on(!bench_is_pending(stream),
+	return relied_on(!fixture_is_pending(stream),
 			 "cuMemFree returned with work still queued");
 }
 
@@ -65,22 +65,22 @@ static enum verdict
 fence_covers(CUevent event, CUstream stream, CUdeviceptr block)
 {
 	if (card.cuEventQuery(event) == CUDA_SUCCESS &&
-	    bench_is_pending(stream))
+	    fixture_is_pending(stream))
 		return conclude(VERDICT_FAILED,
 				"it passed before the work did");
 	MUST(cuEventSynchronize, event);
-	return relied_on(bench_holds(block, SMALL_BYTES, 2),
+	return relied_on(fixture_holds(block, SMALL_BYTES, 2),
 			 "a wait for it ended before the work did");
 }
 
 enum verdict
 rule_events(void)
 {
-	CUstream stream = bench_stream();
-	CUevent event = bench_event();
-	CUdeviceptr block = bench_block(SMALL_BYTES);
-	bench_fill(block, SMALL_BYTES, 1);
-	bench_slow_fill(stream, block, SMALL_BYTES, 2);
+	CUstream stream = fixture_stream();
+	CUevent event = fixture_event();
+	CUdeviceptr block = fixture_block(SMALL_BYTES);
+	fixture_fill(block, SMALL_BYTES, 1);
+	fixture_slow_fill(stream, block, SMALL_BYTES, 2);
 	MUST(cuEventRecord, event, stream);
 	return fence_covers(event, stream, block);
 }
@@ -88,11 +88,11 @@ rule_events(void)
 enum verdict
 rule_context_fence(void)
 {
-	CUstream stream = bench_stream();
-	CUevent event = bench_event();
-	CUdeviceptr block = bench_block(SMALL_BYTES);
-	bench_fill(block, SMALL_BYTES, 1);
-	bench_slow_fill(stream, block, SMALL_BYTES, 2);
+	CUstream stream = fixture_stream();
+	CUevent event = fixture_event();
+	CUdeviceptr block = fixture_block(SMALL_BYTES);
+	fixture_fill(block, SMALL_BYTES, 1);
+	fixture_slow_fill(stream, block, SMALL_BYTES, 2);
 	MUST(record_context, card.context, event);
 	return fence_covers(event, stream, block);
 }
@@ -101,36 +101,36 @@ enum verdict
 rule_pageable_source(void)
 {
 	static unsigned char source[SMALL_BYTES];
-	CUstream stream = bench_stream();
-	CUdeviceptr block = bench_block(SMALL_BYTES);
-	bench_slow_fill(stream, block, SMALL_BYTES, 1);
+	CUstream stream = fixture_stream();
+	CUdeviceptr block = fixture_block(SMALL_BYTES);
+	fixture_slow_fill(stream, block, SMALL_BYTES, 1);
 	memset(source, 2, sizeof(source));
 	MUST(cuMemcpyHtoDAsync, block, source, sizeof(source), stream);
 	memset(source, 3, sizeof(source));
 	MUST(cuStreamSynchronize, stream);
-	return relied_on(bench_holds(block, SMALL_BYTES, 2),
+	return relied_on(fixture_holds(block, SMALL_BYTES, 2),
 			 "the copy saw a later change to its source");
 }
 
 enum verdict
 rule_ranges(void)
 {
-	for (int i = 0; i < BENCH_SIZE_COUNT; i++) {
-		CUdeviceptr block = bench_block(bench_sizes[i]);
+	for (int i = 0; i < FIXTURE_SIZE_COUNT; i++) {
+		CUdeviceptr block = fixture_block(fixture_sizes[i]);
 		CUdeviceptr start = 0;
 		size_t size_bytes = 0;
 		MUST(cuMemGetAddressRange, &start, &size_bytes,
-		     block + bench_sizes[i] - 1);
-		if (start != block || size_bytes < bench_sizes[i])
+		     block + fixture_sizes[i] - 1);
+		if (start != block || size_bytes < fixture_sizes[i])
 			return conclude(
 				VERDICT_FAILED,
 				"a block of %zu bytes is not within its range",
-				bench_sizes[i]);
-		if (size_bytes != bench_sizes[i])
+				fixture_sizes[i]);
+		if (size_bytes != fixture_sizes[i])
 			return conclude(
 				VERDICT_LENIENT,
 				"a block of %zu bytes has a range of %zu",
-				bench_sizes[i], size_bytes);
+				fixture_sizes[i], size_bytes);
 	}
 	return VERDICT_PASSED;
 }
@@ -138,38 +138,39 @@ rule_ranges(void)
 static void
 map_usable(CUdeviceptr start, CUmemGenericAllocationHandle page)
 {
-	MUST(cuMemMap, start, bench_page_bytes(), 0, page, 0);
-	expect_result(bench_grant(start, bench_page_bytes(), card.ordinal),
-		      CUDA_SUCCESS, "cuMemSetAccess");
+	MUST(cuMemMap, start, fixture_page_bytes(), 0, page, 0);
+	expect_result(
+		fixture_set_access(start, fixture_page_bytes(), card.ordinal),
+		CUDA_SUCCESS, "cuMemSetAccess");
 }
 
 enum verdict
 rule_pages_move(void)
 {
-	uint64_t page_bytes = bench_page_bytes();
-	CUmemGenericAllocationHandle page = bench_handle(1);
-	CUdeviceptr start = bench_reserve(2);
+	uint64_t page_bytes = fixture_page_bytes();
+	CUmemGenericAllocationHandle page = fixture_handle(1);
+	CUdeviceptr start = fixture_reserve(2);
 	map_usable(start, page);
-	bench_fill(start, page_bytes, 4);
+	fixture_fill(start, page_bytes, 4);
 	MUST(cuMemUnmap, start, page_bytes);
 	map_usable(start + page_bytes, page);
-	return relied_on(bench_holds(start + page_bytes, page_bytes, 4),
+	return relied_on(fixture_holds(start + page_bytes, page_bytes, 4),
 			 "the data changed");
 }
 
 enum verdict
 rule_mapping_keeps_memory(void)
 {
-	uint64_t page_bytes = bench_page_bytes();
+	uint64_t page_bytes = fixture_page_bytes();
 	CUmemAllocationProp properties = card_page_properties();
 	CUmemGenericAllocationHandle page = 0;
-	CUdeviceptr start = bench_reserve(1);
+	CUdeviceptr start = fixture_reserve(1);
 	MUST(cuMemCreate, &page, page_bytes, &properties, 0);
 	map_usable(start, page);
-	bench_fill(start, page_bytes, 5);
+	fixture_fill(start, page_bytes, 5);
 	MUST(cuMemRelease, page);
-	bench_fill(bench_pages(1), page_bytes, 6);
-	return relied_on(bench_holds(start, page_bytes, 5),
+	fixture_fill(fixture_pages(1), page_bytes, 6);
+	return relied_on(fixture_holds(start, page_bytes, 5),
 			 "the data changed once the handle was released");
 }
 
@@ -177,10 +178,10 @@ enum verdict
 rule_mapping_starts_closed(void)
 {
 	CUmemLocation location = card_page_properties().location;
-	CUdeviceptr start = bench_pages(1);
+	CUdeviceptr start = fixture_pages(1);
 	unsigned long long flags = 0;
-	MUST(cuMemUnmap, start, bench_page_bytes());
-	MUST(cuMemMap, start, bench_page_bytes(), 0, bench_handle(1), 0);
+	MUST(cuMemUnmap, start, fixture_page_bytes());
+	MUST(cuMemMap, start, fixture_page_bytes(), 0, fixture_handle(1), 0);
 	CUresult result = card.cuMemGetAccess(&flags, &location, start);
 	return assumed(result != CUDA_SUCCESS ||
 			       flags == CU_MEM_ACCESS_FLAGS_PROT_NONE,
@@ -190,9 +191,10 @@ rule_mapping_starts_closed(void)
 enum verdict
 rule_whole_unmapping(void)
 {
-	CUdeviceptr start = bench_reserve(2);
-	MUST(cuMemMap, start, 2 * bench_page_bytes(), 0, bench_handle(2), 0);
-	return assumed(card.cuMemUnmap(start, bench_page_bytes()) !=
+	CUdeviceptr start = fixture_reserve(2);
+	MUST(cuMemMap, start, 2 * fixture_page_bytes(), 0, fixture_handle(2),
+	     0);
+	return assumed(card.cuMemUnmap(start, fixture_page_bytes()) !=
 			       CUDA_SUCCESS,
 		       "half of a mapping was unmapped");
 }
@@ -200,10 +202,10 @@ rule_whole_unmapping(void)
 enum verdict
 rule_pages_are_not_native(void)
 {
-	CUdeviceptr start = bench_pages(1);
+	CUdeviceptr start = fixture_pages(1);
 	CUipcMemHandle handle;
 	MUST(cuPointerSetAttribute, &(int){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
-	     bench_block(SMALL_BYTES));
+	     fixture_block(SMALL_BYTES));
 	if (card.cuIpcGetMemHandle(&handle, start) == CUDA_SUCCESS)
 		return conclude(VERDICT_LENIENT, "they have an IPC handle");
 	return assumed(card.cuPointerSetAttribute(
@@ -215,21 +217,22 @@ rule_pages_are_not_native(void)
 enum verdict
 rule_peers(void)
 {
-	CUdeviceptr block = bench_block(SMALL_BYTES);
-	CUdeviceptr pages = bench_pages(1);
-	bench_use_other_card();
+	CUdeviceptr block = fixture_block(SMALL_BYTES);
+	CUdeviceptr pages = fixture_pages(1);
+	fixture_use_other_card();
 	MUST(cuCtxEnablePeerAccess, card.context, 0);
-	expect_result(
-		bench_grant(pages, bench_page_bytes(), card.other_ordinal),
-		CUDA_SUCCESS, "cuMemSetAccess");
+	expect_result(fixture_set_access(pages, fixture_page_bytes(),
+					 card.other_ordinal),
+		      CUDA_SUCCESS, "cuMemSetAccess");
 
-	CUstream stream = bench_stream();
+	CUstream stream = fixture_stream();
 	const CUdeviceptr targets[] = {block, pages};
 	for (int i = 0; i < 2; i++) {
-		(card.facts.is_simulated ? bench_slow_fill : bench_slow_kernel)(
+		(card.facts.is_simulated ? fixture_slow_fill
+					 : fixture_slow_kernel)(
 			stream, targets[i], SMALL_BYTES, 7);
 		MUST(cuStreamSynchronize, stream);
-		if (!bench_holds(targets[i], SMALL_BYTES, 7))
+		if (!fixture_holds(targets[i], SMALL_BYTES, 7))
 			return conclude(VERDICT_FAILED,
 					"a peer's write was lost");
 	}
@@ -239,7 +242,7 @@ rule_peers(void)
 enum verdict
 rule_pool_trims(void)
 {
-	CUstream stream = bench_stream();
+	CUstream stream = fixture_stream();
 	CUmemoryPool pool = NULL;
 	CUdeviceptr block = 0;
 	cuuint64_t busy_bytes = 0;
@@ -264,7 +267,7 @@ rule_pool_trims(void)
 static CUstream
 begin_capture(CUstreamCaptureMode mode)
 {
-	CUstream stream = bench_stream();
+	CUstream stream = fixture_stream();
 	MUST(cuStreamBeginCapture, stream, mode);
 	return stream;
 }
@@ -297,9 +300,9 @@ rule_relaxed_capture(void)
 	CUstream stream = begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL);
 	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
 	MUST(cuThreadExchangeStreamCaptureMode, &mode);
-	bench_block(4 * MIB);
+	fixture_block(4 * MIB);
 	if (card.facts.features & FEATURE_VMM)
-		bench_pages(1);
+		fixture_pages(1);
 	MUST(cuThreadExchangeStreamCaptureMode, &mode);
 	return relied_on(capture_survives(stream),
 			 "allocating in relaxed mode ruined the capture");
@@ -348,9 +351,9 @@ rule_graph_reserve(void)
 enum verdict
 rule_reset(void)
 {
-	CUdeviceptr block = bench_block(4 * MIB);
-	CUdeviceptr pages = bench_pages(1);
-	bench_fill(pages, SMALL_BYTES, 8);
+	CUdeviceptr block = fixture_block(4 * MIB);
+	CUdeviceptr pages = fixture_pages(1);
+	fixture_fill(pages, SMALL_BYTES, 8);
 	MUST(cuDevicePrimaryCtxReset, card.ordinal);
 	MUST(cuDevicePrimaryCtxRetain, &card.context, card.ordinal);
 	MUST(cuCtxSetCurrent, card.context);
@@ -361,6 +364,6 @@ rule_reset(void)
 		    CUDA_SUCCESS &&
 	    start == block && size_bytes == 4 * MIB)
 		return conclude(VERDICT_FAILED, "a block outlived the reset");
-	return relied_on(bench_holds(pages, SMALL_BYTES, 8),
+	return relied_on(fixture_holds(pages, SMALL_BYTES, 8),
 			 "the reset changed mapped pages");
 }

@@ -14,7 +14,7 @@ read_options(void)
 	char error[512];
 	if (!options_load(&options, getenv, error, sizeof(error)) &&
 	    !options.disable)
-		give_up("%s", error);
+		fail_check("%s", error);
 	return options;
 }
 
@@ -86,9 +86,9 @@ setup_cap(void)
 enum verdict
 setup_card(void)
 {
-	CUdeviceptr block = bench_block(MIB);
-	bench_fill(block, MIB, 1);
-	if (!bench_holds(block, MIB, 1))
+	CUdeviceptr block = fixture_block(MIB);
+	fixture_fill(block, MIB, 1);
+	if (!fixture_holds(block, MIB, 1))
 		return conclude(VERDICT_FAILED, "a fill does not read back");
 	return conclude(VERDICT_PASSED, "device %d keeps what is written to it",
 			card.ordinal);

@@ -116,7 +116,7 @@ await(const struct worker *worker, uint64_t deadline_ms)
 }
 
 static void
-settle(struct outcome *outcome, enum verdict verdict, const char *detail)
+set_outcome(struct outcome *outcome, enum verdict verdict, const char *detail)
 {
 	*outcome = (struct outcome){.verdict = verdict};
 	snprintf(outcome->detail, sizeof(outcome->detail), "%s", detail);
@@ -130,9 +130,10 @@ collect(struct worker *worker, uint64_t suite_deadline_ms,
 	if (!await(worker, min_u64(deadline_ms, suite_deadline_ms))) {
 		end_worker(worker);
 		if (deadline_ms <= suite_deadline_ms)
-			settle(outcome, VERDICT_FAILED, "it hung");
+			set_outcome(outcome, VERDICT_FAILED, "it hung");
 		else
-			settle(outcome, VERDICT_SKIPPED, "the minute ran out");
+			set_outcome(outcome, VERDICT_SKIPPED,
+				    "the minute ran out");
 		return;
 	}
 	if (read(worker->outcomes, outcome, sizeof(*outcome)) !=
@@ -146,7 +147,7 @@ collect(struct worker *worker, uint64_t suite_deadline_ms,
 					     strsignal(WTERMSIG(status)))
 				: cli_format("its process exited with %d",
 					     WEXITSTATUS(status));
-		settle(outcome, VERDICT_FAILED, detail);
+		set_outcome(outcome, VERDICT_FAILED, detail);
 		free(detail);
 	} else if (outcome->is_workers_last) {
 		/* The pipe closes when it has removed its state file and gone.
@@ -173,8 +174,8 @@ suite_run(int ordinal, struct outcome *outcomes)
 	struct worker worker = {0};
 	for (size_t i = 0; i < check_count && status == CLI_OK; i++) {
 		if (!worker.pid && clock_now_ms() >= deadline_ms) {
-			settle(&outcomes[i], VERDICT_SKIPPED,
-			       "the minute ran out");
+			set_outcome(&outcomes[i], VERDICT_SKIPPED,
+				    "the minute ran out");
 		} else if (worker.pid || start_worker(&worker, &suite, i)) {
 			collect(&worker, deadline_ms, &outcomes[i]);
 		} else {

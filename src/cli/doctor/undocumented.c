@@ -6,7 +6,7 @@
 #include "cli/doctor/fixture.h"
 
 #define SMALL_BYTES 4096
-#define FORK_PATIENCE_S 5
+#define FORK_TIMEOUT_S 5
 
 static const char *
 yes_or_no(bool answer)
@@ -22,22 +22,23 @@ works(CUresult result)
 
 /* The work is on other memory: a fault would be logged against the card. */
 enum verdict
-question_unmapping_waits(void)
+undocumented_unmapping_waits(void)
 {
-	CUstream stream = bench_stream();
-	CUdeviceptr block = bench_block(SMALL_BYTES);
-	CUdeviceptr start = bench_reserve(1);
-	MUST(cuMemMap, start, bench_page_bytes(), 0, bench_handle(1), 0);
+	CUstream stream = fixture_stream();
+	CUdeviceptr block = fixture_block(SMALL_BYTES);
+	CUdeviceptr start = fixture_reserve(1);
+	MUST(cuMemMap, start, fixture_page_bytes(), 0, fixture_handle(1), 0);
 
-	bench_slow_fill(stream, block, SMALL_BYTES, 1);
-	expect_result(bench_grant(start, bench_page_bytes(), card.ordinal),
-		      CUDA_SUCCESS, "cuMemSetAccess");
-	bool access_waits = !bench_is_pending(stream);
-	bench_slow_fill(stream, block, SMALL_BYTES, 1);
-	MUST(cuMemUnmap, start, bench_page_bytes());
+	fixture_slow_fill(stream, block, SMALL_BYTES, 1);
+	expect_result(
+		fixture_set_access(start, fixture_page_bytes(), card.ordinal),
+		CUDA_SUCCESS, "cuMemSetAccess");
+	bool access_waits = !fixture_is_pending(stream);
+	fixture_slow_fill(stream, block, SMALL_BYTES, 1);
+	MUST(cuMemUnmap, start, fixture_page_bytes());
 	return conclude(VERDICT_NOTED, "cuMemSetAccess: %s; cuMemUnmap: %s",
 			yes_or_no(access_waits),
-			yes_or_no(!bench_is_pending(stream)));
+			yes_or_no(!fixture_is_pending(stream)));
 }
 
 enum page_call {
@@ -61,7 +62,7 @@ make_page_call(void *argument)
 {
 	struct page_trial *trial = argument;
 	CUmemAllocationProp properties = card_page_properties();
-	uint64_t size_bytes = bench_page_bytes();
+	uint64_t size_bytes = fixture_page_bytes();
 	MUST(cuCtxSetCurrent, card.context);
 	if (trial->call == CREATE)
 		trial->result = card.cuMemCreate(&trial->page, size_bytes,
@@ -70,8 +71,8 @@ make_page_call(void *argument)
 		trial->result = card.cuMemMap(trial->start, size_bytes, 0,
 					      trial->page, 0);
 	else if (trial->call == SET_ACCESS)
-		trial->result =
-			bench_grant(trial->start, size_bytes, card.ordinal);
+		trial->result = fixture_set_access(trial->start, size_bytes,
+						   card.ordinal);
 	else if (trial->call == UNMAP)
 		trial->result = card.cuMemUnmap(trial->start, size_bytes);
 	else
@@ -83,11 +84,11 @@ make_page_call(void *argument)
 static const char *
 try_beside_capture(struct page_trial *trial)
 {
-	CUstream stream = bench_stream();
+	CUstream stream = fixture_stream();
 	MUST(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
 	pthread_t thread;
 	if (pthread_create(&thread, NULL, make_page_call, trial) != 0)
-		give_up("cannot start a thread");
+		fail_check("cannot start a thread");
 	pthread_join(thread, NULL);
 	CUgraph graph;
 	bool survives = card.cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS;
@@ -103,9 +104,9 @@ try_beside_capture(struct page_trial *trial)
 }
 
 enum verdict
-question_vmm_in_capture(void)
+undocumented_vmm_in_capture(void)
 {
-	struct page_trial trial = {.start = bench_reserve(1)};
+	struct page_trial trial = {.start = fixture_reserve(1)};
 	const char *answers[PAGE_CALL_COUNT];
 	for (trial.call = CREATE; trial.call < PAGE_CALL_COUNT; trial.call++)
 		answers[trial.call] = try_beside_capture(&trial);
@@ -117,25 +118,25 @@ question_vmm_in_capture(void)
 }
 
 enum verdict
-question_fence_covers_peers(void)
+undocumented_fence_covers_peers(void)
 {
-	CUdeviceptr block = bench_block(SMALL_BYTES);
-	CUevent event = bench_event();
-	bench_use_other_card();
+	CUdeviceptr block = fixture_block(SMALL_BYTES);
+	CUevent event = fixture_event();
+	fixture_use_other_card();
 	MUST(cuCtxEnablePeerAccess, card.context, 0);
-	CUstream stream = bench_stream();
-	bench_slow_fill(stream, block, SMALL_BYTES, 1);
+	CUstream stream = fixture_stream();
+	fixture_slow_fill(stream, block, SMALL_BYTES, 1);
 	MUST(record_context, card.context, event);
 	MUST(cuEventSynchronize, event);
 	return conclude(VERDICT_NOTED, "%s",
-			yes_or_no(!bench_is_pending(stream)));
+			yes_or_no(!fixture_is_pending(stream)));
 }
 
 /* Each copy has the boundary at `middle` within its target. */
 static enum verdict
 copy_across(CUdeviceptr middle)
 {
-	CUdeviceptr source = bench_block(SMALL_BYTES);
+	CUdeviceptr source = fixture_block(SMALL_BYTES);
 	CUdeviceptr target = middle - SMALL_BYTES / 2;
 	CUDA_MEMCPY2D flat = {
 		.srcMemoryType = CU_MEMORYTYPE_DEVICE,
@@ -163,35 +164,35 @@ copy_across(CUdeviceptr middle)
 
 	const char *answers[3];
 	for (int i = 0; i < 3; i++) {
-		bench_fill(source, SMALL_BYTES, i + 1);
+		fixture_fill(source, SMALL_BYTES, i + 1);
 		CUresult result =
 			i == 0 ? card.cuMemcpyDtoD(target, source, SMALL_BYTES)
 			: i == 1 ? card.cuMemcpy2D(&flat)
 				 : card.cuMemcpy3D(&deep);
 		answers[i] = works(result);
 		if (result == CUDA_SUCCESS &&
-		    !(bench_holds(target, SMALL_BYTES / 2, i + 1) &&
-		      bench_holds(middle, SMALL_BYTES / 2, i + 1)))
-			give_up("a copy in %dD gave wrong bytes", i + 1);
+		    !(fixture_holds(target, SMALL_BYTES / 2, i + 1) &&
+		      fixture_holds(middle, SMALL_BYTES / 2, i + 1)))
+			fail_check("a copy in %dD gave wrong bytes", i + 1);
 	}
 	return conclude(VERDICT_NOTED, "plain: %s; 2D: %s; 3D: %s", answers[0],
 			answers[1], answers[2]);
 }
 
 enum verdict
-question_copies_across_pages(void)
+undocumented_copies_across_pages(void)
 {
-	return copy_across(bench_pages(2) + bench_page_bytes());
+	return copy_across(fixture_pages(2) + fixture_page_bytes());
 }
 
 enum verdict
-question_copies_across_reservations(void)
+undocumented_copies_across_reservations(void)
 {
-	CUdeviceptr last = bench_pages(1);
+	CUdeviceptr last = fixture_pages(1);
 	for (int i = 0; i < 8; i++) {
-		CUdeviceptr next = bench_pages(1);
+		CUdeviceptr next = fixture_pages(1);
 		if (max_u64(last, next) - min_u64(last, next) ==
-		    bench_page_bytes())
+		    fixture_page_bytes())
 			return copy_across(max_u64(last, next));
 		last = next;
 	}
@@ -200,25 +201,25 @@ question_copies_across_reservations(void)
 }
 
 enum verdict
-question_copies_without_access(void)
+undocumented_copies_without_access(void)
 {
-	CUdeviceptr pages = bench_pages(1);
-	bench_fill(pages, SMALL_BYTES, 3);
-	bench_use_other_card();
-	CUdeviceptr block = bench_block(SMALL_BYTES);
+	CUdeviceptr pages = fixture_pages(1);
+	fixture_fill(pages, SMALL_BYTES, 3);
+	fixture_use_other_card();
+	CUdeviceptr block = fixture_block(SMALL_BYTES);
 	CUresult result = card.cuMemcpyDtoD(block, pages, SMALL_BYTES);
 	if (result == CUDA_SUCCESS)
 		result = card.cuCtxSynchronize();
-	if (result == CUDA_SUCCESS && !bench_holds(block, SMALL_BYTES, 3))
+	if (result == CUDA_SUCCESS && !fixture_holds(block, SMALL_BYTES, 3))
 		return conclude(VERDICT_FAILED, "the copy gave wrong bytes");
 	return conclude(VERDICT_NOTED, "a plain copy from mapped pages: %s",
 			works(result));
 }
 
 enum verdict
-question_page_identity(void)
+undocumented_page_identity(void)
 {
-	CUdeviceptr start = bench_pages(2);
+	CUdeviceptr start = fixture_pages(2);
 	CUcontext context = NULL;
 	CUresult result = card.cuPointerGetAttribute(
 		&context, CU_POINTER_ATTRIBUTE_CONTEXT, start);
@@ -232,7 +233,7 @@ question_page_identity(void)
 	for (int i = 0; i < 2 && result == CUDA_SUCCESS; i++)
 		result = card.cuPointerGetAttribute(
 			&ids[i], CU_POINTER_ATTRIBUTE_BUFFER_ID,
-			start + i * bench_page_bytes());
+			start + i * fixture_page_bytes());
 	return conclude(VERDICT_NOTED, "CONTEXT: %s; BUFFER_ID: %s", owner,
 			result != CUDA_SUCCESS ? card_error_name(result)
 			: ids[0] == ids[1]     ? "one for the reservation"
@@ -240,32 +241,32 @@ question_page_identity(void)
 }
 
 enum verdict
-question_prefix_mapping(void)
+undocumented_prefix_mapping(void)
 {
-	CUdeviceptr start = bench_reserve(1);
+	CUdeviceptr start = fixture_reserve(1);
 	return conclude(VERDICT_NOTED, "%s",
-			works(card.cuMemMap(start, bench_page_bytes(), 0,
-					    bench_handle(2), 0)));
+			works(card.cuMemMap(start, fixture_page_bytes(), 0,
+					    fixture_handle(2), 0)));
 }
 
 enum verdict
-question_null_free(void)
+undocumented_null_free(void)
 {
 	return conclude(VERDICT_NOTED, "%s", works(card.cuMemFree(0)));
 }
 
 enum verdict
-question_fork(void)
+undocumented_fork(void)
 {
 	int ends[2];
 	if (pipe(ends) != 0)
-		give_up("cannot make a pipe");
+		fail_check("cannot make a pipe");
 	pid_t child = fork();
 	if (child < 0)
-		give_up("cannot start a process");
+		fail_check("cannot start a process");
 	CUresult results[2];
 	if (child == 0) {
-		alarm(FORK_PATIENCE_S);
+		alarm(FORK_TIMEOUT_S);
 		results[0] = card.cuMemAlloc(&(CUdeviceptr){0}, SMALL_BYTES);
 		results[1] = card.cuInit(0);
 		_exit(write(ends[1], results, sizeof(results)) < 0);

@@ -34,7 +34,7 @@ conclude(enum verdict verdict, const char *format, ...)
 }
 
 void
-give_up(const char *format, ...)
+fail_check(const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
@@ -50,21 +50,21 @@ expect_result(CUresult result, CUresult expected, const char *call)
 	if (result == expected)
 		return;
 	/* That says nothing of the rule: the card is in use. */
-	if (result == CUDA_ERROR_OUT_OF_MEMORY && bench_card_is_full()) {
+	if (result == CUDA_ERROR_OUT_OF_MEMORY && fixture_card_is_full()) {
 		send_outcome(conclude(VERDICT_SKIPPED,
 				      "the card has too little free memory"),
 			     true);
 		_exit(CLI_OK);
 	}
-	give_up("%s gave %s, not %s", call, card_error_name(result),
-		card_error_name(expected));
+	fail_check("%s gave %s, not %s", call, card_error_name(result),
+		   card_error_name(expected));
 }
 
 void
 note_latency(const struct latency *latency)
 {
 	if (outcome.latency_count == OUTCOME_MAX_LATENCIES)
-		give_up("the check has too many figures");
+		fail_check("the check has too many figures");
 	outcome.latencies[outcome.latency_count++] = *latency;
 }
 
@@ -73,19 +73,19 @@ make_check(const struct check *check, int ordinal)
 {
 	if (check->needs_no_card)
 		return check->run();
-	static const char *obstacle;
-	if (!obstacle && !card.facts.is_known)
-		obstacle = card_open(ordinal);
-	if (obstacle)
-		return conclude(VERDICT_SKIPPED, "%s", obstacle);
+	static const char *skip_reason;
+	if (!skip_reason && !card.facts.is_known)
+		skip_reason = card_open(ordinal);
+	if (skip_reason)
+		return conclude(VERDICT_SKIPPED, "%s", skip_reason);
 	for (int i = 0; i < FEATURE_COUNT; i++)
 		if (check->needs & ~card.facts.features & 1u << i)
 			return conclude(VERDICT_SKIPPED, "needs %s",
 					feature_names[i].text);
 
 	enum verdict verdict = check->run();
-	if (!check->spoils_process && verdict != VERDICT_FAILED)
-		bench_clear();
+	if (!check->ends_worker && verdict != VERDICT_FAILED)
+		fixture_clear();
 	return verdict;
 }
 
@@ -97,7 +97,7 @@ worker_run(int ordinal, size_t first)
 	bool is_last = false;
 	for (const struct check *check = &checks[first]; !is_last; check++) {
 		enum verdict verdict = make_check(check, ordinal);
-		is_last = verdict == VERDICT_FAILED || check->spoils_process ||
+		is_last = verdict == VERDICT_FAILED || check->ends_worker ||
 			  check + 1 == checks + check_count ||
 			  check[1].setting != check->setting;
 		send_outcome(verdict, is_last);

@@ -1,5 +1,5 @@
 /*
- * worker.h: the process that makes checks, so that a crash, a hang or a spoilt
+ * worker.h: the process that makes checks, so that a crash, a hang or a broken
  * context costs one of them and not the report.
  */
 #pragma once
@@ -15,7 +15,7 @@ enum verdict conclude(enum verdict verdict, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* Fails the check and ends the process, whose state is now in doubt. */
-_Noreturn void give_up(const char *format, ...)
+_Noreturn void fail_check(const char *format, ...)
 	__attribute__((format(printf, 1, 2)));
 
 void expect_result(CUresult result, CUresult expected, const char *call);

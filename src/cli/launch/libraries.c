@@ -33,7 +33,7 @@ installed_folder(const char *own_folder)
 }
 
 char *
-libraries_stand_in(const struct libraries *libraries, const char *name)
+libraries_simulator_path(const struct libraries *libraries, const char *name)
 {
 	return cli_format("%s/%s/%s", libraries->folder, libraries->simulator,
 			  name);
@@ -71,7 +71,7 @@ libraries_find(struct libraries *libraries, bool needs_pool,
 	if ((!needs_pool ||
 	     require(cli_format("%s/" POOL_LIBRARY, libraries->folder))) &&
 	    (!needs_simulator ||
-	     require(libraries_stand_in(libraries, "libcuda.so.1"))))
+	     require(libraries_simulator_path(libraries, "libcuda.so.1"))))
 		return CLI_OK;
 	free(libraries->folder);
 	libraries->folder = NULL;

@@ -20,4 +20,5 @@ enum cli_status libraries_find(struct libraries *libraries, bool needs_pool,
 			       bool needs_simulator);
 
 /* The path of a library of the simulator, which the caller frees. */
-char *libraries_stand_in(const struct libraries *libraries, const char *name);
+char *libraries_simulator_path(const struct libraries *libraries,
+			       const char *name);

@@ -120,11 +120,11 @@ locate(struct preload *preload)
 	if (status != CLI_OK)
 		return status;
 
-	bool awkward =
+	bool needs_link =
 		strpbrk(preload->libraries.folder, LOADER_SPECIALS) != NULL;
-	if ((simulated || awkward) && !make_scratch(preload))
+	if ((simulated || needs_link) && !make_scratch(preload))
 		return CLI_SYSTEM;
-	return !awkward || link_folder(preload) ? CLI_OK : CLI_SYSTEM;
+	return !needs_link || link_folder(preload) ? CLI_OK : CLI_SYSTEM;
 }
 
 enum cli_status
@@ -188,8 +188,8 @@ export_preloads(const struct preload *preload)
 		       cli_format("%s/" POOL_LIBRARY,
 				  preload->libraries.folder));
 	for (size_t i = 0; i < stand_ins; i++) {
-		char *path = libraries_stand_in(&preload->libraries,
-						simulator_libraries[i]);
+		char *path = libraries_simulator_path(&preload->libraries,
+						      simulator_libraries[i]);
 		if (access(path, R_OK) == 0)
 			append(&list, ':', path);
 		else

@@ -9,7 +9,7 @@
 /* Each source works out a process's start for itself. */
 #define SAME_START_MS 2000
 
-#define MAX_SERIES (FIGURES_MAX_HOLDERS + FIGURES_MAX_FRAMEWORKS)
+#define MAX_SERIES (STATS_MAX_HOLDERS + STATS_MAX_FRAMEWORKS)
 
 const char *const ending_names[] = {
 	[ENDING_UNKNOWN] = "unknown",
@@ -28,7 +28,7 @@ key_of(const struct origin *origin)
 }
 
 static bool
-is_namesake(const struct process *process, const struct origin *origin)
+has_same_identity(const struct process *process, const struct origin *origin)
 {
 	return process->origin.pid == origin->pid &&
 	       process->origin.rank == origin->rank &&
@@ -47,7 +47,8 @@ history_find(struct history *history, const struct origin *origin)
 		struct process *process = (struct process *)link;
 		long long apart_ms = llabs(process->origin.started_unix_ms -
 					   origin->started_unix_ms);
-		if (is_namesake(process, origin) && apart_ms <= nearest_ms) {
+		if (has_same_identity(process, origin) &&
+		    apart_ms <= nearest_ms) {
 			nearest = process;
 			nearest_ms = apart_ms;
 		}
@@ -64,7 +65,7 @@ find_open(struct history *history, const struct origin *origin)
 	     link; link = hash_find_next(link)) {
 		struct process *process = (struct process *)link;
 		if (process->source == history->source &&
-		    is_namesake(process, origin))
+		    has_same_identity(process, origin))
 			return process;
 	}
 	return NULL;
@@ -93,7 +94,7 @@ add_process(struct history *history, const struct origin *origin)
 			  strlen((origin)->field) + 1))
 
 static void
-learn_names(struct origin *known, const struct origin *origin)
+fill_in_names(struct origin *known, const struct origin *origin)
 {
 	FILL_IN(known, origin, job);
 	FILL_IN(known, origin, program);
@@ -108,90 +109,90 @@ history_process(struct history *history, const struct origin *origin)
 	/* Two state files are two processes, however alike they look. */
 	if (!process || *process->state_name)
 		return add_process(history, origin);
-	learn_names(&process->origin, origin);
+	fill_in_names(&process->origin, origin);
 	return process;
 }
 
-struct tenancy *
-history_tenancy(struct history *history, struct process *process,
-		uint64_t device)
+struct process_device *
+history_device(struct history *history, struct process *process,
+	       uint64_t ordinal)
 {
-	for (size_t i = 0; i < process->tenancy_count; i++) {
-		if (process->tenancies[i]->figures.device == device)
-			return process->tenancies[i];
+	for (size_t i = 0; i < process->device_count; i++) {
+		if (process->devices[i]->stats.device == ordinal)
+			return process->devices[i];
 	}
-	if (history->tenancy_count == HISTORY_LIMIT) {
+	if (history->device_count == HISTORY_LIMIT) {
 		history->is_full = true;
 		return NULL;
 	}
 
-	struct tenancy *tenancy = cli_zeroed(1, sizeof(*tenancy));
-	tenancy->process = process;
-	tenancy->figures.device = device;
-	process->tenancies = cli_extend(process->tenancies,
-					process->tenancy_count, sizeof(void *));
-	process->tenancies[process->tenancy_count++] = tenancy;
-	history->tenancy_count++;
-	return tenancy;
+	struct process_device *device = cli_zeroed(1, sizeof(*device));
+	device->process = process;
+	device->stats.device = ordinal;
+	process->devices = cli_extend(process->devices, process->device_count,
+				      sizeof(void *));
+	process->devices[process->device_count++] = device;
+	history->device_count++;
+	return device;
 }
 
 bool
-history_update(struct tenancy *tenancy, double at_seconds,
-	       const struct figures *figures)
+history_update(struct process_device *device, double at_seconds,
+	       const struct device_stats *stats)
 {
-	if (at_seconds < tenancy->at_seconds)
+	if (at_seconds < device->at_seconds)
 		return false;
-	tenancy->figures = *figures;
-	tenancy->at_seconds = at_seconds;
-	tenancy->has_details = true;
+	device->stats = *stats;
+	device->at_seconds = at_seconds;
+	device->has_details = true;
 	return true;
 }
 
 static void
-add_to_series(struct tenancy *tenancy, const char *name, bool is_framework,
-	      uint64_t bytes)
+add_to_series(struct process_device *device, const char *name,
+	      bool is_framework, uint64_t bytes)
 {
 	size_t i = 0;
-	while (i < tenancy->series_count &&
-	       (tenancy->series[i].is_framework != is_framework ||
-		strcmp(tenancy->series[i].name, name) != 0))
+	while (i < device->series_count &&
+	       (device->series[i].is_framework != is_framework ||
+		strcmp(device->series[i].name, name) != 0))
 		i++;
 	if (i == MAX_SERIES)
 		return;
-	if (i == tenancy->series_count) {
-		tenancy->series =
-			cli_extend(tenancy->series, tenancy->series_count++,
+	if (i == device->series_count) {
+		device->series =
+			cli_extend(device->series, device->series_count++,
 				   sizeof(struct series));
-		tenancy->series[i] =
+		device->series[i] =
 			(struct series){.is_framework = is_framework};
-		memcpy(tenancy->series[i].name, name, strlen(name) + 1);
+		memcpy(device->series[i].name, name, strlen(name) + 1);
 	}
-	trend_add(&tenancy->series[i].trend, tenancy->at_seconds, bytes);
+	trend_add(&device->series[i].trend, device->at_seconds, bytes);
 }
 
 static void
-add_to_trends(struct tenancy *tenancy)
+add_to_trends(struct process_device *device)
 {
-	const struct figures *figures = &tenancy->figures;
+	const struct device_stats *stats = &device->stats;
 
-	trend_add(&tenancy->live, tenancy->at_seconds, figures->now.live_bytes);
-	for (int i = 0; i < figures->holder_count; i++)
-		add_to_series(tenancy, figures->holders[i].name, false,
-			      figures->holders[i].live_bytes);
-	for (int i = 0; i < figures->framework_count; i++) {
-		const struct framework_figures *each = &figures->frameworks[i];
+	trend_add(&device->live, device->at_seconds, stats->now.live_bytes);
+	for (int i = 0; i < stats->holder_count; i++)
+		add_to_series(device, stats->holders[i].name, false,
+			      stats->holders[i].live_bytes);
+	for (int i = 0; i < stats->framework_count; i++) {
+		const struct framework_stats *each = &stats->frameworks[i];
 		if (each->has_live)
-			add_to_series(tenancy, each->name, true,
+			add_to_series(device, each->name, true,
 				      each->live_bytes);
 	}
 }
 
 /* The flat stretch between a fatal refusal and the exit would hide a leak. */
 static bool
-is_stuck(const struct tenancy *tenancy, const struct figures *next)
+is_stuck(const struct process_device *device, const struct device_stats *next)
 {
 	return *next->last_refusal.cause && !next->last_refusal.is_recovered &&
-	       next->allocations == tenancy->figures.allocations;
+	       next->allocations == device->stats.allocations;
 }
 
 static void
@@ -201,22 +202,22 @@ add_devices(struct history *history, struct process *process,
 	double at_seconds = record->elapsed_seconds;
 
 	for (int i = 0; i < record->device_count; i++) {
-		const struct figures *figures = &record->devices[i];
-		struct tenancy *tenancy =
-			history_tenancy(history, process, figures->device);
-		bool shows_trend = tenancy && record->type == RECORD_SAMPLE &&
-				   !is_stuck(tenancy, figures);
-		if (!tenancy || !history_update(tenancy, at_seconds, figures))
+		const struct device_stats *stats = &record->devices[i];
+		struct process_device *device =
+			history_device(history, process, stats->device);
+		bool shows_trend = device && record->type == RECORD_SAMPLE &&
+				   !is_stuck(device, stats);
+		if (!device || !history_update(device, at_seconds, stats))
 			continue;
-		timeline_add_sample(&tenancy->timeline, at_seconds, figures);
+		timeline_add_sample(&device->timeline, at_seconds, stats);
 		if (shows_trend)
-			add_to_trends(tenancy);
+			add_to_trends(device);
 		if (record->type == RECORD_DEFRAG && i == 1)
 			timeline_add_mark(
-				&tenancy->timeline.defrags, at_seconds,
+				&device->timeline.defrags, at_seconds,
 				sub_saturating(
 					record->devices[0].now.held_bytes,
-					figures->now.held_bytes));
+					stats->now.held_bytes));
 	}
 }
 
@@ -225,25 +226,25 @@ static void
 add_refusal(struct history *history, struct process *process,
 	    const struct record *record)
 {
-	const struct refused *refusal = &record->refusal;
-	struct tenancy *tenancy =
-		history_tenancy(history, process, refusal->device);
-	if (!tenancy || record->elapsed_seconds < tenancy->at_seconds)
+	const struct refusal *refusal = &record->refusal;
+	struct process_device *device =
+		history_device(history, process, refusal->device);
+	if (!device || record->elapsed_seconds < device->at_seconds)
 		return;
 
-	struct figures *figures = &tenancy->figures;
-	tenancy->at_seconds = record->elapsed_seconds;
-	figures->last_refusal = *refusal;
-	figures->refusals = max_u64(figures->refusals, refusal->ordinal);
-	figures->total_bytes = refusal->total_bytes;
-	figures->cap_bytes = refusal->cap_bytes;
-	figures->now = refusal->moment;
-	figures->peak_live_bytes =
-		max_u64(figures->peak_live_bytes, figures->now.live_bytes);
-	figures->peak_held_bytes =
-		max_u64(figures->peak_held_bytes, figures->now.held_bytes);
-	timeline_add_sample(&tenancy->timeline, tenancy->at_seconds, figures);
-	timeline_add_mark(&tenancy->timeline.refusals, tenancy->at_seconds,
+	struct device_stats *stats = &device->stats;
+	device->at_seconds = record->elapsed_seconds;
+	stats->last_refusal = *refusal;
+	stats->refusals = max_u64(stats->refusals, refusal->ordinal);
+	stats->total_bytes = refusal->total_bytes;
+	stats->cap_bytes = refusal->cap_bytes;
+	stats->now = refusal->sample;
+	stats->peak_live_bytes =
+		max_u64(stats->peak_live_bytes, stats->now.live_bytes);
+	stats->peak_held_bytes =
+		max_u64(stats->peak_held_bytes, stats->now.held_bytes);
+	timeline_add_sample(&device->timeline, device->at_seconds, stats);
+	timeline_add_mark(&device->timeline.refusals, device->at_seconds,
 			  refusal->requested_bytes);
 }
 
@@ -272,7 +273,7 @@ history_add_record(struct history *history, const struct record *record)
 		return;
 
 	process->source = history->source;
-	learn_names(&process->origin, &record->origin);
+	fill_in_names(&process->origin, &record->origin);
 	if (record->elapsed_seconds > process->elapsed_seconds)
 		process->elapsed_seconds = record->elapsed_seconds;
 	if (record->type == RECORD_SUMMARY)
@@ -289,12 +290,12 @@ history_destroy(struct history *history)
 	hash_clear(&history->by_identity);
 	for (size_t i = 0; i < history->process_count; i++) {
 		struct process *process = history->processes[i];
-		for (size_t j = 0; j < process->tenancy_count; j++) {
-			timeline_destroy(&process->tenancies[j]->timeline);
-			free(process->tenancies[j]->series);
-			free(process->tenancies[j]);
+		for (size_t j = 0; j < process->device_count; j++) {
+			timeline_destroy(&process->devices[j]->timeline);
+			free(process->devices[j]->series);
+			free(process->devices[j]);
 		}
-		free(process->tenancies);
+		free(process->devices);
 		free(process);
 	}
 	free(history->processes);

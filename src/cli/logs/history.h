@@ -24,17 +24,17 @@ enum ending {
 
 /* The live bytes of one library or framework over time. */
 struct series {
-	char name[FIGURES_NAME_BYTES];
+	char name[STATS_NAME_BYTES];
 	bool is_framework;
 	struct trend trend;
 };
 
 /* One process's use of one device. */
-struct tenancy {
+struct process_device {
 	struct process *process;
-	struct figures figures; /* The latest. */
-	double at_seconds;      /* When those were taken. */
-	bool has_details;       /* False if all they hold is byte counts. */
+	struct device_stats stats; /* The latest. */
+	double at_seconds;         /* When those were taken. */
+	bool has_details;          /* False if all they hold is byte counts. */
 	struct timeline timeline;
 	struct trend live;
 	struct series *series; /* Owned. */
@@ -47,16 +47,16 @@ struct process {
 	char state_name[64]; /* Of its state file, or empty. */
 	enum ending ending;
 	double elapsed_seconds;
-	unsigned source;            /* The last file that spoke of it. */
-	struct tenancy **tenancies; /* Owned. */
-	size_t tenancy_count;
+	unsigned source;                 /* The last file that spoke of it. */
+	struct process_device **devices; /* Owned. */
+	size_t device_count;
 };
 
 /* All zeroes is an empty one. */
 struct history {
 	struct process **processes; /* Owned. */
 	size_t process_count;
-	size_t tenancy_count;
+	size_t device_count;
 	struct hash by_identity;
 	unsigned source; /* Readers count it up for each file. */
 	bool is_full;    /* Something was dropped at HISTORY_LIMIT. */
@@ -71,13 +71,14 @@ struct process *history_find(struct history *history,
 /* These two add what is missing. They return NULL at the limit. */
 struct process *history_process(struct history *history,
 				const struct origin *origin);
-struct tenancy *history_tenancy(struct history *history,
-				struct process *process, uint64_t device);
+struct process_device *history_device(struct history *history,
+				      struct process *process,
+				      uint64_t ordinal);
 
 void history_add_record(struct history *history, const struct record *record);
 
-/* Takes the figures as the latest, unless newer ones are known. */
-bool history_update(struct tenancy *tenancy, double at_seconds,
-		    const struct figures *figures);
+/* Takes the stats as the latest, unless newer ones are known. */
+bool history_update(struct process_device *device, double at_seconds,
+		    const struct device_stats *stats);
 
 void history_destroy(struct history *history);

@@ -97,22 +97,22 @@ string(struct object *object, const char *key, char *out, size_t capacity)
 
 #define STRING(object, key, array) string(object, key, array, sizeof(array))
 
-static struct moment
-read_moment(struct object *object)
+static struct sample
+read_sample(struct object *object)
 {
-	struct moment moment;
-	moment.live_bytes = count(object, "live_bytes");
-	moment.held_bytes = count(object, "held_bytes");
-	moment.pool_free_bytes = count(object, "pool_free_bytes");
-	moment.largest_free_bytes = count(object, "largest_free_bytes");
-	moment.stranded_bytes = count(object, "stranded_bytes");
-	moment.fragmentation_percent =
+	struct sample sample;
+	sample.live_bytes = count(object, "live_bytes");
+	sample.held_bytes = count(object, "held_bytes");
+	sample.pool_free_bytes = count(object, "pool_free_bytes");
+	sample.largest_free_bytes = count(object, "largest_free_bytes");
+	sample.stranded_bytes = count(object, "stranded_bytes");
+	sample.fragmentation_percent =
 		number(object, "fragmentation_percent", 100);
-	return moment;
+	return sample;
 }
 
 static void
-read_refusal(struct object *object, struct refused *refusal)
+read_refusal(struct object *object, struct refusal *refusal)
 {
 	refusal->device = count(object, "device");
 	refusal->requested_bytes = requested(object, "requested_bytes");
@@ -120,7 +120,7 @@ read_refusal(struct object *object, struct refused *refusal)
 	refusal->total_bytes = count(object, "total_bytes");
 	refusal->cap_bytes = count(object, "cap_bytes");
 	refusal->other_bytes = count(object, "other_bytes");
-	refusal->moment = read_moment(object);
+	refusal->sample = read_sample(object);
 	refusal->ordinal = count(object, "refusals");
 	STRING(object, "advice", refusal->advice);
 	refusal->is_recovered = yyjson_is_true(member(object, "recovered"));
@@ -128,56 +128,55 @@ read_refusal(struct object *object, struct refused *refusal)
 	yyjson_arr_iter items = member_list(object, "frameworks");
 	struct object item = *object;
 	refusal->cache_stranded_bytes = 0;
-	for (int i = 0; next_item(&items, i, FIGURES_MAX_FRAMEWORKS, &item);
-	     i++)
+	for (int i = 0; next_item(&items, i, STATS_MAX_FRAMEWORKS, &item); i++)
 		refusal->cache_stranded_bytes += count(&item, "stranded_bytes");
 }
 
 static int
 by_peak(const void *left, const void *right)
 {
-	const struct portion *a = left, *b = right;
+	const struct usage *a = left, *b = right;
 	if (a->peak_live_bytes != b->peak_live_bytes)
 		return a->peak_live_bytes > b->peak_live_bytes ? -1 : 1;
 	return strcmp(a->name, b->name);
 }
 
 static int
-read_portions(struct object *device, const char *key, const char *name_key,
-	      struct portion *portions, int limit)
+read_usages(struct object *device, const char *key, const char *name_key,
+	    struct usage *usages, int limit)
 {
 	yyjson_arr_iter items = member_list(device, key);
 	struct object item = *device;
 	int found = 0;
 
 	while (next_item(&items, found, limit, &item)) {
-		struct portion *portion = &portions[found++];
-		STRING(&item, name_key, portion->name);
-		portion->live_bytes = count(&item, "live_bytes");
-		portion->peak_live_bytes = count(&item, "peak_live_bytes");
-		portion->live_blocks = count(&item, "live_blocks");
-		portion->allocations = count(&item, "allocations");
+		struct usage *usage = &usages[found++];
+		STRING(&item, name_key, usage->name);
+		usage->live_bytes = count(&item, "live_bytes");
+		usage->peak_live_bytes = count(&item, "peak_live_bytes");
+		usage->live_blocks = count(&item, "live_blocks");
+		usage->allocations = count(&item, "allocations");
 	}
-	qsort(portions, (size_t)found, sizeof(*portions), by_peak);
+	qsort(usages, (size_t)found, sizeof(*usages), by_peak);
 	return found;
 }
 
 static void
-read_sizes(struct object *device, struct figures *figures)
+read_sizes(struct object *device, struct device_stats *stats)
 {
 	yyjson_arr_iter items = member_list(device, "sizes");
 	struct object item = *device;
 	int found = 0;
 
-	for (; next_item(&items, found, FIGURES_MAX_SIZES, &item); found++) {
-		figures->sizes[found].up_to_bytes = count(&item, "up_to_bytes");
-		figures->sizes[found].allocations = count(&item, "allocations");
+	for (; next_item(&items, found, STATS_MAX_SIZES, &item); found++) {
+		stats->sizes[found].up_to_bytes = count(&item, "up_to_bytes");
+		stats->sizes[found].allocations = count(&item, "allocations");
 	}
-	figures->size_count = found;
+	stats->size_count = found;
 }
 
 static void
-read_framework(struct object *object, struct framework_figures *out)
+read_framework(struct object *object, struct framework_stats *out)
 {
 	STRING(object, "name", out->name);
 	STRING(object, "allocator", out->allocator);
@@ -189,8 +188,8 @@ read_framework(struct object *object, struct framework_figures *out)
 
 	struct object inner = member_object(object, "at_peak");
 	out->has_index = member(&inner, "fragmentation_percent");
-	struct moment now = read_moment(object);
-	struct moment at_peak = read_moment(&inner);
+	struct sample now = read_sample(object);
+	struct sample at_peak = read_sample(&inner);
 	out->live_bytes = now.live_bytes;
 	out->held_bytes = now.held_bytes;
 	out->stranded_bytes = now.stranded_bytes;
@@ -203,58 +202,57 @@ read_framework(struct object *object, struct framework_figures *out)
 }
 
 static void
-read_frameworks(struct object *device, struct figures *figures)
+read_frameworks(struct object *device, struct device_stats *stats)
 {
 	yyjson_arr_iter items = member_list(device, "frameworks");
 	struct object item = *device;
 	int found = 0;
 
-	while (next_item(&items, found, FIGURES_MAX_FRAMEWORKS, &item))
-		read_framework(&item, &figures->frameworks[found++]);
-	figures->framework_count = found;
+	while (next_item(&items, found, STATS_MAX_FRAMEWORKS, &item))
+		read_framework(&item, &stats->frameworks[found++]);
+	stats->framework_count = found;
 }
 
 static void
-read_device(struct object *object, struct figures *figures)
+read_device(struct object *object, struct device_stats *stats)
 {
 	/* A peak of 0 must never stand for a peak that is not there. */
 	*object->is_damaged |= !member(object, "device") ||
 			       !member(object, "peak_live_bytes") ||
 			       !member(object, "peak_held_bytes");
-	figures->device = count(object, "device");
-	STRING(object, "uuid", figures->uuid);
-	STRING(object, "backing", figures->backing);
-	figures->total_bytes = count(object, "total_bytes");
-	figures->cap_bytes = count(object, "cap_bytes");
-	figures->floor_bytes = count(object, "floor_bytes");
-	figures->now = read_moment(object);
-	figures->peak_live_bytes = count(object, "peak_live_bytes");
-	figures->peak_held_bytes = count(object, "peak_held_bytes");
-	figures->peak_fragmentation_percent =
+	stats->device = count(object, "device");
+	STRING(object, "uuid", stats->uuid);
+	STRING(object, "backing", stats->backing);
+	stats->total_bytes = count(object, "total_bytes");
+	stats->cap_bytes = count(object, "cap_bytes");
+	stats->floor_bytes = count(object, "floor_bytes");
+	stats->now = read_sample(object);
+	stats->peak_live_bytes = count(object, "peak_live_bytes");
+	stats->peak_held_bytes = count(object, "peak_held_bytes");
+	stats->peak_fragmentation_percent =
 		number(object, "peak_fragmentation_percent", 100);
-	figures->allocations = count(object, "allocations");
-	figures->frees = count(object, "frees");
-	figures->pool_hits = count(object, "pool_hits");
-	figures->refusals = count(object, "refusals");
-	figures->defrag_passes = count(object, "defrag_passes");
-	figures->free_wait_seconds =
+	stats->allocations = count(object, "allocations");
+	stats->frees = count(object, "frees");
+	stats->pool_hits = count(object, "pool_hits");
+	stats->refusals = count(object, "refusals");
+	stats->defrag_passes = count(object, "defrag_passes");
+	stats->free_wait_seconds =
 		number(object, "free_wait_seconds", MAX_SECONDS);
-	figures->holder_count =
-		read_portions(object, "holders", "library", figures->holders,
-			      FIGURES_MAX_HOLDERS);
-	figures->route_count = read_portions(
-		object, "routes", "route", figures->routes, FIGURES_MAX_ROUTES);
-	read_sizes(object, figures);
-	STRING(object, "peak_map", figures->peak_map);
-	figures->peak_map_bytes = count(object, "peak_map_bytes");
+	stats->holder_count = read_usages(object, "holders", "library",
+					  stats->holders, STATS_MAX_HOLDERS);
+	stats->route_count = read_usages(object, "routes", "route",
+					 stats->routes, STATS_MAX_ROUTES);
+	read_sizes(object, stats);
+	STRING(object, "peak_map", stats->peak_map);
+	stats->peak_map_bytes = count(object, "peak_map_bytes");
 
 	struct object inner = member_object(object, "at_peak");
-	figures->at_peak = read_moment(&inner);
+	stats->at_peak = read_sample(&inner);
 	inner = member_object(object, "at_peak_fragmentation");
-	figures->at_peak_fragmentation = read_moment(&inner);
+	stats->at_peak_fragmentation = read_sample(&inner);
 	inner = member_object(object, "last_refusal");
-	read_refusal(&inner, &figures->last_refusal);
-	read_frameworks(object, figures);
+	read_refusal(&inner, &stats->last_refusal);
+	read_frameworks(object, stats);
 }
 
 static void

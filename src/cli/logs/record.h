@@ -47,8 +47,8 @@ struct record {
 	double elapsed_seconds;
 	/* A `defrag` record has two: before and after. */
 	int device_count;
-	struct figures devices[RECORD_MAX_DEVICES];
-	struct refused refusal; /* Of an `oom` record. */
+	struct device_stats devices[RECORD_MAX_DEVICES];
+	struct refusal refusal; /* Of an `oom` record. */
 };
 
 /*

@@ -67,37 +67,36 @@ add_sample(struct history *history, struct process *process, const char *text)
 			 &used_bytes) != RECORD_READ)
 		record->device_count = 0;
 	for (int i = 0; i < record->device_count; i++) {
-		const struct figures *figures = &record->devices[i];
-		struct tenancy *tenancy =
-			history_tenancy(history, process, figures->device);
-		if (tenancy)
-			history_update(tenancy, record->elapsed_seconds,
-				       figures);
+		const struct device_stats *stats = &record->devices[i];
+		struct process_device *device =
+			history_device(history, process, stats->device);
+		if (device)
+			history_update(device, record->elapsed_seconds, stats);
 	}
 	free(record);
 }
 
 static void
-add_counters(struct tenancy *tenancy, struct state_device *slot)
+add_counters(struct process_device *device, struct state_device *slot)
 {
-	struct figures *figures = &tenancy->figures;
+	struct device_stats *stats = &device->stats;
 	struct state_counters *counters = &slot->counters;
 
-	CLEAN(figures->uuid, slot->uuid);
-	figures->total_bytes = slot->total_bytes;
-	figures->cap_bytes = slot->cap_bytes;
-	figures->now.live_bytes = counters->live_bytes;
-	figures->now.held_bytes = counters->held_bytes;
-	figures->peak_live_bytes =
-		max_u64(figures->peak_live_bytes, counters->peak_live_bytes);
-	figures->peak_held_bytes =
-		max_u64(figures->peak_held_bytes, counters->peak_held_bytes);
-	figures->allocations = counters->allocations;
-	figures->frees = counters->frees;
-	figures->pool_hits = counters->pool_hits;
-	figures->refusals = max_u64(figures->refusals, counters->refusals);
-	timeline_add_sample(&tenancy->timeline,
-			    tenancy->process->elapsed_seconds, figures);
+	CLEAN(stats->uuid, slot->uuid);
+	stats->total_bytes = slot->total_bytes;
+	stats->cap_bytes = slot->cap_bytes;
+	stats->now.live_bytes = counters->live_bytes;
+	stats->now.held_bytes = counters->held_bytes;
+	stats->peak_live_bytes =
+		max_u64(stats->peak_live_bytes, counters->peak_live_bytes);
+	stats->peak_held_bytes =
+		max_u64(stats->peak_held_bytes, counters->peak_held_bytes);
+	stats->allocations = counters->allocations;
+	stats->frees = counters->frees;
+	stats->pool_hits = counters->pool_hits;
+	stats->refusals = max_u64(stats->refusals, counters->refusals);
+	timeline_add_sample(&device->timeline, device->process->elapsed_seconds,
+			    stats);
 }
 
 static struct process *
@@ -145,10 +144,10 @@ add_file(struct history *history, struct state_file *file, const char *name,
 
 	add_sample(history, process, file->samples[file->sample_count % 2]);
 	for (uint32_t i = 0; i < file->device_count; i++) {
-		struct tenancy *tenancy = history_tenancy(
+		struct process_device *device = history_device(
 			history, process, (uint64_t)file->devices[i].device);
-		if (tenancy)
-			add_counters(tenancy, &file->devices[i]);
+		if (device)
+			add_counters(device, &file->devices[i]);
 	}
 }
 
@@ -179,7 +178,7 @@ state_file_read(struct history *history, int descriptor, const char *name,
 		return LOG_FAILED;
 	}
 
-	/* Once it is known to be dead, what we read is its last word. */
+	/* Once it is known to be dead, what we read can no longer change. */
 	enum ending ending = ending_of(descriptor);
 	struct state_file *file = cli_zeroed(1, sizeof(*file));
 	bool is_whole = copy_file(descriptor, file) && is_plausible(file);

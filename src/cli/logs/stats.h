@@ -4,14 +4,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define FIGURES_NAME_BYTES 64
-#define FIGURES_MAX_HOLDERS 32
-#define FIGURES_MAX_ROUTES 12
-#define FIGURES_MAX_FRAMEWORKS 6
-#define FIGURES_MAX_SIZES 48
-#define FIGURES_MAX_MAP_CELLS 256
+#define STATS_NAME_BYTES 64
+#define STATS_MAX_HOLDERS 32
+#define STATS_MAX_ROUTES 12
+#define STATS_MAX_FRAMEWORKS 6
+#define STATS_MAX_SIZES 48
+#define STATS_MAX_MAP_CELLS 256
 
-struct moment {
+/* A pool's byte counts at one instant. */
+struct sample {
 	uint64_t live_bytes;
 	uint64_t held_bytes;
 	uint64_t pool_free_bytes;
@@ -20,19 +21,19 @@ struct moment {
 	double fragmentation_percent;
 };
 
-/* A library's or a route's part. */
-struct portion {
-	char name[FIGURES_NAME_BYTES];
+/* The memory that one library or one route uses. */
+struct usage {
+	char name[STATS_NAME_BYTES];
 	uint64_t live_bytes;
 	uint64_t peak_live_bytes;
 	uint64_t live_blocks;
 	uint64_t allocations;
 };
 
-/* A figure that the framework does not give is 0 here. */
-struct framework_figures {
-	char name[FIGURES_NAME_BYTES];
-	char allocator[FIGURES_NAME_BYTES];
+/* A value that the framework does not give is 0 here. */
+struct framework_stats {
+	char name[STATS_NAME_BYTES];
+	char allocator[STATS_NAME_BYTES];
 	uint64_t live_bytes;
 	uint64_t peak_live_bytes;
 	uint64_t held_bytes;
@@ -48,8 +49,8 @@ struct framework_figures {
 	bool has_cache;
 };
 
-struct refused {
-	char cause[FIGURES_NAME_BYTES]; /* Empty if nothing was refused. */
+struct refusal {
+	char cause[STATS_NAME_BYTES]; /* Empty if nothing was refused. */
 	char advice[512];
 	uint64_t device;
 	uint64_t ordinal;
@@ -57,21 +58,21 @@ struct refused {
 	uint64_t total_bytes;
 	uint64_t cap_bytes;
 	uint64_t other_bytes;
-	struct moment moment;
+	struct sample sample;
 	uint64_t cache_stranded_bytes; /* In the frameworks. */
 	bool is_recovered;
 };
 
-struct figures {
+struct device_stats {
 	uint64_t device;
-	char uuid[FIGURES_NAME_BYTES];
+	char uuid[STATS_NAME_BYTES];
 	char backing[16];
 	uint64_t total_bytes;
 	uint64_t cap_bytes;
 	uint64_t floor_bytes;
-	struct moment now;
-	struct moment at_peak;
-	struct moment at_peak_fragmentation;
+	struct sample now;
+	struct sample at_peak;
+	struct sample at_peak_fragmentation;
 	uint64_t peak_live_bytes;
 	uint64_t peak_held_bytes;
 	double peak_fragmentation_percent;
@@ -81,19 +82,19 @@ struct figures {
 	uint64_t refusals;
 	uint64_t defrag_passes;
 	double free_wait_seconds;
-	struct refused last_refusal;
-	char peak_map[FIGURES_MAX_MAP_CELLS + 1];
+	struct refusal last_refusal;
+	char peak_map[STATS_MAX_MAP_CELLS + 1];
 	uint64_t peak_map_bytes;
 
 	int holder_count;
 	int route_count;
 	int framework_count;
 	int size_count;
-	struct portion holders[FIGURES_MAX_HOLDERS]; /* Highest peak first. */
-	struct portion routes[FIGURES_MAX_ROUTES];   /* The same. */
-	struct framework_figures frameworks[FIGURES_MAX_FRAMEWORKS];
+	struct usage holders[STATS_MAX_HOLDERS]; /* Highest peak first. */
+	struct usage routes[STATS_MAX_ROUTES];   /* The same. */
+	struct framework_stats frameworks[STATS_MAX_FRAMEWORKS];
 	struct {
 		uint64_t up_to_bytes;
 		uint64_t allocations;
-	} sizes[FIGURES_MAX_SIZES];
+	} sizes[STATS_MAX_SIZES];
 };

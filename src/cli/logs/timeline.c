@@ -27,16 +27,16 @@ join(struct point early, struct point late)
 
 void
 timeline_add_sample(struct timeline *timeline, double at_seconds,
-		    const struct figures *figures)
+		    const struct device_stats *stats)
 {
 	struct point point = {
 		.at_seconds = at_seconds,
-		.live_bytes = figures->now.live_bytes,
-		.held_bytes = figures->now.held_bytes,
-		.fragmentation_percent = figures->now.fragmentation_percent,
+		.live_bytes = stats->now.live_bytes,
+		.held_bytes = stats->now.held_bytes,
+		.fragmentation_percent = stats->now.fragmentation_percent,
 	};
-	for (int i = 0; i < figures->framework_count; i++) {
-		const struct framework_figures *each = &figures->frameworks[i];
+	for (int i = 0; i < stats->framework_count; i++) {
+		const struct framework_stats *each = &stats->frameworks[i];
 		point.tensor_bytes += each->live_bytes;
 		point.cache_fragmentation_percent =
 			higher(point.cache_fragmentation_percent,

@@ -8,7 +8,7 @@
 #define TIMELINE_MAX_POINTS 256
 #define TIMELINE_MAX_MARKS 64
 
-/* The highest figures among the samples that it stands for. */
+/* The highest values among the samples that it stands for. */
 struct point {
 	double at_seconds; /* Of the last of them. */
 	uint64_t live_bytes;
@@ -42,6 +42,6 @@ struct timeline {
 };
 
 void timeline_add_sample(struct timeline *timeline, double at_seconds,
-			 const struct figures *figures);
+			 const struct device_stats *stats);
 void timeline_add_mark(struct marks *marks, double at_seconds, uint64_t bytes);
 void timeline_destroy(struct timeline *timeline);

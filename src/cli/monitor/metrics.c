@@ -16,7 +16,7 @@ enum scope {
 	SCOPE_FRAMEWORK,
 };
 
-enum trait {
+enum metric_flag {
 	IS_COUNTER = 1,
 	IS_SECONDS = 2, /* A double. Without this or the next, a uint64_t. */
 	IS_PERCENT = 4, /* A double, which is written as a ratio. */
@@ -24,17 +24,17 @@ enum trait {
 	NEEDS_SAMPLE = 16,
 };
 
-#define OF_DEVICE(field) offsetof(struct figures, field), SCOPE_DEVICE
-#define OF_LIBRARY(field) offsetof(struct portion, field), SCOPE_LIBRARY
+#define OF_DEVICE(field) offsetof(struct device_stats, field), SCOPE_DEVICE
+#define OF_LIBRARY(field) offsetof(struct usage, field), SCOPE_LIBRARY
 #define OF_FRAMEWORK(field)                                                    \
-	offsetof(struct framework_figures, field), SCOPE_FRAMEWORK
+	offsetof(struct framework_stats, field), SCOPE_FRAMEWORK
 
 /* The names are a contract, listed in docs/monitoring.md. */
 static const struct metric {
 	const char *name;
 	size_t offset;
 	enum scope scope;
-	unsigned traits;
+	unsigned flags;
 	const char *help;
 } metrics[] = {
 	{"card_bytes", OF_DEVICE(total_bytes), 0, "Memory of the card."},
@@ -112,21 +112,22 @@ open_series(FILE *out, const char *name, const struct process *process)
 
 static void
 print_series(FILE *out, const struct metric *metric,
-	     const struct tenancy *tenancy, const void *owner, const char *name)
+	     const struct process_device *device, const void *owner,
+	     const char *name)
 {
 	const void *field = (const char *)owner + metric->offset;
 
-	open_series(out, metric->name, tenancy->process);
-	fprintf(out, ",device=\"%" PRIu64 "\"", tenancy->figures.device);
-	print_label(out, ",", "uuid", tenancy->figures.uuid);
+	open_series(out, metric->name, device->process);
+	fprintf(out, ",device=\"%" PRIu64 "\"", device->stats.device);
+	print_label(out, ",", "uuid", device->stats.uuid);
 	if (name)
 		print_label(out, ",",
 			    metric->scope == SCOPE_LIBRARY ? "library"
 							   : "framework",
 			    name);
-	if (metric->traits & IS_PERCENT)
+	if (metric->flags & IS_PERCENT)
 		fprintf(out, "} %.4f\n", *(const double *)field / 100);
-	else if (metric->traits & IS_SECONDS)
+	else if (metric->flags & IS_SECONDS)
 		fprintf(out, "} %.6f\n", *(const double *)field);
 	else
 		fprintf(out, "} %" PRIu64 "\n", *(const uint64_t *)field);
@@ -134,38 +135,38 @@ print_series(FILE *out, const struct metric *metric,
 
 /* What a framework does not give is left out, and never shown as 0. */
 static bool
-is_given(const struct metric *metric, const struct framework_figures *framework)
+is_given(const struct metric *metric, const struct framework_stats *framework)
 {
-	if (metric->offset == offsetof(struct framework_figures, live_bytes))
+	if (metric->offset == offsetof(struct framework_stats, live_bytes))
 		return framework->has_live;
-	if (metric->offset == offsetof(struct framework_figures, held_bytes))
+	if (metric->offset == offsetof(struct framework_stats, held_bytes))
 		return framework->has_held;
 	return framework->has_stranded;
 }
 
 static void
-print_tenancy(FILE *out, const struct metric *metric,
-	      const struct tenancy *tenancy)
+print_device(FILE *out, const struct metric *metric,
+	     const struct process_device *device)
 {
-	const struct figures *figures = &tenancy->figures;
+	const struct device_stats *stats = &device->stats;
 
 	/* A dead process holds nothing, and must not count in a card's sum. */
-	if ((tenancy->process->ending == ENDING_KILLED &&
-	     !(metric->traits & OUTLIVES_PROCESS)) ||
-	    (metric->traits & NEEDS_SAMPLE && !tenancy->has_details))
+	if ((device->process->ending == ENDING_KILLED &&
+	     !(metric->flags & OUTLIVES_PROCESS)) ||
+	    (metric->flags & NEEDS_SAMPLE && !device->has_details))
 		return;
 	if (metric->scope == SCOPE_DEVICE)
-		print_series(out, metric, tenancy, figures, NULL);
+		print_series(out, metric, device, stats, NULL);
 	for (int i = 0;
-	     metric->scope == SCOPE_LIBRARY && i < figures->holder_count; i++)
-		print_series(out, metric, tenancy, &figures->holders[i],
-			     figures->holders[i].name);
+	     metric->scope == SCOPE_LIBRARY && i < stats->holder_count; i++)
+		print_series(out, metric, device, &stats->holders[i],
+			     stats->holders[i].name);
 	for (int i = 0;
-	     metric->scope == SCOPE_FRAMEWORK && i < figures->framework_count;
+	     metric->scope == SCOPE_FRAMEWORK && i < stats->framework_count;
 	     i++) {
-		const struct framework_figures *each = &figures->frameworks[i];
+		const struct framework_stats *each = &stats->frameworks[i];
 		if (is_given(metric, each))
-			print_series(out, metric, tenancy, each, each->name);
+			print_series(out, metric, device, each, each->name);
 	}
 }
 
@@ -194,12 +195,12 @@ print_metrics(FILE *out, const struct history *history)
 	}
 	for (size_t m = 0; m < sizeof(metrics) / sizeof(*metrics); m++) {
 		print_heading(out, metrics[m].name,
-			      metrics[m].traits & IS_COUNTER, metrics[m].help);
+			      metrics[m].flags & IS_COUNTER, metrics[m].help);
 		for (size_t i = 0; i < history->process_count; i++) {
 			const struct process *process = history->processes[i];
-			for (size_t j = 0; j < process->tenancy_count; j++)
-				print_tenancy(out, &metrics[m],
-					      process->tenancies[j]);
+			for (size_t j = 0; j < process->device_count; j++)
+				print_device(out, &metrics[m],
+					     process->devices[j]);
 		}
 	}
 }
@@ -207,11 +208,11 @@ print_metrics(FILE *out, const struct history *history)
 static enum cli_status
 write_metrics(const char *path, const struct history *history)
 {
-	struct whole_file file;
-	if (!whole_file_open(&file, path))
+	struct atomic_file file;
+	if (!atomic_file_open(&file, path))
 		return CLI_SYSTEM;
 	print_metrics(file.stream, history);
-	return whole_file_close(&file) ? CLI_OK : CLI_SYSTEM;
+	return atomic_file_close(&file) ? CLI_OK : CLI_SYSTEM;
 }
 
 enum cli_status

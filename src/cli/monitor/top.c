@@ -26,71 +26,72 @@ static volatile sig_atomic_t caught_signal;
 
 /* Ordinals differ between processes, by CUDA_VISIBLE_DEVICES. */
 static int
-compare_cards(const struct tenancy *a, const struct tenancy *b)
+compare_cards(const struct process_device *a, const struct process_device *b)
 {
-	int order = strcmp(a->figures.uuid, b->figures.uuid);
-	if (order == 0 && !*a->figures.uuid)
-		order = (a->figures.device > b->figures.device) -
-			(a->figures.device < b->figures.device);
+	int order = strcmp(a->stats.uuid, b->stats.uuid);
+	if (order == 0 && !*a->stats.uuid)
+		order = (a->stats.device > b->stats.device) -
+			(a->stats.device < b->stats.device);
 	return order;
 }
 
 static int
 by_card_then_size(const void *left, const void *right)
 {
-	const struct tenancy *a = *(const struct tenancy *const *)left;
-	const struct tenancy *b = *(const struct tenancy *const *)right;
+	const struct process_device *a =
+		*(const struct process_device *const *)left;
+	const struct process_device *b =
+		*(const struct process_device *const *)right;
 	int order = compare_cards(a, b);
 
 	if (order != 0)
 		return order;
-	if (a->figures.now.held_bytes != b->figures.now.held_bytes)
-		return a->figures.now.held_bytes > b->figures.now.held_bytes
-			       ? -1
-			       : 1;
+	if (a->stats.now.held_bytes != b->stats.now.held_bytes)
+		return a->stats.now.held_bytes > b->stats.now.held_bytes ? -1
+									 : 1;
 	return strcmp(a->process->state_name, b->process->state_name);
 }
 
 static void
-add_row(struct table *table, const struct tenancy *tenancy)
+add_row(struct table *table, const struct process_device *device)
 {
-	const struct figures *figures = &tenancy->figures;
-	const struct process *process = tenancy->process;
+	const struct device_stats *stats = &device->stats;
+	const struct process *process = device->process;
 
 	table_add(table, "%" PRIu64, process->origin.pid);
 	table_add(table, "%s", RANK(process->origin.rank));
-	table_add(table, "%" PRIu64, figures->device);
-	table_add(table, "%s", SIZE(figures->now.live_bytes));
-	table_add(table, "%s", SIZE(figures->now.held_bytes));
-	table_add(table, "%s", SIZE(figures->peak_held_bytes));
-	table_add(table, "%s", SIZE(figures->cap_bytes));
-	if (tenancy->has_details)
-		table_add(table, "%.0f%%", figures->now.fragmentation_percent);
+	table_add(table, "%" PRIu64, stats->device);
+	table_add(table, "%s", SIZE(stats->now.live_bytes));
+	table_add(table, "%s", SIZE(stats->now.held_bytes));
+	table_add(table, "%s", SIZE(stats->peak_held_bytes));
+	table_add(table, "%s", SIZE(stats->cap_bytes));
+	if (device->has_details)
+		table_add(table, "%.0f%%", stats->now.fragmentation_percent);
 	else
 		table_add(table, "?");
-	table_add(table, "%" PRIu64, figures->refusals);
+	table_add(table, "%" PRIu64, stats->refusals);
 	table_add(table, "%s", ending_names[process->ending]);
 	table_add(table, "%s", process->origin.command);
 }
 
 static void
-print_card(FILE *out, const struct tenancy **tenancies, size_t count)
+print_card(FILE *out, const struct process_device **devices, size_t count)
 {
 	static const char *const headings[] = {
 		">PID", ">RANK",  ">GPU",     ">LIVE", ">HELD",   ">PEAK HELD",
 		">CAP", ">INDEX", ">REFUSED", "STATE", "COMMAND", NULL};
 	struct table table = {.headings = headings};
-	const struct figures *card = &tenancies[0]->figures;
+	const struct device_stats *card = &devices[0]->stats;
 	uint64_t held_bytes = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		if (tenancies[i]->process->ending != ENDING_KILLED)
-			held_bytes += tenancies[i]->figures.now.held_bytes;
-		add_row(&table, tenancies[i]);
+		if (devices[i]->process->ending != ENDING_KILLED)
+			held_bytes += devices[i]->stats.now.held_bytes;
+		add_row(&table, devices[i]);
 	}
 	fprintf(out, "%s on %s: %s of %s held (%.0f%%)\n",
 		*card->uuid ? card->uuid : "A card",
-		tenancies[0]->process->origin.host, SIZE(held_bytes),
+		devices[0]->process->origin.host, SIZE(held_bytes),
 		SIZE(card->total_bytes),
 		percent_of(held_bytes, card->total_bytes));
 	table_finish(&table, out, "  ");
@@ -99,14 +100,14 @@ print_card(FILE *out, const struct tenancy **tenancies, size_t count)
 static void
 print_cards(FILE *out, const struct history *history)
 {
-	const struct tenancy **all =
-		cli_zeroed(history->tenancy_count, sizeof(void *));
+	const struct process_device **all =
+		cli_zeroed(history->device_count, sizeof(void *));
 	size_t count = 0;
 
 	for (size_t i = 0; i < history->process_count; i++) {
 		const struct process *process = history->processes[i];
-		for (size_t j = 0; j < process->tenancy_count; j++)
-			all[count++] = process->tenancies[j];
+		for (size_t j = 0; j < process->device_count; j++)
+			all[count++] = process->devices[j];
 	}
 	qsort(all, count, sizeof(void *), by_card_then_size);
 	for (size_t first = 0, end = 0; first < count; first = end) {
@@ -133,19 +134,19 @@ print_once(FILE *out, char **folders, const struct state_filter *filter)
 	return status;
 }
 
-/* Draws over the last picture, since clearing the screen first flickers. */
+/* Draws over the last frame, since clearing the screen first flickers. */
 static enum cli_status
 redraw(char **folders, const struct state_filter *filter)
 {
 	char *text = NULL;
 	size_t length = 0;
-	FILE *picture = open_memstream(&text, &length);
-	if (!picture)
+	FILE *frame = open_memstream(&text, &length);
+	if (!frame)
 		return CLI_SYSTEM;
 	fputs("vrampool top: q quits. Contexts and jobs without vrampool are not counted.\n\n",
-	      picture);
-	enum cli_status status = print_once(picture, folders, filter);
-	fclose(picture);
+	      frame);
+	enum cli_status status = print_once(frame, folders, filter);
+	fclose(frame);
 
 	struct winsize window = {0};
 	ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);

@@ -14,7 +14,7 @@
 #include "cli/launch/job.h"
 
 /* The player writes `result` and reads the rest. */
-struct exchange {
+struct shared_play {
 	struct play_settings settings;
 	struct play_result result;
 	struct trace_totals totals;
@@ -22,14 +22,14 @@ struct exchange {
 };
 
 static size_t
-exchange_bytes(const struct trace_totals *totals)
+shared_play_bytes(const struct trace_totals *totals)
 {
-	return sizeof(struct exchange) +
+	return sizeof(struct shared_play) +
 	       totals->events * sizeof(struct trace_event);
 }
 
-static struct exchange *
-map_exchange(int file, size_t size_bytes)
+static struct shared_play *
+map_shared_play(int file, size_t size_bytes)
 {
 	void *memory = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE,
 			    MAP_SHARED, file, 0);
@@ -40,21 +40,21 @@ enum cli_status
 player_command(char **arguments)
 {
 	int file = arguments[0] ? (int)strtol(arguments[0], NULL, 10) : -1;
-	struct exchange *exchange = NULL;
+	struct shared_play *shared_play = NULL;
 	struct stat status;
 
 	if (fstat(file, &status) == 0 &&
-	    (size_t)status.st_size > sizeof(*exchange))
-		exchange = map_exchange(file, (size_t)status.st_size);
-	if (!exchange ||
-	    exchange_bytes(&exchange->totals) != (size_t)status.st_size) {
+	    (size_t)status.st_size > sizeof(*shared_play))
+		shared_play = map_shared_play(file, (size_t)status.st_size);
+	if (!shared_play ||
+	    shared_play_bytes(&shared_play->totals) != (size_t)status.st_size) {
 		cli_say(PLAYER_COMMAND
 			" is only for 'vrampool replay' to start");
 		return CLI_USAGE;
 	}
 
-	struct trace trace = {exchange->totals, exchange->events};
-	player_play(&trace, &exchange->settings, &exchange->result);
+	struct trace trace = {shared_play->totals, shared_play->events};
+	player_play(&trace, &shared_play->settings, &shared_play->result);
 	return CLI_OK;
 }
 
@@ -109,27 +109,28 @@ enum cli_status
 attempt_play(const struct trace *trace, const struct play_settings *settings,
 	     const struct preload_choice *choice, struct play_result *result)
 {
-	size_t size_bytes = exchange_bytes(&trace->totals);
-	struct exchange *exchange = NULL;
+	size_t size_bytes = shared_play_bytes(&trace->totals);
+	struct shared_play *shared_play = NULL;
 	int file = memfd_create("vrampool-replay", 0);
 
 	if (file >= 0 && ftruncate(file, (off_t)size_bytes) == 0)
-		exchange = map_exchange(file, size_bytes);
-	if (!exchange) {
+		shared_play = map_shared_play(file, size_bytes);
+	if (!shared_play) {
 		cli_say("cannot put the trace in shared memory: %s",
 			strerror(errno));
 		if (file >= 0)
 			close(file);
 		return CLI_SYSTEM;
 	}
-	exchange->settings = *settings;
-	exchange->totals = trace->totals;
-	memcpy(exchange->events, trace->events, size_bytes - sizeof(*exchange));
+	shared_play->settings = *settings;
+	shared_play->totals = trace->totals;
+	memcpy(shared_play->events, trace->events,
+	       size_bytes - sizeof(*shared_play));
 
 	int wait_status;
 	enum cli_status status = start_player(choice, file, &wait_status);
-	*result = exchange->result;
-	munmap(exchange, size_bytes);
+	*result = shared_play->result;
+	munmap(shared_play, size_bytes);
 	close(file);
 	if (status == CLI_OK)
 		note_ending(trace, wait_status, result);

@@ -29,7 +29,7 @@ struct block {
 struct stream {
 	bool ready;
 	cudaStream_t handle;
-	cudaEvent_t handover; /* Orders a free on another stream after us. */
+	cudaEvent_t free_event; /* Orders a free on another stream after us. */
 };
 
 /* A queued copy between a spot and the staging slot of the same index. */
@@ -111,7 +111,7 @@ use_stream(struct player *player, const struct trace_event *event)
 	return (event->on_default_stream ||
 		CALL(player, cudaStreamCreateWithFlags, &stream->handle,
 		     cudaStreamNonBlocking)) &&
-	       CALL(player, cudaEventCreateWithFlags, &stream->handover,
+	       CALL(player, cudaEventCreateWithFlags, &stream->free_event,
 		    cudaEventDisableTiming);
 }
 
@@ -276,9 +276,9 @@ play_free(struct player *player, const struct trace_event *event)
 
 	/* A trace has no dependencies, but the job must have had this one. */
 	if (stream != owner &&
-	    !(CALL(player, cudaEventRecord, owner->handover, owner->handle) &&
-	      CALL(player, cudaStreamWaitEvent, stream->handle, owner->handover,
-		   0)))
+	    !(CALL(player, cudaEventRecord, owner->free_event, owner->handle) &&
+	      CALL(player, cudaStreamWaitEvent, stream->handle,
+		   owner->free_event, 0)))
 		return false;
 	if (!queue_copies(player, block, cudaMemcpyDeviceToHost,
 			  stream->handle))

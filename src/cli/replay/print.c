@@ -66,7 +66,7 @@ print_trace_name(const struct replay_report *report)
 }
 
 void
-replay_report_text(const struct replay_report *report)
+replay_print_text(const struct replay_report *report)
 {
 	const struct play_result *result = &report->result;
 	const struct trace_totals *totals = report->totals;
@@ -206,7 +206,7 @@ print_failure_json(const struct play_result *result)
 }
 
 void
-replay_report_json(const struct replay_report *report)
+replay_print_json(const struct replay_report *report)
 {
 	const struct play_result *result = &report->result;
 	bool completed = result->outcome == PLAY_COMPLETED;
@@ -256,8 +256,8 @@ add_card(struct table *table, const struct replay_report *report,
 }
 
 void
-replay_modes_text(const struct replay_report *report,
-		  const struct replay_mode *modes, size_t count)
+replay_print_modes_text(const struct replay_report *report,
+			const struct replay_mode *modes, size_t count)
 {
 	static const char *const headings[] = {"GROWTH_MODE", "CALLS",
 					       ">SMALLEST CARD",
@@ -286,8 +286,8 @@ replay_modes_text(const struct replay_report *report,
 }
 
 void
-replay_modes_json(const struct replay_report *report,
-		  const struct replay_mode *modes, size_t count)
+replay_print_modes_json(const struct replay_report *report,
+			const struct replay_mode *modes, size_t count)
 {
 	printf("{\"schema\":1,\"type\":\"what_if\",\"trace\":");
 	print_string(report->trace_name);

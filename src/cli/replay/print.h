@@ -31,10 +31,10 @@ struct replay_mode {
 /* The words for --calls, by enum play_calls, and then NULL. */
 extern const char *const replay_calls_names[];
 
-void replay_report_text(const struct replay_report *report);
-void replay_report_json(const struct replay_report *report);
+void replay_print_text(const struct replay_report *report);
+void replay_print_json(const struct replay_report *report);
 
-void replay_modes_text(const struct replay_report *report,
-		       const struct replay_mode *modes, size_t count);
-void replay_modes_json(const struct replay_report *report,
-		       const struct replay_mode *modes, size_t count);
+void replay_print_modes_text(const struct replay_report *report,
+			     const struct replay_mode *modes, size_t count);
+void replay_print_modes_json(const struct replay_report *report,
+			     const struct replay_mode *modes, size_t count);

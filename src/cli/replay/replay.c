@@ -283,9 +283,9 @@ conclude(const struct replay *replay)
 	if (result->outcome != PLAY_COMPLETED)
 		say_at_line(report->trace_name, result->line, result->message);
 	if (replay->json)
-		replay_report_json(report);
+		replay_print_json(report);
 	else
-		replay_report_text(report);
+		replay_print_text(report);
 	return exit_status(result->outcome);
 }
 
@@ -298,9 +298,9 @@ compare_modes(struct replay *replay)
 		return conclude(replay);
 
 	if (replay->json)
-		replay_modes_json(&replay->report, tried, count);
+		replay_print_modes_json(&replay->report, tried, count);
 	else
-		replay_modes_text(&replay->report, tried, count);
+		replay_print_modes_text(&replay->report, tried, count);
 	for (size_t i = 0; i < count; i++) {
 		if (tried[i].card_bytes)
 			return CLI_OK;

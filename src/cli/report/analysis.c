@@ -23,29 +23,29 @@ const struct measure_spec measure_specs[MEASURE_COUNT] = {
 static void
 measure_row(struct row *row)
 {
-	const struct figures *figures = &row->tenancy->figures;
-	double index = figures->peak_fragmentation_percent;
+	const struct device_stats *stats = &row->device->stats;
+	double index = stats->peak_fragmentation_percent;
 	uint64_t stranded_bytes =
-		max_u64(figures->at_peak.stranded_bytes,
-			figures->at_peak_fragmentation.stranded_bytes);
+		max_u64(stats->at_peak.stranded_bytes,
+			stats->at_peak_fragmentation.stranded_bytes);
 
-	for (int i = 0; i < figures->framework_count; i++) {
-		const struct framework_figures *each = &figures->frameworks[i];
+	for (int i = 0; i < stats->framework_count; i++) {
+		const struct framework_stats *each = &stats->frameworks[i];
 		stranded_bytes =
 			max_u64(stranded_bytes, each->peak_stranded_bytes);
 		if (each->peak_fragmentation_percent > index)
 			index = each->peak_fragmentation_percent;
 	}
-	row->measures[MEASURE_PEAK_LIVE] = (double)figures->peak_live_bytes;
-	row->measures[MEASURE_PEAK_HELD] = (double)figures->peak_held_bytes;
+	row->measures[MEASURE_PEAK_LIVE] = (double)stats->peak_live_bytes;
+	row->measures[MEASURE_PEAK_HELD] = (double)stats->peak_held_bytes;
 	row->measures[MEASURE_STRANDED] = (double)stranded_bytes;
 	row->measures[MEASURE_FRAGMENTATION] = index;
-	row->measures[MEASURE_REFUSALS] = (double)figures->refusals;
+	row->measures[MEASURE_REFUSALS] = (double)stats->refusals;
 }
 
-/* One bit for each kind of problem, with the gravest highest. */
+/* One bit for each kind of problem, with the most severe highest. */
 static unsigned
-gravity(const struct row *row)
+severity(const struct row *row)
 {
 	unsigned bits = 0;
 	for (int kind = 0; kind < FINDING_FIRST_REMARK; kind++)
@@ -57,12 +57,12 @@ static int
 worst_first(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;
-	const struct figures *x = &a->tenancy->figures;
-	const struct figures *y = &b->tenancy->figures;
-	const struct origin *p = &a->tenancy->process->origin;
-	const struct origin *q = &b->tenancy->process->origin;
+	const struct device_stats *x = &a->device->stats;
+	const struct device_stats *y = &b->device->stats;
+	const struct origin *p = &a->device->process->origin;
+	const struct origin *q = &b->device->process->origin;
 	const int orders[] = {
-		COMPARE(gravity(b), gravity(a)),
+		COMPARE(severity(b), severity(a)),
 		COMPARE(percent_of(y->peak_live_bytes, y->cap_bytes),
 			percent_of(x->peak_live_bytes, x->cap_bytes)),
 		COMPARE(p->rank, q->rank),
@@ -84,15 +84,15 @@ analysis_of(const struct history *history)
 {
 	struct analysis analysis = {
 		.history = history,
-		.rows = cli_zeroed(history->tenancy_count, sizeof(struct row)),
+		.rows = cli_zeroed(history->device_count, sizeof(struct row)),
 	};
 
 	for (size_t i = 0; i < history->process_count; i++) {
 		const struct process *process = history->processes[i];
-		for (size_t j = 0; j < process->tenancy_count; j++) {
+		for (size_t j = 0; j < process->device_count; j++) {
 			struct row *row = &analysis.rows[analysis.row_count++];
-			row->tenancy = process->tenancies[j];
-			row->findings = findings_of(row->tenancy);
+			row->device = process->devices[j];
+			row->findings = findings_of(row->device);
 			measure_row(row);
 			for (int k = 0; k < MEASURE_COUNT; k++) {
 				if (row->measures[k] > analysis.highest[k])
@@ -120,10 +120,10 @@ analysis_library_peak_bytes(const struct analysis *analysis,
 	uint64_t peak_bytes = 0;
 
 	for (size_t i = 0; i < analysis->row_count; i++) {
-		const struct figures *figures =
-			&analysis->rows[i].tenancy->figures;
-		for (int j = 0; j < figures->holder_count; j++) {
-			const struct portion *holder = &figures->holders[j];
+		const struct device_stats *stats =
+			&analysis->rows[i].device->stats;
+		for (int j = 0; j < stats->holder_count; j++) {
+			const struct usage *holder = &stats->holders[j];
 			if (strcmp(holder->name, library) == 0)
 				peak_bytes = max_u64(peak_bytes,
 						     holder->peak_live_bytes);
@@ -135,8 +135,8 @@ analysis_library_peak_bytes(const struct analysis *analysis,
 char *
 analysis_row_name(const struct row *row)
 {
-	const struct origin *origin = &row->tenancy->process->origin;
-	uint64_t device = row->tenancy->figures.device;
+	const struct origin *origin = &row->device->process->origin;
+	uint64_t device = row->device->stats.device;
 
 	if (origin->rank < 0)
 		return cli_format("pid %" PRIu64 " on %s, device %" PRIu64,

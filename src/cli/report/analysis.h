@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "cli/report/findings.h"
 
-/* The figures by which runs are compared and thresholds are set. */
+/* The values by which runs are compared and thresholds are set. */
 enum measure {
 	MEASURE_PEAK_LIVE,
 	MEASURE_PEAK_HELD,
@@ -27,7 +27,7 @@ struct measure_spec {
 extern const struct measure_spec measure_specs[MEASURE_COUNT];
 
 struct row {
-	const struct tenancy *tenancy;
+	const struct process_device *device;
 	struct findings findings;
 	double measures[MEASURE_COUNT];
 };

@@ -125,36 +125,36 @@ put_process(struct node object, const struct process *process)
 }
 
 static void
-put_moment(struct node object, const struct moment *moment)
+put_sample(struct node object, const struct sample *sample)
 {
-	put_count(object, "live_bytes", moment->live_bytes);
-	put_count(object, "held_bytes", moment->held_bytes);
-	put_count(object, "pool_free_bytes", moment->pool_free_bytes);
-	put_count(object, "largest_free_bytes", moment->largest_free_bytes);
-	put_count(object, "stranded_bytes", moment->stranded_bytes);
+	put_count(object, "live_bytes", sample->live_bytes);
+	put_count(object, "held_bytes", sample->held_bytes);
+	put_count(object, "pool_free_bytes", sample->pool_free_bytes);
+	put_count(object, "largest_free_bytes", sample->largest_free_bytes);
+	put_count(object, "stranded_bytes", sample->stranded_bytes);
 	put_real(object, "fragmentation_percent",
-		 moment->fragmentation_percent);
+		 sample->fragmentation_percent);
 }
 
 static void
-put_portions(struct node list, const char *name_key,
-	     const struct portion *portions, int count)
+put_usages(struct node list, const char *name_key, const struct usage *usages,
+	   int count)
 {
 	for (int i = 0; i < count; i++) {
 		struct node item = put_object(list, NULL);
-		put_text(item, name_key, portions[i].name);
-		put_count(item, "live_bytes", portions[i].live_bytes);
-		put_count(item, "peak_live_bytes", portions[i].peak_live_bytes);
-		put_count(item, "live_blocks", portions[i].live_blocks);
-		put_count(item, "allocations", portions[i].allocations);
+		put_text(item, name_key, usages[i].name);
+		put_count(item, "live_bytes", usages[i].live_bytes);
+		put_count(item, "peak_live_bytes", usages[i].peak_live_bytes);
+		put_count(item, "live_blocks", usages[i].live_blocks);
+		put_count(item, "allocations", usages[i].allocations);
 	}
 }
 
 static void
-put_frameworks(struct node list, const struct figures *figures)
+put_frameworks(struct node list, const struct device_stats *stats)
 {
-	for (int i = 0; i < figures->framework_count; i++) {
-		const struct framework_figures *each = &figures->frameworks[i];
+	for (int i = 0; i < stats->framework_count; i++) {
+		const struct framework_stats *each = &stats->frameworks[i];
 		struct node item = put_object(list, NULL);
 		put_text(item, "name", each->name);
 		put_text(item, "allocator", each->allocator);
@@ -175,30 +175,30 @@ put_frameworks(struct node list, const struct figures *figures)
 }
 
 static void
-put_details(struct node object, const struct figures *figures)
+put_details(struct node object, const struct device_stats *stats)
 {
-	put_text(object, "backing", figures->backing);
-	put_count(object, "floor_bytes", figures->floor_bytes);
+	put_text(object, "backing", stats->backing);
+	put_count(object, "floor_bytes", stats->floor_bytes);
 	put_real(object, "peak_fragmentation_percent",
-		 figures->peak_fragmentation_percent);
-	put_count(object, "defrag_passes", figures->defrag_passes);
-	put_real(object, "free_wait_seconds", figures->free_wait_seconds);
-	put_moment(put_object(object, "at_peak"), &figures->at_peak);
-	put_moment(put_object(object, "at_peak_fragmentation"),
-		   &figures->at_peak_fragmentation);
-	put_text(object, "peak_map", figures->peak_map);
-	put_count(object, "peak_map_bytes", figures->peak_map_bytes);
-	put_portions(put_list(object, "holders"), "library", figures->holders,
-		     figures->holder_count);
-	put_portions(put_list(object, "routes"), "route", figures->routes,
-		     figures->route_count);
-	put_frameworks(put_list(object, "frameworks"), figures);
+		 stats->peak_fragmentation_percent);
+	put_count(object, "defrag_passes", stats->defrag_passes);
+	put_real(object, "free_wait_seconds", stats->free_wait_seconds);
+	put_sample(put_object(object, "at_peak"), &stats->at_peak);
+	put_sample(put_object(object, "at_peak_fragmentation"),
+		   &stats->at_peak_fragmentation);
+	put_text(object, "peak_map", stats->peak_map);
+	put_count(object, "peak_map_bytes", stats->peak_map_bytes);
+	put_usages(put_list(object, "holders"), "library", stats->holders,
+		   stats->holder_count);
+	put_usages(put_list(object, "routes"), "route", stats->routes,
+		   stats->route_count);
+	put_frameworks(put_list(object, "frameworks"), stats);
 
 	struct node sizes = put_list(object, "sizes");
-	for (int i = 0; i < figures->size_count; i++) {
+	for (int i = 0; i < stats->size_count; i++) {
 		struct node item = put_object(sizes, NULL);
-		put_count(item, "up_to_bytes", figures->sizes[i].up_to_bytes);
-		put_count(item, "allocations", figures->sizes[i].allocations);
+		put_count(item, "up_to_bytes", stats->sizes[i].up_to_bytes);
+		put_count(item, "allocations", stats->sizes[i].allocations);
 	}
 }
 
@@ -256,22 +256,22 @@ put_timeline(struct node object, const struct timeline *timeline)
 static void
 put_row(struct node object, const struct row *row, bool has_timeline)
 {
-	const struct tenancy *tenancy = row->tenancy;
-	const struct figures *figures = &tenancy->figures;
+	const struct process_device *device = row->device;
+	const struct device_stats *stats = &device->stats;
 
-	put_process(object, tenancy->process);
-	put_count(object, "device", figures->device);
-	put_text(object, "uuid", figures->uuid);
-	put_count(object, "total_bytes", figures->total_bytes);
-	put_count(object, "cap_bytes", figures->cap_bytes);
-	put_count(object, "live_bytes", figures->now.live_bytes);
-	put_count(object, "held_bytes", figures->now.held_bytes);
-	put_measures(object, row->measures, tenancy->has_details);
-	put_count(object, "allocations", figures->allocations);
-	put_count(object, "frees", figures->frees);
-	put_count(object, "pool_hits", figures->pool_hits);
-	put_count(object, "samples", tenancy->live.samples);
-	if (findings_can_judge_leaks(tenancy))
+	put_process(object, device->process);
+	put_count(object, "device", stats->device);
+	put_text(object, "uuid", stats->uuid);
+	put_count(object, "total_bytes", stats->total_bytes);
+	put_count(object, "cap_bytes", stats->cap_bytes);
+	put_count(object, "live_bytes", stats->now.live_bytes);
+	put_count(object, "held_bytes", stats->now.held_bytes);
+	put_measures(object, row->measures, device->has_details);
+	put_count(object, "allocations", stats->allocations);
+	put_count(object, "frees", stats->frees);
+	put_count(object, "pool_hits", stats->pool_hits);
+	put_count(object, "samples", device->live.samples);
+	if (findings_can_judge_leaks(device))
 		put(object, "leaks",
 		    yyjson_mut_bool(
 			    object.document,
@@ -279,13 +279,12 @@ put_row(struct node object, const struct row *row, bool has_timeline)
 	else
 		put_null(object, "leaks");
 	put_findings(put_list(object, "findings"), &row->findings);
-	if (tenancy->has_details)
-		put_details(put_object(object, "details"), figures);
+	if (device->has_details)
+		put_details(put_object(object, "details"), stats);
 	else
 		put_null(object, "details");
 	if (has_timeline)
-		put_timeline(put_object(object, "timeline"),
-			     &tenancy->timeline);
+		put_timeline(put_object(object, "timeline"), &device->timeline);
 }
 
 static void
@@ -327,7 +326,7 @@ put_report(struct node root, const struct report *report, bool has_timelines)
 	struct node others = put_list(root, "without_figures");
 	for (size_t i = 0; i < run->history->process_count; i++) {
 		const struct process *process = run->history->processes[i];
-		if (process->tenancy_count == 0)
+		if (process->device_count == 0)
 			put_process(put_object(others, NULL), process);
 	}
 }

@@ -23,15 +23,15 @@ static const char *const labels[] = {
 };
 
 static void
-print_moment(FILE *out, const char *label, const struct moment *moment)
+print_sample(FILE *out, const char *label, const struct sample *sample)
 {
 	fprintf(out, "  %-14s %s live; %s free, largest %s, %s stranded\n",
-		label, SIZE(moment->live_bytes), SIZE(moment->pool_free_bytes),
-		SIZE(moment->largest_free_bytes), SIZE(moment->stranded_bytes));
+		label, SIZE(sample->live_bytes), SIZE(sample->pool_free_bytes),
+		SIZE(sample->largest_free_bytes), SIZE(sample->stranded_bytes));
 }
 
 static void
-print_framework(FILE *out, const struct framework_figures *framework)
+print_framework(FILE *out, const struct framework_stats *framework)
 {
 	fprintf(out, "  %-14s allocator %s", framework->name,
 		framework->allocator);
@@ -50,59 +50,58 @@ print_framework(FILE *out, const struct framework_figures *framework)
 }
 
 static void
-print_figures(FILE *out, const struct tenancy *tenancy)
+print_figures(FILE *out, const struct process_device *device)
 {
-	const struct figures *figures = &tenancy->figures;
-	bool has_exited = tenancy->process->ending == ENDING_EXITED;
+	const struct device_stats *stats = &device->stats;
+	bool has_exited = device->process->ending == ENDING_EXITED;
 
 	fprintf(out, "  %-14s %s live, %s held; cap %s of %s\n", "peak",
-		SIZE(figures->peak_live_bytes), SIZE(figures->peak_held_bytes),
-		SIZE(figures->cap_bytes), SIZE(figures->total_bytes));
+		SIZE(stats->peak_live_bytes), SIZE(stats->peak_held_bytes),
+		SIZE(stats->cap_bytes), SIZE(stats->total_bytes));
 	fprintf(out, "  %-14s %s live, %s held\n",
 		has_exited ? "at exit" : "last seen",
-		SIZE(figures->now.live_bytes), SIZE(figures->now.held_bytes));
-	if (!tenancy->has_details)
+		SIZE(stats->now.live_bytes), SIZE(stats->now.held_bytes));
+	if (!device->has_details)
 		return;
 
-	print_moment(out, "at peak held", &figures->at_peak);
+	print_sample(out, "at peak held", &stats->at_peak);
 	fprintf(out, "  %-14s the pool's index peaked at %.1f%%\n",
-		"fragmentation", figures->peak_fragmentation_percent);
-	if (figures->at_peak_fragmentation.pool_free_bytes > 0)
-		print_moment(out, "at that index",
-			     &figures->at_peak_fragmentation);
-	for (int i = 0; i < figures->framework_count; i++)
-		print_framework(out, &figures->frameworks[i]);
+		"fragmentation", stats->peak_fragmentation_percent);
+	if (stats->at_peak_fragmentation.pool_free_bytes > 0)
+		print_sample(out, "at that index",
+			     &stats->at_peak_fragmentation);
+	for (int i = 0; i < stats->framework_count; i++)
+		print_framework(out, &stats->frameworks[i]);
 	fprintf(out,
 		"  %-14s %" PRIu64 " allocations (%.1f%% pool hits), %" PRIu64
 		" frees (waited %s), %" PRIu64 " defrag passes\n",
-		"calls", figures->allocations,
-		percent_of(figures->pool_hits, figures->allocations),
-		figures->frees, DURATION(figures->free_wait_seconds),
-		figures->defrag_passes);
+		"calls", stats->allocations,
+		percent_of(stats->pool_hits, stats->allocations), stats->frees,
+		DURATION(stats->free_wait_seconds), stats->defrag_passes);
 }
 
 static void
-print_portions(FILE *out, const char *heading, const struct tenancy *tenancy,
-	       const struct portion *portions, int count)
+print_usages(FILE *out, const char *heading,
+	     const struct process_device *device, const struct usage *usages,
+	     int count)
 {
-	const char *headings[] = {heading,
-				  ">PEAK",
-				  tenancy->process->ending == ENDING_EXITED
-					  ? ">AT EXIT"
-					  : ">LAST",
-				  ">BLOCKS",
-				  ">ALLOCATIONS",
-				  NULL};
+	const char *headings[] = {
+		heading,
+		">PEAK",
+		device->process->ending == ENDING_EXITED ? ">AT EXIT" : ">LAST",
+		">BLOCKS",
+		">ALLOCATIONS",
+		NULL};
 	struct table table = {.headings = headings};
 
 	if (count == 0)
 		return;
 	for (int i = 0; i < count && i < MAX_SHOWN_HOLDERS; i++) {
-		table_add(&table, "%s", portions[i].name);
-		table_add(&table, "%s", SIZE(portions[i].peak_live_bytes));
-		table_add(&table, "%s", SIZE(portions[i].live_bytes));
-		table_add(&table, "%" PRIu64, portions[i].live_blocks);
-		table_add(&table, "%" PRIu64, portions[i].allocations);
+		table_add(&table, "%s", usages[i].name);
+		table_add(&table, "%s", SIZE(usages[i].peak_live_bytes));
+		table_add(&table, "%s", SIZE(usages[i].live_bytes));
+		table_add(&table, "%" PRIu64, usages[i].live_blocks);
+		table_add(&table, "%" PRIu64, usages[i].allocations);
 	}
 	fputc('\n', out);
 	table_finish(&table, out, "  ");
@@ -123,9 +122,9 @@ print_findings(FILE *out, const struct row *row, enum finding_kind last_kind)
 static void
 print_details(FILE *out, const struct row *row)
 {
-	const struct tenancy *tenancy = row->tenancy;
-	const struct process *process = tenancy->process;
-	const struct figures *figures = &tenancy->figures;
+	const struct process_device *device = row->device;
+	const struct process *process = device->process;
+	const struct device_stats *stats = &device->stats;
 	char *name = analysis_row_name(row);
 
 	fprintf(out, "%s: %s after %s\n", name,
@@ -138,17 +137,16 @@ print_details(FILE *out, const struct row *row)
 	if (*process->origin.command)
 		fprintf(out, "  %-14s %s\n", "command",
 			process->origin.command);
-	print_figures(out, tenancy);
-	print_portions(out, "LIBRARY", tenancy, figures->holders,
-		       figures->holder_count);
-	print_portions(out, "ROUTE", tenancy, figures->routes,
-		       figures->route_count);
+	print_figures(out, device);
+	print_usages(out, "LIBRARY", device, stats->holders,
+		     stats->holder_count);
+	print_usages(out, "ROUTE", device, stats->routes, stats->route_count);
 	fputc('\n', out);
-	if (findings_can_judge_leaks(tenancy) &&
+	if (findings_can_judge_leaks(device) &&
 	    !findings_have(&row->findings, FINDING_LEAK))
 		fprintf(out,
 			"  %-14s no steady growth in %" PRIu64 " samples\n",
-			"no leak", tenancy->live.samples);
+			"no leak", device->live.samples);
 	print_findings(out, row, FINDING_NOT_JUDGED);
 }
 
@@ -164,7 +162,7 @@ add_state(struct table *table, const struct row *row)
 {
 	char text[128];
 	int length = snprintf(text, sizeof(text), "%s",
-			      ending_names[row->tenancy->process->ending]);
+			      ending_names[row->device->process->ending]);
 
 	for (int kind = 0; kind < FINDING_FIRST_REMARK; kind++) {
 		if (kind != FINDING_KILLED &&
@@ -187,19 +185,19 @@ print_table(FILE *out, const struct analysis *run)
 
 	for (size_t i = 0; i < run->row_count; i++) {
 		const struct row *row = &run->rows[i];
-		const struct origin *origin = &row->tenancy->process->origin;
-		const struct figures *figures = &row->tenancy->figures;
+		const struct origin *origin = &row->device->process->origin;
+		const struct device_stats *stats = &row->device->stats;
 		table_add(&table, "%s", RANK(origin->rank));
 		table_add(&table, "%s", origin->host);
 		table_add(&table, "%" PRIu64, origin->pid);
-		table_add(&table, "%" PRIu64, figures->device);
-		table_add(&table, "%s", SIZE(figures->peak_live_bytes));
-		table_add(&table, "%s", SIZE(figures->peak_held_bytes));
-		table_add(&table, "%s", SIZE(figures->cap_bytes));
+		table_add(&table, "%" PRIu64, stats->device);
+		table_add(&table, "%s", SIZE(stats->peak_live_bytes));
+		table_add(&table, "%s", SIZE(stats->peak_held_bytes));
+		table_add(&table, "%s", SIZE(stats->cap_bytes));
 		for (int measure = MEASURE_FRAGMENTATION;
 		     measure >= MEASURE_STRANDED; measure--)
 			table_add(&table, "%s",
-				  row->tenancy->has_details
+				  row->device->has_details
 					  ? analysis_measure_text(
 						    measure,
 						    row->measures[measure])
@@ -214,20 +212,21 @@ print_table(FILE *out, const struct analysis *run)
 static void
 print_other_problems(FILE *out, const struct analysis *run)
 {
-	size_t troubled = 1;
-	while (troubled < run->row_count && has_problem(&run->rows[troubled]))
-		troubled++;
+	size_t problem_count = 1;
+	while (problem_count < run->row_count &&
+	       has_problem(&run->rows[problem_count]))
+		problem_count++;
 
-	for (size_t i = 1; i < troubled && i < MAX_EXPLAINED_ROWS; i++) {
+	for (size_t i = 1; i < problem_count && i < MAX_EXPLAINED_ROWS; i++) {
 		char *name = analysis_row_name(&run->rows[i]);
 		fprintf(out, "\n%s\n", name);
 		print_findings(out, &run->rows[i], FINDING_FIRST_REMARK - 1);
 		free(name);
 	}
-	if (troubled > MAX_EXPLAINED_ROWS)
+	if (problem_count > MAX_EXPLAINED_ROWS)
 		fprintf(out,
 			"\n%zu more have problems; --json and --html explain them all.\n",
-			troubled - MAX_EXPLAINED_ROWS);
+			problem_count - MAX_EXPLAINED_ROWS);
 }
 
 static void
@@ -235,10 +234,10 @@ print_processes_without_figures(FILE *out, const struct history *history)
 {
 	for (size_t i = 0; i < history->process_count; i++) {
 		const struct process *process = history->processes[i];
-		if (process->tenancy_count > 0)
+		if (process->device_count > 0)
 			continue;
 		fprintf(out, "%spid %" PRIu64 " on %s",
-			history->tenancy_count ? "\n" : "", process->origin.pid,
+			history->device_count ? "\n" : "", process->origin.pid,
 			process->origin.host);
 		if (process->origin.rank >= 0)
 			fprintf(out, " (rank %" PRId64 ")",
@@ -283,7 +282,7 @@ print_comparison(FILE *out, const struct analysis *run,
 			       baseline->highest[measure],
 			       run->highest[measure]);
 
-	const struct figures *worst = &run->rows[0].tenancy->figures;
+	const struct device_stats *worst = &run->rows[0].device->stats;
 	for (int i = 0; i < worst->holder_count && i < MAX_SHOWN_HOLDERS; i++) {
 		const char *name = worst->holders[i].name;
 		char *label = cli_format("peak of %s", name);

@@ -36,17 +36,16 @@ add(struct findings *findings, enum finding_kind kind, char *text,
 }
 
 static bool
-ran_out(const struct figures *figures)
+ran_out(const struct device_stats *stats)
 {
-	return *figures->last_refusal.cause &&
-	       !figures->last_refusal.is_recovered;
+	return *stats->last_refusal.cause && !stats->last_refusal.is_recovered;
 }
 
 static void
-find_out_of_memory(struct findings *findings, const struct figures *figures)
+find_out_of_memory(struct findings *findings, const struct device_stats *stats)
 {
-	const struct refused *refusal = &figures->last_refusal;
-	if (!ran_out(figures))
+	const struct refusal *refusal = &stats->last_refusal;
+	if (!ran_out(stats))
 		return;
 
 	char *detail =
@@ -54,27 +53,27 @@ find_out_of_memory(struct findings *findings, const struct figures *figures)
 			? cli_format(", while others held %s of the card",
 				     SIZE(refusal->other_bytes))
 			: cli_format(", with %s stranded",
-				     SIZE(refusal->moment.stranded_bytes +
+				     SIZE(refusal->sample.stranded_bytes +
 					  refusal->cache_stranded_bytes));
 	add(findings, FINDING_OUT_OF_MEMORY,
 	    cli_format(
 		    "%s was refused (cause: %s) at %s live under a cap of %s%s",
 		    SIZE(refusal->requested_bytes), refusal->cause,
-		    SIZE(refusal->moment.live_bytes), SIZE(refusal->cap_bytes),
+		    SIZE(refusal->sample.live_bytes), SIZE(refusal->cap_bytes),
 		    detail),
 	    *refusal->advice ? refusal->advice : "give the job more memory");
 	free(detail);
 }
 
 static void
-find_killed(struct findings *findings, const struct tenancy *tenancy)
+find_killed(struct findings *findings, const struct process_device *device)
 {
-	if (tenancy->process->ending == ENDING_KILLED)
+	if (device->process->ending == ENDING_KILLED)
 		add(findings, FINDING_KILLED,
 		    cli_format(
 			    "it ended without a summary after %s, with %s live",
-			    DURATION(tenancy->process->elapsed_seconds),
-			    SIZE(tenancy->figures.now.live_bytes)),
+			    DURATION(device->process->elapsed_seconds),
+			    SIZE(device->stats.now.live_bytes)),
 		    "look for the cause of the signal: a crash, a time limit, another rank's failure, or a shortage of host memory");
 }
 
@@ -108,27 +107,27 @@ add_leak(struct findings *findings, const char *library, const char *framework,
 
 /* Growth over a small part of the run is a phase of the job. */
 static bool
-is_climbing(const struct tenancy *tenancy, const struct series *series,
+is_climbing(const struct process_device *device, const struct series *series,
 	    struct growth *growth)
 {
-	return series->trend.samples * 2 >= tenancy->live.samples &&
+	return series->trend.samples * 2 >= device->live.samples &&
 	       trend_is_climbing(&series->trend, growth);
 }
 
 /* The library through which a framework gets its memory, or NULL. */
 static const char *
-library_of(const struct figures *figures, const char *framework)
+library_of(const struct device_stats *stats, const char *framework)
 {
-	for (int i = 0; i < figures->framework_count; i++) {
-		uint64_t held_bytes = figures->frameworks[i].peak_held_bytes;
-		if (strcmp(figures->frameworks[i].name, framework) != 0)
+	for (int i = 0; i < stats->framework_count; i++) {
+		uint64_t held_bytes = stats->frameworks[i].peak_held_bytes;
+		if (strcmp(stats->frameworks[i].name, framework) != 0)
 			continue;
-		for (int j = 0; j < figures->holder_count; j++) {
-			uint64_t bytes = figures->holders[j].peak_live_bytes;
+		for (int j = 0; j < stats->holder_count; j++) {
+			uint64_t bytes = stats->holders[j].peak_live_bytes;
 			if (max_u64(bytes, held_bytes) -
 				    min_u64(bytes, held_bytes) <=
 			    held_bytes / 10)
-				return figures->holders[j].name;
+				return stats->holders[j].name;
 		}
 	}
 	return NULL;
@@ -136,14 +135,14 @@ library_of(const struct figures *figures, const char *framework)
 
 /* A cache that grows is no leak: the framework's own count decides. */
 static bool
-is_a_cache(const struct tenancy *tenancy, const char *library)
+is_a_cache(const struct process_device *device, const char *library)
 {
-	for (size_t i = 0; i < tenancy->series_count; i++) {
-		const struct series *series = &tenancy->series[i];
+	for (size_t i = 0; i < device->series_count; i++) {
+		const struct series *series = &device->series[i];
 		const char *its =
 			series->is_framework && series->trend.samples >=
 							TREND_MIN_SAMPLES
-				? library_of(&tenancy->figures, series->name)
+				? library_of(&device->stats, series->name)
 				: NULL;
 		if (its && strcmp(its, library) == 0)
 			return true;
@@ -152,37 +151,37 @@ is_a_cache(const struct tenancy *tenancy, const char *library)
 }
 
 static void
-find_leaks(struct findings *findings, const struct tenancy *tenancy)
+find_leaks(struct findings *findings, const struct process_device *device)
 {
 	bool is_explained = false;
 	struct growth growth;
 
-	for (size_t i = 0; i < tenancy->series_count; i++) {
-		const struct series *series = &tenancy->series[i];
-		if (!is_climbing(tenancy, series, &growth))
+	for (size_t i = 0; i < device->series_count; i++) {
+		const struct series *series = &device->series[i];
+		if (!is_climbing(device, series, &growth))
 			continue;
 		is_explained = true;
 		if (series->is_framework)
 			add_leak(findings,
-				 library_of(&tenancy->figures, series->name),
+				 library_of(&device->stats, series->name),
 				 series->name, growth);
-		else if (!is_a_cache(tenancy, series->name))
+		else if (!is_a_cache(device, series->name))
 			add_leak(findings, series->name, NULL, growth);
 	}
-	if (!is_explained && trend_is_climbing(&tenancy->live, &growth))
+	if (!is_explained && trend_is_climbing(&device->live, &growth))
 		add_leak(findings, NULL, NULL, growth);
 }
 
 static void
-find_fragmentation(struct findings *findings, const struct figures *figures)
+find_fragmentation(struct findings *findings, const struct device_stats *stats)
 {
-	const struct moment *worst = &figures->at_peak_fragmentation;
-	if (figures->peak_fragmentation_percent > SEVERE_INDEX &&
-	    worst->stranded_bytes >= max_u64(64 * MIB, figures->cap_bytes / 20))
+	const struct sample *worst = &stats->at_peak_fragmentation;
+	if (stats->peak_fragmentation_percent > SEVERE_INDEX &&
+	    worst->stranded_bytes >= max_u64(64 * MIB, stats->cap_bytes / 20))
 		add(findings, FINDING_FRAGMENTATION,
 		    cli_format(
 			    "the pool's index reached %.1f%%, with %s of %s free stranded beside live blocks",
-			    figures->peak_fragmentation_percent,
+			    stats->peak_fragmentation_percent,
 			    SIZE(worst->stranded_bytes),
 			    SIZE(worst->pool_free_bytes)),
 		    "allocate long-lived small blocks together, or leave the stranded amount as headroom under the cap");
@@ -190,7 +189,7 @@ find_fragmentation(struct findings *findings, const struct figures *figures)
 
 static void
 find_cache_waste(struct findings *findings,
-		 const struct framework_figures *framework)
+		 const struct framework_stats *framework)
 {
 	uint64_t over_bytes = sub_saturating(framework->peak_held_bytes,
 					     framework->peak_live_bytes);
@@ -209,99 +208,99 @@ find_cache_waste(struct findings *findings,
 }
 
 static void
-find_recoveries(struct findings *findings, const struct figures *figures)
+find_recoveries(struct findings *findings, const struct device_stats *stats)
 {
-	const struct refused *last = &figures->last_refusal;
-	if (figures->refusals == 0 || ran_out(figures))
+	const struct refusal *last = &stats->last_refusal;
+	if (stats->refusals == 0 || ran_out(stats))
 		return;
 	add(findings, FINDING_REFUSALS,
-	    cli_format("%" PRIu64 " request%s refused%s", figures->refusals,
-		       figures->refusals == 1 ? " was" : "s were",
-		       last->is_recovered && last->ordinal == figures->refusals
+	    cli_format("%" PRIu64 " request%s refused%s", stats->refusals,
+		       stats->refusals == 1 ? " was" : "s were",
+		       last->is_recovered && last->ordinal == stats->refusals
 			       ? ", and the job recovered"
 			       : ", and the outcome is not recorded"),
 	    "retries cost time, so give the job more memory if they are frequent");
 }
 
 static void
-find_slow_frees(struct findings *findings, const struct tenancy *tenancy)
+find_slow_frees(struct findings *findings, const struct process_device *device)
 {
-	double seconds = tenancy->figures.free_wait_seconds;
-	if (seconds >= 1 && seconds >= tenancy->process->elapsed_seconds / 10)
+	double seconds = device->stats.free_wait_seconds;
+	if (seconds >= 1 && seconds >= device->process->elapsed_seconds / 10)
 		add(findings, FINDING_SLOW_FREES,
 		    cli_format("frees waited %s for the GPU, in a run of %s",
 			       DURATION(seconds),
-			       DURATION(tenancy->process->elapsed_seconds)),
+			       DURATION(device->process->elapsed_seconds)),
 		    "set POOL_FREE=deferred, unless the job relies on cudaFree to wait");
 }
 
 static void
-find_room(struct findings *findings, const struct tenancy *tenancy)
+find_room(struct findings *findings, const struct process_device *device)
 {
-	const struct figures *figures = &tenancy->figures;
+	const struct device_stats *stats = &device->stats;
 	/* Held memory says nothing about need where a floor reserves it. */
-	uint64_t needed_bytes = figures->floor_bytes ? figures->peak_live_bytes
-						     : figures->peak_held_bytes;
+	uint64_t needed_bytes = stats->floor_bytes ? stats->peak_live_bytes
+						   : stats->peak_held_bytes;
 	/* A tenth for chance, and a GiB for the context, which a cap covers. */
 	uint64_t limit_bytes =
 		round_up(needed_bytes + needed_bytes / 10 + GIB, 256 * MIB);
 
-	if (findings->count > 0 || tenancy->process->ending != ENDING_EXITED ||
-	    limit_bytes > figures->cap_bytes / 4 * 3)
+	if (findings->count > 0 || device->process->ending != ENDING_EXITED ||
+	    limit_bytes > stats->cap_bytes / 4 * 3)
 		return;
 	char *advice = cli_format(
 		"to share the card, start from POOL_LIMIT=%" PRIu64 "M",
 		limit_bytes / MIB);
 	add(findings, FINDING_ROOM_TO_SPARE,
 	    cli_format("the job needed %s of its cap of %s", SIZE(needed_bytes),
-		       SIZE(figures->cap_bytes)),
+		       SIZE(stats->cap_bytes)),
 	    advice);
 	free(advice);
 }
 
 bool
-findings_can_judge_leaks(const struct tenancy *tenancy)
+findings_can_judge_leaks(const struct process_device *device)
 {
-	return tenancy->live.samples >= TREND_MIN_SAMPLES;
+	return device->live.samples >= TREND_MIN_SAMPLES;
 }
 
 static void
-find_gaps(struct findings *findings, const struct tenancy *tenancy)
+find_gaps(struct findings *findings, const struct process_device *device)
 {
-	if (tenancy->process->ending == ENDING_UNKNOWN)
+	if (device->process->ending == ENDING_UNKNOWN)
 		add(findings, FINDING_NOT_JUDGED,
 		    cli_format(
 			    "the log stops without a summary, so the peak may be higher"),
 		    "name the job's state folder too, or set POOL_STATE_DIR to its log folder");
-	if (!tenancy->has_details)
+	if (!device->has_details)
 		add(findings, FINDING_NOT_JUDGED,
 		    cli_format(
 			    "holders and fragmentation are unknown, as no sample was written"),
 		    "run the job with a JSON log and POOL_LOG_INTERVAL_MS=1000");
-	else if (!findings_can_judge_leaks(tenancy))
+	else if (!findings_can_judge_leaks(device))
 		add(findings, FINDING_NOT_JUDGED,
 		    cli_format(
 			    "telling a leak takes %d samples, and there are %" PRIu64,
-			    TREND_MIN_SAMPLES, tenancy->live.samples),
+			    TREND_MIN_SAMPLES, device->live.samples),
 		    "run the job with a JSON log and POOL_LOG_INTERVAL_MS=1000, or less for a short job");
 }
 
 struct findings
-findings_of(const struct tenancy *tenancy)
+findings_of(const struct process_device *device)
 {
-	const struct figures *figures = &tenancy->figures;
+	const struct device_stats *stats = &device->stats;
 	struct findings findings = {0};
 
-	find_out_of_memory(&findings, figures);
-	find_killed(&findings, tenancy);
-	find_leaks(&findings, tenancy);
-	find_fragmentation(&findings, figures);
-	for (int i = 0; i < figures->framework_count; i++)
-		find_cache_waste(&findings, &figures->frameworks[i]);
-	find_recoveries(&findings, figures);
-	find_slow_frees(&findings, tenancy);
-	find_room(&findings, tenancy);
-	find_gaps(&findings, tenancy);
+	find_out_of_memory(&findings, stats);
+	find_killed(&findings, device);
+	find_leaks(&findings, device);
+	find_fragmentation(&findings, stats);
+	for (int i = 0; i < stats->framework_count; i++)
+		find_cache_waste(&findings, &stats->frameworks[i]);
+	find_recoveries(&findings, stats);
+	find_slow_frees(&findings, device);
+	find_room(&findings, device);
+	find_gaps(&findings, device);
 	return findings;
 }
 

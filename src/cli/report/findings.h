@@ -1,9 +1,9 @@
-/* findings.h: what one process's figures on one device mean, and what to do. */
+/* findings.h: what one process's stats on one device mean, and what to do. */
 #pragma once
 
 #include "cli/logs/history.h"
 
-/* The gravest comes first. */
+/* The most severe comes first. */
 enum finding_kind {
 	FINDING_OUT_OF_MEMORY,
 	FINDING_KILLED,
@@ -37,9 +37,9 @@ struct findings {
 /* The words that JSON has for the kinds. */
 extern const char *const finding_names[];
 
-struct findings findings_of(const struct tenancy *tenancy);
+struct findings findings_of(const struct process_device *device);
 bool findings_have(const struct findings *findings, enum finding_kind kind);
 void findings_destroy(struct findings *findings);
 
 /* Whether there are enough samples to tell a leak. */
-bool findings_can_judge_leaks(const struct tenancy *tenancy);
+bool findings_can_judge_leaks(const struct process_device *device);

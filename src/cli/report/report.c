@@ -85,11 +85,11 @@ read_command_line(struct request *request, char **arguments,
 static bool
 write_page(const struct report *report, const char *path)
 {
-	struct whole_file file;
-	if (!whole_file_open(&file, path))
+	struct atomic_file file;
+	if (!atomic_file_open(&file, path))
 		return false;
 	report_write_html(report, file.stream);
-	return whole_file_close(&file);
+	return atomic_file_close(&file);
 }
 
 static enum cli_status
@@ -123,7 +123,7 @@ read_baseline(struct history *history, const char *path)
 {
 	enum cli_status status =
 		sources_read(history, (const char *[]){path, NULL});
-	if (status != CLI_OK || history->tenancy_count > 0)
+	if (status != CLI_OK || history->device_count > 0)
 		return status;
 	cli_say("%s: the baseline has no figures for any device", path);
 	return CLI_BAD_INPUT;

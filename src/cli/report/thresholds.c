@@ -78,10 +78,10 @@ thresholds_parse(struct thresholds *thresholds)
 	return CLI_OK;
 }
 
-/* Takes `message` over. The first message of the gravest outcome stays. */
+/* Takes `message` over. The first message of the most severe outcome stays. */
 static void
-settle(struct threshold *threshold, enum threshold_outcome outcome,
-       char *message)
+set_outcome(struct threshold *threshold, enum threshold_outcome outcome,
+	    char *message)
 {
 	if (outcome <= threshold->outcome) {
 		free(message);
@@ -98,19 +98,20 @@ check_measure(struct threshold *threshold, enum measure measure,
 {
 	double limit = threshold->limit;
 	if (threshold->is_percent && measure_specs[measure].unit == UNIT_BYTES)
-		limit *= (double)row->tenancy->figures.cap_bytes / 100;
+		limit *= (double)row->device->stats.cap_bytes / 100;
 
 	if (row->measures[measure] > limit)
-		settle(threshold, THRESHOLD_EXCEEDED,
-		       cli_format("%s: %s %s is over %s", name,
-				  measure_specs[measure].label,
-				  analysis_measure_text(measure,
-							row->measures[measure])
-					  .text,
-				  analysis_measure_text(measure, limit).text));
-	else if (measure != MEASURE_PEAK_LIVE && !row->tenancy->has_details)
-		settle(threshold, THRESHOLD_UNKNOWN,
-		       cli_format("%s wrote no sample", name));
+		set_outcome(
+			threshold, THRESHOLD_EXCEEDED,
+			cli_format("%s: %s %s is over %s", name,
+				   measure_specs[measure].label,
+				   analysis_measure_text(measure,
+							 row->measures[measure])
+					   .text,
+				   analysis_measure_text(measure, limit).text));
+	else if (measure != MEASURE_PEAK_LIVE && !row->device->has_details)
+		set_outcome(threshold, THRESHOLD_UNKNOWN,
+			    cli_format("%s wrote no sample", name));
 }
 
 static void
@@ -119,14 +120,15 @@ check_leak(struct threshold *threshold, const struct row *row, const char *name)
 	for (size_t i = 0; i < row->findings.count; i++) {
 		const struct finding *finding = &row->findings.list[i];
 		if (finding->kind == FINDING_LEAK)
-			settle(threshold, THRESHOLD_EXCEEDED,
-			       cli_format("%s: %s", name, finding->text));
+			set_outcome(threshold, THRESHOLD_EXCEEDED,
+				    cli_format("%s: %s", name, finding->text));
 	}
-	if (!findings_can_judge_leaks(row->tenancy))
-		settle(threshold, THRESHOLD_UNKNOWN,
-		       cli_format(
-			       "%s has under %d samples; set POOL_LOG_INTERVAL_MS",
-			       name, TREND_MIN_SAMPLES));
+	if (!findings_can_judge_leaks(row->device))
+		set_outcome(
+			threshold, THRESHOLD_UNKNOWN,
+			cli_format(
+				"%s has under %d samples; set POOL_LOG_INTERVAL_MS",
+				name, TREND_MIN_SAMPLES));
 }
 
 static void
@@ -151,30 +153,32 @@ static void
 check_growth(struct threshold *threshold, double before, double now)
 {
 	if (now > before * (1 + threshold->limit / 100))
-		settle(threshold, THRESHOLD_EXCEEDED,
-		       cli_format(
-			       "peak live rose from %s to %s, by more than %g%%",
-			       analysis_measure_text(MEASURE_PEAK_LIVE, before)
-				       .text,
-			       analysis_measure_text(MEASURE_PEAK_LIVE, now)
-				       .text,
-			       threshold->limit));
+		set_outcome(
+			threshold, THRESHOLD_EXCEEDED,
+			cli_format(
+				"peak live rose from %s to %s, by more than %g%%",
+				analysis_measure_text(MEASURE_PEAK_LIVE, before)
+					.text,
+				analysis_measure_text(MEASURE_PEAK_LIVE, now)
+					.text,
+				threshold->limit));
 }
 
 static void
 check_completeness(struct threshold *threshold, const struct analysis *run)
 {
 	if (run->row_count == 0)
-		settle(threshold, THRESHOLD_UNKNOWN,
-		       cli_format("no process has figures for a device"));
+		set_outcome(threshold, THRESHOLD_UNKNOWN,
+			    cli_format("no process has figures for a device"));
 	for (size_t i = 0; i < run->history->process_count; i++) {
 		const struct process *process = run->history->processes[i];
 		if (process->ending == ENDING_UNKNOWN)
-			settle(threshold, THRESHOLD_UNKNOWN,
-			       cli_format(
-				       "the log of pid %ju on %s has no summary, and no state file completes it",
-				       (uintmax_t)process->origin.pid,
-				       process->origin.host));
+			set_outcome(
+				threshold, THRESHOLD_UNKNOWN,
+				cli_format(
+					"the log of pid %ju on %s has no summary, and no state file completes it",
+					(uintmax_t)process->origin.pid,
+					process->origin.host));
 	}
 }
 

@@ -15,7 +15,7 @@ enum threshold_kind {
 
 enum threshold_outcome {
 	THRESHOLD_PASSED,
-	THRESHOLD_UNKNOWN, /* Missing figures must not pass for good ones. */
+	THRESHOLD_UNKNOWN, /* Missing values must not pass for good ones. */
 	THRESHOLD_EXCEEDED,
 };
 

@@ -11,7 +11,7 @@
 #include "cli/util/format.h"
 
 void
-last_words_expect(void)
+postmortem_mark_run(void)
 {
 	/* Containers that share a state folder may share a pid too. */
 	struct timespec now;
@@ -23,21 +23,21 @@ last_words_expect(void)
 }
 
 static void
-print_tenancy(const struct tenancy *tenancy)
+print_device(const struct process_device *device)
 {
-	const struct figures *figures = &tenancy->figures;
+	const struct device_stats *stats = &device->stats;
 
 	fprintf(stderr,
 		"  device %-7" PRIu64
 		" peak %s live, %s held; last %s live; cap %s; refusals %" PRIu64
 		"\n",
-		figures->device, SIZE(figures->peak_live_bytes),
-		SIZE(figures->peak_held_bytes), SIZE(figures->now.live_bytes),
-		SIZE(figures->cap_bytes), figures->refusals);
-	if (figures->holder_count > 0)
+		stats->device, SIZE(stats->peak_live_bytes),
+		SIZE(stats->peak_held_bytes), SIZE(stats->now.live_bytes),
+		SIZE(stats->cap_bytes), stats->refusals);
+	if (stats->holder_count > 0)
 		fprintf(stderr, "  held by        %s: peak %s\n",
-			figures->holders[0].name,
-			SIZE(figures->holders[0].peak_live_bytes));
+			stats->holders[0].name,
+			SIZE(stats->holders[0].peak_live_bytes));
 }
 
 static void
@@ -50,8 +50,8 @@ print_process(const struct process *process, const char *folder)
 	if (origin->rank >= 0)
 		fprintf(stderr, ", rank %" PRId64 ",", origin->rank);
 	fputs(" ended without a summary; its state file says:\n", stderr);
-	for (size_t i = 0; i < process->tenancy_count; i++)
-		print_tenancy(process->tenancies[i]);
+	for (size_t i = 0; i < process->device_count; i++)
+		print_device(process->devices[i]);
 	fprintf(stderr, "  more           vrampool report %s/%s\n", folder,
 		process->state_name);
 }
@@ -66,7 +66,7 @@ is_wanted(void)
 }
 
 void
-last_words_print(void)
+postmortem_print(void)
 {
 	struct state_filter filter = {.run = getenv(STATE_RUN_VARIABLE)};
 	char *folder = filter.run && is_wanted() ? state_folder_in_use() : NULL;
@@ -76,7 +76,7 @@ last_words_print(void)
 		state_folder_read(&history, folder, &filter);
 	for (size_t i = 0; folder && i < history.process_count; i++) {
 		const struct process *process = history.processes[i];
-		if (process->ending == ENDING_KILLED && process->tenancy_count)
+		if (process->ending == ENDING_KILLED && process->device_count)
 			print_process(process, folder);
 	}
 	history_destroy(&history);

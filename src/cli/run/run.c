@@ -41,7 +41,7 @@ run_command(char **arguments)
 	status = preload_choose(&choice, simulate, no_pool);
 	if (status != CLI_OK)
 		return status;
-	last_words_expect();
+	postmortem_mark_run();
 	return job_become(&choice, arguments,
-			  exec || no_pool ? NULL : last_words_print);
+			  exec || no_pool ? NULL : postmortem_print);
 }

@@ -215,7 +215,7 @@ remember(struct machine *machine, uint64_t slot)
 }
 
 static void
-recall(struct machine *machine, uint64_t slot)
+push_memo(struct machine *machine, uint64_t slot)
 {
 	if (require(machine, slot < machine->memo.count, damaged))
 		push_index(machine, &machine->stack, machine->memo.at[slot]);
@@ -305,9 +305,9 @@ step(struct machine *machine, int opcode)
 		break;
 	case OP_BINGET:
 	case OP_LONG_BINGET:
-		recall(machine,
-		       take_number(machine, opcode == OP_BINGET ? 1 : 4,
-				   false));
+		push_memo(machine,
+			  take_number(machine, opcode == OP_BINGET ? 1 : 4,
+				      false));
 		break;
 	default:
 		require(machine, false,

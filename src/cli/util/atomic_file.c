@@ -10,7 +10,7 @@
 #include "cli/util/cli.h"
 
 static bool
-give_up(struct whole_file *file)
+fail(struct atomic_file *file)
 {
 	cli_say("cannot write %s: %s", file->path, strerror(errno));
 	if (file->temporary)
@@ -20,15 +20,15 @@ give_up(struct whole_file *file)
 }
 
 bool
-whole_file_open(struct whole_file *file, const char *path)
+atomic_file_open(struct atomic_file *file, const char *path)
 {
-	*file = (struct whole_file){.path = path};
+	*file = (struct atomic_file){.path = path};
 
 	/* Renaming would replace a link, a pipe or /dev/stdout itself. */
 	struct stat status;
 	if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
 		file->stream = fopen(path, "we");
-		return file->stream || give_up(file);
+		return file->stream || fail(file);
 	}
 
 	/* A collector that reads *.prom must not match the temporary name. */
@@ -37,7 +37,7 @@ whole_file_open(struct whole_file *file, const char *path)
 	if (descriptor < 0) {
 		free(file->temporary);
 		file->temporary = NULL;
-		return give_up(file);
+		return fail(file);
 	}
 	mode_t mask = umask(0);
 	umask(mask);
@@ -45,16 +45,16 @@ whole_file_open(struct whole_file *file, const char *path)
 	file->stream = fdopen(descriptor, "w");
 	if (!file->stream)
 		close(descriptor);
-	return file->stream || give_up(file);
+	return file->stream || fail(file);
 }
 
 bool
-whole_file_close(struct whole_file *file)
+atomic_file_close(struct atomic_file *file)
 {
 	bool has_failed = ferror(file->stream);
 	if (fclose(file->stream) != 0 || has_failed ||
 	    (file->temporary && rename(file->temporary, file->path) != 0))
-		return give_up(file);
+		return fail(file);
 	free(file->temporary);
 	return true;
 }

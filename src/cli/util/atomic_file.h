@@ -4,12 +4,12 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-struct whole_file {
+struct atomic_file {
 	FILE *stream;
 	const char *path;
 	char *temporary; /* Owned. NULL when the path is written in place. */
 };
 
 /* Both print a message if they fail. After a successful open, close. */
-bool whole_file_open(struct whole_file *file, const char *path);
-bool whole_file_close(struct whole_file *file);
+bool atomic_file_open(struct atomic_file *file, const char *path);
+bool atomic_file_close(struct atomic_file *file);

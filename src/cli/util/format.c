@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 struct units_text
-phrase_duration(double seconds)
+format_duration(double seconds)
 {
 	struct units_text out;
 	if (seconds < 120)
@@ -17,7 +17,7 @@ phrase_duration(double seconds)
 }
 
 struct units_text
-phrase_rank(int64_t rank)
+format_rank(int64_t rank)
 {
 	struct units_text out = {"-"};
 	if (rank >= 0)

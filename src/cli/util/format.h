@@ -7,14 +7,14 @@
 
 /* Each of these lasts until the end of the full expression. */
 #define SIZE(bytes) units_bytes(bytes).text
-#define DURATION(seconds) phrase_duration(seconds).text
-#define RANK(rank) phrase_rank(rank).text
+#define DURATION(seconds) format_duration(seconds).text
+#define RANK(rank) format_rank(rank).text
 
 /* "12.5 s", "3.2 min" or "1.5 h". */
-struct units_text phrase_duration(double seconds);
+struct units_text format_duration(double seconds);
 
 /* The number, or "-" for none. */
-struct units_text phrase_rank(int64_t rank);
+struct units_text format_rank(int64_t rank);
 
 static inline double
 percent_of(uint64_t part, uint64_t whole)
