@@ -83,7 +83,7 @@ cli_sources = files(
   'logs/history.c', 'logs/log_file.c', 'logs/record.c', 'logs/sources.c',
   'logs/state_file.c', 'logs/timeline.c', 'logs/trend.c',
   'util/atomic_file.c', 'util/cudart.c', 'util/flags.c', 'util/format.c',
-  'util/table.c',
+  'util/self_path.c', 'util/table.c',
 )
 subdir('report')
 subdir('doctor')

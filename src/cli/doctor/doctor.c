@@ -9,6 +9,7 @@
 #include "cli/doctor/worker.h"
 #include "cli/launch/job.h"
 #include "cli/util/flags.h"
+#include "cli/util/self_path.h"
 
 /* -1 unless the text is a small number. */
 static int
@@ -43,7 +44,7 @@ examine_simulated(const char *cards, const char *device, bool wants_json)
 	enum cli_status status = preload_choose(&choice, cards, NULL);
 	if (status != CLI_OK)
 		return status;
-	char *path = preload_own_path();
+	char *path = self_path();
 	char *arguments[] = {path,
 			     "doctor",
 			     "--device",

@@ -10,9 +10,6 @@
 #define MAX_RESOURCES 64
 #define HELD_PACE 1 /* SIMGPU_HELD */
 
-/* More than any check takes. */
-#define ENOUGH_BYTES (192 * MIB)
-
 const size_t fixture_sizes[FIXTURE_SIZE_COUNT] = {3000, 600 * KIB,
 						  5 * MIB + 512};
 
@@ -184,15 +181,6 @@ fixture_is_pending(CUstream stream)
 	if (result != CUDA_ERROR_NOT_READY)
 		expect_result(result, CUDA_SUCCESS, "cuStreamQuery");
 	return result == CUDA_ERROR_NOT_READY;
-}
-
-bool
-fixture_card_is_full(void)
-{
-	size_t free_bytes;
-	size_t total_bytes;
-	return card.cuMemGetInfo(&free_bytes, &total_bytes) == CUDA_SUCCESS &&
-	       free_bytes < ENOUGH_BYTES;
 }
 
 void *

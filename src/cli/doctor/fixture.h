@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "cli/doctor/worker.h"
+#include "cli/doctor/expect.h"
 #include "vrampool.h"
 
 /* One size for each way that the pool keeps a block. */
@@ -39,7 +39,6 @@ void fixture_slow_kernel(CUstream stream, CUdeviceptr start, size_t size_bytes,
 void fixture_fill(CUdeviceptr start, size_t size_bytes, int value);
 bool fixture_holds(CUdeviceptr start, size_t size_bytes, int value);
 bool fixture_is_pending(CUstream stream);
-bool fixture_card_is_full(void);
 
 /* A function of the preloaded library. */
 void *fixture_pool_function(const char *name);

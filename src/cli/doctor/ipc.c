@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "cli/doctor/fixture.h"
-#include "cli/launch/preload.h"
+#include "cli/util/self_path.h"
 
 #define EXPORT_COUNT (2 * FIXTURE_SIZE_COUNT)
 #define REPLY_VALUE 99
@@ -89,7 +89,7 @@ run_reader(const struct exported *exports, size_t count, bool has_pool)
 	posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
 	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null",
 					 O_WRONLY, 0);
-	char *path = preload_own_path();
+	char *path = self_path();
 	pid_t reader;
 	int status;
 	if (!path ||

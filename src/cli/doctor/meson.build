@@ -8,7 +8,7 @@ configure_file(
 )
 
 doctor_sources = files(
-  'card.c', 'checks.c', 'doctor.c', 'fixture.c', 'hooks.c', 'ipc.c',
+  'card.c', 'checks.c', 'doctor.c', 'expect.c', 'fixture.c', 'hooks.c', 'ipc.c',
   'latency.c', 'print.c', 'races.c', 'rules.c', 'setup.c', 'suite.c',
   'undocumented.c', 'worker.c',
 )

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/launch/preload.h"
+#include "cli/util/self_path.h"
 
 #define CHECK_LIMIT_MS 20000
 #define SUITE_LIMIT_MS 55000
@@ -165,7 +166,7 @@ suite_run(int ordinal, struct outcome *outcomes)
 	enum cli_status status = preload_prepare(&suite.preload, &choice);
 	if (status != CLI_OK)
 		return status;
-	suite.path = preload_own_path();
+	suite.path = self_path();
 	if (!suite.path)
 		status = CLI_SYSTEM;
 	signal(SIGCHLD, SIG_DFL);

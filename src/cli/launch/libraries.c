@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/installed_libraries.h"
-#include "cli/launch/preload.h"
+#include "cli/util/self_path.h"
 
 #define BUILT_SIMULATOR "src/simgpu"
 #define INSTALLED_SIMULATOR "vrampool"
@@ -55,7 +55,7 @@ enum cli_status
 libraries_find(struct libraries *libraries, bool needs_pool,
 	       bool needs_simulator)
 {
-	char *own_folder = preload_own_path();
+	char *own_folder = self_path();
 	if (!own_folder)
 		return CLI_SYSTEM;
 	*strrchr(own_folder, '/') = '\0';

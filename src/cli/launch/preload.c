@@ -67,16 +67,6 @@ preload_choose(struct preload_choice *choice, const char *simulate,
 	return CLI_OK;
 }
 
-char *
-preload_own_path(void)
-{
-	char *path = realpath("/proc/self/exe", NULL);
-	if (!path)
-		cli_say("cannot find the command's own file through /proc/self/exe: %s",
-			strerror(errno));
-	return path;
-}
-
 static bool
 make_scratch(struct preload *preload)
 {

@@ -36,6 +36,3 @@ enum cli_status preload_prepare(struct preload *preload,
 void preload_export(const struct preload *preload);
 
 void preload_clean_up(struct preload *preload);
-
-/* The command's own file, with links resolved; or NULL after a message. */
-char *preload_own_path(void);

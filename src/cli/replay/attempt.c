@@ -12,6 +12,7 @@
 
 #include "cli/commands.h"
 #include "cli/launch/job.h"
+#include "cli/util/self_path.h"
 
 /* The player writes `result` and reads the rest. */
 struct shared_play {
@@ -92,7 +93,7 @@ note_ending(const struct trace *trace, int wait_status,
 static enum cli_status
 start_player(const struct preload_choice *choice, int file, int *wait_status)
 {
-	char *command = preload_own_path();
+	char *command = self_path();
 	if (!command)
 		return CLI_SYSTEM;
 
