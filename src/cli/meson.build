@@ -1,5 +1,7 @@
 # Where NVIDIA's own runtimes are, by major version. The command looks there
-# last, so that it can use a card on a machine that has only the driver.
+# last, so that it can use a card on a machine that has only the driver. An
+# installed command needs these paths too, because no runtime is installed with
+# it. A wheel that takes its headers from PyPI has none of them.
 cudart_folders = {}
 cudart_folder_list = ''
 foreach major, root : cuda_roots
@@ -62,32 +64,33 @@ if not yyjson.found()
   )
 endif
 
-# The parts that need neither CUDA nor another process, for the unit tests too.
-cli_library = static_library('cli',
+subdir('report')
+subdir('doctor')
+
+# The parts that need neither CUDA nor another process. The unit tests, the fuzz
+# targets and the benchmark link with them too.
+cli_library = static_library('cli', report_sources,
   'replay/pattern.c', 'replay/search.c',
+  'logs/history.c', 'logs/log_file.c', 'logs/record.c', 'logs/sources.c',
+  'logs/state_file.c', 'logs/timeline.c', 'logs/trend.c',
   'trace/csv.c', 'trace/pickle.c', 'trace/read_csv.c', 'trace/read_snapshot.c',
   'trace/trace.c',
-  'util/cli.c', 'util/text.c',
+  'util/atomic_file.c', 'util/cli.c', 'util/flags.c', 'util/format.c',
+  'util/json.c', 'util/table.c', 'util/text.c',
   link_with: base_library,
-  kwargs: layer_settings,
+  kwargs: layer_settings + {'dependencies': yyjson},
 )
 
 cli_dependencies = declare_dependency(link_with: cli_library,
   dependencies: yyjson)
-cli_sources = files(
+cli_sources = doctor_sources + files(
   'main.c',
   'run/postmortem.c', 'run/run.c',
   'replay/attempt.c', 'replay/player.c', 'replay/print.c', 'replay/replay.c',
   'monitor/metrics.c', 'monitor/top.c',
   'launch/job.c', 'launch/libraries.c', 'launch/preload.c',
-  'logs/history.c', 'logs/log_file.c', 'logs/record.c', 'logs/sources.c',
-  'logs/state_file.c', 'logs/timeline.c', 'logs/trend.c',
-  'util/atomic_file.c', 'util/cudart.c', 'util/flags.c', 'util/format.c',
-  'util/self_path.c', 'util/table.c',
+  'util/cudart.c', 'util/self_path.c',
 )
-subdir('report')
-subdir('doctor')
-cli_sources += doctor_sources + report_sources
 
 # The demo is linked to NVIDIA's real runtime, like any CUDA program. There is
 # one for each major version, because an older driver refuses a newer runtime.

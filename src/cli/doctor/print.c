@@ -1,10 +1,10 @@
 #include "cli/doctor/print.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/units.h"
+#include "cli/util/json.h"
 #include "cli/util/text.h"
 
 static const char *const verdict_names[VERDICT_COUNT] = {
@@ -119,89 +119,76 @@ print_text(const struct outcome *outcomes)
 }
 
 static void
-print_json_string(const char *text)
+add_card(struct json object, const struct card_facts *card)
 {
-	struct clean_text safe = clean(text);
-	putchar('"');
-	for (const char *at = safe.text; *at; at++)
-		printf("%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
-	putchar('"');
-}
+	char capability[32];
+	snprintf(capability, sizeof(capability), "%d.%d", card->major,
+		 card->minor);
 
-static const char *
-json_flag(bool value)
-{
-	return value ? "true" : "false";
-}
+	json_add_string(object, "name", clean(card->name).text);
+	json_add_bool(object, "simulated", card->is_simulated);
+	json_add_count(object, "total_bytes", card->total_bytes);
+	json_add_count(object, "page_bytes", card->page_bytes);
+	json_add_string(object, "compute_capability", capability);
+	json_add_count(object, "driver_version",
+		       (uint64_t)card->driver_version);
 
-static void
-print_json_card(const struct card_facts *card)
-{
-	fputs("{\"name\": ", stdout);
-	print_json_string(card->name);
-	printf(", \"simulated\": %s, \"total_bytes\": %" PRIu64
-	       ", \"page_bytes\": %" PRIu64
-	       ", \"compute_capability\": \"%d.%d\", \"driver_version\": %d",
-	       json_flag(card->is_simulated), card->total_bytes,
-	       card->page_bytes, card->major, card->minor,
-	       card->driver_version);
+	struct json features = json_add_object(object, "features");
 	for (int i = 0; i < FEATURE_COUNT; i++)
-		printf("%s\"%s\": %s", i ? ", " : ",\n    \"features\": {",
-		       feature_names[i].id,
-		       json_flag(card->features & 1u << i));
-	fputs("}}", stdout);
+		json_add_bool(features, feature_names[i].id,
+			      card->features & 1u << i);
 }
 
 static void
-print_json_latencies(const struct outcome *outcomes, bool of_costs)
+add_checks(struct json list, const struct outcome *outcomes)
 {
-	const char *separator = "";
-	printf(",\n  \"%s\": {", of_costs ? "costs" : "other_latencies_ns");
 	for (size_t i = 0; i < check_count; i++) {
-		for (size_t j = 0; j < outcomes[i].latency_count; j++) {
-			const struct latency *latency =
-				&outcomes[i].latencies[j];
-			if (latency->is_cost != of_costs)
-				continue;
-			printf("%s\n    \"%s\": ", separator, latency->name);
-			if (of_costs)
-				printf("{\"first_page_ns\": %" PRIu64
-				       ", \"further_page_ns\": %" PRIu64 "}",
-				       latency->first_page_ns,
-				       latency->further_page_ns);
-			else
-				printf("%" PRIu64, latency->first_page_ns);
-			separator = ",";
-		}
+		struct json item = json_add_object(list, NULL);
+		json_add_string(item, "group", checks[i].group);
+		json_add_string(item, "id", checks[i].id);
+		json_add_string(item, "verdict",
+				verdict_names[outcomes[i].verdict]);
+		json_add_string(item, "detail", clean(outcomes[i].detail).text);
 	}
-	fputs("\n  }", stdout);
+}
+
+static void
+add_latency(struct json costs, struct json others,
+	    const struct latency *latency)
+{
+	if (!latency->is_cost) {
+		json_add_count(others, latency->name, latency->first_page_ns);
+		return;
+	}
+	struct json cost = json_add_object(costs, latency->name);
+	json_add_count(cost, "first_page_ns", latency->first_page_ns);
+	json_add_count(cost, "further_page_ns", latency->further_page_ns);
 }
 
 void
 print_json(const struct outcome *outcomes)
 {
-	fputs("{\n  \"schema\": 1,\n  \"type\": \"doctor\",\n  \"version\": \"" VRAMPOOL_VERSION
-	      "\",\n  \"card\": ",
-	      stdout);
+	struct json root = json_begin();
+	json_add_count(root, "schema", 1);
+	json_add_string(root, "type", "doctor");
+	json_add_string(root, "version", VRAMPOOL_VERSION);
+
 	const struct card_facts *card = print_find_card(outcomes);
 	if (card)
-		print_json_card(card);
+		add_card(json_add_object(root, "card"), card);
 	else
-		fputs("null", stdout);
+		json_add_null(root, "card");
 
+	struct json counts = json_add_object(root, "counts");
 	for (int i = 0; i < VERDICT_COUNT; i++)
-		printf("%s\"%s\": %zu", i ? ", " : ",\n  \"counts\": {",
-		       verdict_names[i], print_count(outcomes, i));
-	fputs("},\n  \"checks\": [", stdout);
-	for (size_t i = 0; i < check_count; i++) {
-		printf("%s\n    {\"group\": \"%s\", \"id\": \"%s\", \"verdict\": \"%s\", \"detail\": ",
-		       i ? "," : "", checks[i].group, checks[i].id,
-		       verdict_names[outcomes[i].verdict]);
-		print_json_string(outcomes[i].detail);
-		putchar('}');
-	}
-	fputs("\n  ]", stdout);
-	print_json_latencies(outcomes, true);
-	print_json_latencies(outcomes, false);
-	puts("\n}");
+		json_add_count(counts, verdict_names[i],
+			       print_count(outcomes, i));
+	add_checks(json_add_list(root, "checks"), outcomes);
+
+	struct json costs = json_add_object(root, "costs");
+	struct json others = json_add_object(root, "other_latencies_ns");
+	for (size_t i = 0; i < check_count; i++)
+		for (size_t j = 0; j < outcomes[i].latency_count; j++)
+			add_latency(costs, others, &outcomes[i].latencies[j]);
+	json_print(root, JSON_INDENTED);
 }

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "cli/util/format.h"
+#include "cli/util/json.h"
 #include "cli/util/table.h"
 #include "cli/util/text.h"
 
@@ -92,117 +93,80 @@ replay_print_text(const struct replay_report *report)
 		print_search_text(report);
 }
 
-/* A path may hold any bytes, and JSON only Unicode. */
-static void
-print_string(const char *text)
+static struct json
+begin_json(const char *type, const struct replay_report *report)
 {
-	putchar('"');
-	for (const unsigned char *at = (const unsigned char *)text; *at;) {
-		int length = text_character_length(at);
-		if (length == 0)
-			fputs("\\ufffd", stdout);
-		else if (*at < ' ' || *at == '"' || *at == '\\')
-			printf("\\u%04x", *at);
-		else
-			fwrite(at, 1, (size_t)length, stdout);
-		at += length ? length : 1;
-	}
-	putchar('"');
-}
-
-/* Each of these prints a member that is not its object's first. */
-static void
-print_count(const char *name, uint64_t value)
-{
-	printf(",\"%s\":%" PRIu64, name, value);
+	struct json root = json_begin();
+	json_add_count(root, "schema", 1);
+	json_add_string(root, "type", type);
+	json_add_string(root, "trace", report->trace_name);
+	return root;
 }
 
 static void
-print_decimal(const char *name, double value)
+add_pool(struct json pool, const struct vrampool_stats *stats)
 {
-	printf(",\"%s\":%.3f", name, value);
+	json_add_count(pool, "total_bytes", stats->total_bytes);
+	json_add_count(pool, "cap_bytes", stats->cap_bytes);
+	json_add_count(pool, "live_bytes", stats->live_bytes);
+	json_add_count(pool, "peak_live_bytes", stats->peak_live_bytes);
+	json_add_count(pool, "held_bytes", stats->held_bytes);
+	json_add_count(pool, "peak_held_bytes", stats->peak_held_bytes);
+	json_add_count(pool, "pool_free_bytes", stats->pool_free_bytes);
+	json_add_count(pool, "largest_free_bytes", stats->largest_free_bytes);
+	json_add_count(pool, "stranded_bytes", stats->stranded_bytes);
+	json_add_decimal(pool, "fragmentation_percent",
+			 stats->fragmentation_percent);
+	json_add_decimal(pool, "peak_fragmentation_percent",
+			 stats->peak_fragmentation_percent);
+	json_add_count(pool, "allocations", stats->allocations);
+	json_add_count(pool, "frees", stats->frees);
+	json_add_count(pool, "pool_hits", stats->pool_hits);
+	json_add_count(pool, "refusals", stats->refusals);
+	json_add_count(pool, "defrag_passes", stats->defrag_passes);
 }
 
 static void
-print_null(const char *name)
+add_devices(struct json list, const struct replay_report *report)
 {
-	printf(",\"%s\":null", name);
-}
-
-static void
-print_truth(const char *name, bool known, bool value)
-{
-	printf(",\"%s\":%s", name, !known ? "null" : value ? "true" : "false");
-}
-
-static void
-print_pool_json(const struct vrampool_stats *stats)
-{
-	printf(",\"pool\":{\"total_bytes\":%" PRIu64, stats->total_bytes);
-	print_count("cap_bytes", stats->cap_bytes);
-	print_count("live_bytes", stats->live_bytes);
-	print_count("peak_live_bytes", stats->peak_live_bytes);
-	print_count("held_bytes", stats->held_bytes);
-	print_count("peak_held_bytes", stats->peak_held_bytes);
-	print_count("pool_free_bytes", stats->pool_free_bytes);
-	print_count("largest_free_bytes", stats->largest_free_bytes);
-	print_count("stranded_bytes", stats->stranded_bytes);
-	print_decimal("fragmentation_percent", stats->fragmentation_percent);
-	print_decimal("peak_fragmentation_percent",
-		      stats->peak_fragmentation_percent);
-	print_count("allocations", stats->allocations);
-	print_count("frees", stats->frees);
-	print_count("pool_hits", stats->pool_hits);
-	print_count("refusals", stats->refusals);
-	print_count("defrag_passes", stats->defrag_passes);
-	putchar('}');
-}
-
-static void
-print_devices_json(const struct replay_report *report)
-{
-	printf(",\"devices\":[");
 	for (uint32_t device = 0; device < report->totals->devices; device++) {
-		printf("%s{\"device\":%" PRIu32, device ? "," : "", device);
-		print_count("peak_live_bytes",
-			    report->totals->device_peak_live_bytes[device]);
+		struct json item = json_add_object(list, NULL);
+		json_add_count(item, "device", device);
+		json_add_count(item, "peak_live_bytes",
+			       report->totals->device_peak_live_bytes[device]);
 		if (report->result.devices[device].pooled)
-			print_pool_json(&report->result.devices[device].stats);
+			add_pool(json_add_object(item, "pool"),
+				 &report->result.devices[device].stats);
 		else
-			print_null("pool");
-		putchar('}');
+			json_add_null(item, "pool");
 	}
-	putchar(']');
+}
+
+/* `size_bytes` is 0 if the search found nothing. */
+static void
+add_smallest(struct json object, const struct replay_report *report,
+	     uint64_t size_bytes)
+{
+	json_add_count_if(object, "smallest_bytes", size_bytes, size_bytes > 0);
+	json_add_decimal_if(object, "over_peak_percent",
+			    over_peak_percent(report, size_bytes),
+			    size_bytes > 0);
 }
 
 static void
-print_search_json(const struct replay_report *report)
+add_search(struct json search, const struct replay_report *report)
 {
-	printf(",\"search\":{\"target\":\"%s\"",
-	       report->search == REPLAY_FIND_CARD ? "card" : "limit");
-	print_count("attempts", report->attempts);
-	if (report->smallest_bytes) {
-		print_count("smallest_bytes", report->smallest_bytes);
-		print_decimal(
-			"over_peak_percent",
-			over_peak_percent(report, report->smallest_bytes));
-	} else {
-		print_null("smallest_bytes");
-		print_null("over_peak_percent");
-	}
-	putchar('}');
+	json_add_string(search, "target",
+			report->search == REPLAY_FIND_CARD ? "card" : "limit");
+	json_add_count(search, "attempts", report->attempts);
+	add_smallest(search, report, report->smallest_bytes);
 }
 
 static void
-print_failure_json(const struct play_result *result)
+add_failure(struct json failure, const struct play_result *result)
 {
-	printf(",\"failure\":{\"message\":");
-	print_string(result->message);
-	if (result->line)
-		print_count("line", result->line);
-	else
-		print_null("line");
-	putchar('}');
+	json_add_string(failure, "message", result->message);
+	json_add_count_if(failure, "line", result->line, result->line > 0);
 }
 
 void
@@ -211,35 +175,32 @@ replay_print_json(const struct replay_report *report)
 	const struct play_result *result = &report->result;
 	bool completed = result->outcome == PLAY_COMPLETED;
 	bool intact = completed || result->outcome == PLAY_OUT_OF_MEMORY;
+	struct json root = begin_json("replay", report);
 
-	printf("{\"schema\":1,\"type\":\"replay\",\"trace\":");
-	print_string(report->trace_name);
-	printf(",\"calls\":\"%s\",\"outcome\":\"%s\"",
-	       replay_calls_names[report->calls],
-	       outcomes[result->outcome].name);
-	print_truth("fits", intact, completed);
-	print_truth("data_intact", intact || result->outcome == PLAY_CORRUPTED,
-		    intact);
-	print_count("events", report->totals->events);
-	print_count("events_played", result->events_played);
-	print_count("allocations", report->totals->blocks);
-	print_count("peak_live_bytes", report->totals->peak_live_bytes);
-	print_truth("simulated", true, result->simulated);
-	if (result->modelled_ns)
-		print_decimal("modelled_driver_ms",
-			      (double)result->modelled_ns / 1e6);
-	else
-		print_null("modelled_driver_ms");
-	print_devices_json(report);
+	json_add_string(root, "calls", replay_calls_names[report->calls]);
+	json_add_string(root, "outcome", outcomes[result->outcome].name);
+	json_add_bool_if(root, "fits", completed, intact);
+	json_add_bool_if(root, "data_intact", intact,
+			 intact || result->outcome == PLAY_CORRUPTED);
+	json_add_count(root, "events", report->totals->events);
+	json_add_count(root, "events_played", result->events_played);
+	json_add_count(root, "allocations", report->totals->blocks);
+	json_add_count(root, "peak_live_bytes",
+		       report->totals->peak_live_bytes);
+	json_add_bool(root, "simulated", result->simulated);
+	json_add_decimal_if(root, "modelled_driver_ms",
+			    (double)result->modelled_ns / 1e6,
+			    result->modelled_ns > 0);
+	add_devices(json_add_list(root, "devices"), report);
 	if (report->search != REPLAY_ONCE)
-		print_search_json(report);
+		add_search(json_add_object(root, "search"), report);
 	else
-		print_null("search");
+		json_add_null(root, "search");
 	if (!completed)
-		print_failure_json(result);
+		add_failure(json_add_object(root, "failure"), result);
 	else
-		print_null("failure");
-	puts("}");
+		json_add_null(root, "failure");
+	json_print(root, JSON_ONE_LINE);
 }
 
 static void
@@ -289,29 +250,21 @@ void
 replay_print_modes_json(const struct replay_report *report,
 			const struct replay_mode *modes, size_t count)
 {
-	printf("{\"schema\":1,\"type\":\"what_if\",\"trace\":");
-	print_string(report->trace_name);
-	print_truth("simulated", true, true);
-	print_count("peak_live_bytes", trace_card_peak_bytes(report->totals));
-	if (report->is_snapshot)
-		print_count("recorded_peak_held_bytes", report->recorded_bytes);
-	else
-		print_null("recorded_peak_held_bytes");
-	printf(",\"modes\":[");
+	struct json root = begin_json("what_if", report);
+
+	json_add_bool(root, "simulated", true);
+	json_add_count(root, "peak_live_bytes",
+		       trace_card_peak_bytes(report->totals));
+	json_add_count_if(root, "recorded_peak_held_bytes",
+			  report->recorded_bytes, report->is_snapshot);
+
+	struct json list = json_add_list(root, "modes");
 	for (size_t i = 0; i < count; i++) {
-		printf("%s{\"growth_mode\":\"%s\",\"calls\":\"%s\"",
-		       i ? "," : "", modes[i].growth_mode,
-		       replay_calls_names[modes[i].calls]);
-		if (modes[i].card_bytes) {
-			print_count("smallest_bytes", modes[i].card_bytes);
-			print_decimal(
-				"over_peak_percent",
-				over_peak_percent(report, modes[i].card_bytes));
-		} else {
-			print_null("smallest_bytes");
-			print_null("over_peak_percent");
-		}
-		putchar('}');
+		struct json item = json_add_object(list, NULL);
+		json_add_string(item, "growth_mode", modes[i].growth_mode);
+		json_add_string(item, "calls",
+				replay_calls_names[modes[i].calls]);
+		add_smallest(item, report, modes[i].card_bytes);
 	}
-	puts("]}");
+	json_print(root, JSON_ONE_LINE);
 }

@@ -7,13 +7,18 @@
 
 #include "cli/util/text.h"
 
+void
+cli_out_of_memory(void)
+{
+	fputs("vrampool: out of host memory\n", stderr);
+	exit(CLI_SYSTEM);
+}
+
 static void *
 or_exit(void *memory)
 {
-	if (!memory) {
-		fputs("vrampool: out of host memory\n", stderr);
-		exit(CLI_SYSTEM);
-	}
+	if (!memory)
+		cli_out_of_memory();
 	return memory;
 }
 
@@ -71,5 +76,5 @@ void
 cli_set_variable(const char *name, const char *value)
 {
 	if ((value ? setenv(name, value, 1) : unsetenv(name)) != 0)
-		or_exit(NULL);
+		cli_out_of_memory();
 }

@@ -24,6 +24,9 @@ enum cli_status {
 /* Prints one line on stderr, after the command's name. */
 void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Says so, and exits with CLI_SYSTEM. */
+_Noreturn void cli_out_of_memory(void);
+
 /*
  * The command can do nothing useful without host memory, so these three exit
  * with a message instead of returning NULL. The caller frees the result.
