@@ -8,26 +8,30 @@ import platform
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import page
+import trace_set
 import traces
 import upkeep
 from host_time import HostRows
 from launcher import FAMILIES, ROOMY_CARD, Card, Launcher, ProgramError
 from results import Results
-
-CHECKOUT = Path(__file__).resolve().parents[2]
-TRACE_FOLDER = Path("../shared/traces")  # From the checkout.
-PAGE = CHECKOUT / "docs" / "performance.md"
-PAGE_START = "<!-- scripts/bench --update-docs writes from here -->"
-PAGE_END = "<!-- to here -->"
+from trace_set import CHECKOUT, TraceError, TraceSet
 
 ROWS = ("pairs", "threads", "live", "traces", "floor", "idle")
+SPEED_ROWS = tuple(row for row in ROWS if row != "traces")
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__,
+        epilog="TRACE_DIR names a folder of recorded traces; the default is "
+        f"{trace_set.DEFAULT_FOLDER}. Where that is missing, traces are generated.",
+    )
     parser.add_argument(
         "rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; default all"
     )
@@ -42,7 +46,15 @@ def parse_arguments() -> argparse.Namespace:
         "--trace",
         action="append",
         default=[],
-        help=f"a CSV file, or part of a name in {TRACE_FOLDER}; may be repeated",
+        help="a CSV file, or part of a stock trace's name; may be repeated",
+    )
+    parser.add_argument(
+        "--generated",
+        action="store_true",
+        help="play generated traces even where there are recorded ones",
+    )
+    parser.add_argument(
+        "--seed", type=int, help="of the generated traces, which it implies; default 0"
     )
     parser.add_argument(
         "--repeats", type=int, default=3, help="runs for each timed figure; default 3"
@@ -69,21 +81,17 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
     arguments.rows = arguments.rows or ROWS
-    is_whole = (set(arguments.rows), set(arguments.only)) == (set(ROWS), set(FAMILIES))
-    if arguments.update_docs and (not is_whole or arguments.trace):
-        parser.error("--update-docs needs a whole run")
-
-    stock = sorted((CHECKOUT / TRACE_FOLDER).glob("*.csv"))
-    arguments.traces = [] if arguments.trace else stock
-    for name in arguments.trace:
-        named = [path for path in stock if name in path.name]
-        if not named and not Path(name).is_file():
-            parser.error(f"--trace {name} is no file, and not in {TRACE_FOLDER}")
-        arguments.traces += [Path(name)] if Path(name).is_file() else named
+    if arguments.generated and arguments.seed is None:
+        arguments.seed = 0
+    if arguments.update_docs:
+        if set(arguments.only) != set(FAMILIES) or arguments.trace or arguments.seed:
+            parser.error("--update-docs cannot go with --only, --trace or --seed")
+        if 0 < len(set(arguments.rows) & set(SPEED_ROWS)) < len(SPEED_ROWS):
+            parser.error(f"--update-docs needs all of {', '.join(SPEED_ROWS)}, or none")
     return arguments
 
 
-def describe(card_name: str | None, peers: list[str]) -> str:
+def describe_machine(card_name: str | None) -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
     processor = f"{model[1]}, {platform.machine()}" if model else platform.machine()
     card = (
@@ -91,6 +99,13 @@ def describe(card_name: str | None, peers: list[str]) -> str:
         if card_name
         else "the card is simulated, so no figure is a real driver's"
     )
+    return (
+        f"Host times are measured on {len(os.sched_getaffinity(0))} CPUs "
+        f"({processor}), load {os.getloadavg()[0]:.1f} at the start;\n{card}."
+    )
+
+
+def describe_versions(peers: list[str]) -> str:
     try:
         commit = subprocess.run(
             ["git", "-C", CHECKOUT, "describe", "--always", "--dirty"],
@@ -100,65 +115,76 @@ def describe(card_name: str | None, peers: list[str]) -> str:
     except OSError:
         commit = ""
     versions = ", ".join([f"vrampool {commit}".strip(), *peers])
-    return (
-        f"Host times are measured on {len(os.sched_getaffinity(0))} CPUs "
-        f"({processor}), load {os.getloadavg()[0]:.1f} at the start; {card}.\n"
-        f"Versions: {versions}."
-    )
+    return f"Versions: {versions}."
 
 
-def measure(arguments: argparse.Namespace) -> Results:
+def note_skipped(launcher: Launcher, results: Results) -> None:
+    for label, reason in launcher.skipped.items():
+        results.notes.append(f"{label} is skipped: {reason}.")
+
+
+def measure_speed(arguments: argparse.Namespace, rows: list[str]) -> Results:
     launcher = Launcher(arguments.build, frozenset(arguments.only))
     card_name = None if arguments.simulate else launcher.real_card_name()
-    results = Results(describe(card_name, arguments.peer))
+    results = Results([describe_machine(card_name), describe_versions(arguments.peer)])
     host = HostRows(
         launcher, Card() if card_name else ROOMY_CARD, arguments.repeats, results
     )
-
-    def play_traces() -> None:
-        if arguments.traces:
-            traces.run(launcher, arguments.traces, results)
-        else:
-            results.notes.append(f"Traces are skipped: {TRACE_FOLDER} has none.")
-
     steps: dict[str, Callable[[], None]] = {
         "pairs": host.pairs,
         "threads": host.threads,
         "live": host.live,
-        "traces": play_traces,
         "floor": lambda: upkeep.floor(launcher, results),
         "idle": lambda: upkeep.idle(launcher, results),
     }
-    for row in ROWS:
-        if row in arguments.rows:
-            print(f"bench: {row}", file=sys.stderr)
-            steps[row]()
-    for label, reason in launcher.skipped.items():
-        results.notes.append(f"{label} is skipped: {reason}.")
+    for row in rows:
+        print(f"bench: {row}", file=sys.stderr)
+        steps[row]()
+    note_skipped(launcher, results)
     return results
 
 
-def update_page(figures: str) -> None:
-    before, _, rest = PAGE.read_text().partition(PAGE_START)
-    _, end, after = rest.partition(PAGE_END)
-    if not end:
-        sys.exit(f"bench: {PAGE} has lost its markers")
-    PAGE.write_text(f"{before}{PAGE_START}\n\n{figures}\n\n{PAGE_END}{after}")
+def measure_traces(arguments: argparse.Namespace, chosen: TraceSet) -> Results:
+    launcher = Launcher(arguments.build, frozenset(arguments.only))
+    origin = f"The traces are {chosen.origin}. Their cards are simulated."
+    results = Results([origin, describe_versions(arguments.peer)])
+    print("bench: traces", file=sys.stderr)
+    traces.run(launcher, chosen.paths, results)
+    note_skipped(launcher, results)
+    return results
 
 
-def main() -> None:
-    arguments = parse_arguments()
+def run(arguments: argparse.Namespace, scratch: Path) -> None:
+    chosen = None
+    if "traces" in arguments.rows:
+        chosen = trace_set.choose(arguments.trace, arguments.seed, scratch)
     if arguments.list_needs:
         has_peers = set(arguments.rows) - {"floor", "idle"}
         print("needs:", *(arguments.only if has_peers else ()))
         return
-    try:
-        results = measure(arguments)
-    except ProgramError as error:
-        sys.exit(f"bench: {error}")
-    print(results.markdown() if arguments.markdown else results.text())
+
+    sections = {}  # By their names in the page's markers.
+    speed_rows = [row for row in SPEED_ROWS if row in arguments.rows]
+    if speed_rows:
+        sections["speed"] = measure_speed(arguments, speed_rows)
+    if chosen:
+        name = "generated" if chosen.is_generated else "recorded"
+        sections[name] = measure_traces(arguments, chosen)
+
+    whole = Results.joined(list(sections.values()))
+    print(whole.markdown() if arguments.markdown else whole.text())
     if arguments.update_docs:
-        update_page(results.markdown())
+        for name, results in sections.items():
+            page.update(name, results)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    try:
+        with tempfile.TemporaryDirectory(prefix="vrampool-bench-") as scratch:
+            run(arguments, Path(scratch))
+    except (ProgramError, TraceError) as error:
+        sys.exit(f"bench: {error}")
 
 
 if __name__ == "__main__":

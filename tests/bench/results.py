@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 NO_FIT = "no fit"
@@ -11,6 +12,7 @@ NO_FIT = "no fit"
 class Table:
     title: str
     rows: list[list[str]]  # The first is the header.
+    is_detail: bool = False  # Printed, but left out of docs/performance.md.
 
     def _padded(self) -> list[list[str]]:
         widths = [max(map(len, column)) for column in zip(*self.rows)]
@@ -30,10 +32,21 @@ class Table:
 
 @dataclass
 class Results:
-    setting: str  # The machine, the card and the versions.
+    setting: list[str]  # Sentences on the machine, the traces and the versions.
     targets: list[list[str]] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def joined(parts: Sequence[Results]) -> Results:
+        """A sentence that several parts have is kept once."""
+        whole = Results([])
+        for part in parts:
+            whole.setting += [s for s in part.setting if s not in whole.setting]
+            whole.targets += part.targets
+            whole.tables += part.tables
+            whole.notes += [note for note in part.notes if note not in whole.notes]
+        return whole
 
     def judge(self, what: str, found: str, target: str, is_met: bool | None) -> None:
         """None means that this run cannot tell."""
@@ -48,9 +61,9 @@ class Results:
         # On a terminal, what comes last is what is seen.
         tables = [table.text() for table in self.tables + self._summary()]
         notes = ["\n".join(self.notes)] if self.notes else []
-        return "\n\n".join([self.setting, *tables, *notes])
+        return "\n\n".join(["\n".join(self.setting), *tables, *notes])
 
     def markdown(self) -> str:
         tables = [table.markdown() for table in self._summary() + self.tables]
         notes = ["\n".join(f"- {note}" for note in self.notes)] if self.notes else []
-        return "\n\n".join([self.setting, *tables, *notes])
+        return "\n\n".join(["\n".join(self.setting), *tables, *notes])

@@ -132,7 +132,7 @@ def report_driver_time(
         f"Driver time on a simulated card {margin}% over live: "
         "modelled ms, low / high costs"
     )
-    results.tables.append(Table(title, rows))
+    results.tables.append(Table(title, rows, is_detail=True))
     if POOL.label not in outcomes or EXPANDABLE.label not in outcomes:
         return
 
@@ -157,6 +157,23 @@ def report_driver_time(
     )
 
 
+def summarise_driver_time(outcomes: Outcomes, results: Results) -> None:
+    def cell(column: Sequence[Outcome], margin: int) -> str:
+        times = [[each.driver_ms[margin, costs] for costs in COSTS] for each in column]
+        fitting = [each for each in times if all(map(math.isfinite, each))]
+        if not fitting:
+            return NO_FIT
+        means = " / ".join(f"{mean(each):.0f}" for each in zip(*fitting))
+        misses = len(fitting) < len(column)
+        return f"{means} ({len(fitting)} of {len(column)} fit)" if misses else means
+
+    rows = [["Allocator", *(f"Card {each}% over live" for each in MARGIN_PERCENTS)]]
+    for label, column in outcomes.items():
+        rows.append([label, *(cell(column, margin) for margin in MARGIN_PERCENTS)])
+    title = "Mean driver time of the traces that fit: modelled ms, low / high costs"
+    results.tables.append(Table(title, rows))
+
+
 def run(launcher: Launcher, traces: Sequence[Path], results: Results) -> None:
     contenders = launcher.available(ROOMY_CARD, POOL, POOL_LARGE_PAGES, *PEERS)
     if not contenders:
@@ -174,3 +191,4 @@ def run(launcher: Launcher, traces: Sequence[Path], results: Results) -> None:
     report_cards(names, outcomes, results)
     for margin in MARGIN_PERCENTS:
         report_driver_time(names, outcomes, margin, results)
+    summarise_driver_time(outcomes, results)
