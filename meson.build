@@ -26,7 +26,7 @@ foreach major : ['12', '13']
   root = get_option('cuda@0@_root'.format(major))
   if root == '' and is_wheel
     flags = []
-    foreach folder : run_command(locate, 'cuda' + major,
+    foreach folder : run_command(locate, 'cuda@0@-pip'.format(major),
         check: true).stdout().strip().split('\n')
       flags += folder == '' ? [] : ['-isystem' + folder]
     endforeach
@@ -35,12 +35,8 @@ foreach major : ['12', '13']
       continue
     endif
   endif
-  if root == '' and fs.exists('/usr/local/cuda/include/cuda.h')
-    found = cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
-      args: '-I/usr/local/cuda/include')
-    if found.startswith(major)
-      root = '/usr/local/cuda'
-    endif
+  if root == ''
+    root = run_command(locate, 'cuda' + major, check: true).stdout().strip()
   endif
   if root != ''
     cuda_roots += {major: root}
@@ -107,5 +103,11 @@ endif
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
+  # A toolkit has its own cuda.h beside nvml.h, so this folder is searched last.
+  nvml_folder = run_command(locate, 'nvml', check: true).stdout().strip()
+  nvml_headers = dependency('', required: false)
+  if nvml_folder != ''
+    nvml_headers = declare_dependency(compile_args: '-idirafter' + nvml_folder)
+  endif
   subdir('tests')
 endif

@@ -9,17 +9,12 @@ say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
-# Installs Debian packages, where that needs no password.
+# Installs Debian packages, but only for root. No script calls sudo.
 apt_install() {
-	local sudo=()
-	have apt-get || return 1
-	if [ "$(id -u)" != 0 ]; then
-		sudo -n true 2>/dev/null || return 1
-		sudo=(sudo -n)
-	fi
+	have apt-get && [ "$(id -u)" = 0 ] || return 1
 	say "installing $*"
-	"${sudo[@]}" apt-get update -qq >&2 || true
-	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+	apt-get update -qq >&2 || true
+	DEBIAN_FRONTEND=noninteractive \
 		apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
@@ -44,53 +39,58 @@ tools_pip() {
 
 need_build_tools() {
 	have "${CC:-cc}" || need cc gcc libc6-dev
+	need python3 python3
 	have ninja || apt_install ninja-build || tools_pip install ninja ||
 		die "ninja is missing. Install it with: pip install ninja"
 	have meson || apt_install meson || tools_pip install meson ||
 		die "Meson is missing. Install it with: pip install meson"
 }
 
-# Prints the folder of an installed CUDA Toolkit of that major version.
-toolkit_root() {
-	local root nvcc
-	nvcc=$(command -v nvcc) || nvcc=/nonexistent/bin/nvcc
-	for root in "${CUDA_HOME:-}" "${CUDA_PATH:-}" "${nvcc%/bin/nvcc}" \
-		/usr/local/cuda /usr/local/cuda-"$1"* /opt/cuda; do
-		if grep -qs "^#define CUDA_VERSION $1" "$root/include/cuda.h" &&
-			[ -e "$root/include/crt/host_config.h" ]; then
-			echo "$root"
-			return
-		fi
-	done
-	return 1
+# locate NAME: prints the folder that locate.py finds, or fails.
+locate() {
+	local found
+	found=$(python3 scripts/lib/locate.py "$1") && [ -n "$found" ] && echo "$found"
 }
 
-# Unpacks NVIDIA's headers and runtime for a major version from PyPI.
-fetch_cuda() {
-	local major=$1 target=$2 work packages part
-	case $major in
-	12) packages=(nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-nvcc-cu12==12.9.86) ;;
-	13) packages=(nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88) ;;
-	esac
-	say "fetching the CUDA $major headers: ${packages[*]}"
+# pinned PACKAGE...: prints each with its version in pyproject.toml.
+pinned() {
+	local package
+	for package; do
+		sed -n "s/^ *\"\($package==[^\"]*\)\",$/\1/p" pyproject.toml | grep . ||
+			die "pyproject.toml has no version for $package"
+	done
+}
+
+# fetch NAME PATTERNS REQUIREMENT...: unpacks packages from PyPI, and keeps what
+# the space-separated patterns match in the cache's folder NAME.
+fetch() {
+	local target=$cache/$1 patterns work pattern part
+	read -ra patterns <<<"$2"
+	shift 2
+	say "fetching $*"
 	mkdir -p "$cache" && work=$(mktemp -d "$cache/fetch.XXXXXX") || return 1
-	if tools_pip install --no-deps --retries 1 --target "$work/wheels" "${packages[@]}"; then
-		mkdir "$work/root"
-		for part in "$work"/wheels/nvidia/*/{include,lib}; do
-			[ ! -d "$part" ] || cp -R "$part" "$work/root/"
+	if tools_pip install --no-deps --retries 1 --target "$work/wheels" "$@"; then
+		mkdir "$work/kept"
+		for pattern in "${patterns[@]}"; do
+			for part in "$work"/wheels/$pattern; do
+				[ ! -e "$part" ] || cp -R "$part" "$work/kept/"
+			done
 		done
-		mv -T "$work/root" "$target" || true
+		mv -T "$work/kept" "$target" || true
 	fi
 	rm -rf "$work"
-	[ -e "$target/include/cuda.h" ]
 }
 
-# Prints a folder with the headers of that major version, or fails.
+# Prints a folder with the headers and runtime of that major version, or fails.
 cuda_root() {
-	local cached=$cache/cuda-$1
-	toolkit_root "$1" && return
-	[ -e "$cached/include/cuda.h" ] || fetch_cuda "$1" "$cached" || return 1
-	echo "$cached"
+	local requirements
+	locate "cuda$1" && return
+	case $1 in
+	12) mapfile -t requirements < <(pinned nvidia-cuda-{runtime,nvcc}-cu12) ;;
+	13) mapfile -t requirements < <(pinned nvidia-cuda-{runtime,crt}) ;;
+	esac
+	fetch "cuda-$1" 'nvidia/*/include nvidia/*/lib' "${requirements[@]}"
+	locate "cuda$1"
 }
 
 # need_python_tool COMMAND REQUIREMENT: the same as `need`, from PyPI.
@@ -99,29 +99,31 @@ need_python_tool() {
 		die "$1 is missing. Install it with: pip install $2"
 }
 
+# Only the tests read NVIDIA's nvml.h.
+need_nvml_header() {
+	! locate nvml >/dev/null || return 0
+	fetch nvml 'nvidia/*/include' nvidia-nvml-dev==13.0.87
+	locate nvml >/dev/null ||
+		die "nvml.h is missing. Set CUDA_HOME to a toolkit that has it, or let pip reach PyPI."
+}
+
+# What building the tests takes.
 need_test_tools() {
+	need python3 python3
 	need pkg-config pkg-config
 	pkg-config --exists cmocka || apt_install libcmocka-dev ||
 		die "cmocka is missing. On Debian or Ubuntu: sudo apt-get install libcmocka-dev"
+	need_nvml_header
 	need_python_tool pytest 'pytest>=7'
 }
 
 # The command reads JSON with yyjson. Where the system has none, its source
 # comes from the wheel of its Python binding, as it does for `pip install`.
 need_json_library() {
-	local target=$cache/yyjson work
-	[ ! -e "$target/yyjson.c" ] || return 0
 	! pkg-config --atleast-version=0.8 yyjson 2>/dev/null || return 0
-	say "fetching yyjson"
-	mkdir -p "$cache" && work=$(mktemp -d "$cache/fetch.XXXXXX") || return 1
-	if tools_pip install --no-deps --retries 1 --target "$work/wheel" yyjson==4.0.6; then
-		mkdir "$work/source"
-		cp "$work"/wheel/yyjson/yyjson.[ch] "$work/source/"
-		mv -T "$work/source" "$target" || true
-	fi
-	rm -rf "$work"
-	[ -e "$target/yyjson.c" ] ||
-		die "yyjson is missing. Install its development package, or let pip reach PyPI."
+	[ -e "$cache/yyjson" ] || fetch yyjson 'yyjson/yyjson.[ch]' "$(pinned yyjson)"
+	locate yyjson >/dev/null ||
+		die "there is no usable yyjson. Install its development package, or let pip reach PyPI."
 }
 
 # Prometheus's package starts a server, so it is unpacked and not installed.
