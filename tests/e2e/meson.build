@@ -3,11 +3,10 @@ foreach major, runtime : simgpu_runtimes
   headers = cuda_headers_by_major[major]
   executable('jobs' + major,
     files(
-      'jobs/background.c',
-      'jobs/agent.c', 'jobs/caps.c', 'jobs/captures.c', 'jobs/company.c',
-      'jobs/failures.c', 'jobs/footprint.c', 'jobs/job.c', 'jobs/lifecycle.c',
-      'jobs/ordering.c', 'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
-      'jobs/surroundings.c',
+      'jobs/agent.c', 'jobs/background.c', 'jobs/caps.c', 'jobs/captures.c',
+      'jobs/environment.c', 'jobs/failures.c', 'jobs/footprint.c',
+      'jobs/groups.c', 'jobs/job.c', 'jobs/lifecycle.c', 'jobs/ordering.c',
+      'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
     ),
     include_directories: includes,
     dependencies: [headers, libc_parts],
