@@ -7,6 +7,11 @@
 #include "base/units.h"
 
 #define FIELD(name) offsetof(struct options, name)
+#define QUOTED(text) #text
+#define WITH_NUMBER(before, macro, after) before QUOTED(macro) after
+
+#define FRACTION_WITH_FLOOR 0.9
+#define BEST_FIT_FLOOR_PERCENT 70
 
 const char *const growth_mode_names[] = {"auto_growth", "naive_best_fit",
 					 "fixed", NULL};
@@ -19,84 +24,90 @@ const char *const level_names[] = {"off",    "error", "warn", "summary",
 				   "events", "debug", NULL};
 
 const struct option_spec option_table[] = {
-	{"POOL_FRACTION", "fraction", OPTION_FRACTION, FIELD(fraction), NULL,
-	 "1; 0.9 with a floor and no POOL_LIMIT",
-	 "a share above 0 and up to 1, such as 0.8 or 80%",
-	 "The cap, as a share of each card"},
-	{"POOL_LIMIT", "limit", OPTION_LIMITS, FIELD(limit), NULL, "none",
-	 "a size above 0, such as 6G, or sizes by device, such as 0=6G,1=10G",
-	 "The cap in bytes; the lower cap wins"},
+	{"POOL_FRACTION", "fraction", OPTION_FRACTION, FIELD(fraction),
+	 .when_unset = WITH_NUMBER("1; ", FRACTION_WITH_FLOOR,
+				   " with a floor and no POOL_LIMIT"),
+	 .accepted = "a share above 0 and up to 1, such as 0.8 or 80%",
+	 .help = "The cap, as a share of each card"},
+	{"POOL_LIMIT", "limit", OPTION_LIMITS, FIELD(limit),
+	 .when_unset = "none",
+	 .accepted =
+		 "a size above 0, such as 6G, or sizes by device, such as 0=6G,1=10G",
+	 .help = "The cap in bytes; the lower cap wins"},
 	{"POOL_OVERHEAD", "overhead", OPTION_SIZE_OR_AUTO, FIELD(overhead),
-	 NULL, "auto", "auto, or a size such as 500M",
-	 "The context memory that is charged to the cap"},
+	 .default_value = "auto", .accepted = "auto, or a size such as 500M",
+	 .help = "The context memory that is charged to the cap"},
 	{"GROWTH_MODE", "growth-mode", OPTION_WORD, FIELD(growth_mode),
-	 growth_mode_names, "auto_growth",
-	 "auto_growth, naive_best_fit or fixed",
-	 "A floor of 0, of 70% of the cap, or of the whole cap"},
-	{"POOL_FLOOR", "floor", OPTION_AMOUNT, FIELD(floor), NULL,
-	 "by GROWTH_MODE", "a size or a share of the cap, such as 2G or 50%",
-	 "What the pool takes at its first allocation and keeps"},
-	{"POOL_BACKING", "backing", OPTION_WORD, FIELD(backing), backing_names,
-	 "auto", "auto, driver, vmm or none", "Where the pool gets its memory"},
+	 .words = growth_mode_names, .default_value = "auto_growth",
+	 .accepted = "auto_growth, naive_best_fit or fixed",
+	 .help = WITH_NUMBER("A floor of 0, of ", BEST_FIT_FLOOR_PERCENT,
+			     "% of the cap, or of the whole cap")},
+	{"POOL_FLOOR", "floor", OPTION_AMOUNT, FIELD(floor),
+	 .when_unset = "by GROWTH_MODE",
+	 .accepted = "a size or a share of the cap, such as 2G or 50%",
+	 .help = "What the pool takes at its first allocation and keeps"},
+	{"POOL_BACKING", "backing", OPTION_WORD, FIELD(backing),
+	 .words = backing_names, .default_value = "auto",
+	 .accepted = "auto, driver, vmm or none",
+	 .help = "Where the pool gets its memory"},
 	{"POOL_VMM_PAGE", "vmm-page", OPTION_PAGE_SIZE, FIELD(vmm_page_bytes),
-	 NULL, "2M", "2M, 4M, 8M, 16M, 32M or 64M",
-	 "What vmm maps at a time; larger pages map faster and strand more"},
-	{"POOL_FREE", "free", OPTION_WORD, FIELD(free_mode), free_mode_names,
-	 "sync", "sync or deferred", "Whether cudaFree waits for the device"},
-	{"POOL_IDLE_MS", "idle-ms", OPTION_MILLISECONDS, FIELD(idle_ms), NULL,
-	 "1000", "milliseconds, or -1 for never",
-	 "The quiet time before the pool defragments and gives back"},
-	{"POOL_PRESSURE", "pressure", OPTION_AMOUNT, FIELD(pressure), NULL,
-	 "10%", "a size or a share of the card, such as 2G or 10%",
-	 "The pool gives back at once when the card has less free"},
+	 .default_value = "2M", .accepted = "2M, 4M, 8M, 16M, 32M or 64M",
+	 .help = "How much vmm maps at a time"},
+	{"POOL_FREE", "free", OPTION_WORD, FIELD(free_mode),
+	 .words = free_mode_names, .default_value = "sync",
+	 .accepted = "sync or deferred",
+	 .help = "Whether cudaFree waits for the device"},
+	{"POOL_IDLE_MS", "idle-ms", OPTION_MILLISECONDS, FIELD(idle_ms),
+	 .default_value = "1000", .accepted = "milliseconds, or -1 for never",
+	 .help = "The idle time before the pool defragments and gives memory back"},
+	{"POOL_PRESSURE", "pressure", OPTION_AMOUNT, FIELD(pressure),
+	 .default_value = "10%",
+	 .accepted = "a size or a share of the card, such as 2G or 10%",
+	 .help = "With less free on the card, the pool gives memory back at once; 0 is never"},
 	{"POOL_FRAMEWORK", "framework", OPTION_WORD, FIELD(framework),
-	 framework_mode_names, "cooperate", "cooperate, takeover or ignore",
-	 "Whether frameworks keep their caches, and whether we look inside"},
+	 .words = framework_mode_names, .default_value = "cooperate",
+	 .accepted = "cooperate, takeover or ignore",
+	 .help = "How frameworks' own caches are treated"},
 	{"POOL_RECLAIM_MS", "reclaim-ms", OPTION_MILLISECONDS,
-	 FIELD(reclaim_ms), NULL, "-1", "milliseconds, or -1 for never",
-	 "The quiet time before a framework's cache is emptied"},
-	{"POOL_LOG", "log", OPTION_PATH, FIELD(log), NULL, "stderr",
-	 "a file or folder; %p, %h, %r and %j are replaced",
-	 "Where the log goes"},
+	 FIELD(reclaim_ms), .default_value = "-1",
+	 .accepted = "milliseconds, or -1 for never",
+	 .help = "The time without tensor traffic before a framework's cache is emptied"},
+	{"POOL_LOG", "log", OPTION_PATH, FIELD(log), .when_unset = "stderr",
+	 .accepted = "a file or folder; %p, %h, %r and %j are replaced",
+	 .help = "Where the log goes"},
 	{"POOL_LOG_FORMAT", "log-format", OPTION_WORD, FIELD(log_format),
-	 format_names, "text; json for a .json or .jsonl path", "text or json",
-	 "The log's format"},
+	 .words = format_names,
+	 .when_unset = "text; json for a .json or .jsonl path",
+	 .accepted = "text or json", .help = "The log's format"},
 	{"POOL_LOG_LEVEL", "log-level", OPTION_WORD, FIELD(log_level),
-	 level_names, "summary", "off, error, warn, summary, events or debug",
-	 "How much the log says"},
+	 .words = level_names, .default_value = "summary",
+	 .accepted = "off, error, warn, summary, events or debug",
+	 .help = "How much the log says"},
 	{"POOL_LOG_INTERVAL_MS", "log-interval-ms", OPTION_MILLISECONDS,
-	 FIELD(log_interval_ms), NULL, "0", "milliseconds, or 0 for never",
-	 "How often a sample is written"},
-	{"POOL_TRACE", "trace", OPTION_PATH, FIELD(trace), NULL, "none",
-	 "a file or folder; %p, %h, %r and %j are replaced",
-	 "Where every allocation is recorded, for vrampool replay"},
-	{"POOL_STATE_DIR", "state-dir", OPTION_PATH, FIELD(state_dir), NULL,
-	 "a private folder of the user's", "a folder",
-	 "Where running and killed processes keep their figures"},
-	{"POOL_GROUP", "group", OPTION_NAME, FIELD(group), NULL, "none",
-	 "a name", "Processes with the same name share POOL_GROUP_LIMIT"},
+	 FIELD(log_interval_ms), .default_value = "0",
+	 .accepted = "milliseconds, or 0 for never",
+	 .help = "How often a sample is logged"},
+	{"POOL_TRACE", "trace", OPTION_PATH, FIELD(trace), .when_unset = "none",
+	 .accepted = "a file or folder; %p, %h, %r and %j are replaced",
+	 .help = "Where every allocation is recorded, for vrampool replay"},
+	{"POOL_STATE_DIR", "state-dir", OPTION_PATH, FIELD(state_dir),
+	 .when_unset = "/dev/shm/vrampool-UID, else /tmp/vrampool-UID",
+	 .accepted = "a folder",
+	 .help = "Where processes keep their state files and ledgers"},
+	{"POOL_GROUP", "group", OPTION_NAME, FIELD(group), .when_unset = "none",
+	 .accepted = "a name",
+	 .help = "Processes with the same name share POOL_GROUP_LIMIT"},
 	{"POOL_GROUP_LIMIT", "group-limit", OPTION_LIMITS, FIELD(group_limit),
-	 NULL, "none",
-	 "a size above 0, such as 20G, or sizes by device, such as 0=6G,1=10G",
-	 "What the whole group may hold on each card"},
-	{"POOL_DISABLE", "disable", OPTION_FLAG, FIELD(disable), NULL, "0",
-	 "0 or 1", "Makes the library do nothing"},
+	 .when_unset = "none",
+	 .accepted =
+		 "a size above 0, such as 20G, or sizes by device, such as 0=6G,1=10G",
+	 .help = "What the whole group may hold on each card"},
+	{"POOL_DISABLE", "disable", OPTION_FLAG, FIELD(disable),
+	 .default_value = "0", .accepted = "0 or 1",
+	 .help = "Makes the library do nothing"},
 };
 
 const size_t option_count = sizeof(option_table) / sizeof(option_table[0]);
-
-void
-options_set_defaults(struct options *options)
-{
-	memset(options, 0, sizeof(*options));
-	options->vmm_page_bytes = 2 * MIB;
-	options->idle_ms = 1000;
-	options->reclaim_ms = -1;
-	options->pressure.is_share = true;
-	options->pressure.share = 0.1;
-	options->log_format = LOG_FORMAT_BY_PATH;
-	options->log_level = LEVEL_SUMMARY;
-}
 
 static bool
 add_limit_pair(struct limits *limits, char *pair)
@@ -229,6 +240,17 @@ options_parse(struct options *options, const struct option_spec *spec,
 	return false;
 }
 
+void
+options_set_defaults(struct options *options)
+{
+	memset(options, 0, sizeof(*options));
+	options->log_format = LOG_FORMAT_BY_PATH;
+	/* A unit test checks that each of these parses. */
+	for (size_t i = 0; i < option_count; i++)
+		options_parse(options, &option_table[i],
+			      option_table[i].default_value, NULL, 0);
+}
+
 bool
 options_load(struct options *options, char *(*lookup)(const char *name),
 	     char *error, size_t error_capacity)
@@ -327,7 +349,7 @@ options_floor_bytes(const struct options *options, uint64_t cap_bytes)
 		return min_u64(options_amount_bytes(&options->floor, cap_bytes),
 			       cap_bytes);
 	if (options->growth_mode == GROWTH_NAIVE_BEST_FIT)
-		return share_of(0.7, cap_bytes);
+		return share_of(BEST_FIT_FLOOR_PERCENT / 100.0, cap_bytes);
 	return options->growth_mode == GROWTH_FIXED ? cap_bytes : 0;
 }
 
@@ -347,7 +369,8 @@ options_cap_bytes(const struct options *options, int device,
 	double fraction = options->fraction;
 	if (fraction == 0) {
 		bool has_floor = options_floor_bytes(options, total_bytes) > 0;
-		fraction = has_floor && limit_bytes == 0 ? 0.9 : 1;
+		fraction =
+			has_floor && limit_bytes == 0 ? FRACTION_WITH_FLOOR : 1;
 	}
 	uint64_t cap_bytes = min_u64(
 		share_of(fraction, total_bytes),

@@ -112,11 +112,20 @@ struct option_spec {
 	enum option_type type;
 	size_t offset;            /* Into struct options. */
 	const char *const *words; /* For OPTION_WORD, NULL-terminated. */
-	const char *default_text;
+	/* A setting has one of these two. */
+	const char *default_value; /* Parsed like a value of the user's. */
+	const char *when_unset; /* Words for a default that no value spells. */
 	const char *accepted;
 	const char *help;
 };
 
+static inline const char *
+option_default_text(const struct option_spec *spec)
+{
+	return spec->default_value ? spec->default_value : spec->when_unset;
+}
+
+/* After a change, `ninja -C build update-docs` brings the manual up to date. */
 extern const struct option_spec option_table[];
 extern const size_t option_count;
 

@@ -92,6 +92,8 @@ cli_sources = doctor_sources + files(
   'util/cudart.c', 'util/self_path.c',
 )
 
+subdir('docgen')
+
 # The demo is linked to NVIDIA's real runtime, like any CUDA program. There is
 # one for each major version, because an older driver refuses a newer runtime.
 foreach major, folder : cudart_folders

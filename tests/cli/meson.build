@@ -9,6 +9,8 @@ foreach name : ['pattern', 'search', 'trace']
   )
 endforeach
 
+test('generated_docs', docgen, args: ['check', generated_docs])
+
 # What it does not define comes from the simulated runtime.
 shared_module('faulty_runtime', 'faulty_runtime.c',
   dependencies: [cuda_headers, libc_parts],

@@ -103,6 +103,39 @@ empty_means_unset(void **state)
 }
 
 static void
+each_setting_has_one_default_and_it_parses(void **state)
+{
+	(void)state;
+	for (size_t i = 0; i < option_count; i++) {
+		const struct option_spec *spec = &option_table[i];
+		assert_true(!spec->default_value != !spec->when_unset);
+		assert_true(options_parse(&options, spec, spec->default_value,
+					  error, sizeof(error)));
+	}
+}
+
+static void
+the_defaults_are_those_that_were_released(void **state)
+{
+	(void)state;
+	assert_true(load(NULL));
+	assert_false(options.overhead.is_set);
+	assert_int_equal(options.growth_mode, GROWTH_AUTO);
+	assert_int_equal(options.backing, BACKING_AUTO);
+	assert_int_equal(options.vmm_page_bytes, 2 * MIB);
+	assert_int_equal(options.free_mode, FREE_SYNC);
+	assert_int_equal(options.idle_ms, 1000);
+	assert_int_equal(options_amount_bytes(&options.pressure, 10 * GIB),
+			 GIB);
+	assert_int_equal(options.framework, MODE_COOPERATE);
+	assert_int_equal(options.reclaim_ms, -1);
+	assert_true(options.log_format == LOG_FORMAT_BY_PATH);
+	assert_int_equal(options.log_level, LEVEL_SUMMARY);
+	assert_int_equal(options.log_interval_ms, 0);
+	assert_false(options.disable);
+}
+
+static void
 words_ignore_case_and_dashes(void **state)
 {
 	(void)state;
@@ -188,6 +221,8 @@ main(void)
 		cmocka_unit_test(fractions_take_points_commas_and_percent),
 		cmocka_unit_test(a_bad_value_is_named_with_what_is_accepted),
 		cmocka_unit_test(empty_means_unset),
+		cmocka_unit_test(each_setting_has_one_default_and_it_parses),
+		cmocka_unit_test(the_defaults_are_those_that_were_released),
 		cmocka_unit_test(words_ignore_case_and_dashes),
 		cmocka_unit_test(limits_are_per_device_and_the_lower_cap_wins),
 		cmocka_unit_test(growth_modes_are_presets_of_the_floor),

@@ -68,9 +68,10 @@ print_help(const struct syntax *syntax)
 	puts("\nPool settings, each of which overrides its variable:");
 	for (size_t i = 0; i < option_count; i++) {
 		const struct option_spec *spec = &option_table[i];
-		char *help = cli_format("%s. %s is %s. Default: %s.",
-					spec->help, spec->variable,
-					spec->accepted, spec->default_text);
+		char *help =
+			cli_format("%s. %s is %s. Default: %s.", spec->help,
+				   spec->variable, spec->accepted,
+				   option_default_text(spec));
 		print_entry(spec->flag, setting_value_name(spec->type), help);
 		free(help);
 	}

@@ -1,0 +1,10 @@
+# Its output is committed, so that the manual can be read without a build.
+docgen = executable('docgen', 'docgen.c',
+  include_directories: includes,
+  link_with: cli_library,
+)
+generated_docs = files(
+  meson.project_source_root() / 'docs/settings.md',
+  meson.project_source_root() / 'docs/vrampool.1',
+)
+run_target('update-docs', command: [docgen, 'write', generated_docs])
