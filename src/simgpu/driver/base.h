@@ -1,4 +1,10 @@
-/* base.h: sizes, lists, host allocation and messages. */
+/*
+ * base.h: sizes, lists, host allocation and messages.
+ *
+ * The simulator deliberately uses nothing from src/base, and has its own list,
+ * tree and size parser. It judges the library in the tests, so a fault in code
+ * that they shared could make both agree on a wrong answer.
+ */
 #pragma once
 
 #include <stdbool.h>

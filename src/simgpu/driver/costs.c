@@ -37,7 +37,13 @@ static struct price prices[] = {
 
 static _Atomic uint64_t total_ns;
 
-/* The value of the first member with that name, or NULL. */
+/*
+ * The value of the first member with that name, or NULL.
+ *
+ * This searches the text and does not parse it. The simulated driver is loaded
+ * into jobs, so it links only to libc, and all that it needs from a doctor's
+ * report is two whole numbers for each cost.
+ */
 static const char *
 find_member(const char *text, const char *name)
 {
