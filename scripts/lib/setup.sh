@@ -114,8 +114,26 @@ need_test_tools() {
 	pkg-config --exists cmocka || apt_install libcmocka-dev ||
 		die "cmocka is missing. On Debian or Ubuntu: sudo apt-get install libcmocka-dev"
 	need_nvml_header
-	need_python_tool pytest 'pytest>=7'
 }
+
+# has_plugins PYTEST: asks away from the checkout, whose settings need them.
+has_plugins() {
+	local about
+	about=$(cd / && "$1" --version --version 2>&1) &&
+		[[ $about == *pytest-timeout-* && $about =~ pytest-xdist-3\.([2-9]|[1-9][0-9]) ]]
+}
+
+# Chooses the pytest for run_pytest. The one on the PATH may lack the plug-ins.
+need_pytest() {
+	local requirements=('pytest>=7' pytest-timeout 'pytest-xdist>=3.2,<4')
+	for pytest in pytest "$cache/tools/bin/pytest"; do
+		! has_plugins "$pytest" || return 0
+	done
+	tools_pip install "${requirements[@]}" ||
+		die "pytest or a plug-in is missing. Install them with: pip install ${requirements[*]@Q}"
+}
+
+run_pytest() { "$pytest" -q -rfEs "$@"; }
 
 # The command reads JSON with yyjson. Where the system has none, its source
 # comes from the wheel of its Python binding, as it does for `pip install`.

@@ -2,18 +2,14 @@
 
 import contextlib
 import json
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-CHECKOUT = Path(__file__).resolve().parents[2]
-# Only to end a hang: no test depends on how long something takes.
-PATIENCE_S = 600
-OWN_VARIABLES = ("POOL_", "GROWTH_MODE", "SIMGPU_", "LD_PRELOAD")
+from support.build import BUILD, SANITIZER
+from support.processes import clean_environment, started
 
 
 class Command:
@@ -25,9 +21,11 @@ class Command:
         self.state = scratch.parent / "state"
 
     def environment(self, **extra):
-        kept = {k: v for k, v in os.environ.items() if not k.startswith(OWN_VARIABLES)}
-        own = {"TMPDIR": str(self.scratch), "POOL_STATE_DIR": str(self.state)}
-        return {**kept, **own, **extra}
+        own = {"TMPDIR": self.scratch, "POOL_STATE_DIR": self.state}
+        if SANITIZER:
+            # A job may be a program without the sanitizer, such as Python.
+            own |= {"LD_PRELOAD": SANITIZER, "ASAN_OPTIONS": "detect_leaks=0"}
+        return clean_environment({**own, **extra})
 
     def __call__(self, *arguments, env=None, executable=None, **options):
         return subprocess.run(
@@ -35,7 +33,6 @@ class Command:
             env=self.environment(**(env or {})),
             capture_output=True,
             text=True,
-            timeout=PATIENCE_S,
             **options,
         )
 
@@ -60,18 +57,17 @@ class Command:
     @contextlib.contextmanager
     def paused_worker(self, *steps, flags=(), env=None):
         """Gives the pid of a worker that has done its steps and still runs."""
-        with subprocess.Popen(
+        with started(
             [self.path, *self.worker(*steps, "await_state", "pause", flags=flags)],
             env=self.environment(POOL_LOG_LEVEL="off", **(env or {})),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
         ) as process:
             yield int(process.stdout.readline())
+            process.communicate()
 
 
 @pytest.fixture(scope="session")
 def build_folder():
-    return CHECKOUT / os.environ.get("BUILD_DIR", "build")
+    return BUILD
 
 
 @pytest.fixture
@@ -94,11 +90,9 @@ def write_trace(tmp_path):
 
 @pytest.fixture
 def tool():
-    """Finds a large program that only scripts/test-tools installs."""
+    """Finds a large program for a test that is marked `tools`."""
 
     def find(name):
-        if not os.environ.get("TEST_TOOLS"):
-            pytest.skip(f"the checks with {name} need scripts/test-tools")
         path = shutil.which(name)
         assert path, f"{name} is not installed"
         return path

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import random
 import resource
 
@@ -112,7 +111,7 @@ def test_names_stay_text(vrampool, tmp_path):
     assert text.replace("\n", "").isprintable()
 
 
-@pytest.mark.skipif("SANITIZER_RUNTIME" in os.environ, reason="it maps far more")
+@pytest.mark.unsanitized("a sanitizer maps far more")
 def test_memory_does_not_grow_with_the_log(vrampool, tmp_path):
     limit = 24 * MIB
     padding = "x" * 1000

@@ -10,6 +10,7 @@ import subprocess
 import sys
 
 import pytest
+from support.processes import started
 
 GIB = 1 << 30
 
@@ -148,10 +149,10 @@ exit(7 if signal.sigtimedwait([signal.SIGTERM], 60) else 1)
 """
     arguments = [vrampool.path, "run", *cards, "--", *python(code)]
     env = vrampool.environment()
-    with subprocess.Popen(arguments, env=env, stdout=subprocess.PIPE) as job:
-        assert job.stdout.readline() == b"\n"
+    with started(arguments, env=env) as job:
+        assert job.stdout.readline() == "\n"
         job.terminate()
-    assert job.returncode == 7
+        assert job.wait() == 7
 
 
 @both_ways
@@ -189,10 +190,10 @@ def test_killing_the_command_kills_the_job(vrampool, tmp_path):
     code = "import time; print(flush=True); time.sleep(60); print('survived')"
     arguments = [vrampool.path, "run", "--simulate", "1G", "--", *python(code)]
     env = vrampool.environment(TMPDIR=str(tmp_path))
-    with subprocess.Popen(arguments, env=env, stdout=subprocess.PIPE) as job:
-        assert job.stdout.readline() == b"\n"
+    with started(arguments, env=env) as job:
+        assert job.stdout.readline() == "\n"
         job.kill()
-        assert job.stdout.read() == b""
+        assert job.stdout.read() == ""
 
 
 @both_ways

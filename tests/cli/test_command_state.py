@@ -3,15 +3,14 @@
 import os
 import pty
 import re
-import select
 import signal
 import struct
-import subprocess
 import termios
 import time
 
 import pytest
 from records import GIB, MIB, kinds
+from support.processes import started
 
 UPDATED_OFFSET = 32
 
@@ -108,10 +107,9 @@ def test_top_follows_changes_and_restores_the_terminal(vrampool, ending):
     def read_until(text):
         seen = b""
         while text not in seen:
-            assert select.select([ours], [], [], 600)[0], "top has hung"
             seen += os.read(ours, 4096)
 
-    with subprocess.Popen(
+    with started(
         [vrampool.path, "top", "--interval", "50ms"],
         env=vrampool.environment(TERM="xterm"),
         stdin=theirs,
@@ -125,6 +123,7 @@ def test_top_follows_changes_and_restores_the_terminal(vrampool, ending):
         else:
             top.terminate()
         read_until(b"\x1b[?1049l")
+        top.wait()
     assert top.returncode == (0 if ending == "key" else -signal.SIGTERM)
     assert termios.tcgetattr(theirs) == before
     os.close(ours)

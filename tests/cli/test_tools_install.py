@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.build import CHECKOUT
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+pytestmark = [pytest.mark.tools, pytest.mark.timeout(900)]
+
 # An optimised build is tested everywhere else, and takes three times as long.
 QUICKLY = "--config-settings=setup-args=-Doptimization=0"
 JOB = """

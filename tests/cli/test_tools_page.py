@@ -40,7 +40,6 @@ def render(tool, tmp_path):
             [browser, *flags, path.as_uri()],
             capture_output=True,
             text=True,
-            timeout=600,
         )
         assert ":CONSOLE" not in done.stderr
         assert "<title>vrampool report</title>" in done.stdout
@@ -69,6 +68,7 @@ def test_the_page_is_self_contained_and_its_data_cannot_end_the_script(page):
     assert re.findall(r"https?://[^\"]*", text) == ["http://www.w3.org/2000/svg"]
 
 
+@pytest.mark.tools
 def test_the_page_draws_its_charts_map_holders_and_advice(page, render):
     path = page(eventful_job())
     path.write_text(path.read_text() + POINT_AT_THE_START)
@@ -84,6 +84,7 @@ def test_the_page_draws_its_charts_map_holders_and_advice(page, render):
     assert not re.search("NaN|undefined|null|Infinity", drawn)
 
 
+@pytest.mark.tools
 def test_a_rank_can_be_chosen_and_its_names_stay_text(page, render):
     who = {"rank": 1, "host": NASTY}
     path = page(eventful_job() + job([], who, command=NASTY))

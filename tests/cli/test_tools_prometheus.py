@@ -3,12 +3,12 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 from records import GIB, MIB, NASTY
+from support.build import CHECKOUT
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
+DOCS = CHECKOUT / "docs"
 ALERTS = DOCS / "monitoring/alerts.yml"
 QUERIES = [
     target["expr"]
@@ -38,6 +38,7 @@ def test_queries_and_docs_name_the_metrics_that_exist(vrampool):
     assert set(listed) == offered
 
 
+@pytest.mark.tools
 def test_promtool_accepts_the_metrics(promtool, vrampool):
     vrampool(*vrampool.worker("hold=1", "die=SIGKILL"))
     with vrampool.paused_worker("hold=5", env={"SLURM_JOB_ID": NASTY}):
@@ -46,6 +47,7 @@ def test_promtool_accepts_the_metrics(promtool, vrampool):
     promtool("check", "metrics", input=text)
 
 
+@pytest.mark.tools
 def test_promtool_accepts_the_dashboards_queries(promtool, tmp_path):
     rules = [{"record": f"query{i}", "expr": text} for i, text in enumerate(QUERIES)]
     file = tmp_path / "rules.yml"
@@ -78,6 +80,7 @@ HEALTHY = {
         ("VrampoolMetricsStale", {"scan_timestamp_seconds": "0+0x120"}),
     ],
 )
+@pytest.mark.tools
 def test_each_alert_fires_for_its_own_cause_alone(promtool, tmp_path, alert, change):
     test = {
         "interval": "1m",

@@ -1,32 +1,26 @@
 """Runs programs under the preloaded library, on simulated cards."""
 
 import contextlib
-import json
-import os
 import subprocess
-import time
-from pathlib import Path
 
 import pytest
-
-CHECKOUT = Path(__file__).resolve().parents[2]
-BUILD = CHECKOUT / os.environ.get("BUILD_DIR", "build")
-SANITIZER = os.environ.get("SANITIZER_RUNTIME")
-# Only to end a hang: no test depends on how long something takes.
-PATIENCE_S = 300
-OWN_VARIABLES = ("POOL_", "GROWTH_MODE", "SIMGPU_", "LD_PRELOAD", "RANK", "SLURM_")
+from support.build import BUILD, SANITIZER
+from support.log import LogReader
+from support.member import Member
+from support.processes import PATIENCE_S, clean_environment, started, wait_for
 
 
-class Machine:
+class Machine(LogReader):
     """Simulated cards that every process of one test shares."""
 
     library = BUILD / "libvrampool.so"
     programs = BUILD / "tests/e2e"
     is_sanitized = bool(SANITIZER)
+    wait_for = staticmethod(wait_for)
 
     def __init__(self, folder):
+        super().__init__(folder / "log.jsonl")
         self.folder = folder
-        self.log = folder / "log.jsonl"
         self.state = folder / "state"
         self.cards = "24G"
         self.jobs = max(self.programs.glob("jobs1[0-9]"))
@@ -35,7 +29,6 @@ class Machine:
     def environment(self, preload=None, **settings):
         preload = [self.library] if preload is None else preload
         variables = {
-            **{k: v for k, v in os.environ.items() if not k.startswith(OWN_VARIABLES)},
             "LD_PRELOAD": ":".join(map(str, filter(None, [SANITIZER, *preload]))),
             "LD_LIBRARY_PATH": BUILD / "src/simgpu",
             "ASAN_OPTIONS": "detect_leaks=0",
@@ -46,7 +39,7 @@ class Machine:
             "POOL_STATE_DIR": self.state,
             **settings,
         }
-        return {k: str(v) for k, v in variables.items() if v is not None}
+        return clean_environment(variables)
 
     def run(self, *command, status=0, options=None, **settings):
         done = subprocess.run(
@@ -66,46 +59,30 @@ class Machine:
     @contextlib.contextmanager
     def paused_job(self, *arguments, status=0, **settings):
         """Runs a job up to its rendezvous, and lets it finish afterwards."""
-        with subprocess.Popen(
-            list(map(str, [self.jobs, *arguments])),
-            env=self.environment(**settings),
-            cwd=self.folder,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        ) as process:
-            try:
-                process.line = process.stdout.readline().strip()
-                assert process.line, "the job ended early"
-                yield process
-                process.communicate("go\n", timeout=PATIENCE_S)
-            finally:
-                process.kill()
-        assert process.returncode == status
-
-    @staticmethod
-    def wait_for(condition):
-        deadline = time.monotonic() + PATIENCE_S
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-
-    def records(self, kind=None):
-        lines = self.log.read_text().split("\n")[:-1]
-        return [r for r in map(json.loads, lines) if kind in (None, r["type"])]
-
-    def device(self):
-        """The one device of the last summary."""
-        (device,) = self.records("summary")[-1]["devices"]
-        return device
-
-    def messages(self):
-        return "\n".join(record["text"] for record in self.records("message"))
+        variables = self.environment(**settings)
+        with started([self.jobs, *arguments], env=variables, cwd=self.folder) as job:
+            job.line = job.stdout.readline().strip()
+            assert job.line, "the job ended early"
+            yield job
+            job.communicate("go\n")
+        assert job.returncode == status
 
 
 @pytest.fixture
 def machine(tmp_path):
     return Machine(tmp_path)
+
+
+@pytest.fixture
+def start_member(machine):
+    """Starts members with some settings, and kills those that a test leaves."""
+    with contextlib.ExitStack() as stack:
+
+        def start(**settings):
+            job = started([machine.jobs, "member"], env=machine.environment(**settings))
+            return Member(stack.enter_context(job))
+
+        yield start
 
 
 @pytest.fixture(params=["driver", "vmm"])

@@ -3,12 +3,16 @@
 import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
+from support.build import CHECKOUT
 
 FAILED, UNAVAILABLE, USAGE = 70, 69, 64
-PTX = Path(__file__).resolve().parents[2] / "src/cli/doctor/slow_fill.ptx"
+PTX = CHECKOUT / "src/cli/doctor/slow_fill.ptx"
+
+slow_workers = pytest.mark.unsanitized(
+    "its workers replace the preloads, and start too slowly"
+)
 
 
 class Report(dict):
@@ -26,8 +30,6 @@ def doctor(machine):
         command = machine.library.with_name("vrampool")
         return machine.run(command, "doctor", *flags, **settings).stdout
 
-    if machine.is_sanitized:
-        pytest.skip("its workers replace the preloads, and start too slowly")
     return run
 
 
@@ -38,6 +40,7 @@ def report(doctor):
     )
 
 
+@slow_workers
 def test_the_simulator_keeps_its_own_rules_and_kernels_are_skipped(machine, report):
     machine.cards = "4G,4G"
     found = report(POOL_LIMIT="1G", SIMGPU_STATS=machine.folder / "stats")
@@ -64,6 +67,7 @@ def test_the_simulator_keeps_its_own_rules_and_kernels_are_skipped(machine, repo
     assert not machine.log.exists()
 
 
+@slow_workers
 def test_a_floor_in_the_environment_takes_nothing_from_the_card(machine, report):
     report(GROWTH_MODE="fixed", SIMGPU_STATS=machine.folder / "stats")
     stats = map(json.loads, (machine.folder / "stats").read_text().splitlines())
@@ -79,6 +83,7 @@ def test_a_floor_in_the_environment_takes_nothing_from_the_card(machine, report)
     ],
     ids=["cleared", "mistyped", "disabled"],
 )
+@slow_workers
 def test_a_cap_that_has_silently_vanished_is_shown(report, settings, reason):
     found = report(POOL_FRACTION="0.5", status=FAILED, **settings)
     assert found.named("failed") == {"preload", "cap"}
@@ -86,6 +91,7 @@ def test_a_cap_that_has_silently_vanished_is_shown(report, settings, reason):
     assert "12.00 GiB is set, but a job sees 24.00 GiB" in found.check("cap")[1]
 
 
+@slow_workers
 def test_with_no_preload_and_no_cap_it_says_so_and_still_checks_the_pool(doctor):
     text = doctor(preload=[])
     assert "preload: not in effect" in text
@@ -94,12 +100,14 @@ def test_with_no_preload_and_no_cap_it_says_so_and_still_checks_the_pool(doctor)
     assert "(simulated)" in text
 
 
+@slow_workers
 def test_a_bad_setting_is_quoted_safely(report):
     found = report(POOL_LIMIT='6"\\\x1b', status=FAILED)
     assert "POOL_LIMIT" in found.check("preload")[1]
     assert found.check("vmm_ipc")[0] == "passed"
 
 
+@slow_workers
 def test_what_the_card_lacks_is_skipped_and_never_passed(report):
     found = report(SIMGPU_DENY="vmm,pools", SIMGPU_DRIVER_VERSION=12040)
     assert not any(found["card"]["features"].values())
@@ -115,6 +123,7 @@ def test_what_the_card_lacks_is_skipped_and_never_passed(report):
 
 
 @pytest.mark.parametrize("missing", ["card", "device"])
+@slow_workers
 def test_without_a_card_nothing_passes_but_the_preload(report, missing):
     if missing == "card":
         found = report(CUDA_VISIBLE_DEVICES="-1", status=UNAVAILABLE)
@@ -125,6 +134,7 @@ def test_without_a_card_nothing_passes_but_the_preload(report, missing):
     assert found["counts"]["skipped"] == len(found["checks"]) - 1
 
 
+@slow_workers
 def test_a_misbehaving_driver_fails_one_check_and_the_rest_go_on(report):
     found = report(SIMGPU_FAIL="cuGraphLaunch:1:999", status=FAILED)
     assert found.named("failed") == {"graphs_draw_on_a_reserve"}
@@ -135,6 +145,7 @@ def test_a_misbehaving_driver_fails_one_check_and_the_rest_go_on(report):
     assert found.check("ipc_opens_are_counted")[0] == "passed"
 
 
+@slow_workers
 def test_a_crash_fails_its_check_and_the_report_is_still_whole(machine, report):
     preload = [machine.library, machine.programs / "libdeferred_crash.so"]
     found = report(preload=preload, status=FAILED)
@@ -142,6 +153,7 @@ def test_a_crash_fails_its_check_and_the_report_is_still_whole(machine, report):
     assert "Killed" in found.check("deferred_races_fills")[1]
 
 
+@slow_workers
 def test_a_nearly_full_card_skips_what_does_not_fit(machine, report):
     machine.cards = "24M"
     assert report().check("page_calls") == (
@@ -150,6 +162,7 @@ def test_a_nearly_full_card_skips_what_does_not_fit(machine, report):
     )
 
 
+@slow_workers
 def test_the_simulator_loads_its_costs_from_a_report(machine, report):
     sent = report()
     assert sent["costs"]["create"] == {"first_page_ns": 29000, "further_page_ns": 1812}
@@ -179,6 +192,7 @@ def test_the_simulator_refuses_a_bad_report(machine, text):
     assert "SIMGPU_COSTS" in done.stderr
 
 
+@slow_workers
 def test_it_can_simulate_a_card_itself(report):
     found = report(
         "--simulate", "1G,2G", "--device", 1, preload=[], LD_LIBRARY_PATH=None
@@ -188,6 +202,7 @@ def test_it_can_simulate_a_card_itself(report):
 
 
 @pytest.mark.parametrize("flags", [["--device", "x"], ["--device", "-1"], ["operand"]])
+@slow_workers
 def test_misuse_exits_with_64(doctor, flags):
     assert doctor(*flags, status=USAGE) == ""
 

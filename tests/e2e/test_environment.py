@@ -3,9 +3,9 @@
 import os
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.processes import thread_pool
 
 GIB = 1 << 30
 
@@ -27,9 +27,8 @@ def test_failed_retains_and_a_second_run_leave_no_stale_charge(machine, backing)
         )
 
 
+@pytest.mark.unsanitized("a sanitizer's runtime takes that lock itself")
 def test_a_child_never_inherits_the_loaders_lock_from_us(machine):
-    if machine.is_sanitized:
-        pytest.skip("a sanitizer's runtime takes that lock itself")
     machine.job("a_child_never_inherits_the_loaders_lock_from_us")
 
 
@@ -53,14 +52,13 @@ def test_200_jobs_start_with_no_writable_folder(machine):
         )
         return done.stderr
 
-    with ThreadPoolExecutor(16) as threads:
+    with thread_pool(16) as threads:
         logs = list(threads.map(start, range(16 if machine.is_sanitized else 200)))
     assert all("peak" in log for log in logs)
 
 
+@pytest.mark.unsanitized("a sanitizer reserves terabytes")
 def test_a_limit_on_address_space_is_enough(machine):
-    if machine.is_sanitized:
-        pytest.skip("a sanitizer reserves terabytes")
     script = f"ulimit -v {4 << 20}; exec {machine.jobs} use_a_little_memory"
     machine.run("sh", "-c", script, POOL_BACKING="vmm")
     assert machine.device()["backing"] == "vmm"
@@ -81,14 +79,14 @@ def test_a_child_is_silent_beside_an_old_driver(machine):
     assert (done.stdout, done.stderr, machine.log.exists()) == ("", "", False)
 
 
+@pytest.mark.unsanitized("only a process with one thread can enter a namespace")
 def test_a_pid_namespace_changes_no_figure(machine):
     enter = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
     if (
-        machine.is_sanitized
-        or not shutil.which("unshare")
+        not shutil.which("unshare")
         or subprocess.run([*enter, "true"], capture_output=True).returncode
     ):
-        pytest.skip("needs a PID namespace, in a process with one thread")
+        pytest.skip("needs a PID namespace")
     machine.job("use_a_little_memory")
     outside = machine.device()
     machine.run(*enter, machine.jobs, "use_a_little_memory", SIMGPU_DENY="nvml")

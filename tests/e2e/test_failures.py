@@ -15,16 +15,17 @@ MODES = [
 SWEEP = {"POOL_LIMIT": "64M", "POOL_IDLE_MS": -1}
 OUT_OF_MEMORY, UNKNOWN = 2, 999
 
+slow_to_start = pytest.mark.unsanitized("a sanitized process takes long to start")
 each_mode = pytest.mark.parametrize(
     "mode", MODES, ids=lambda m: "-".join(m.values()) or "default"
 )
 
 
 @each_mode
-@pytest.mark.parametrize("code", [OUT_OF_MEMORY, UNKNOWN])
+@pytest.mark.parametrize(
+    "code", [OUT_OF_MEMORY, pytest.param(UNKNOWN, marks=slow_to_start)]
+)
 def test_each_driver_call_may_fail(machine, mode, code):
-    if machine.is_sanitized and code == UNKNOWN:
-        pytest.skip("a sanitized process takes long to start")
     stride = 5 if machine.is_sanitized else 1
     machine.job(
         "each_driver_call_fails_in_turn",
@@ -36,9 +37,8 @@ def test_each_driver_call_may_fail(machine, mode, code):
 
 
 @each_mode
+@pytest.mark.unsanitized("a sanitizer has its own malloc")
 def test_each_host_allocation_may_fail(machine, mode):
-    if machine.is_sanitized:
-        pytest.skip("a sanitizer has its own malloc")
     preload = [machine.library, machine.programs / "libhost_failure.so"]
     machine.job("each_host_allocation_fails_in_turn", preload=preload, **SWEEP, **mode)
 
@@ -49,9 +49,8 @@ def test_a_full_disk_does_not_harm_the_job(machine):
         machine.job("use_a_little_memory", POOL_LOG=None, options={"stderr": full})
 
 
+@pytest.mark.unsanitized("a sanitizer's runtime writes a file itself")
 def test_a_limit_on_file_size_does_not_kill_the_job(machine):
-    if machine.is_sanitized:
-        pytest.skip("a sanitizer's runtime writes a file itself")
     script = f"ulimit -f 0; exec {machine.jobs} use_a_little_memory"
     machine.run("sh", "-c", script, SIMGPU_STATE=None, POOL_TRACE="trace.csv")
 

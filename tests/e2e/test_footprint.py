@@ -2,11 +2,7 @@
 
 import pytest
 
-
-@pytest.fixture(autouse=True)
-def unsanitized(machine):
-    if machine.is_sanitized:
-        pytest.skip("a sanitizer's own memory would be counted")
+pytestmark = pytest.mark.unsanitized("a sanitizer's own memory would be counted")
 
 
 @pytest.mark.parametrize("size", [512, 4096, 70_000])

@@ -4,7 +4,6 @@ import os
 import random
 import signal
 import stat
-import subprocess
 
 import pytest
 
@@ -13,72 +12,24 @@ GROUP = {"POOL_GROUP": "team", "POOL_GROUP_LIMIT": "1G"}
 KEEPS = {"POOL_IDLE_MS": -1, "POOL_PRESSURE": 0}
 # Raise these for a long run.
 KILLS = int(os.environ.get("TEST_KILLS", 40))
-CROWD = int(os.environ.get("TEST_CROWD", 24))
+MEMBERS = int(os.environ.get("TEST_MEMBERS", 24))
 
 
-class Member:
-    def __init__(self, machine, settings):
-        self.process = subprocess.Popen(
-            [machine.jobs, "member"],
-            env=machine.environment(**settings),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-
-    def tell(self, verb, number=0):
-        print(verb, number, file=self.process.stdin, flush=True)
-
-    def hear(self):
-        return int(self.process.stdout.readline())
-
-    def __call__(self, verb, number=0):
-        self.tell(verb, number)
-        return self.hear()
-
-    def cache(self, mib):
-        """Leaves that much free in the pool, on either backing."""
-        for _ in range(4):
-            assert self("take", mib)
-            self("drop")
-
-    def finish(self):
-        self.process.communicate()
-        assert self.process.returncode == 0
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
-
-
-@pytest.fixture
-def start(machine):
-    members = []
-
-    def start_one(**settings):
-        members.append(Member(machine, settings))
-        return members[-1]
-
-    yield start_one
-    for member in members:
-        if member.process.returncode is None:
-            member.kill()
-
-
-def test_members_share_one_limit_and_strangers_do_not(machine, start, backing):
-    first, second = (start(POOL_BACKING=backing, **GROUP) for _ in range(2))
+def test_members_share_one_limit_and_other_processes_do_not(
+    machine, start_member, backing
+):
+    first, second = (start_member(POOL_BACKING=backing, **GROUP) for _ in range(2))
     assert first("take", 600)
     assert second("free") == 424
     assert second("fill", 8) == 424
-    assert start(POOL_GROUP="other", POOL_GROUP_LIMIT="1G")("fill", 64) == 1024
-    assert start()("take", 5000)
+    assert start_member(POOL_GROUP="other", POOL_GROUP_LIMIT="1G")("fill", 64) == 1024
+    assert start_member()("take", 5000)
     record = machine.records("oom")[0]
     assert (record["cause"], record["group_other_bytes"]) == ("group", 600 * MIB)
 
 
+@pytest.mark.unsanitized("runs a program of the system")
 def test_everything_that_one_run_starts_is_a_group(machine):
-    if machine.is_sanitized:
-        pytest.skip("runs a program of the system")
     # The first member is still there when the second starts: it waits for input.
     script = """mkfifo in out; "$0" member <in >out & exec 3>in 4<out
         echo take 600 >&3; read -r _ <&4; echo fill 8 | "$0" member; exec 3>&-; wait"""
@@ -88,62 +39,65 @@ def test_everything_that_one_run_starts_is_a_group(machine):
     assert done.stdout == "424\n"
 
 
-def test_a_group_has_its_limit_on_each_card_whatever_its_number(machine, start):
+def test_a_group_has_its_limit_on_each_card_whatever_its_number(machine, start_member):
     machine.cards = "4G,4G"
-    assert start(**GROUP)("take", 1000)
-    swapped = start(CUDA_VISIBLE_DEVICES="1,0", **GROUP)
+    assert start_member(**GROUP)("take", 1000)
+    swapped = start_member(CUDA_VISIBLE_DEVICES="1,0", **GROUP)
     assert swapped("free") == 1024
     assert swapped("device", 1) == 0
     assert swapped("free") == 24
 
 
-def test_sixteen_racing_members_never_exceed_the_limit(start, backing):
+def test_sixteen_racing_members_never_exceed_the_limit(start_member, backing):
     members = [
-        start(POOL_BACKING=backing, POOL_LOG_LEVEL="off", **GROUP) for _ in range(16)
+        start_member(POOL_BACKING=backing, POOL_LOG_LEVEL="off", **GROUP)
+        for _ in range(16)
     ]
     for member in members:
-        member.tell("race", 150)
-    assert sum(member.hear() for member in members) > 100
+        member.send("race", 150)
+    assert sum(member.receive() for member in members) > 100
     assert 512 < members[0]("peak") <= 1024
 
 
-def test_kills_and_stops_at_random_lose_no_budget(start):
+def test_kills_and_stops_at_random_lose_no_budget(start_member):
     chance = random.Random(1)
 
-    def racer():
-        member = start(POOL_LOG_LEVEL="off", **GROUP)
+    def start_racing():
+        member = start_member(POOL_LOG_LEVEL="off", **GROUP)
         member("take", 2)
-        member.tell("race", 0)
+        member.send("race", 0)
         return member
 
-    racers = [racer() for _ in range(3)]
+    members = [start_racing() for _ in range(3)]
     for _ in range(KILLS):
-        victim = racers.pop(chance.randrange(3))
+        victim = members.pop(chance.randrange(3))
         if chance.random() < 0.5:
             victim.process.send_signal(signal.SIGSTOP)
-            racers.append(racer())
+            members.append(start_racing())
             victim.kill()
         else:
             victim.kill()
-            racers.append(racer())
-    for member in racers:
+            members.append(start_racing())
+    for member in members:
         member.kill()
-    assert start(**GROUP)("fill", 2) == 1024
+    assert start_member(**GROUP)("fill", 2) == 1024
 
 
-def test_a_killed_members_charge_is_released_to_a_running_one(start):
-    victim, survivor = start(**GROUP), start(**GROUP)
+def test_a_killed_members_charge_is_released_to_a_running_one(start_member):
+    victim, survivor = start_member(**GROUP), start_member(**GROUP)
     assert victim("take", 1000)
     assert not survivor("take", 1000)
     victim.kill()
     assert survivor("take", 1024)
 
 
-def test_a_stopped_member_keeps_its_charge_and_hangs_nobody(machine, start, backing):
-    stopped = start(POOL_BACKING=backing, **GROUP, **KEEPS)
+def test_a_stopped_member_keeps_its_charge_and_hangs_nobody(
+    machine, start_member, backing
+):
+    stopped = start_member(POOL_BACKING=backing, **GROUP, **KEEPS)
     stopped.cache(600)
     stopped.process.send_signal(signal.SIGSTOP)
-    other = start(**GROUP)
+    other = start_member(**GROUP)
     assert other("fill", 8) == 424
     for _ in range(200):
         assert not other("take", 8)
@@ -152,18 +106,18 @@ def test_a_stopped_member_keeps_its_charge_and_hangs_nobody(machine, start, back
     machine.wait_for(lambda: other("take", 500))
 
 
-def test_a_crowd_starts_together(start):
-    members = [start(POOL_LOG_LEVEL="off", **GROUP) for _ in range(CROWD)]
+def test_many_members_start_together(start_member):
+    members = [start_member(POOL_LOG_LEVEL="off", **GROUP) for _ in range(MEMBERS)]
     for member in members:
-        member.tell("take", 4)
-    assert all(member.hear() for member in members)
-    assert members[0]("free") == 1024 - 4 * CROWD
+        member.send("take", 4)
+    assert all(member.receive() for member in members)
+    assert members[0]("free") == 1024 - 4 * MEMBERS
 
 
-def test_members_that_disagree_get_the_lower_limit_and_a_warning(machine, start):
-    strict = start(**GROUP)
+def test_members_that_disagree_get_the_lower_limit_and_a_warning(machine, start_member):
+    strict = start_member(**GROUP)
     assert strict("take", 24)
-    assert start(POOL_GROUP="team", POOL_GROUP_LIMIT="2G")("fill", 8) == 1000
+    assert start_member(POOL_GROUP="team", POOL_GROUP_LIMIT="2G")("fill", 8) == 1000
     assert "2.00 GiB here and 1.00 GiB in another member" in machine.messages()
 
 
@@ -185,8 +139,8 @@ def test_without_a_group_an_unusable_folder_is_only_a_warning(machine):
 
 
 @pytest.mark.parametrize("damage", ["garbage", "truncation", "removal"])
-def test_a_damaged_ledger_is_rebuilt(machine, start, damage):
-    first = start(**GROUP)
+def test_a_damaged_ledger_is_rebuilt(machine, start_member, damage):
+    first = start_member(**GROUP)
     assert first("take", 600)
     (ledger,) = machine.state.glob("*.ledger1")
     if damage == "removal":
@@ -196,12 +150,12 @@ def test_a_damaged_ledger_is_rebuilt(machine, start, damage):
             random.Random(1).randbytes(5000) if damage == "garbage" else b""
         )
     assert first("free") == 424
-    assert start(**GROUP)("fill", 8) == 424
+    assert start_member(**GROUP)("fill", 8) == 424
     assert ("damaged" in machine.messages()) == (damage == "garbage")
 
 
-def test_a_live_members_unreadable_seat_does_not_count_as_empty(machine, start):
-    first, second = start(**GROUP), start(**GROUP)
+def test_a_live_members_unreadable_entry_does_not_count_as_empty(machine, start_member):
+    first, second = start_member(**GROUP), start_member(**GROUP)
     assert first("take", 600)
     assert second("take", 2)
     first.process.send_signal(signal.SIGSTOP)
@@ -213,16 +167,18 @@ def test_a_live_members_unreadable_seat_does_not_count_as_empty(machine, start):
     assert not second("take", 1000)
 
 
-def test_a_new_state_folder_and_its_state_files_are_private(machine, start):
-    assert start(**GROUP)("take", 2)
+def test_a_new_state_folder_and_its_state_files_are_private(machine, start_member):
+    assert start_member(**GROUP)("take", 2)
     (state_file,) = machine.state.glob("*.state")
     assert stat.S_IMODE(machine.state.stat().st_mode) == 0o700
     assert stat.S_IMODE(state_file.stat().st_mode) == 0o600
 
 
-def test_four_jobs_that_each_need_most_of_the_card_take_turns(machine, start, backing):
+def test_four_jobs_that_each_need_most_of_the_card_take_turns(
+    machine, start_member, backing
+):
     machine.cards = "1000M"
-    members = [start(POOL_BACKING=backing, **KEEPS) for _ in range(4)]
+    members = [start_member(POOL_BACKING=backing, **KEEPS) for _ in range(4)]
     for member in members * 3:
         member.cache(600)
     for member in members:
@@ -230,33 +186,35 @@ def test_four_jobs_that_each_need_most_of_the_card_take_turns(machine, start, ba
     assert [r["devices"][0]["refusals"] for r in machine.records("summary")] == [0] * 4
 
 
-def test_a_neighbour_is_not_given_the_floor(machine, start):
+def test_a_neighbour_is_not_given_the_floor(machine, start_member):
     machine.cards = "1000M"
-    start(POOL_FLOOR="300M", POOL_FRACTION=1, **KEEPS).cache(800)
-    assert start()("fill", 50) == 700
+    start_member(POOL_FLOOR="300M", POOL_FRACTION=1, **KEEPS).cache(800)
+    assert start_member()("fill", 50) == 700
 
 
-@pytest.mark.parametrize("culprit", ["neighbour", "itself"])
+@pytest.mark.parametrize("cause", ["neighbour", "itself"])
 def test_under_pressure_a_pool_gives_back_without_idling(
-    machine, start, backing, culprit
+    machine, start_member, backing, cause
 ):
     machine.cards = "1000M"
-    stranger = start(preload=[])
-    pooled = start(POOL_BACKING=backing, POOL_IDLE_MS=-1)
-    pooled.cache(500 if culprit == "neighbour" else 950)
-    held = 450 if culprit == "neighbour" else 2
-    assert stranger("take", held)
-    machine.wait_for(lambda: stranger("used") == held)
+    unpooled = start_member(preload=[])
+    pooled = start_member(POOL_BACKING=backing, POOL_IDLE_MS=-1)
+    pooled.cache(500 if cause == "neighbour" else 950)
+    held = 450 if cause == "neighbour" else 2
+    assert unpooled("take", held)
+    machine.wait_for(lambda: unpooled("used") == held)
 
 
-def test_three_jobs_with_context_memory_stay_within_the_card(machine, start, backing):
+def test_three_jobs_with_context_memory_stay_within_the_card(
+    machine, start_member, backing
+):
     machine.cards = "6000M"
     settings = {
         "SIMGPU_CONTEXT_BYTES": "500M",
         "POOL_FRACTION": 0.33,
         "POOL_BACKING": backing,
     }
-    members = [start(**settings) for _ in range(3)]
+    members = [start_member(**settings) for _ in range(3)]
     assert [member("fill", 20) for member in members] == [1480] * 3
     assert members[0]("peak") == 3 * 1980
     members[0].finish()
@@ -264,8 +222,8 @@ def test_three_jobs_with_context_memory_stay_within_the_card(machine, start, bac
     assert {record["cause"] for record in machine.records("oom")} == {"cap"}
 
 
-def test_context_memory_is_kept_current_and_squeezes_the_floor(machine, start):
-    member = start(
+def test_context_memory_is_kept_current_and_lowers_the_floor(machine, start_member):
+    member = start_member(
         SIMGPU_CONTEXT_BYTES="100M",
         GROWTH_MODE="fixed",
         POOL_LIMIT="1000M",
@@ -278,27 +236,27 @@ def test_context_memory_is_kept_current_and_squeezes_the_floor(machine, start):
     machine.wait_for(lambda: member("used") == 1000 and member("free") == 780)
 
 
-def test_without_nvml_context_memory_is_unknown_or_as_set(machine, start):
+def test_without_nvml_context_memory_is_unknown_or_as_set(machine, start_member):
     blind = {
         "SIMGPU_CONTEXT_BYTES": "100M",
         "SIMGPU_DENY": "nvml",
         "POOL_LIMIT": "1000M",
     }
-    member = start(**blind)
+    member = start_member(**blind)
     assert member("fill", 100) == 1000
     member.finish()
     assert machine.device()["overhead_bytes"] is None
     assert (
         "unknown" in machine.job("use_a_little_memory", POOL_LOG=None, **blind).stderr
     )
-    assert start(POOL_OVERHEAD="200M", **blind)("fill", 100) == 800
+    assert start_member(POOL_OVERHEAD="200M", **blind)("fill", 100) == 800
 
 
-def test_nvml_shows_a_capped_process_its_share_of_the_right_card(machine, start):
+def test_nvml_shows_a_capped_process_its_share_of_the_right_card(machine, start_member):
     machine.cards = "4G,8G"
-    member = start(CUDA_VISIBLE_DEVICES="1,0", POOL_LIMIT="0=3G,1=1G")
+    member = start_member(CUDA_VISIBLE_DEVICES="1,0", POOL_LIMIT="0=3G,1=1G")
     assert member("device", 1) == 0
     assert member("take", 100)
     assert [member("nvml", field) for field in range(3)] == [1024, 924, 100]
-    assert start(POOL_FRACTION=0.5)("nvml", 0) == 2048
-    assert start()("nvml", 0) == 4096
+    assert start_member(POOL_FRACTION=0.5)("nvml", 0) == 2048
+    assert start_member()("nvml", 0) == 4096

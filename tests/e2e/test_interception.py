@@ -1,16 +1,15 @@
 """Every route reaches the hooks, and nothing else is touched."""
 
-import os
 import re
 import subprocess
 import sys
 
 import pytest
+from support.build import EMULATOR
 
 CAPPED = {"POOL_LIMIT": "1G"}
-# scripts/portability sets these.
-EMULATOR = os.environ.get("EMULATOR")
-EXPECTED_GLIBC = os.environ.get("EXPECTED_GLIBC")
+
+unsanitized = pytest.mark.unsanitized("a sanitizer's runtime changes the loader's work")
 
 
 @pytest.fixture(autouse=True)
@@ -38,12 +37,6 @@ def built(path):
     if not path.exists():
         pytest.skip(f"{path.name} needs files of that CUDA version")
     return path
-
-
-@pytest.fixture
-def unsanitized(machine):
-    if machine.is_sanitized:
-        pytest.skip("a sanitizer's runtime changes what the loader does")
 
 
 @pytest.mark.parametrize("major", [12, 13])
@@ -128,7 +121,7 @@ def test_rtld_next_still_means_the_callers_next(machine, position):
     assert host(machine, "chain_length", 0, preload=preload) == ["2"]
 
 
-@pytest.mark.usefixtures("unsanitized")
+@unsanitized
 @pytest.mark.parametrize("order", [1, -1])
 def test_another_dlsym_wrapper_works_in_either_order(machine, order):
     preload = [machine.library, machine.programs / "libwrapper.so"][::order]
@@ -156,15 +149,14 @@ os._exit(3)
 """
 
 
-@pytest.mark.usefixtures("unsanitized")
+@unsanitized
 @pytest.mark.parametrize(
     "command",
     [("bash", "-c", SHELL_SCRIPT), (sys.executable, "-c", PYTHON_SCRIPT)],
     ids=["sh", "py"],
 )
+@pytest.mark.unemulated("the shell and Python are of another architecture")
 def test_a_process_without_cuda_sees_no_thread_file_or_output(machine, command):
-    if EMULATOR:
-        pytest.skip("the shell and Python are of another architecture")
     settings = {"status": 3, "POOL_FRACTION": "bad", "POOL_TRACE": "trace.csv"}
     ours = machine.run(*command, **settings)
     plain = machine.run(*command, preload=[], **settings)
@@ -172,7 +164,7 @@ def test_a_process_without_cuda_sees_no_thread_file_or_output(machine, command):
     assert [path.name for path in machine.folder.iterdir()] == ["cards"]
 
 
-@pytest.mark.usefixtures("unsanitized")
+@unsanitized
 def test_the_library_needs_only_libc_and_exports_only_its_interface(machine):
     def readelf(flag):
         return subprocess.check_output(
@@ -194,7 +186,7 @@ def test_the_library_needs_only_libc_and_exports_only_its_interface(machine):
     }
 
 
-@pytest.mark.usefixtures("unsanitized")
+@unsanitized
 def test_the_library_asks_for_nothing_newer_than_glibc_2_28(machine):
     needs = subprocess.check_output(
         ["readelf", "-W", "--dyn-syms", machine.library], text=True
@@ -208,7 +200,8 @@ def test_the_library_asks_for_nothing_newer_than_glibc_2_28(machine):
     ] == []
 
 
-def test_the_pool_works_on_the_glibc_that_the_programs_use(machine):
+@pytest.mark.old_glibc
+def test_the_pool_works_on_glibc_2_28(machine):
     version = machine.job("name_the_c_library", POOL_BACKING="vmm").stdout.strip()
-    assert version == (EXPECTED_GLIBC or version)
+    assert version == "2.28"
     assert machine.device()["allocations"] == 1

@@ -4,11 +4,10 @@ import contextlib
 import os
 import random
 import signal
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from support.processes import PATIENCE_S, started, thread_pool
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = {"slab": 3000, "chunk": 600 * KIB, "large": 5 * MIB + 512}
@@ -40,12 +39,12 @@ class Agent:
         return self.attempt(*words)[0]
 
     def __getattr__(self, command):
-        def obey(*operands):
+        def call(*operands):
             result, *values = self.attempt(command, *operands)
             assert result == 0, command
             return values[0] if len(values) == 1 else values
 
-        return obey
+        return call
 
     def filled(self, size, value):
         block = self.alloc(size)
@@ -70,17 +69,17 @@ def start(machine):
     with contextlib.ExitStack() as stack:
 
         def start_agent(**settings):
-            process = subprocess.Popen(
-                [machine.jobs, "agent"],
-                env=machine.environment(**{"POOL_IDLE_MS": 5, **settings}),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
+            variables = machine.environment(**{"POOL_IDLE_MS": 5, **settings})
+            process = stack.enter_context(
+                started([machine.jobs, "agent"], env=variables)
             )
-            processes.append(stack.enter_context(process))
+            processes.append(process)
             return Agent(process)
 
         yield start_agent
+        for process in reversed(processes):
+            process.stdin.close()
+            process.wait(PATIENCE_S)
     assert {process.returncode for process in processes} <= {0, -signal.SIGKILL}
 
 
@@ -270,9 +269,8 @@ def test_forks_and_their_exits_disturb_neither_side(start, pooled):
     assert [reader.read(view, size), reader.read(second, size)] == [[1, 1], [2, 2]]
 
 
+@pytest.mark.unsanitized("it sits out the whole timeout, which once is enough")
 def test_a_stopped_exporter_gives_a_timeout_and_then_serves_again(machine, start):
-    if machine.is_sanitized:
-        pytest.skip("it sits out the whole timeout, which once is enough")
     owner, reader, size = start(POOL_BACKING="vmm"), start(), 4 * MIB
     _, first = share(owner, reader, size)
     missed = owner.filled(size, 2)
@@ -349,7 +347,7 @@ def test_opens_that_race_frees_give_the_right_bytes_or_an_error(
                 opened += 1
 
     offers += map(offer, range(4))
-    with ThreadPoolExecutor() as threads:
+    with thread_pool(3) as threads:
         readings = [threads.submit(read_some, seed) for seed in range(3)]
         while not all(reading.done() for reading in readings):
             i = chance.randrange(len(offers))

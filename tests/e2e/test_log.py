@@ -6,7 +6,6 @@ import os
 import re
 import signal
 import socket
-from pathlib import Path
 
 import pytest
 
@@ -114,10 +113,8 @@ def test_settings_outlive_a_cleared_environment(machine):
     assert machine.device()["cap_bytes"] == 1 << 30
 
 
+@pytest.mark.unsanitized("runs a program of the system")
 def test_only_an_explicit_auto_growth_stops_the_frameworks_grab(machine):
-    if machine.is_sanitized:
-        pytest.skip("runs a program of the system")
-
     def variables(**settings):
         return machine.run("env", **settings).stdout.splitlines()
 
@@ -176,12 +173,3 @@ def test_the_trace_has_every_call_and_erases_no_other_trace(machine):
             ["alloc", "2", str(400 * MIB), "0", "0"],
             ["free", "2", str(400 * MIB), "0", "0"],
         ]
-
-
-def test_the_manual_lists_every_setting():
-    checkout = Path(__file__).resolve().parents[2]
-    table = (checkout / "src/base/options.c").read_text()
-    manual = (checkout / "docs/settings.md").read_text().split("\n## ")[0]
-    assert re.findall(r"^\| `(\w+)` \|.*\|.*\|$", manual, re.M) == re.findall(
-        r'{\s*"([A-Z_]+)",', table
-    )

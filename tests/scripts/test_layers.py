@@ -3,11 +3,11 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from support.build import CHECKOUT
 
-SCRIPT = Path(__file__).resolve().parents[2] / "scripts/lib/layers.py"
+SCRIPT = CHECKOUT / "scripts/lib/layers.py"
 TARGETS = {
     "src/lib/intercept/": "libvrampool.so.p",
     "src/lib/compat/": "libvrampool.so.p",

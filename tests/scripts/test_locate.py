@@ -2,9 +2,10 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
-SCRIPT = Path(__file__).resolve().parents[2] / "scripts/lib/locate.py"
+from support.build import CHECKOUT
+
+SCRIPT = CHECKOUT / "scripts/lib/locate.py"
 
 
 def locate(name, **variables):

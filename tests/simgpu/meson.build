@@ -31,6 +31,6 @@ if nvcc.found() and get_option('b_sanitize') == 'none'
   test('simgpu_nvcc', find_program('env'),
     args: ['LD_LIBRARY_PATH=' + simgpu_dir, kernel.full_path()],
     depends: [kernel, simgpu_driver],
-    suite: 'simgpu',
+    suite: 'simgpu', timeout: 300,
   )
 endif
