@@ -118,11 +118,6 @@ def describe_versions(peers: list[str]) -> str:
     return f"Versions: {versions}."
 
 
-def note_skipped(launcher: Launcher, results: Results) -> None:
-    for label, reason in launcher.skipped.items():
-        results.notes.append(f"{label} is skipped: {reason}.")
-
-
 def measure_speed(arguments: argparse.Namespace, rows: list[str]) -> Results:
     launcher = Launcher(arguments.build, frozenset(arguments.only))
     card_name = None if arguments.simulate else launcher.real_card_name()
@@ -140,7 +135,7 @@ def measure_speed(arguments: argparse.Namespace, rows: list[str]) -> Results:
     for row in rows:
         print(f"bench: {row}", file=sys.stderr)
         steps[row]()
-    note_skipped(launcher, results)
+    results.skipped = launcher.skipped
     return results
 
 
@@ -150,7 +145,7 @@ def measure_traces(arguments: argparse.Namespace, chosen: TraceSet) -> Results:
     results = Results([origin, describe_versions(arguments.peer)])
     print("bench: traces", file=sys.stderr)
     traces.run(launcher, chosen.paths, results)
-    note_skipped(launcher, results)
+    results.skipped = launcher.skipped
     return results
 
 

@@ -36,16 +36,17 @@ class Results:
     targets: list[list[str]] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # Reasons, by allocator.
 
     @staticmethod
     def joined(parts: Sequence[Results]) -> Results:
-        """A sentence that several parts have is kept once."""
         whole = Results([])
         for part in parts:
             whole.setting += [s for s in part.setting if s not in whole.setting]
             whole.targets += part.targets
             whole.tables += part.tables
-            whole.notes += [note for note in part.notes if note not in whole.notes]
+            whole.notes += part.notes
+            whole.skipped.update(part.skipped)
         return whole
 
     def judge(self, what: str, found: str, target: str, is_met: bool | None) -> None:
@@ -57,13 +58,17 @@ class Results:
         header = ["What", "vrampool", "Target", "Verdict"]
         return [Table("Targets", [header, *self.targets])] if self.targets else []
 
+    def _footnotes(self) -> list[str]:
+        skips = [f"{label} is skipped: {why}." for label, why in self.skipped.items()]
+        return self.notes + skips
+
     def text(self) -> str:
         # On a terminal, what comes last is what is seen.
         tables = [table.text() for table in self.tables + self._summary()]
-        notes = ["\n".join(self.notes)] if self.notes else []
-        return "\n\n".join(["\n".join(self.setting), *tables, *notes])
+        notes = "\n".join(self._footnotes())
+        return "\n\n".join(filter(None, ["\n".join(self.setting), *tables, notes]))
 
     def markdown(self) -> str:
         tables = [table.markdown() for table in self._summary() + self.tables]
-        notes = ["\n".join(f"- {note}" for note in self.notes)] if self.notes else []
-        return "\n\n".join(["\n".join(self.setting), *tables, *notes])
+        notes = "\n".join(f"- {note}" for note in self._footnotes())
+        return "\n\n".join(filter(None, ["\n".join(self.setting), *tables, notes]))
