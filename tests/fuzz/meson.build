@@ -1,19 +1,28 @@
-# Seeded and short here; scripts/stress runs them for longer.
-fuzzers = {
-  'settings': [base_library],
-  'trace': [cli_library],
-  'token': [layers_library],
+# scripts/fuzz runs these. Each name has what it needs beside the command's
+# library.
+fuzz_targets = {
+  'csv_trace': files('readers.c'),
+  'log': files('readers.c'),
+  'settings': [],
+  'snapshot': files('readers.c'),
+  'state_file': files('readers.c'),
+  'token': files('../../src/lib/ipc/token.c'),
+}
+fuzz_settings = {
+  'include_directories': includes,
+  'dependencies': [cli_dependencies, cuda_headers, libc_parts],
 }
 
-foreach name, libraries : fuzzers
-  test('fuzz_' + name,
-    executable('fuzz_' + name, name + '.c', 'fuzz.c',
-      include_directories: includes,
-      dependencies: [cuda_headers, libc_parts],
-      link_with: libraries,
-    ),
-    args: ['100000', '1'],
-    suite: 'fuzz',
-    timeout: 300,
-  )
+fuzz_sources = ['readers.c']
+foreach name, sources : fuzz_targets
+  fuzz_sources += name + '.c'
+  if '-fsanitize=fuzzer-no-link' in get_option('c_args')
+    executable('fuzz_' + name, name + '.c', sources,
+      link_args: '-fsanitize=fuzzer',
+      kwargs: fuzz_settings,
+    )
+  endif
 endforeach
+
+# Any other build compiles them too, for its warnings and for clang-tidy.
+static_library('fuzz_targets', fuzz_sources, kwargs: fuzz_settings)

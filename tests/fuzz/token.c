@@ -4,49 +4,59 @@
 #include "fuzz.h"
 #include "ipc/token.h"
 
-static const char *const words[] = {"vrampool", "\xff\xff\xff\xff", "\x01",
-				    NULL};
+/* A fuzzer cannot guess a checksum, so it changes a handle that has one. */
+struct input {
+	struct token token;
+	unsigned char flipped_bits[sizeof(CUipcMemHandle)];
+};
 
-static uint64_t
-pick_number(void)
+static bool
+is_sound(const struct token *token)
 {
-	static const uint64_t edges[] = {0, 1, INT32_MAX, UINT32_MAX,
-					 UINT64_MAX};
-	return fuzz_below(8) ? fuzz_below(UINT64_C(1) << 40)
-			     : edges[fuzz_below(5)];
+	uint64_t end;
+	return token->version == TOKEN_VERSION && token->device >= 0 &&
+	       token->size_bytes > 0 &&
+	       !__builtin_add_overflow(token->address, token->size_bytes, &end);
 }
 
-bool
-fuzz_once(void)
+static int
+count_changed_words(const struct input *input)
 {
-	struct token token = {pick_number(),
-			      pick_number(),
-			      pick_number(),
-			      pick_number(),
-			      pick_number(),
-			      (int32_t)pick_number(),
-			      fuzz_below(8) ? TOKEN_VERSION
-					    : (uint32_t)pick_number()};
-	CUipcMemHandle made;
-	CUipcMemHandle given = {0};
-	token_encode(&token, &made);
-	const struct fuzz_input *input =
-		fuzz_mutate(&made, sizeof(made), words);
-	memcpy(&given, input->bytes,
-	       input->length < sizeof(given) ? input->length : sizeof(given));
+	static const unsigned char zeroes[sizeof(uint64_t)];
+	int count = 0;
+	for (size_t at = 0; at < sizeof(input->flipped_bits);
+	     at += sizeof(zeroes))
+		count += memcmp(input->flipped_bits + at, zeroes,
+				sizeof(zeroes)) != 0;
+	return count;
+}
 
-	uint64_t end;
-	bool is_sound =
-		token.version == TOKEN_VERSION && token.device >= 0 &&
-		token.size_bytes > 0 &&
-		!__builtin_add_overflow(token.address, token.size_bytes, &end);
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct input input = {0};
+	memcpy(&input, data, size < sizeof(input) ? size : sizeof(input));
+
+	CUipcMemHandle handle;
+	token_encode(&input.token, &handle);
+	for (size_t i = 0; i < sizeof(handle); i++)
+		((unsigned char *)&handle)[i] ^= input.flipped_bits[i];
+
 	struct token read;
-	enum token_verdict verdict = token_decode(&given, &read);
-	REQUIRE((verdict == TOKEN_VALID) ==
-		(is_sound && memcmp(&given, &made, sizeof(made)) == 0));
-	REQUIRE((verdict == TOKEN_FOREIGN) ==
-		(memcmp(&given, "vrampool", 8) != 0));
-	if (verdict == TOKEN_VALID)
-		REQUIRE(memcmp(&read, &token, sizeof(token)) == 0);
-	return verdict == TOKEN_VALID;
+	enum token_verdict verdict = token_decode(&handle, &read);
+	assert((verdict == TOKEN_FOREIGN) ==
+	       (memcmp(&handle, "vrampool", 8) != 0));
+
+	/* Changes to two words can cancel out: the checksum is no signature. */
+	int changed_words = count_changed_words(&input);
+	if (changed_words <= 1)
+		assert((verdict == TOKEN_VALID) ==
+		       (changed_words == 0 && is_sound(&input.token)));
+	if (verdict == TOKEN_VALID) {
+		CUipcMemHandle again;
+		token_encode(&read, &again);
+		assert(is_sound(&read) &&
+		       memcmp(&again, &handle, sizeof(handle)) == 0);
+	}
+	return 0;
 }

@@ -1,0 +1,17 @@
+/* Any file is a trace that can be played, or is refused with a reason. */
+#include "cli/trace/read_csv.h"
+#include "readers.h"
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	FILE *file = open_input(data, size);
+	struct trace trace;
+	struct trace_error error = {0};
+
+	bool is_read = trace_read_csv(file, &trace, &error);
+	assert(error.line <= size + 1);
+	check_and_destroy_trace(is_read, &trace, &error);
+	fclose(file);
+	return 0;
+}
