@@ -32,6 +32,9 @@ open_object(yyjson_val *value, bool *is_damaged)
 static yyjson_val *
 member(struct object *object, const char *key)
 {
+	/* yyjson would do arithmetic on a missing object's null pointer. */
+	if (!object->members.obj)
+		return NULL;
 	yyjson_val *value = yyjson_obj_iter_get(&object->members, key);
 	return yyjson_is_null(value) ? NULL : value;
 }
