@@ -39,22 +39,22 @@ def test_a_card_chosen_by_uuid_gets_its_own_cap(machine):
     assert machine.device()["cap_bytes"] == 4 * GIB
 
 
-def test_200_jobs_start_with_no_writable_folder(machine):
+def test_200_jobs_start_with_no_writable_state_folder(machine):
     nowhere = machine.folder / "file" / "folder"
     nowhere.parent.touch()
-    folders = dict.fromkeys(
-        ("POOL_STATE_DIR", "XDG_RUNTIME_DIR", "TMPDIR", "HOME"), nowhere
-    )
 
     def start(_):
         done = machine.job(
-            "use_a_little_memory", POOL_LOG=None, SIMGPU_STATE=None, **folders
+            "use_a_little_memory",
+            POOL_LOG=None,
+            SIMGPU_STATE=None,
+            POOL_STATE_DIR=nowhere,
         )
         return done.stderr
 
     with thread_pool(16) as threads:
         logs = list(threads.map(start, range(16 if machine.is_sanitized else 200)))
-    assert all("peak" in log for log in logs)
+    assert all("cannot keep a state file" in log and "peak" in log for log in logs)
 
 
 @pytest.mark.unsanitized("a sanitizer reserves terabytes")

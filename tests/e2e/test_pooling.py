@@ -1,7 +1,5 @@
 """Reuse, growth modes, defragmentation, giving back and fallbacks."""
 
-import time
-
 import pytest
 
 MIB = 1 << 20
@@ -9,9 +7,9 @@ FIXED_4G = {"GROWTH_MODE": "fixed", "POOL_LIMIT": "4G"}
 
 
 @pytest.mark.parametrize("backing", ["auto", "driver"])
-def test_a_checkerboard_heals_when_idle(machine, backing):
+def test_a_checkerboard_is_defragmented_when_idle(machine, backing):
     machine.job(
-        "checkerboard_heals_when_idle",
+        "checkerboard_is_defragmented_when_idle",
         POOL_BACKING=backing,
         POOL_LOG_LEVEL="events",
         **FIXED_4G,
@@ -22,9 +20,9 @@ def test_a_checkerboard_heals_when_idle(machine, backing):
     assert record["after"]["live_bytes"] == record["before"]["live_bytes"]
 
 
-def test_a_checkerboard_heals_without_idling(machine, backing, free_mode):
+def test_a_checkerboard_is_defragmented_without_idling(machine, backing, free_mode):
     machine.job(
-        "checkerboard_heals_on_demand",
+        "checkerboard_is_defragmented_on_demand",
         POOL_BACKING=backing,
         POOL_FREE=free_mode,
         POOL_IDLE_MS=-1,
@@ -32,9 +30,13 @@ def test_a_checkerboard_heals_without_idling(machine, backing, free_mode):
     )
 
 
-def test_a_checkerboard_of_large_pages_heals(machine):
-    machine.job("checkerboard_heals_when_idle", POOL_VMM_PAGE="32 MiB", **FIXED_4G)
-    machine.job("checkerboard_heals_on_demand", POOL_VMM_PAGE="32M", **FIXED_4G)
+def test_a_checkerboard_of_large_pages_is_defragmented(machine):
+    machine.job(
+        "checkerboard_is_defragmented_when_idle", POOL_VMM_PAGE="32 MiB", **FIXED_4G
+    )
+    machine.job(
+        "checkerboard_is_defragmented_on_demand", POOL_VMM_PAGE="32M", **FIXED_4G
+    )
     assert not machine.messages()
 
 
@@ -49,7 +51,7 @@ def test_a_page_too_large_for_the_cap_shrinks_with_a_warning(machine):
 
 
 def test_a_program_can_defragment_and_release(machine):
-    machine.job("checkerboard_heals_when_asked", POOL_IDLE_MS=-1, **FIXED_4G)
+    machine.job("checkerboard_is_defragmented_when_asked", POOL_IDLE_MS=-1, **FIXED_4G)
 
 
 @pytest.mark.parametrize(
@@ -93,14 +95,24 @@ def test_an_idle_job_gives_its_free_memory_to_a_second_process(machine, backing)
 
 def test_a_job_that_never_idles_keeps_its_free_memory(machine, backing):
     with machine.paused_job(
-        "free_most_and_go_quiet", POOL_BACKING=backing, POOL_IDLE_MS=-1
+        "free_most_and_go_quiet",
+        POOL_BACKING=backing,
+        POOL_IDLE_MS=-1,
+        POOL_LOG_INTERVAL_MS=100,
     ):
-        time.sleep(0.6)
+        # The background thread writes these, over twice the default idle time.
+        wanted = len(machine.records("sample")) + 22
+        machine.wait_for(lambda: len(machine.records("sample")) >= wanted)
         machine.job("watch_the_card", 4096, preload=[])
 
 
 def test_a_device_with_pending_work_is_not_idle(machine):
-    machine.job("pending_work_is_not_idle", POOL_BACKING="vmm", POOL_IDLE_MS=10)
+    machine.job(
+        "pending_work_is_not_idle",
+        POOL_BACKING="vmm",
+        POOL_IDLE_MS=10,
+        POOL_LOG_INTERVAL_MS=10,
+    )
 
 
 def test_the_drivers_own_pool_is_trimmed_when_idle(machine):
@@ -150,7 +162,10 @@ def test_odd_sizes_work_and_small_blocks_share_pages(machine, backing):
 )
 def test_a_card_without_vmm_falls_back_and_says_why(machine, denied, reason):
     machine.job(
-        "checkerboard_heals_on_demand", SIMGPU_DENY=denied, POOL_IDLE_MS=-1, **FIXED_4G
+        "checkerboard_is_defragmented_on_demand",
+        SIMGPU_DENY=denied,
+        POOL_IDLE_MS=-1,
+        **FIXED_4G,
     )
     assert machine.device()["backing"] == "driver"
     assert reason in machine.messages()
@@ -174,7 +189,7 @@ def test_an_old_driver_still_defragments_and_frees_safely(machine):
     machine.jobs = min(machine.programs.glob("jobs1[0-9]"))
     if machine.jobs.name != "jobs12":
         pytest.skip("needs the CUDA 12 headers")
-    machine.job("checkerboard_heals_when_idle", **old, **FIXED_4G)
+    machine.job("checkerboard_is_defragmented_when_idle", **old, **FIXED_4G)
     machine.job("reuse_waits_for_queued_work", POOL_BACKING="vmm", **old)
     assert "12.5" in machine.messages()
 

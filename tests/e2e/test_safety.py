@@ -55,6 +55,7 @@ def test_a_paused_capture_survives_the_idle_thread(machine, mode, backing):
         mode,
         POOL_BACKING=backing,
         POOL_IDLE_MS=10,
+        POOL_LOG_INTERVAL_MS=10,
     )
 
 

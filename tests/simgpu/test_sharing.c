@@ -37,13 +37,13 @@ open_channel(void)
 }
 
 static void
-tell(int side, const void *data, size_t size)
+send_from(int side, const void *data, size_t size)
 {
 	assert_int_equal(write(channel[side], data, size), size);
 }
 
 static void
-hear(int side, void *data, size_t size)
+receive_at(int side, void *data, size_t size)
 {
 	assert_int_equal(read(channel[side], data, size), size);
 }
@@ -56,7 +56,7 @@ fill_card_and_pause(void)
 	size_t taken = 0;
 	while (cuMemAlloc(&address, PAGE) == CUDA_SUCCESS)
 		taken += PAGE;
-	tell(CHILD, &taken, sizeof(taken));
+	send_from(CHILD, &taken, sizeof(taken));
 	pause();
 }
 
@@ -71,7 +71,7 @@ racers_share_a_card_until_killed(void)
 		racers[i] = spawn(fill_card_and_pause);
 	for (int i = 0; i < RACERS; i++) {
 		size_t taken;
-		hear(PARENT, &taken, sizeof(taken));
+		receive_at(PARENT, &taken, sizeof(taken));
 		total += taken;
 	}
 	start("1G");
@@ -115,7 +115,7 @@ open_and_answer(void)
 	CUipcMemHandle handle;
 	CUdeviceptr address;
 	CUdeviceptr again;
-	hear(CHILD, &handle, sizeof(handle));
+	receive_at(CHILD, &handle, sizeof(handle));
 	OK(cuIpcOpenMemHandle(&address, handle, 0));
 	OK(cuIpcOpenMemHandle(&again, handle, 0));
 	assert_int_equal(again, address);
@@ -128,7 +128,7 @@ open_and_answer(void)
 	handle.reserved[33] ^= 1;
 	FAILS(cuIpcOpenMemHandle(&address, handle, 0), INVALID_VALUE);
 
-	hear(CHILD, &handle, sizeof(handle));
+	receive_at(CHILD, &handle, sizeof(handle));
 	FAILS(cuIpcOpenMemHandle(&address, handle, 0), INVALID_HANDLE);
 }
 
@@ -144,11 +144,11 @@ ipc_shares_the_whole_block(void)
 	CUdeviceptr block = allocate(4096);
 	OK(cuMemcpyHtoD(block, "p", 1));
 	OK(cuIpcGetMemHandle(&handle, block + 1000));
-	tell(PARENT, &handle, sizeof(handle));
+	send_from(PARENT, &handle, sizeof(handle));
 	CUdeviceptr freed = allocate(PAGE);
 	OK(cuIpcGetMemHandle(&stale, freed));
 	OK(cuMemFree(freed));
-	tell(PARENT, &stale, sizeof(stale));
+	send_from(PARENT, &stale, sizeof(stale));
 	join(child);
 	assert_int_equal(peek(block + 1), 'c');
 	FAILS(cuIpcOpenMemHandle(&block, handle, 0), INVALID_CONTEXT);

@@ -284,7 +284,7 @@ static const struct {
 };
 
 static void
-obey(char *line)
+run_command(char *line)
 {
 	const char *name = strsep(&line, " \n");
 	text = line;
@@ -306,5 +306,5 @@ JOB(agent)
 {
 	OK(cudaFree(NULL));
 	for (char line[512]; fgets(line, sizeof(line), stdin);)
-		obey(line);
+		run_command(line);
 }

@@ -35,7 +35,7 @@ end_and_replay(void)
 JOB(a_paused_capture_survives_the_idle_thread)
 {
 	begin((enum cudaStreamCaptureMode)strtol(job_argument, NULL, 10));
-	job_sleep_ms(300);
+	job_wait_for_ticks(30);
 	EQUAL(job_defragment(), VRAMPOOL_BUSY);
 	end_and_replay();
 	EVENTUALLY(simgpu_used_bytes(0) == 4 * MIB);

@@ -1,4 +1,4 @@
-/* Jobs for unusual surroundings, and for pointers that are not the pool's. */
+/* Jobs for unusual environments, and for pointers that are not the pool's. */
 #include <dlfcn.h>
 #include <link.h>
 #include <locale.h>

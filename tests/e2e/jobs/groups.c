@@ -88,7 +88,7 @@ nvml_mib(uint64_t field)
 }
 
 static uint64_t
-obey(const char *verb, uint64_t number)
+run_command(const char *verb, uint64_t number)
 {
 	if (strcmp(verb, "take") == 0)
 		return take(number);
@@ -122,7 +122,7 @@ JOB(member)
 		char *space = strchr(line, ' ');
 		CHECK(space);
 		*space = '\0';
-		printf("%llu\n", (unsigned long long)obey(
+		printf("%llu\n", (unsigned long long)run_command(
 					 line, strtoull(space + 1, NULL, 10)));
 		fflush(stdout);
 	}

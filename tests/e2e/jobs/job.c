@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -41,6 +42,30 @@ job_sleep_ms(int duration_ms)
 	nanosleep(&(struct timespec){duration_ms / 1000,
 				     duration_ms % 1000 * 1000000L},
 		  NULL);
+}
+
+static int
+count_samples(void)
+{
+	const char *path = getenv("POOL_LOG");
+	CHECK(path);
+	FILE *log = fopen(path, "r");
+	CHECK(log);
+	int count = 0;
+	char *line = NULL;
+	for (size_t capacity = 0; getline(&line, &capacity, log) > 0;)
+		count += strstr(line, "\"type\":\"sample\"") != NULL;
+	free(line);
+	fclose(log);
+	return count;
+}
+
+void
+job_wait_for_ticks(int count)
+{
+	/* A tick is known to be whole only between two samples. */
+	int wanted = count_samples() + count + 1;
+	EVENTUALLY(count_samples() >= wanted);
 }
 
 static void *

@@ -53,6 +53,12 @@ _Noreturn void job_fail(const char *file, int line, const char *text,
 			uint64_t left, uint64_t right);
 void job_sleep_ms(int duration_ms);
 
+/*
+ * Returns once the background thread has run that many whole ticks, as counted
+ * by the samples in the log. The test must set POOL_LOG_INTERVAL_MS.
+ */
+void job_wait_for_ticks(int count);
+
 struct vrampool_stats job_stats(int device);
 enum vrampool_status job_defragment(void);
 enum vrampool_status job_release(void);

@@ -33,7 +33,7 @@ fill_the_holes_at_once(void)
 	EQUAL(job_stats(0).refusals, 0);
 }
 
-JOB(checkerboard_heals_when_idle)
+JOB(checkerboard_is_defragmented_when_idle)
 {
 	make_checkerboard();
 	COMPARE(job_stats(0).peak_fragmentation_percent, >, 70);
@@ -44,14 +44,14 @@ JOB(checkerboard_heals_when_idle)
 	fill_the_holes_at_once();
 }
 
-JOB(checkerboard_heals_on_demand)
+JOB(checkerboard_is_defragmented_on_demand)
 {
 	make_checkerboard();
 	COMPARE(job_stats(0).fragmentation_percent, >, 70);
 	fill_the_holes_at_once();
 }
 
-JOB(checkerboard_heals_when_asked)
+JOB(checkerboard_is_defragmented_when_asked)
 {
 	make_checkerboard();
 	OK(job_defragment());
@@ -121,7 +121,7 @@ JOB(pending_work_is_not_idle)
 	void *kept = job_malloc(2 * MIB);
 	job_write(kept, 2 * MIB, 1, stream);
 	OK(cudaFreeAsync(job_malloc_on(GIB, stream), stream));
-	job_sleep_ms(200);
+	job_wait_for_ticks(20);
 	EQUAL(job_stats(0).defrag_passes, 0);
 	COMPARE(simgpu_used_bytes(0), >, GIB);
 
