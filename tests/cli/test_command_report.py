@@ -7,10 +7,8 @@ from records import GIB, MIB, device, job, kinds, record, write
 
 
 def train(vrampool, log, leaked_mib):
-    flags = ["--log", log, "--log-interval-ms", "5"]
-    assert (
-        vrampool(*vrampool.worker(f"train={leaked_mib}", flags=flags)).returncode == 0
-    )
+    done = vrampool(*vrampool.worker(f"train={leaked_mib}", flags=["--log", log]))
+    assert done.returncode == 0, done.stderr
     return log
 
 

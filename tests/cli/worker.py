@@ -1,7 +1,6 @@
 """A job for the reports to describe: worker.py BUILD_FOLDER STEP...
 
-It waits for the pool's samples instead of sleeping, so that a slow machine gives
-the same logs.
+It asks for one sample at each step, so that a slow machine gives the same logs.
 """
 
 import ctypes
@@ -34,10 +33,9 @@ def wait_until(condition):
         time.sleep(0.002)
 
 
-def next_sample():
-    log = Path(os.environ["POOL_LOG"])
-    size = log.stat().st_size
-    wait_until(lambda: log.stat().st_size > size)
+def write_sample():
+    time.sleep(0.002)  # A log's times are in milliseconds.
+    assert ctypes.CDLL(None).vrampool_write_report() == 0
 
 
 def train(leaked_mib):
@@ -48,7 +46,7 @@ def train(leaked_mib):
         steady.give(activations)
         leaky.give(scratch)
         leaky.take(float(leaked_mib))
-        next_sample()
+        write_sample()
 
 
 def await_state(_):
