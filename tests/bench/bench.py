@@ -141,8 +141,8 @@ def measure_speed(arguments: argparse.Namespace, rows: list[str]) -> Results:
 
 def measure_traces(arguments: argparse.Namespace, chosen: TraceSet) -> Results:
     launcher = Launcher(arguments.build, frozenset(arguments.only))
-    origin = f"The traces are {chosen.origin}. Their cards are simulated."
-    results = Results([origin, describe_versions(arguments.peer)])
+    results = Results([describe_versions(arguments.peer)])
+    results.trace_origin = f"The traces are {chosen.origin}. Their cards are simulated."
     print("bench: traces", file=sys.stderr)
     traces.run(launcher, chosen.paths, results)
     results.skipped = launcher.skipped

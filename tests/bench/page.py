@@ -20,6 +20,6 @@ def update(section: str, results: Results) -> None:
     if not end:
         sys.exit(f"bench: {PAGE} has lost its markers for {section}")
     tables = [table for table in results.tables if not table.is_detail]
-    # The page says once, in its own words, which allocators need a real card.
-    figures = replace(results, tables=tables, skipped={}).markdown()
+    # The page's own text says which traces ran, and what needs a real card.
+    figures = replace(results, tables=tables, skipped={}, trace_origin="").markdown()
     PAGE.write_text(f"{before}{start}\n\n{figures}\n\n{END}{after}")

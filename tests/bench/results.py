@@ -32,11 +32,12 @@ class Table:
 
 @dataclass
 class Results:
-    setting: list[str]  # Sentences on the machine, the traces and the versions.
+    setting: list[str]  # Sentences on the machine and the versions.
     targets: list[list[str]] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # Reasons, by allocator.
+    trace_origin: str = ""
 
     @staticmethod
     def joined(parts: Sequence[Results]) -> Results:
@@ -47,6 +48,7 @@ class Results:
             whole.tables += part.tables
             whole.notes += part.notes
             whole.skipped.update(part.skipped)
+            whole.trace_origin += part.trace_origin
         return whole
 
     def judge(self, what: str, found: str, target: str, is_met: bool | None) -> None:
@@ -58,6 +60,9 @@ class Results:
         header = ["What", "vrampool", "Target", "Verdict"]
         return [Table("Targets", [header, *self.targets])] if self.targets else []
 
+    def _heading(self) -> str:
+        return "\n".join(filter(None, [*self.setting, self.trace_origin]))
+
     def _footnotes(self) -> list[str]:
         skips = [f"{label} is skipped: {why}." for label, why in self.skipped.items()]
         return self.notes + skips
@@ -66,9 +71,9 @@ class Results:
         # On a terminal, what comes last is what is seen.
         tables = [table.text() for table in self.tables + self._summary()]
         notes = "\n".join(self._footnotes())
-        return "\n\n".join(filter(None, ["\n".join(self.setting), *tables, notes]))
+        return "\n\n".join(filter(None, [self._heading(), *tables, notes]))
 
     def markdown(self) -> str:
         tables = [table.markdown() for table in self._summary() + self.tables]
         notes = "\n".join(f"- {note}" for note in self._footnotes())
-        return "\n\n".join(filter(None, ["\n".join(self.setting), *tables, notes]))
+        return "\n\n".join(filter(None, [self._heading(), *tables, notes]))
