@@ -93,6 +93,18 @@ cuda_root() {
 	locate "cuda$1"
 }
 
+# Prints Meson's option for each major version that has headers, one a line.
+cuda_root_options() {
+	local major root
+	for major in 12 13; do
+		if root=$(cuda_root $major); then
+			echo "-Dcuda${major}_root=$root"
+		else
+			say "no CUDA $major headers, so no simulated libcudart.so.$major"
+		fi
+	done
+}
+
 # need_python_tool COMMAND REQUIREMENT: the same as `need`, from PyPI.
 need_python_tool() {
 	have "$1" || tools_pip install "$2" ||
