@@ -18,6 +18,7 @@ GIB = 1 << 30
 both_ways = pytest.mark.parametrize(
     "cards", [["--exec"], ["--simulate", "1G"]], ids=["replaced", "supervised"]
 )
+own_preloads = pytest.mark.unsanitized("its preloads displace the sanitizer's runtime")
 
 CUDA_PRELUDE = """
 import ctypes, subprocess, sys
@@ -221,6 +222,7 @@ def test_a_job_that_cannot_start_exits_as_in_a_shell(vrampool, cards, tmp_path):
     assert "Permission denied" in refused.stderr
 
 
+@own_preloads
 def test_the_users_preloads_stay_first(vrampool):
     done = vrampool(
         *["run", "--simulate", "1G", "--", "printenv", "LD_PRELOAD"],
@@ -237,6 +239,7 @@ def test_a_nested_run_puts_one_pool_ahead_of_cuda(vrampool):
     assert names.count("libvrampool.so") == 1
 
 
+@own_preloads
 def test_no_pool_leaves_the_library_out(vrampool, build_folder):
     env = {"LD_PRELOAD": str(build_folder / "libvrampool.so")}
     done = vrampool("run", "--no-pool", "--", *PRINT_MAPS, env=env)

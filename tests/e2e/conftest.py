@@ -7,7 +7,10 @@ import pytest
 from support.build import BUILD, SANITIZER
 from support.log import LogReader
 from support.member import Member
-from support.processes import PATIENCE_S, clean_environment, started, wait_for
+from support.processes import clean_environment, started, wait_for
+
+# A test's own limit cannot end a job that another of its threads has started.
+RUN_LIMIT_S = 300
 
 
 class Machine(LogReader):
@@ -47,7 +50,7 @@ class Machine(LogReader):
             env=self.environment(**settings),
             cwd=self.folder,
             text=True,
-            timeout=PATIENCE_S,
+            timeout=RUN_LIMIT_S,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **(options or {})},
         )
         assert done.returncode == status, done.stderr

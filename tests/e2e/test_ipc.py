@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support.processes import PATIENCE_S, started, thread_pool
+from support.processes import started, thread_pool
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = {"slab": 3000, "chunk": 600 * KIB, "large": 5 * MIB + 512}
@@ -23,6 +23,8 @@ RANGE_START, RANGE_SIZE, MAPPED, HANDLE_TYPES, RDMA_CAPABLE, MEMPOOL = (
     17,
 )
 NOBODY = 65534
+# A test's own limit has run out by the time that a hung agent is waited for.
+EXIT_LIMIT_S = 30
 
 
 class Agent:
@@ -79,7 +81,7 @@ def start(machine):
         yield start_agent
         for process in reversed(processes):
             process.stdin.close()
-            process.wait(PATIENCE_S)
+            process.wait(EXIT_LIMIT_S)
     assert {process.returncode for process in processes} <= {0, -signal.SIGKILL}
 
 

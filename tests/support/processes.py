@@ -9,9 +9,6 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-# For the waits that a test's limit cannot end: those in other threads, and those
-# after it has run out. No test depends on how long something takes.
-PATIENCE_S = 300
 DEVELOPERS_VARIABLES = (
     *("POOL_", "GROWTH_MODE", "VRAMPOOL_RUN", "SIMGPU_", "LD_PRELOAD"),
     *("RANK", "SLURM_", "CUDA_VISIBLE_DEVICES"),
