@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "cli/util/atomic_file.h"
@@ -140,15 +141,19 @@ static char *
 read_page(const char *path)
 {
 	FILE *file = fopen(path, "re");
+	struct stat status;
 	char *text = NULL;
-	size_t capacity = 0;
 
-	if (!file || getdelim(&text, &capacity, '\0', file) < 0) {
-		cli_say("cannot read %s: %s", path,
-			file && feof(file) ? "it is empty" : strerror(errno));
-		free(text);
-		text = NULL;
+	if (file && fstat(fileno(file), &status) == 0) {
+		size_t size_bytes = (size_t)status.st_size;
+		text = cli_zeroed(size_bytes + 1, 1);
+		if (fread(text, 1, size_bytes, file) != size_bytes) {
+			free(text);
+			text = NULL;
+		}
 	}
+	if (!text)
+		cli_say("cannot read %s: %s", path, strerror(errno));
 	if (file)
 		fclose(file);
 	return text;
