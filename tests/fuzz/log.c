@@ -3,9 +3,21 @@
 
 #include "readers.h"
 
+/* The reader's own buffer is large, which would hide an overrun from ASan. */
+static void
+parse_in_place(const uint8_t *data, size_t size)
+{
+	static struct record record;
+	size_t used_bytes;
+	record_parse(&record, (const char *)data, size, &used_bytes);
+	assert(used_bytes <= size);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+	parse_in_place(data, size);
+
 	FILE *file = open_input(data, size);
 	struct history history = {0};
 	char *reason = NULL;

@@ -324,7 +324,7 @@ load(FILE *file, struct pickle *pickle, struct trace_error *error)
 	bool is_too_large = fstat(fileno(file), &status) == 0 &&
 			    (uint64_t)status.st_size >= PICKLE_MAX_BYTES;
 
-	for (size_t capacity = MIB; !is_too_large; capacity *= 2) {
+	for (size_t capacity = 4 * KIB; !is_too_large; capacity *= 2) {
 		pickle->bytes = cli_resize(pickle->bytes, capacity, 1);
 		pickle->size_bytes +=
 			fread(pickle->bytes + pickle->size_bytes, 1,
@@ -332,8 +332,13 @@ load(FILE *file, struct pickle *pickle, struct trace_error *error)
 		if (ferror(file))
 			return trace_fail(error, 0, "cannot read: %s",
 					  strerror(errno));
-		if (pickle->size_bytes < capacity)
+		if (pickle->size_bytes < capacity) {
+			/* Slack would hide an overrun from ASan. */
+			pickle->bytes =
+				cli_resize(pickle->bytes,
+					   max_u64(pickle->size_bytes, 1), 1);
 			return true;
+		}
 		is_too_large = capacity >= PICKLE_MAX_BYTES;
 	}
 	return trace_fail(error, 0, "this pickle is over the limit of 2 GiB");
