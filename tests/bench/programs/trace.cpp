@@ -5,7 +5,7 @@
 #include <vector>
 
 extern "C" {
-#include "cli/trace_csv.h"
+#include "cli/trace/read_csv.h"
 }
 
 #include "allocator.h"
