@@ -27,7 +27,7 @@ enum vrampool_status {
 
 #define VRAMPOOL_ALL_DEVICES (-1)
 
-/* The figures of docs/report.md. Later releases only add fields at the end. */
+/* The figures of docs/log.md. Later releases only add fields at the end. */
 struct vrampool_stats {
 	uint64_t total_bytes;
 	uint64_t cap_bytes;

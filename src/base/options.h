@@ -151,8 +151,7 @@ bool options_load(struct options *options, char *(*lookup)(const char *name),
 /* The variable that `name` looks like a slip for, or NULL. */
 const char *options_near_miss(const char *name, size_t length);
 
-/* The cap, the group's limit and the floor that the settings give on one card.
- */
+/* The cap, the group's limit and the floor on one card. */
 uint64_t options_cap_bytes(const struct options *options, int device,
 			   uint64_t total_bytes);
 uint64_t options_group_limit_bytes(const struct options *options, int device,

@@ -4,11 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/advice.h"
 #include "base/units.h"
 #include "cli/util/cli.h"
 #include "cli/util/format.h"
-
-#define SEVERE_INDEX 70
 
 const char *const finding_names[] = {
 	[FINDING_OUT_OF_MEMORY] = "out_of_memory",
@@ -176,8 +175,7 @@ static void
 find_fragmentation(struct findings *findings, const struct device_stats *stats)
 {
 	const struct sample *worst = &stats->at_peak_fragmentation;
-	if (stats->peak_fragmentation_percent > SEVERE_INDEX &&
-	    worst->stranded_bytes >= max_u64(64 * MIB, stats->cap_bytes / 20))
+	if (advice_is_severe(stats->peak_fragmentation_percent, worst->stranded_bytes, stats->cap_bytes))
 		add(findings, FINDING_FRAGMENTATION,
 		    cli_format(
 			    "the pool's index reached %.1f%%, with %s of %s free stranded beside live blocks",

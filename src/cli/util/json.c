@@ -5,8 +5,8 @@
 #include <string.h>
 #include <yyjson.h>
 
+#include "base/utf8.h"
 #include "cli/util/cli.h"
-#include "cli/util/text.h"
 
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 
@@ -106,7 +106,7 @@ json_add_string(struct json parent, const char *key, const char *text)
 	char *out = valid;
 
 	for (const unsigned char *at = (const unsigned char *)text; *at;) {
-		int length = text_character_length(at);
+		int length = utf8_length(at);
 		out = length ? mempcpy(out, at, (size_t)length)
 			     : stpcpy(out, REPLACEMENT_CHARACTER);
 		at += length ? length : 1;

@@ -2,24 +2,7 @@
 
 #include <stdbool.h>
 
-int
-text_character_length(const unsigned char *at)
-{
-	if (*at < 0x80)
-		return 1;
-	if (*at < 0xc2 || *at > 0xf4)
-		return 0;
-
-	int length = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
-	/* These rule out overlong forms, surrogates and too high codes. */
-	unsigned low = *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80;
-	unsigned high = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
-	for (int i = 1; i < length; i++, low = 0x80, high = 0xbf) {
-		if (at[i] < low || at[i] > high)
-			return 0;
-	}
-	return length;
-}
+#include "base/utf8.h"
 
 /* Both sets of control codes, line separators, and changes of direction. */
 static bool
@@ -40,7 +23,7 @@ text_clean(char *out, size_t capacity, const char *text)
 	size_t used = 0;
 
 	for (const unsigned char *at = (const unsigned char *)text; *at;) {
-		int length = text_character_length(at);
+		int length = utf8_length(at);
 		bool is_kept = length > 0 && !is_control(at, length);
 		if (used + (size_t)(is_kept ? length : 1) >= capacity)
 			break;

@@ -1,7 +1,6 @@
 #include "budget/group.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -78,8 +78,7 @@ take_entry(struct ledger *ledger, int descriptor, ino_t inode)
 			return EUSERS;
 	}
 
-	/* The job could close a descriptor, and a forked child would keep it.
-	 */
+	/* The job could close a descriptor, and a child would keep it. */
 	void *anchor = mmap(NULL, 1, PROT_NONE, MAP_SHARED, descriptor, 0);
 	if (anchor == MAP_FAILED)
 		return errno;

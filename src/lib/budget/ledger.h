@@ -34,8 +34,7 @@ struct ledger {
 	struct ledger_entry own;
 	void *anchor; /* A mapping that keeps the entry's lock. */
 	ino_t inode;
-	/* The other entries as last read, with a damaged one's figures zeroed.
-	 */
+	/* The other entries as last read. A damaged one is zeroed. */
 	struct ledger_entry others[LEDGER_ENTRIES];
 	int entry_count;
 	/* A live member's entry was being written, or is damaged. */

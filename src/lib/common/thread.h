@@ -14,14 +14,12 @@ struct thread_state {
 	/* The latest caller that was looked up, and its holder. */
 	const void *known_caller;
 	uint8_t holder;
-	/* Lets a runtime export see that its call came back through the driver.
-	 */
+	/* Tells a runtime export that its call came back through a hook. */
 	bool was_served;
 	/* The last ones used. Neither kind of record is ever freed. */
 	struct device *device;
 	struct mempool *default_mempool;
-	/* For routes/cudnn_probe.h: the size expected, and a block to be freed.
-	 */
+	/* For cudnn_probe.h: the size expected, and a block to be freed. */
 	uint64_t probe_bytes;
 	uint64_t probe_block;
 	bool was_probe_refused;
@@ -36,6 +34,5 @@ extern _Thread_local struct thread_state this_thread
 /* How many threads are inside cuMemAlloc or cuMemFree. */
 extern atomic_uint thread_plain_call_count;
 
-/* Starts a detached thread that gets none of the job's signals. 0 or an errno.
- */
+/* Starts a detached thread that gets no signal. Gives 0 or an errno value. */
 int thread_spawn(void *(*run)(void *unused));

@@ -39,6 +39,10 @@ struct device {
 struct device *device_find(int ordinal);
 struct device *device_first(void);
 
+#define DEVICE_FOR_EACH(name)                                                  \
+	for (struct device * (name) = device_first(); (name);                  \
+	     (name) = (name)->next)
+
 /* The device whose pool holds an address, live or not; or NULL. */
 struct device *device_owning(uint64_t address);
 

@@ -21,8 +21,7 @@ struct mempool {
 	bool is_destroyed;
 	uint64_t used_bytes;
 	uint64_t charged_bytes;
-	/* A graph takes its memory at launch, but is charged when it is built.
-	 */
+	/* A graph takes its memory at launch, but is charged when built. */
 	uint64_t promised_bytes;
 };
 

@@ -4,8 +4,7 @@
 #include "device/mempools.h"
 #include "driver/nvml.h"
 
-/* With no cap the figure is only reported, so one round in this many will do.
- */
+/* With no cap it is only reported, so one round in this many will do. */
 #define UNCAPPED_PERIOD 20
 
 void

@@ -205,8 +205,7 @@ device_watch_libraries(void)
 {
 	static uint64_t seen_generation;
 	bool is_at_risk = false;
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		is_at_risk |= device->plain_arena == ARENA_VMM;
 	if (!is_at_risk || settings.backing != BACKING_AUTO ||
 	    seen_generation == elf_generation())

@@ -53,8 +53,7 @@ device_snapshots(bool is_urgent)
 {
 	struct snapshot_source source = {next_snapshot, device_first(), 0,
 					 is_urgent};
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		source.device_count += device->is_used;
 	return source;
 }

@@ -14,13 +14,9 @@ stream_ref_of_context(CUcontext context, struct stream_ref *ref)
 	uint64_t generation = stream_ref_generation;
 	if (stream_ref_cache.context != context ||
 	    stream_ref_cache.generation != generation) {
-		struct context_guard guard;
-		CUresult result = context_enter(&guard, context);
-		if (result != CUDA_SUCCESS)
-			return result;
 		CUdevice device;
-		result = driver.context_device(&device);
-		context_leave(&guard);
+		CUresult result =
+			CONTEXT_CALL(context, driver.context_device(&device));
 		if (result != CUDA_SUCCESS)
 			return result;
 		stream_ref_cache.handle = NULL;
@@ -104,14 +100,10 @@ context_leave(struct context_guard *guard)
 CUresult
 context_card_free(CUcontext context, uint64_t *free_bytes)
 {
-	struct context_guard guard;
-	CUresult result = context_enter(&guard, context);
-	if (result != CUDA_SUCCESS)
-		return result;
 	size_t card_free_bytes;
 	size_t total_bytes;
-	result = driver.mem_get_info(&card_free_bytes, &total_bytes);
-	context_leave(&guard);
+	CUresult result = CONTEXT_CALL(
+		context, driver.mem_get_info(&card_free_bytes, &total_bytes));
 	if (result == CUDA_SUCCESS)
 		*free_bytes = card_free_bytes;
 	return result;
@@ -121,11 +113,5 @@ CUresult
 context_wait(CUcontext context)
 {
 	assert(!lock_holds_from(LOCK_TABLE));
-	struct context_guard guard;
-	CUresult result = context_enter(&guard, context);
-	if (result != CUDA_SUCCESS)
-		return result;
-	result = driver.context_synchronize();
-	context_leave(&guard);
-	return result;
+	return CONTEXT_CALL(context, driver.context_synchronize());
 }

@@ -69,6 +69,18 @@ struct context_guard {
 CUresult context_enter(struct context_guard *guard, CUcontext context);
 void context_leave(struct context_guard *guard);
 
+/* The result of one driver call that is bracketed so. */
+#define CONTEXT_CALL(context, call)                                            \
+	({                                                                     \
+		struct context_guard call_guard;                               \
+		CUresult called = context_enter(&call_guard, context);         \
+		if (called == CUDA_SUCCESS) {                                  \
+			called = (call);                                       \
+			context_leave(&call_guard);                            \
+		}                                                              \
+		called;                                                        \
+	})
+
 /* The card's free memory, as the driver reports it. */
 CUresult context_card_free(CUcontext context, uint64_t *free_bytes);
 

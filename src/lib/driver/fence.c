@@ -41,37 +41,28 @@ fence_mark(struct fence *fence, CUstream stream)
 	return result;
 }
 
-static CUresult
-call_on_event(const struct fence *fence, CUresult (*call)(CUevent))
-{
-	struct context_guard guard;
-	CUresult result = context_enter(&guard, fence->context);
-	if (result != CUDA_SUCCESS)
-		return result;
-	result = call(fence->event);
-	context_leave(&guard);
-	return result;
-}
-
 bool
 fence_has_passed(const struct fence *fence)
 {
 	assert(capture_gate.inside_count > 0);
-	return call_on_event(fence, driver.event_query) == CUDA_SUCCESS;
+	return CONTEXT_CALL(fence->context, driver.event_query(fence->event)) ==
+	       CUDA_SUCCESS;
 }
 
 CUresult
 fence_wait(const struct fence *fence)
 {
 	assert(!lock_holds_from(LOCK_TABLE) && capture_gate.inside_count > 0);
-	return call_on_event(fence, driver.event_synchronize);
+	return CONTEXT_CALL(fence->context,
+			    driver.event_synchronize(fence->event));
 }
 
 void
 fence_destroy(struct fence *fence)
 {
 	if (fence->event)
-		call_on_event(fence, driver.event_destroy);
+		CONTEXT_CALL(fence->context,
+			     driver.event_destroy(fence->event));
 	fence->event = NULL;
 }
 

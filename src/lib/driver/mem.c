@@ -16,13 +16,9 @@ native_cost_bytes(uint64_t size_bytes)
 CUresult
 native_alloc(CUcontext context, uint64_t size_bytes, uint64_t *start)
 {
-	struct context_guard guard;
-	CUresult result = context_enter(&guard, context);
-	if (result != CUDA_SUCCESS)
-		return result;
 	CUdeviceptr address;
-	result = driver.mem_alloc(&address, size_bytes);
-	context_leave(&guard);
+	CUresult result =
+		CONTEXT_CALL(context, driver.mem_alloc(&address, size_bytes));
 	if (result == CUDA_SUCCESS)
 		*start = address;
 	return result;
@@ -32,11 +28,5 @@ CUresult
 native_free(CUcontext context, uint64_t start)
 {
 	assert(!lock_holds_from(LOCK_TABLE) && capture_gate.inside_count > 0);
-	struct context_guard guard;
-	CUresult result = context_enter(&guard, context);
-	if (result != CUDA_SUCCESS)
-		return result;
-	result = driver.mem_free(start);
-	context_leave(&guard);
-	return result;
+	return CONTEXT_CALL(context, driver.mem_free(start));
 }

@@ -37,8 +37,7 @@ nvml_load(void)
 void
 nvml_await(void)
 {
-	/* The caller may hold the loader's lock, which the other thread needs.
-	 */
+	/* The caller may hold the loader's lock, which that thread needs. */
 	static atomic_bool has_given_up;
 	uint64_t deadline_ms = clock_now_ms() + LOAD_WAIT_MS;
 	while (!is_settled && !has_given_up) {

@@ -14,7 +14,6 @@
 #include "device/refusal.h"
 #include "device/snapshot.h"
 #include "driver/capture.h"
-#include "frameworks/adapter.h"
 #include "frameworks/environment.h"
 #include "frameworks/gil.h"
 #include "frameworks/sampler.h"
@@ -71,8 +70,7 @@ static bool
 find_users(void)
 {
 	bool is_any = false;
-	for (struct device *device = device_first(); device;
-	     device = device->next) {
+	DEVICE_FOR_EACH (device) {
 		struct device_snapshot snapshot;
 		device_snapshot(device, false, &snapshot);
 		is_any |= device->frameworks.users != 0;
@@ -126,8 +124,7 @@ static uint64_t
 read_all(bool is_thorough)
 {
 	uint64_t bytes = 0;
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		bytes += read_device(device, FRAMEWORK_NONE, is_thorough);
 	return bytes;
 }
@@ -136,16 +133,14 @@ read_all(bool is_thorough)
 static bool
 empty_if_idle(int64_t quiet_ms, const char *reason)
 {
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		if (device->frameworks.users &&
 		    (frameworks_quiet_ms(&device->frameworks) <
 			     (uint64_t)quiet_ms ||
 		     !sampler_device_is_idle(&device->frameworks)))
 			return false;
 	bool has_emptied = false;
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		has_emptied |= empty_device(device, FRAMEWORK_NONE, reason);
 	return has_emptied;
 }
@@ -176,8 +171,7 @@ look(bool is_last)
 	if (!is_last && cached_bytes > 0 && settings.reclaim_ms >= 0)
 		empty_if_idle(settings.reclaim_ms, "at idle");
 	if (settings.framework == MODE_TAKEOVER)
-		for (struct device *device = device_first(); device;
-		     device = device->next)
+		DEVICE_FOR_EACH (device)
 			check_takeover(device);
 }
 
@@ -224,8 +218,7 @@ read_pytorch_on_main_thread(void *unused)
 	is_read_posted = false;
 	if (gil_is_closed() || !may_read() || !find_users())
 		return 0;
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		if (is_user(device, FRAMEWORK_PYTORCH))
 			sampler_read(&device->frameworks, FRAMEWORK_PYTORCH,
 				     false);

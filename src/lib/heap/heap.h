@@ -4,8 +4,8 @@
  * A region's free ranges may lie in different sets of bins, for example by
  * the stream that freed them. Only neighbours in the same set merge.
  *
- * Records come from a store whose records start with a struct range. Each
- * function says how many the caller must have reserved.
+ * Records come from an object pool whose records start with a struct range.
+ * Each function says how many the caller must have reserved.
  */
 #pragma once
 
@@ -35,7 +35,7 @@ struct range *heap_widen(struct object_pool *records, struct range *range,
 struct range *heap_free(struct object_pool *records, struct range *range,
 			struct bins *bins, uint64_t epoch);
 
-/* Moves the ranges stamped `stamp` or lower to another set. */
+/* Moves the ranges of that epoch or a lower one to another set. */
 void heap_transfer(struct object_pool *records, struct bins *from,
 		   struct bins *to, uint64_t epoch);
 

@@ -63,8 +63,7 @@ run_passes(int ordinal, bool keeps_floor)
 		return VRAMPOOL_INACTIVE;
 	if (ordinal != VRAMPOOL_ALL_DEVICES && !device_find(ordinal))
 		return VRAMPOOL_NO_DEVICE;
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		if ((ordinal == VRAMPOOL_ALL_DEVICES ||
 		     ordinal == device->ordinal) &&
 		    !release_on_request(device, keeps_floor))

@@ -31,8 +31,7 @@ static struct list imports = {&imports, &imports};
 static uint64_t ticks;
 static atomic_size_t import_count;
 
-/* Talking to an exporter has cancellation points, and driver calls have none.
- */
+/* Talking to an exporter has cancellation points; driver calls have none. */
 static int
 begin_change(void)
 {
@@ -119,13 +118,10 @@ finish_closes_may_unlock(void)
 static CUresult
 grant(const struct import *import, const struct peer *peer)
 {
-	struct context_guard guard;
-	if (import->context != peer->owner.context ||
-	    context_enter(&guard, NULL) != CUDA_SUCCESS)
+	if (import->context != peer->owner.context)
 		return CUDA_SUCCESS;
-	CUresult result =
-		ipc_mapping_grant(&import->mapping, peer->user.device);
-	context_leave(&guard);
+	CUresult result = CONTEXT_CALL(
+		NULL, ipc_mapping_grant(&import->mapping, peer->user.device));
 	return result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED ? CUDA_SUCCESS
 							    : result;
 }

@@ -28,8 +28,7 @@ struct ipc_reply {
 	/* The driver's units of memory that hold the block. */
 	uint64_t start;
 	uint64_t end;
-	/* With no files the block is part of this chunk; else of their pages.
-	 */
+	/* With no files the block is in this chunk; else in their pages. */
 	CUipcMemHandle chunk;
 	uint64_t file_bytes[CHANNEL_MAX_FILES];
 };

@@ -116,15 +116,11 @@ describe(const struct lease *lease, uint64_t from, struct ipc_reply *reply,
 	reply->start = first.start;
 	reply->end = last.start + last.size_bytes;
 
-	struct context_guard guard;
-	CUresult result = context_enter(&guard, pool_context(lease->pool));
-	if (result != CUDA_SUCCESS)
-		return result;
-	result = first.handle
-			 ? export_pages(lease->pool, from, reply, files)
-			 : driver.ipc_get_handle(&reply->chunk, first.start);
-	context_leave(&guard);
-	return result;
+	return CONTEXT_CALL(
+		pool_context(lease->pool),
+		first.handle
+			? export_pages(lease->pool, from, reply, files)
+			: driver.ipc_get_handle(&reply->chunk, first.start));
 }
 
 static CUresult

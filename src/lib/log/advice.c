@@ -73,27 +73,3 @@ refusal_advice(const struct refusal *refusal)
 		return "the job needs more than the whole card; use a smaller batch or a larger card";
 	return "set POOL_FRACTION on the card's other jobs, or claim memory early with GROWTH_MODE=fixed";
 }
-
-static bool
-is_severe(const struct device_snapshot *snapshot, double index,
-	  uint64_t stranded_bytes)
-{
-	return index > 70 && stranded_bytes != STAT_UNKNOWN &&
-	       stranded_bytes >= max_u64(64 * MIB, snapshot->cap_bytes / 20);
-}
-
-bool
-snapshot_is_severe(const struct device_snapshot *snapshot)
-{
-	const struct pool_sample *worst = &snapshot->pool.at_peak_fragmentation;
-	return is_severe(snapshot, worst->fragmentation_percent,
-			 worst->stranded_bytes);
-}
-
-bool
-snapshot_is_framework_severe(const struct device_snapshot *snapshot,
-			     const struct framework_sample *sample)
-{
-	return is_severe(snapshot, framework_index(sample),
-			 sample->stranded_bytes);
-}

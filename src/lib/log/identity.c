@@ -1,6 +1,5 @@
 #include "log/identity.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "base/utf8.h"
 #include "log/format.h"
 
 #define JSON_SCHEMA 1
@@ -36,30 +37,13 @@ add_flag(struct buffer *out, const char *key, bool value)
 	buffer_add(out, "%s", value ? "true" : "false");
 }
 
-/* The length of the valid UTF-8 character at `c`, or 0. */
-static int
-character_length(const unsigned char *c)
-{
-	int length = *c < 0x80 ? 1 : *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : 4;
-	if (length == 1)
-		return 1;
-	if (*c < 0xc2 || *c > 0xf4 || (*c == 0xe0 && c[1] < 0xa0) ||
-	    (*c == 0xed && c[1] > 0x9f) || (*c == 0xf0 && c[1] < 0x90) ||
-	    (*c == 0xf4 && c[1] > 0x8f))
-		return 0;
-	for (int i = 1; i < length; i++)
-		if ((c[i] & 0xc0) != 0x80)
-			return 0;
-	return length;
-}
-
 static void
 add_string(struct buffer *out, const char *key, const char *text)
 {
 	add_key(out, key);
 	buffer_add(out, "\"");
 	for (const unsigned char *c = (const unsigned char *)text; *c;) {
-		int length = character_length(c);
+		int length = utf8_length(c);
 		if (length == 0)
 			buffer_add(out, "\\ufffd");
 		else if (*c == '"' || *c == '\\')

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/advice.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "log/format.h"
@@ -132,7 +133,8 @@ add_framework_summary(struct buffer *out, const struct device_snapshot *device,
 
 	buffer_add(out, "    near peak    ");
 	add_framework_sample(out, &stats->at_peak);
-	if (snapshot_is_framework_severe(device, &stats->at_peak))
+	if (advice_is_severe(framework_index(&stats->at_peak),
+			     stats->at_peak.stranded_bytes, device->cap_bytes))
 		buffer_add(out, " (severe)");
 	buffer_add(out, "\n    at exit      ");
 	add_framework_sample(out, &stats->now);
@@ -212,7 +214,9 @@ add_headline(struct buffer *out, const struct identity *identity,
 		   SIZE(pool->peak_held_bytes));
 	add_pool_index(out, device, "; peak fragmentation index",
 		       &pool->at_peak_fragmentation);
-	if (snapshot_is_severe(device))
+	if (advice_is_severe(pool->at_peak_fragmentation.fragmentation_percent,
+			     pool->at_peak_fragmentation.stranded_bytes,
+			     device->cap_bytes))
 		buffer_add(out, " (severe)");
 }
 

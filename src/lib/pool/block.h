@@ -135,7 +135,7 @@ block_count_free_locked(struct pool *pool, struct block *block)
 static inline struct range *
 with_short_neighbours_locked(struct pool *pool, struct block *block)
 {
-	const struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
+	const struct bins *ready = READY_PAGES(pool);
 	return heap_widen(&pool->blocks.records, &block->range, ready,
 			  block->range.size_bytes + 2 * MIB);
 }

@@ -91,7 +91,7 @@ static const char *
 check_va_range(struct pool *pool, const struct region *region,
 	       struct totals *totals)
 {
-	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	uint64_t page_bytes = pool_page_bytes(pool);
 	for (struct range *range = region->first; range; range = range->above) {
 		bool is_hole = range->bins == &pool->pages.unmapped;
 		for (uint64_t at = round_down(range->start, page_bytes);
@@ -179,8 +179,7 @@ check_pool_locked(struct pool *pool)
 		const struct arena *arena = &pool->arenas[i];
 		PASS_ON(check_lists(&arena->ready, &totals));
 		LIST_FOR_EACH (link, &pool->streams.all) {
-			struct stream_cache *cache = CONTAINER_OF(
-				link, struct stream_cache, in_pool);
+			struct stream_cache *cache = cache_of(link);
 			PASS_ON(check_lists(&cache->lists[i], &totals));
 		}
 		REQUIRE(arena->held_bytes == totals.held_bytes[i],

@@ -62,8 +62,8 @@ chunk_purge_vmm_locked(struct pool *pool)
 		bins_remove(chunk->first);
 		object_pool_give(&pool->blocks.records, chunk->first);
 		lookup_remove_locked(pool, chunk);
-		heap_free(&pool->blocks.records, chunk->page,
-			  &pool->arenas[ARENA_VMM].ready.large, 0);
+		heap_free(&pool->blocks.records, chunk->page, READY_PAGES(pool),
+			  0);
 		free(chunk);
 		has_purged = true;
 	}

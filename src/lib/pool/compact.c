@@ -44,7 +44,7 @@ compact_fill_hole_may_unlock(struct pass *pass, struct range *run,
 			     uint64_t moved_bytes)
 {
 	struct pool *pool = pass->pool;
-	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	uint64_t page_bytes = pool_page_bytes(pool);
 	for (uint64_t left_bytes = new_bytes + moved_bytes; left_bytes > 0;) {
 		/* The run may have met a free range, which ends the hole. */
 		if (!hole || hole->bins != &pool->pages.unmapped ||
@@ -68,8 +68,8 @@ compact_fill_hole_may_unlock(struct pass *pass, struct range *run,
 				  &pool->pages.unmapped, 0);
 			return false;
 		}
-		run = heap_free(&pool->blocks.records, piece,
-				&pool->arenas[ARENA_VMM].ready.large, 0);
+		run = heap_free(&pool->blocks.records, piece, READY_PAGES(pool),
+				0);
 		hole = run->above;
 		new_bytes -= supply.new_count * page_bytes;
 		left_bytes -= step_bytes;
@@ -87,7 +87,7 @@ compact_map_runs_may_unlock(struct pass *pass, uint64_t new_bytes)
 		struct range *hole = pages_find_hole_locked(pool, run_bytes);
 		if (!hole) {
 			run_bytes = round_down(run_bytes / 2,
-					       pool->pages.vmm.page_bytes);
+					       pool_page_bytes(pool));
 			continue;
 		}
 		if (!compact_fill_hole_may_unlock(pass, NULL, hole, run_bytes,
@@ -102,7 +102,7 @@ void
 compact_pages_may_unlock(struct pass *pass, uint64_t new_bytes)
 {
 	struct pool *pool = pass->pool;
-	struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
+	struct bins *ready = READY_PAGES(pool);
 	struct range *run = largest_in(ready);
 	uint64_t run_bytes = run ? bins_releasable_bytes(ready, run) : 0;
 	uint64_t moved_bytes = ready->releasable_bytes - run_bytes;

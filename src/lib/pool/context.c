@@ -46,9 +46,8 @@ forget_owner_locked(struct context_teardown *teardown)
 	struct pool *pool = teardown->pool;
 	hash_for_each(&pool->blocks.live, discard_block_locked, teardown);
 	LIST_FOR_EACH (link, &pool->streams.all)
-		stream_cache_retire_arena_locked(
-			pool, CONTAINER_OF(link, struct stream_cache, in_pool),
-			ARENA_DRIVER, UINT64_MAX);
+		stream_cache_retire_arena_locked(pool, cache_of(link),
+						 ARENA_DRIVER, UINT64_MAX);
 	slab_purge_locked(pool);
 	segment_forget_locked(pool);
 
@@ -74,8 +73,7 @@ pool_forget_context(struct pool *pool, CUcontext context,
 	}
 
 	LIST_FOR_EACH (link, &pool->streams.all) {
-		struct stream_cache *cache =
-			CONTAINER_OF(link, struct stream_cache, in_pool);
+		struct stream_cache *cache = cache_of(link);
 		if (cache->stream.context == context) {
 			block_note_activity_locked(pool);
 			stream_cache_discard_locked(pool, cache);

@@ -72,7 +72,7 @@ floor_map_reserve_locked(struct pool *pool, struct range *block)
 	/* The rest of a traded reserve goes just above the block. */
 	uint64_t new_bytes = floor_refill_bytes(pool);
 	struct range *run = block->above;
-	if (run && run->bins != &pool->arenas[ARENA_VMM].ready.large)
+	if (run && run->bins != READY_PAGES(pool))
 		run = NULL;
 	struct range *hole = run ? run->above : block->above;
 	struct pass pass = {.pool = pool};

@@ -11,14 +11,14 @@ CUmemGenericAllocationHandle
 pages_at_locked(const struct pool *pool, const struct region *region,
 		uint64_t address)
 {
-	return region->va.pages[(address - region->va.start) /
-				pool->pages.vmm.page_bytes];
+	return region->va
+		.pages[(address - region->va.start) / pool_page_bytes(pool)];
 }
 
 struct range *
 pages_find_free_locked(struct pool *pool, const struct range *spared)
 {
-	const struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
+	const struct bins *ready = READY_PAGES(pool);
 	if (ready->releasable_bytes == 0)
 		return NULL;
 
@@ -85,7 +85,7 @@ static uint64_t
 gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
 	      uint64_t count, const struct range *spared)
 {
-	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	uint64_t page_bytes = pool_page_bytes(pool);
 	uint64_t gathered = 0;
 	while (gathered < count) {
 		struct range *range = pages_find_free_locked(pool, spared);
@@ -93,7 +93,7 @@ gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
 						   RECORDS_PER_STEP + 2))
 			break;
 
-		assert(range->bins == &pool->arenas[ARENA_VMM].ready.large);
+		assert(range->bins == READY_PAGES(pool));
 		struct region *region = range->region;
 		uint64_t size_bytes =
 			min_u64(bins_releasable_bytes(range->bins, range),
@@ -127,16 +127,15 @@ drop_locked(struct pool *pool, const CUmemGenericAllocationHandle *pages,
 	uint64_t released = 0;
 	for (uint64_t i = 0; i < count; i++)
 		released += vmm_release(pages[i]);
-	pool->arenas[ARENA_VMM].held_bytes -=
-		count * pool->pages.vmm.page_bytes;
-	budget_release(pool->budget, released * pool->pages.vmm.page_bytes);
+	pool->arenas[ARENA_VMM].held_bytes -= count * pool_page_bytes(pool);
+	budget_release(pool->budget, released * pool_page_bytes(pool));
 }
 
 uint64_t
 pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
 {
 	CUmemGenericAllocationHandle pages[64];
-	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	uint64_t page_bytes = pool_page_bytes(pool);
 	uint64_t released_bytes = 0;
 	while (released_bytes < wanted_bytes && pool->floor.reserves) {
 		uint64_t bytes = reserve_release_one_locked(pool);
@@ -182,7 +181,7 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 		 const struct page_supply *supply,
 		 CUmemGenericAllocationHandle *pages, uint64_t count)
 {
-	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	uint64_t page_bytes = pool_page_bytes(pool);
 	uint64_t reserved_bytes = supply->new_count * page_bytes;
 	if (!budget_reserve(pool->budget, reserved_bytes))
 		return CUDA_ERROR_OUT_OF_MEMORY;
@@ -195,7 +194,7 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 				    &pages[created])) == CUDA_SUCCESS)
 		created++;
 
-	const struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
+	const struct bins *ready = READY_PAGES(pool);
 	if (result == CUDA_ERROR_OUT_OF_MEMORY && supply->may_move_more &&
 	    (count - created) * page_bytes <= ready->releasable_bytes)
 		result = CUDA_SUCCESS;
@@ -232,7 +231,7 @@ pages_back_locked(struct pool *pool, struct range **holes, size_t hole_count,
 {
 	uint64_t count = 0;
 	for (size_t i = 0; i < hole_count; i++)
-		count += holes[i]->size_bytes / pool->pages.vmm.page_bytes;
+		count += holes[i]->size_bytes / pool_page_bytes(pool);
 	if (count == 0)
 		return CUDA_SUCCESS;
 	CUmemGenericAllocationHandle *pages = calloc(count, sizeof(*pages));
@@ -275,9 +274,8 @@ CUresult
 pool_grant_access(struct pool *pool, int device)
 {
 	pool_lock(pool);
-	CUresult result = pool->pages.vmm.page_bytes
-				  ? grant_locked(pool, device)
-				  : CUDA_SUCCESS;
+	CUresult result = pool_page_bytes(pool) ? grant_locked(pool, device)
+						: CUDA_SUCCESS;
 	pool_unlock(pool);
 	return result;
 }

@@ -5,7 +5,6 @@
 
 #include "driver/capture.h"
 #include "pool/block.h"
-#include "pool/segment.h"
 #include "pool/stream_cache.h"
 
 struct pool_pin {

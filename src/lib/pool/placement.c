@@ -29,7 +29,7 @@ is_usable(const struct search *search, const struct range *range)
 	return range && range->bins &&
 	       (range->bins == search->own ||
 		range->bins == &search->pool->pages.unmapped ||
-		range->bins == &search->pool->arenas[ARENA_VMM].ready.large);
+		range->bins == READY_PAGES(search->pool));
 }
 
 static uint64_t
@@ -116,9 +116,9 @@ plan_supply_locked(struct pool *pool, const struct pool_request *request,
 	if (missing_bytes == 0)
 		return CUDA_SUCCESS;
 	/* A reserve is traded only for a request that can fit. */
-	if (missing_bytes <=
-	    pool->floor.reserve_bytes + budget_available_bytes(pool->budget) +
-		    pool->arenas[ARENA_VMM].ready.large.releasable_bytes)
+	if (missing_bytes <= pool->floor.reserve_bytes +
+				     budget_available_bytes(pool->budget) +
+				     READY_PAGES(pool)->releasable_bytes)
 		for (uint64_t bytes = 0, traded_bytes = 1;
 		     bytes < missing_bytes && traded_bytes > 0;
 		     bytes += traded_bytes)
@@ -130,7 +130,7 @@ plan_supply_locked(struct pool *pool, const struct pool_request *request,
 	if (result != CUDA_SUCCESS)
 		return result;
 
-	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	uint64_t page_bytes = pool_page_bytes(pool);
 	uint64_t available_bytes = budget_available_bytes(pool->budget);
 	uint64_t easy_bytes =
 		round_down(min_u64(available_bytes,
@@ -138,7 +138,7 @@ plan_supply_locked(struct pool *pool, const struct pool_request *request,
 						  pool_headroom_bytes(pool))),
 			   page_bytes);
 	uint64_t moved_bytes =
-		min_u64(pool->arenas[ARENA_VMM].ready.large.releasable_bytes,
+		min_u64(READY_PAGES(pool)->releasable_bytes,
 			sub_saturating(missing_bytes, easy_bytes));
 	uint64_t new_bytes = missing_bytes - moved_bytes;
 	if (new_bytes > (request->is_last_try
@@ -189,7 +189,7 @@ fill_window_locked(const struct search *search,
 	}
 
 	/* What sticks out of the window is part of a page just mapped. */
-	struct bins *ready = &pool->arenas[ARENA_VMM].ready.large;
+	struct bins *ready = READY_PAGES(pool);
 	struct range *block = pieces[0];
 	for (size_t i = 1; i < piece_count; i++)
 		heap_join(records, block);
@@ -217,12 +217,12 @@ placement_take_large_locked(struct pool *pool,
 		.size_bytes = round_up(request->size_bytes, HEAP_UNIT_BYTES),
 	};
 	uint64_t hole_bytes =
-		round_up(search.size_bytes, pool->pages.vmm.page_bytes);
+		round_up(search.size_bytes, pool_page_bytes(pool));
 	struct range *hole = bins_find(&pool->pages.unmapped, hole_bytes);
 	if (hole)
 		try_around(&search, hole);
 	try_largest(&search, search.own);
-	try_largest(&search, &pool->arenas[ARENA_VMM].ready.large);
+	try_largest(&search, READY_PAGES(pool));
 
 	if (!search.first) {
 		hole = pages_find_hole_locked(pool, hole_bytes);
@@ -239,7 +239,7 @@ placement_take_page_locked(struct pool *pool,
 			   struct range **range)
 {
 	/* The top of a range keeps chunks out of the way of large blocks. */
-	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	uint64_t page_bytes = pool_page_bytes(pool);
 	struct search search = {.pool = pool, .size_bytes = page_bytes};
 	search.first = pages_find_free_locked(pool, NULL);
 	if (!search.first) {

@@ -54,7 +54,7 @@ pool_open_vmm(struct pool *pool, uint64_t least_page_bytes)
 		vmm_close(&pool->pages.vmm);
 		return obstacle;
 	}
-	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	uint64_t page_bytes = pool_page_bytes(pool);
 	arena_init(&pool->arenas[ARENA_VMM], page_bytes, page_bytes);
 	bins_init(&pool->pages.unmapped, page_bytes, false);
 	return NULL;

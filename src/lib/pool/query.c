@@ -63,7 +63,7 @@ pool_extent_at(struct pool *pool, uint64_t address, struct pool_extent *extent)
 		extent->start = interval->start;
 		extent->size_bytes = interval->size_bytes;
 	} else if (region) {
-		uint64_t page_bytes = pool->pages.vmm.page_bytes;
+		uint64_t page_bytes = pool_page_bytes(pool);
 		extent->start = round_down(address, page_bytes);
 		extent->handle = pages_at_locked(pool, region, address);
 		extent->size_bytes = extent->handle ? page_bytes : 0;

@@ -50,7 +50,7 @@ reserve_take_locked(struct pool *pool, uint64_t floor_bytes)
 {
 	struct context_guard guard;
 	if (floor_bytes <= MAPPED_FLOOR_LIMIT_BYTES ||
-	    SMALL_RESERVE_BYTES % pool->pages.vmm.page_bytes != 0 ||
+	    SMALL_RESERVE_BYTES % pool_page_bytes(pool) != 0 ||
 	    context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return;
 	while (floor_bytes >= SMALL_RESERVE_BYTES) {

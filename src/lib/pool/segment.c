@@ -13,7 +13,6 @@
 #include "pool/block.h"
 #include "pool/lookup.h"
 #include "pool/metrics.h"
-#include "pool/stream_cache.h"
 
 /* A cached segment serves requests that are up to an eighth smaller. */
 #define SLACK_DIVISOR 8

@@ -110,8 +110,7 @@ slab_put_ready_locked(struct pool *pool, struct block *slot)
 		list_append(open, &slab->link);
 	slab->free_map |= UINT64_C(1) << offset / slab->slot_bytes;
 
-	/* The last open slab stays, or a lone block would remake it each time.
-	 */
+	/* The last open slab stays, or a lone block would keep remaking it. */
 	if (slab->free_map == full_map(slab) && open->next != open->prev)
 		dissolve_locked(pool, arena, slab);
 }

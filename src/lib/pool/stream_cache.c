@@ -9,7 +9,6 @@
 
 #include "driver/capture.h"
 #include "driver/peers.h"
-#include "pool/segment.h"
 #include "pool/slab.h"
 
 void
@@ -52,7 +51,7 @@ add_cache_locked(struct pool *pool, const struct stream_ref *stream)
 	cache->fence.context = stream->context;
 	cache->epoch = 1;
 	free_lists_init(&cache->lists[ARENA_DRIVER], 0);
-	free_lists_init(&cache->lists[ARENA_VMM], pool->pages.vmm.page_bytes);
+	free_lists_init(&cache->lists[ARENA_VMM], pool_page_bytes(pool));
 	hash_insert(&pool->streams.by_stream, &cache->link, key_of(stream));
 	list_append(&pool->streams.all, &cache->in_pool);
 	return cache;
@@ -115,8 +114,7 @@ void
 stream_caches_drop_empty_locked(struct pool *pool)
 {
 	LIST_FOR_EACH (link, &pool->streams.all) {
-		struct stream_cache *cache =
-			CONTAINER_OF(link, struct stream_cache, in_pool);
+		struct stream_cache *cache = cache_of(link);
 		if (cache->waiter_count == 0 && !stream_cache_has_memory(cache))
 			drop_locked(pool, cache);
 	}
@@ -192,8 +190,7 @@ stream_caches_poll_locked(struct pool *pool)
 
 	bool has_retired = false;
 	LIST_FOR_EACH (link, &pool->streams.all) {
-		struct stream_cache *cache =
-			CONTAINER_OF(link, struct stream_cache, in_pool);
+		struct stream_cache *cache = cache_of(link);
 		if (stream_cache_has_memory(cache))
 			has_retired |= retire_if_passed_locked(pool, cache);
 		if (!stream_cache_has_memory(cache)) {
@@ -249,8 +246,7 @@ stream_caches_wait_may_unlock(struct pool *pool, bool skips_fenced)
 	/* A cache stays in the list while it is waited for. */
 	for (struct list *link = pool->streams.all.next;
 	     link != &pool->streams.all; link = link->next) {
-		struct stream_cache *cache =
-			CONTAINER_OF(link, struct stream_cache, in_pool);
+		struct stream_cache *cache = cache_of(link);
 		if (stream_cache_has_memory(cache) &&
 		    !(skips_fenced && can_mark(pool, cache)))
 			stream_cache_wait_may_unlock(pool, cache);

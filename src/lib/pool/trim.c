@@ -96,7 +96,7 @@ give_back_may_unlock(struct pass *pass, uint64_t floor_bytes)
 		if (!pass_yield_may_unlock(pass))
 			return;
 
-	uint64_t page_bytes = pool->pages.vmm.page_bytes;
+	uint64_t page_bytes = pool_page_bytes(pool);
 	if (pool->floor.arena != ARENA_VMM)
 		floor_bytes = 0;
 	for (;;) {
@@ -114,8 +114,7 @@ static bool
 has_pending_frees_locked(struct pool *pool)
 {
 	LIST_FOR_EACH (link, &pool->streams.all)
-		if (stream_cache_has_memory(
-			    CONTAINER_OF(link, struct stream_cache, in_pool)))
+		if (stream_cache_has_memory(cache_of(link)))
 			return true;
 	return false;
 }
@@ -244,8 +243,7 @@ wait_for_stream_may_unlock(struct pool *pool, const struct stream_ref *stream)
 	if (!chosen || !stream_cache_has_memory(chosen)) {
 		chosen = NULL;
 		LIST_FOR_EACH (link, &pool->streams.all) {
-			struct stream_cache *cache = CONTAINER_OF(
-				link, struct stream_cache, in_pool);
+			struct stream_cache *cache = cache_of(link);
 			if (pending_bytes(cache) >
 			    (chosen ? pending_bytes(chosen) : 0))
 				chosen = cache;
@@ -302,9 +300,7 @@ locked_in_bytes_locked(const struct pool *pool)
 	uint64_t bytes =
 		pool->segments.cached_bytes + pool->segments.floor_bytes;
 	LIST_FOR_EACH (link, &pool->streams.all)
-		bytes += CONTAINER_OF(link, struct stream_cache, in_pool)
-				 ->lists[ARENA_VMM]
-				 .large.free_bytes;
+		bytes += cache_of(link)->lists[ARENA_VMM].large.free_bytes;
 	return bytes;
 }
 
@@ -317,13 +313,12 @@ pool_prepare_for_capture(struct pool *pool)
 	uint64_t bytes = locked_in_bytes_locked(pool);
 	uint64_t card_free_bytes;
 	/* The job expects no wait here, so there is one only if it matters. */
-	bool matters =
-		bytes > 0 &&
-		context_card_free(pool->context, &card_free_bytes) ==
-			CUDA_SUCCESS &&
-		bytes > min_u64(card_free_bytes,
-				budget_available_bytes(pool->budget)) +
-				pool->arenas[ARENA_VMM].ready.large.free_bytes;
+	bool matters = bytes > 0 &&
+		       context_card_free(pool->context, &card_free_bytes) ==
+			       CUDA_SUCCESS &&
+		       bytes > min_u64(card_free_bytes,
+				       budget_available_bytes(pool->budget)) +
+				       READY_PAGES(pool)->free_bytes;
 	pool_unlock(pool);
 	if (!matters || !capture_exclude())
 		return;
@@ -353,7 +348,7 @@ pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
 	uint64_t surplus_bytes = min_u64(
 		sub_saturating(reserved_bytes, kept_bytes),
 		sub_saturating(pool->budget->charged_bytes, pool->floor.bytes));
-	release_pages_locked(
-		pool, round_down(surplus_bytes, pool->pages.vmm.page_bytes));
+	release_pages_locked(pool,
+			     round_down(surplus_bytes, pool_page_bytes(pool)));
 	pool_unlock(pool);
 }

@@ -218,6 +218,21 @@ block_of_link(struct hash_link *link)
 	return CONTAINER_OF(link, struct block, range.link);
 }
 
+static inline struct stream_cache *
+cache_of(struct list *link)
+{
+	return CONTAINER_OF(link, struct stream_cache, in_pool);
+}
+
+static inline uint64_t
+pool_page_bytes(const struct pool *pool)
+{
+	return pool->pages.vmm.page_bytes;
+}
+
+/* The ready ranges of the vmm arena, which alone may lose their pages. */
+#define READY_PAGES(pool) (&(pool)->arenas[ARENA_VMM].ready.large)
+
 static inline void
 pool_lock(struct pool *pool)
 {

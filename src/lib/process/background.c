@@ -54,8 +54,7 @@ timers_of(const struct device *device)
 static void
 reclaim(void)
 {
-	for (struct device *device = device_first(); device;
-	     device = device->next) {
+	DEVICE_FOR_EACH (device) {
 		refusal_settle(device, false);
 		struct timers *timers = timers_of(device);
 		if (!timers || !driver_is_loaded())
@@ -71,8 +70,7 @@ reclaim(void)
 void
 background_log_sample(void)
 {
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		mempool_refresh(device);
 	struct snapshot_source devices = device_snapshots(false);
 	log_sample(&devices);
@@ -81,8 +79,7 @@ background_log_sample(void)
 static void
 update_state_file(void)
 {
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		overhead_measure(device);
 	struct snapshot_source devices = device_snapshots(false);
 	state_write_sample(&devices);

@@ -76,8 +76,7 @@ process_finish(void)
 		return;
 	background_stop(false);
 
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		refusal_settle(device, true);
 	struct snapshot_source devices = device_snapshots(true);
 	log_summary(&devices);

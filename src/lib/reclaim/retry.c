@@ -85,8 +85,7 @@ enum step_kind {
 	STEP_REMOTE,
 };
 
-/* The order of reclaiming. The first step that gains anything leads to a try.
- */
+/* The order of reclaiming. The first step that gains leads to a try. */
 static const struct step {
 	enum step_kind kind;
 	int argument;

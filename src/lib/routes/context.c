@@ -25,8 +25,7 @@ forget_context(CUcontext context)
 	peers_forget_context(context);
 	unpooled_forget_context(context);
 	imports_forget_context(context);
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		pool_forget_context(device->pool, context, note_dead_block,
 				    device);
 }
@@ -124,8 +123,7 @@ route_stream_destroy(CUstream stream)
 	    stream_ref_of_stream(stream, &ref) != CUDA_SUCCESS)
 		return driver.stream_destroy(stream);
 
-	for (struct device *device = device_first(); device;
-	     device = device->next)
+	DEVICE_FOR_EACH (device)
 		pool_forget_stream(device->pool, &ref);
 	struct capture *capture = capture_detach(&ref);
 	stream_ref_invalidate();

@@ -18,8 +18,7 @@ struct passthrough {
 	/* A try may correct it. With 0, the call is made once, uncounted. */
 	uint64_t size_bytes;
 	CUdeviceptr *address; /* If not NULL, it gets the key on success. */
-	/* The one to charge, and the call's stream. With NULL, the context is.
-	 */
+	/* Both or neither: the CUDA pool to charge, and the call's stream. */
 	struct mempool *mempool;
 	const struct stream_ref *stream;
 	/* Set by each try. */

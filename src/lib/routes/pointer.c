@@ -125,8 +125,7 @@ CUresult
 route_pointer_attributes(unsigned count, CUpointer_attribute *attributes,
 			 void **values, CUdeviceptr address)
 {
-	/* For a freed block, the driver says what it does of any unknown one.
-	 */
+	/* A freed block gets the driver's answer for an unknown address. */
 	struct pointer_facts facts;
 	CUresult found = describe(address, &facts);
 	CUresult result = driver.pointer_attributes(
