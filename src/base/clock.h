@@ -3,8 +3,7 @@
 
 #include <stdint.h>
 
-/* Where this points to a count of microseconds, that is the time, and a sleep
- * adds to it. For tests. */
+/* For tests: if set, this is the time, and a sleep only adds to it. */
 extern uint64_t *clock_injected_us;
 
 uint64_t clock_now_us(void);

@@ -12,19 +12,23 @@
 /* A reader that has stalled for this long loses the record. */
 #define STALL_LIMIT_MS 2000
 
+int
+output_avoid_standard(int file)
+{
+	if (file < 0 || file > STDERR_FILENO)
+		return file;
+	int moved = fcntl(file, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	close(file);
+	return moved;
+}
+
 static int
 open_for_append(const char *path, struct stat *status)
 {
 	/* Non-blocking, or a pipe with no reader would stop the job. */
 	int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK |
 		    O_NOCTTY;
-	int descriptor = open(path, flags, 0666);
-	if (descriptor >= 0 && descriptor <= STDERR_FILENO) {
-		/* The job has closed a standard stream; this is not it. */
-		int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
-		close(descriptor);
-		descriptor = moved;
-	}
+	int descriptor = output_avoid_standard(open(path, flags, 0666));
 	if (descriptor >= 0 && fstat(descriptor, status) != 0) {
 		close(descriptor);
 		return -1;

@@ -23,3 +23,7 @@ int output_open_alone(struct output *output);
 /* These return 0 or an errno value, and leave errno alone. */
 int output_write(struct output *output, const char *text, size_t length);
 int output_write_stderr(const char *text, size_t length);
+
+/* Moves a new descriptor above 2: a job may write to a stream that it closed.
+ */
+int output_avoid_standard(int file);

@@ -4,7 +4,17 @@ unit_tests = {
   'elf': [base_library],
   'heap': [layers_library],
   'pool': [layers_library, simgpu_driver],
+  'policy': [layers_library, simgpu_driver],
+  'budget': [layers_library],
+  # The base library may have been built without assertions.
+  'locks': static_library('asserting_locks',
+    '../../src/base/clock.c', '../../src/base/lock.c',
+    include_directories: includes,
+  ),
 }
+if nvml_headers.found()
+  unit_tests += {'abi': []}
+endif
 
 nameless = shared_module('nameless', 'nameless.c')
 
@@ -13,7 +23,7 @@ foreach name, libraries : unit_tests
     executable('test_' + name, 'test_@0@.c'.format(name),
       c_args: '-DLIBRARY_FOLDER="@0@"'.format(meson.current_build_dir()),
       include_directories: includes,
-      dependencies: [cmocka, cuda_headers, libc_parts],
+      dependencies: [cmocka, cuda_headers, nvml_headers, libc_parts],
       link_with: libraries,
     ),
     depends: nameless,

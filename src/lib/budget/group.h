@@ -1,5 +1,4 @@
-/* group.h: the limit that a group of processes shares on a card. Thread-safe.
- */
+/* group.h: the limit that processes share on a card. Thread-safe. */
 #pragma once
 
 #include "base/lock.h"

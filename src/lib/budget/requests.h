@@ -1,5 +1,4 @@
-/* requests.h: neighbours' requests for each other's free memory. Thread-safe.
- */
+/* requests.h: neighbours' requests for free memory. Thread-safe. */
 #pragma once
 
 #include "budget/group.h"

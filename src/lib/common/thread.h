@@ -1,5 +1,4 @@
-/* thread.h: what the library keeps for each thread, and starting one of ours.
- */
+/* thread.h: what is kept for each thread, and starting one of ours. */
 #pragma once
 
 #include <stdatomic.h>

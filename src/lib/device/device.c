@@ -22,15 +22,6 @@ device_find(int ordinal)
 	return NULL;
 }
 
-struct device *
-device_owning(uint64_t address)
-{
-	struct device *device = devices;
-	while (device && !pool_owns(device->pool, address))
-		device = device->next;
-	return device;
-}
-
 void
 device_publish(struct device *device)
 {
@@ -54,4 +45,12 @@ device_find_block(uint64_t address, struct device **device,
 			return result;
 	}
 	return POOL_NOT_MINE;
+}
+
+bool
+device_owns(uint64_t address)
+{
+	struct device *device;
+	struct pool_block block;
+	return device_find_block(address, &device, &block) != POOL_NOT_MINE;
 }

@@ -43,8 +43,8 @@ struct device *device_first(void);
 	for (struct device * (name) = device_first(); (name);                  \
 	     (name) = (name)->next)
 
-/* The device whose pool holds an address, live or not; or NULL. */
-struct device *device_owning(uint64_t address);
+/* Whether an address lies in some pool's memory, live or not. */
+bool device_owns(uint64_t address);
 
 /* The live block around an address. Errors are those of pool_find(). */
 CUresult device_find_block(uint64_t address, struct device **device,

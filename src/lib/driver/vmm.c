@@ -109,12 +109,6 @@ vmm_release(CUmemGenericAllocationHandle page)
 	return false;
 }
 
-static CUmemGenericAllocationHandle *
-page_at(const struct vmm *vmm, const struct va_range *va, uint64_t address)
-{
-	return &va->pages[(address - va->start) / vmm->page_bytes];
-}
-
 CUresult
 vmm_unmap_page(const struct vmm *vmm, struct va_range *va, uint64_t address,
 	       CUmemGenericAllocationHandle *page)
@@ -122,8 +116,8 @@ vmm_unmap_page(const struct vmm *vmm, struct va_range *va, uint64_t address,
 	CUresult result =
 		DRIVER_UNDO(driver.mem_unmap(address, vmm->page_bytes));
 	if (result == CUDA_SUCCESS) {
-		*page = *page_at(vmm, va, address);
-		*page_at(vmm, va, address) = 0;
+		*page = *vmm_page_at(vmm, va, address);
+		*vmm_page_at(vmm, va, address) = 0;
 	}
 	return result;
 }
@@ -147,7 +141,7 @@ vmm_map(struct vmm *vmm, struct va_range *va, uint64_t start,
 		result = driver.mem_map(end, vmm->page_bytes, 0, pages[i], 0);
 		if (result != CUDA_SUCCESS)
 			break;
-		*page_at(vmm, va, end) = pages[i];
+		*vmm_page_at(vmm, va, end) = pages[i];
 	}
 	if (result == CUDA_SUCCESS)
 		result = driver.mem_set_access(start, end - start, vmm->access,

@@ -32,6 +32,13 @@ struct va_range {
 const char *vmm_open(struct vmm *vmm, int device, uint64_t page_bytes);
 void vmm_close(struct vmm *vmm);
 
+/* The page that is mapped at an address, or 0. */
+static inline CUmemGenericAllocationHandle *
+vmm_page_at(const struct vmm *vmm, const struct va_range *va, uint64_t address)
+{
+	return &va->pages[(address - va->start) / vmm->page_bytes];
+}
+
 /* Reserves `wanted_bytes`, or as much of it as it can down to `least_bytes`. */
 CUresult vmm_reserve(const struct vmm *vmm, struct va_range *va,
 		     uint64_t wanted_bytes, uint64_t least_bytes);

@@ -14,6 +14,7 @@
 #include "device/refusal.h"
 #include "device/snapshot.h"
 #include "driver/capture.h"
+#include "frameworks/adapter.h"
 #include "frameworks/environment.h"
 #include "frameworks/gil.h"
 #include "frameworks/sampler.h"

@@ -1,7 +1,6 @@
 #include "ipc/socket.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
@@ -14,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "base/output.h"
 #include "base/units.h"
 
 /* Held across fork(), and never across a call that waits. */
@@ -82,17 +82,6 @@ watch_forks(void)
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-/* A job that has closed a standard stream still writes to its number. */
-static int
-above_standard_streams(int file)
-{
-	if (file < 0 || file > STDERR_FILENO)
-		return file;
-	int moved = fcntl(file, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	close(file);
-	return moved;
-}
-
 /* Accepts from `listener`, or with NULL makes a new socket. */
 static int
 open_channel(struct channel *channel, const struct channel *listener, int flags)
@@ -102,7 +91,7 @@ open_channel(struct channel *channel, const struct channel *listener, int flags)
 
 	flags |= SOCK_CLOEXEC;
 	mutex_lock(&lock);
-	channel->file = above_standard_streams(
+	channel->file = output_avoid_standard(
 		listener ? accept4(listener->file, NULL, NULL, flags)
 			 : socket(AF_UNIX, SOCK_SEQPACKET | flags, 0));
 	int error = channel->file < 0 ? errno : 0;

@@ -7,8 +7,7 @@
 #include "log/identity.h"
 
 struct format {
-	void (*start)(struct buffer *out, const struct identity *identity,
-		      const struct options *options);
+	void (*start)(struct buffer *out, const struct identity *identity);
 	void (*message)(struct buffer *out, const struct identity *identity,
 			enum message_level level, const char *text);
 	void (*sample)(struct buffer *out, const struct identity *identity,

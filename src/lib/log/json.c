@@ -210,13 +210,13 @@ add_refusal(struct buffer *out, const struct refusal *refusal)
 	add_count(out, "refusals", refusal->ordinal);
 	add_string(out, "advice", refusal_advice(refusal));
 	add_flag(out, "recovered", refusal->is_recovered);
-	add_string(out, "caller", refusal->holder_names[refusal->caller]);
+	add_string(out, "caller", holders_names[refusal->caller]);
 	open_list(out, "holders");
 	for (int i = 0; i < HOLDER_LIMIT; i++) {
 		if (refusal->holder_bytes[i] == 0)
 			continue;
 		open_item(out);
-		add_string(out, "library", refusal->holder_names[i]);
+		add_string(out, "library", holders_names[i]);
 		add_count(out, "live_bytes", refusal->holder_bytes[i]);
 		buffer_add(out, "}");
 	}
@@ -248,7 +248,7 @@ add_usage(struct buffer *out, const struct device_snapshot *device)
 	const struct counters *counters = &device->pool.counters;
 	open_list(out, "holders");
 	for (int i = 0; i < HOLDER_LIMIT; i++)
-		add_counter(out, "library", device->holder_names[i],
+		add_counter(out, "library", holders_names[i],
 			    &counters->holders[i]);
 	buffer_add(out, "]");
 	open_list(out, "routes");
@@ -333,18 +333,17 @@ add_devices(struct buffer *out, struct snapshot_source *devices)
 }
 
 static void
-json_start(struct buffer *out, const struct identity *identity,
-	   const struct options *options)
+json_start(struct buffer *out, const struct identity *identity)
 {
 	open_record(out, identity, "start");
 	add_string(out, "version", VRAMPOOL_VERSION);
 	add_string(out, "program", identity->program);
 	add_string(out, "command", identity->command);
 	add_string(out, "job", identity->job);
-	add_string(out, "growth_mode", growth_mode_names[options->growth_mode]);
-	add_string(out, "backing", backing_names[options->backing]);
-	add_string(out, "free", free_mode_names[options->free_mode]);
-	add_string(out, "framework", framework_mode_names[options->framework]);
+	add_string(out, "growth_mode", growth_mode_names[settings.growth_mode]);
+	add_string(out, "backing", backing_names[settings.backing]);
+	add_string(out, "free", free_mode_names[settings.free_mode]);
+	add_string(out, "framework", framework_mode_names[settings.framework]);
 	close_record(out);
 }
 

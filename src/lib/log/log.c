@@ -55,14 +55,14 @@ emit(struct buffer *out)
 	do {                                                                   \
 		struct buffer out;                                             \
 		buffer_init(&out);                                             \
-		format->kind(&out, self, __VA_ARGS__);                         \
+		format->kind(&out, __VA_ARGS__);                               \
 		emit(&out);                                                    \
 	} while (0)
 
 static void
 log_message(enum message_level level, const char *text)
 {
-	EMIT(message, level, text);
+	EMIT(message, self, level, text);
 }
 
 static bool
@@ -104,21 +104,21 @@ log_open(const struct identity *identity)
 	message_set_sink(settings.log_level, log_message);
 
 	if (log_wants(format == &json_format ? LEVEL_SUMMARY : LEVEL_EVENTS))
-		EMIT(start, &settings);
+		EMIT(start, self);
 }
 
 void
 log_sample(struct snapshot_source *devices)
 {
 	if (log_wants(LEVEL_ERROR))
-		EMIT(sample, devices);
+		EMIT(sample, self, devices);
 }
 
 void
 log_summary(struct snapshot_source *devices)
 {
 	if (log_wants(LEVEL_SUMMARY))
-		EMIT(summary, devices);
+		EMIT(summary, self, devices);
 }
 
 void
@@ -126,7 +126,7 @@ log_defrag(const struct device_snapshot *before,
 	   const struct device_snapshot *after, const char *trigger)
 {
 	if (log_wants(LEVEL_EVENTS))
-		EMIT(defrag, before, after, trigger);
+		EMIT(defrag, self, before, after, trigger);
 }
 
 static bool
@@ -139,7 +139,7 @@ void
 log_refusal(const struct refusal *refusal)
 {
 	if (is_logged_at_once(refusal) && log_wants(LEVEL_ERROR))
-		EMIT(oom, refusal);
+		EMIT(oom, self, refusal);
 }
 
 void
@@ -147,5 +147,5 @@ log_refusal_outcome(const struct refusal *refusal)
 {
 	if (!is_logged_at_once(refusal) &&
 	    log_wants(refusal->is_recovered ? LEVEL_EVENTS : LEVEL_ERROR))
-		EMIT(oom, refusal);
+		EMIT(oom, self, refusal);
 }

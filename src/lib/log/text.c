@@ -158,16 +158,15 @@ add_framework_summaries(struct buffer *out,
 }
 
 static void
-text_start(struct buffer *out, const struct identity *identity,
-	   const struct options *options)
+text_start(struct buffer *out, const struct identity *identity)
 {
 	add_prefix(out, identity);
 	buffer_add(out, "version %s in ", VRAMPOOL_VERSION);
 	add_process(out, identity);
 	buffer_add(out, "; GROWTH_MODE=%s POOL_BACKING=%s POOL_FREE=%s\n",
-		   growth_mode_names[options->growth_mode],
-		   backing_names[options->backing],
-		   free_mode_names[options->free_mode]);
+		   growth_mode_names[settings.growth_mode],
+		   backing_names[settings.backing],
+		   free_mode_names[settings.free_mode]);
 }
 
 static void
@@ -237,7 +236,7 @@ add_holders(struct buffer *out, const struct device_snapshot *device)
 			return;
 		shown |= UINT64_C(1) << top;
 		buffer_add(out, "  %-15s", line == 0 ? "held by" : "");
-		add_name(out, device->holder_names[top]);
+		add_name(out, holders_names[top]);
 		buffer_add(out, ": peak %s, %s at exit\n",
 			   SIZE(holders[top].peak_live_bytes),
 			   SIZE(holders[top].live_bytes));
@@ -346,13 +345,13 @@ static void
 add_refusal_holders(struct buffer *out, const struct refusal *refusal)
 {
 	buffer_add(out, "  asked by       ");
-	add_name(out, refusal->holder_names[refusal->caller]);
+	add_name(out, holders_names[refusal->caller]);
 	const char *label = "held by";
 	for (int i = 0; i < HOLDER_LIMIT; i++) {
 		if (refusal->holder_bytes[i] == 0)
 			continue;
 		buffer_add(out, "\n  %-15s", label);
-		add_name(out, refusal->holder_names[i]);
+		add_name(out, holders_names[i]);
 		buffer_add(out, ": %s", SIZE(refusal->holder_bytes[i]));
 		label = "";
 	}

@@ -51,16 +51,15 @@ count_in_chunk_locked(struct pool *pool, struct block *block, bool is_live)
 		chunk = slab->chunk;
 	}
 
+	struct block_table *blocks = &pool->blocks;
 	if (is_live) {
-		pool->blocks.chunk_used_bytes += block->range.size_bytes;
+		blocks->chunk_used_bytes += block->range.size_bytes;
 		if (chunk->live_count++ == 0)
-			pool->blocks.busy_chunk_bytes +=
-				chunk->interval.size_bytes;
+			blocks->busy_chunk_bytes += chunk->interval.size_bytes;
 	} else {
-		pool->blocks.chunk_used_bytes -= block->range.size_bytes;
+		blocks->chunk_used_bytes -= block->range.size_bytes;
 		if (--chunk->live_count == 0)
-			pool->blocks.busy_chunk_bytes -=
-				chunk->interval.size_bytes;
+			blocks->busy_chunk_bytes -= chunk->interval.size_bytes;
 	}
 }
 

@@ -1,6 +1,5 @@
 #include "pool/check.h"
 
-#include "pool/pages.h"
 #include "pool/pin.h"
 
 #define REQUIRE(condition, fault)                                              \
@@ -96,7 +95,8 @@ check_va_range(struct pool *pool, const struct region *region,
 		bool is_hole = range->bins == &pool->pages.unmapped;
 		for (uint64_t at = round_down(range->start, page_bytes);
 		     at < range->start + range->size_bytes; at += page_bytes)
-			REQUIRE(is_hole == !pages_at_locked(pool, region, at),
+			REQUIRE(is_hole == !*vmm_page_at(&pool->pages.vmm,
+							 &region->va, at),
 				"a range disagrees with the page table");
 		if (!is_hole)
 			totals->held_bytes[ARENA_VMM] += range->size_bytes;

@@ -13,6 +13,7 @@ struct pass {
 	uint64_t activity; /* At its start. */
 	bool has_changed;
 	bool is_stopped;
+	bool has_met_work; /* The GPU was busy, so segments are left. */
 };
 
 /* Ends a step, and lets others in. False if the pass must stop. */

@@ -36,9 +36,9 @@ free_pending_locked(struct pool *pool, struct block *block,
 
 __attribute__((noinline)) static CUresult
 free_after_wait_may_unlock(struct pool *pool, struct block *block,
-			   bool is_segment,
 			   const struct stream_ref *whole_context)
 {
+	bool is_segment = block_is_segment(block);
 	/* The driver's own free waits, but perhaps not for peers. */
 	bool goes_back = is_segment && !segment_note_free_locked(pool, block);
 	if (goes_back && !peers_exist(pool->device))
@@ -64,9 +64,9 @@ free_after_wait_may_unlock(struct pool *pool, struct block *block,
 	return result;
 }
 
-/* Frees as cuMemFree does.  */
+/* Frees as cuMemFree does. */
 static CUresult
-free_plainly_may_unlock(struct pool *pool, struct block *block, bool is_segment)
+free_plainly_may_unlock(struct pool *pool, struct block *block)
 {
 	/* With no context left there is no work to wait for. */
 	if (!pool->context) {
@@ -74,15 +74,15 @@ free_plainly_may_unlock(struct pool *pool, struct block *block, bool is_segment)
 		return CUDA_SUCCESS;
 	}
 
-	struct stream_ref whole_context = {pool->context, pool->device, NULL,
-					   0};
+	struct stream_ref whole_context = {pool->context,
+					   .device = pool->device};
 	if (pool->defers_frees && !peers_exist(pool->device) &&
 	    fence_covers_contexts())
 		return free_pending_locked(pool, block, &whole_context);
 
 	uint64_t began_us = clock_now_us();
-	CUresult result = free_after_wait_may_unlock(pool, block, is_segment,
-						     &whole_context);
+	CUresult result =
+		free_after_wait_may_unlock(pool, block, &whole_context);
 	pool->counters.free_wait_us += clock_now_us() - began_us;
 	return result;
 }
@@ -109,7 +109,7 @@ free_may_unlock(struct pool *pool, uint64_t address,
 	else if (stream)
 		result = free_pending_locked(pool, block, stream);
 	else
-		result = free_plainly_may_unlock(pool, block, out->is_segment);
+		result = free_plainly_may_unlock(pool, block);
 	if (result != CUDA_SUCCESS)
 		hash_insert(&pool->blocks.live, link, address);
 	return result;

@@ -7,14 +7,6 @@
 #include "pool/lookup.h"
 #include "pool/reserve.h"
 
-CUmemGenericAllocationHandle
-pages_at_locked(const struct pool *pool, const struct region *region,
-		uint64_t address)
-{
-	return region->va
-		.pages[(address - region->va.start) / pool_page_bytes(pool)];
-}
-
 struct range *
 pages_find_free_locked(struct pool *pool, const struct range *spared)
 {

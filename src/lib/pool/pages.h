@@ -9,11 +9,6 @@ struct page_supply {
 	struct range *spared; /* A ready range to take no page from. */
 };
 
-/* The page that is mapped at an address of a REGION_VA, or 0. */
-CUmemGenericAllocationHandle pages_at_locked(const struct pool *pool,
-					     const struct region *region,
-					     uint64_t address);
-
 /* A ready range that has a whole page, small ones first; or NULL. */
 struct range *pages_find_free_locked(struct pool *pool,
 				     const struct range *spared);

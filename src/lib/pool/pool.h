@@ -67,9 +67,6 @@ CUresult pool_alloc(struct pool *pool, const struct pool_request *request,
 CUresult pool_free(struct pool *pool, uint64_t address,
 		   const struct stream_ref *stream, struct pool_block *block);
 
-/* Whether an address lies in the pool's memory, live or not. */
-bool pool_owns(struct pool *pool, uint64_t address);
-
 /* The live block around an address. Errors are those of pool_free(). */
 CUresult pool_find(struct pool *pool, uint64_t address,
 		   struct pool_block *block);

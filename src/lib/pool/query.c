@@ -1,16 +1,6 @@
 /* What the pool knows about an address. */
 #include "pool/block.h"
 #include "pool/lookup.h"
-#include "pool/pages.h"
-
-bool
-pool_owns(struct pool *pool, uint64_t address)
-{
-	pool_lock(pool);
-	bool owns = lookup_region_locked(pool, address) != NULL;
-	pool_unlock(pool);
-	return owns;
-}
 
 /*
  * Where a block around the address would start. Only queries about the inside
@@ -65,7 +55,8 @@ pool_extent_at(struct pool *pool, uint64_t address, struct pool_extent *extent)
 	} else if (region) {
 		uint64_t page_bytes = pool_page_bytes(pool);
 		extent->start = round_down(address, page_bytes);
-		extent->handle = pages_at_locked(pool, region, address);
+		extent->handle =
+			*vmm_page_at(&pool->pages.vmm, &region->va, address);
 		extent->size_bytes = extent->handle ? page_bytes : 0;
 	}
 	pool_unlock(pool);

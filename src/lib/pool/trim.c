@@ -77,15 +77,17 @@ purge_locked(struct pool *pool)
  * that it waits for may itself be waiting for the job's next call.
  */
 static bool
-trim_segment_may_unlock(const struct pass *pass, uint64_t floor_bytes)
+trim_segment_may_unlock(struct pass *pass, uint64_t floor_bytes)
 {
-	/* At leisure, cached segments go even if the floor must be refilled. */
+	/* At idle, cached segments go even if the floor must be refilled. */
 	struct pool *pool = pass->pool;
 	bool is_over = pool->budget->charged_bytes > floor_bytes;
-	return (is_over || !pass->options->is_urgent) &&
-	       segment_next_spare_locked(pool, is_over) &&
-	       (pass->options->may_wait || poll_until_idle_may_unlock(pool)) &&
-	       segment_release_may_unlock(pool, is_over);
+	if ((!is_over && pass->options->is_urgent) ||
+	    !segment_next_spare_locked(pool, is_over))
+		return false;
+	pass->has_met_work =
+		!pass->options->may_wait && !poll_until_idle_may_unlock(pool);
+	return !pass->has_met_work && segment_release_may_unlock(pool, is_over);
 }
 
 static void
@@ -150,7 +152,7 @@ trim_fully_may_unlock(struct pass *pass, uint64_t floor_bytes)
 		floor_refill_may_unlock(pass);
 	if (!pass->is_stopped) {
 		pages_drop_empty_ranges_locked(pool);
-		if (!has_pending_frees_locked(pool))
+		if (!pass->has_met_work && !has_pending_frees_locked(pool))
 			pool->trimmed_activity = pass->activity;
 	}
 	pool->counters.passes += pass->has_changed;

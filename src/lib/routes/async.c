@@ -84,8 +84,8 @@ route_mem_free_async(CUdeviceptr address, CUstream handle)
 		return result;
 	/* A graph can only free what a graph has allocated. */
 	if (capture_includes(stream.handle))
-		result = device_owning(address) ? CUDA_ERROR_INVALID_VALUE
-						: POOL_NOT_MINE;
+		result = device_owns(address) ? CUDA_ERROR_INVALID_VALUE
+					      : POOL_NOT_MINE;
 	else
 		result = pooled_free(address, &stream);
 	return result == POOL_NOT_MINE ? passthrough_free(address, &stream)

@@ -123,7 +123,7 @@ route_mem_retain(CUmemGenericAllocationHandle *handle, void *address)
 	 * Given one page of it, a library would share the wrong extent.
 	 */
 	struct imported_block imported;
-	if (device_owning((uintptr_t)address) ||
+	if (device_owns((uintptr_t)address) ||
 	    imports_find((uintptr_t)address, &imported) != POOL_NOT_MINE)
 		return CUDA_ERROR_INVALID_VALUE;
 
@@ -172,7 +172,7 @@ route_mem_map(CUdeviceptr address, size_t size_bytes, size_t offset,
 CUresult
 route_mem_unmap(CUdeviceptr address, size_t size_bytes)
 {
-	if (device_owning(address))
+	if (device_owns(address))
 		return CUDA_ERROR_INVALID_VALUE;
 
 	mutex_lock(&lock);

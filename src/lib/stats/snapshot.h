@@ -76,7 +76,6 @@ struct refusal {
 	uint64_t group_other_bytes;
 	struct pool_sample pool;
 	struct framework_stats frameworks[FRAMEWORK_COUNT];
-	char (*holder_names)[HOLDER_NAME_BYTES];
 	uint64_t holder_bytes[HOLDER_LIMIT];
 	int caller;               /* The holder that asked. */
 	enum framework framework; /* The one that the caller belongs to. */
@@ -98,7 +97,6 @@ struct device_snapshot {
 	uint64_t group_limit_bytes;
 	uint64_t group_other_bytes;
 	const char *uuid;
-	char (*holder_names)[HOLDER_NAME_BYTES];
 	const char *backing;         /* For cudaMalloc. */
 	const char *ordered_backing; /* For stream-ordered calls. */
 	struct pool_stats pool;
