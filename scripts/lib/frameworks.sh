@@ -11,6 +11,8 @@ framework_requirements() {
 	torch) echo torch==2.16.0 transformers==5.27.1 numpy==2.4.6 ;;
 	tensorflow) echo 'tensorflow[and-cuda]==2.22.0' keras==3.16.0 ;;
 	jax) echo 'jax[cuda12]==0.10.2' ;;
+	# Later wheels have NVIDIA's runtime linked in, which needs a real driver.
+	cupy) echo cupy-cuda12x==12.3.0 numpy==1.26.4 ;;
 	*) return 1 ;;
 	esac
 }
@@ -24,7 +26,7 @@ need_framework() {
 	# The list is written last, so an interrupted install starts again.
 	[ "$(cat "$folder/installed" 2>/dev/null)" != "$wanted" ] || return 0
 
-	say "installing $wanted (about 6 GB) in $folder"
+	say "installing $wanted (up to 6 GB) in $folder"
 	read -ra requirements <<<"$wanted"
 	need python3 python3
 	python3 -m venv --clear "$folder" >/dev/null 2>&1 ||

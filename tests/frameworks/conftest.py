@@ -93,3 +93,8 @@ def mode(request):
 @pytest.fixture
 def jax(tmp_path):
     return Framework("jax", tmp_path)
+
+
+@pytest.fixture
+def cupy(tmp_path):
+    return Framework("cupy", tmp_path)
