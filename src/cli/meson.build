@@ -51,6 +51,8 @@ if not yyjson.found()
     compile_args: ['-isystem', yyjson_root],
     link_with: static_library('yyjson', yyjson_root / 'yyjson.c',
       c_args: ['-DYYJSON_DISABLE_UTILS=1', '-w'],
+      # Optimised, it takes over a minute to compile with a sanitizer.
+      override_options: has_assertions ? ['optimization=0'] : [],
     ),
   )
   # Its licence asks for its notice, the header's first comment, in every copy.

@@ -6,6 +6,7 @@ foreach name : ['pattern', 'search', 'trace']
     ),
     env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
     protocol: 'tap',
+    timeout: 300,
   )
 endforeach
 
