@@ -175,7 +175,8 @@ static void
 find_fragmentation(struct findings *findings, const struct device_stats *stats)
 {
 	const struct sample *worst = &stats->at_peak_fragmentation;
-	if (advice_is_severe(stats->peak_fragmentation_percent, worst->stranded_bytes, stats->cap_bytes))
+	if (advice_is_severe(stats->peak_fragmentation_percent,
+			     worst->stranded_bytes, stats->cap_bytes))
 		add(findings, FINDING_FRAGMENTATION,
 		    cli_format(
 			    "the pool's index reached %.1f%%, with %s of %s free stranded beside live blocks",

@@ -1,4 +1,4 @@
-/* state_file.h: writes this process's state file. Without one, these do nothing. */
+/* state_file.h: writes the state file. Without one, these do nothing. */
 #pragma once
 
 #include "base/state_layout.h"

@@ -68,8 +68,7 @@ CUresult pool_free(struct pool *pool, uint64_t address,
 		   const struct stream_ref *stream, struct pool_block *block);
 
 /* The live block around an address. Errors are those of pool_free(). */
-CUresult pool_find(struct pool *pool, uint64_t address,
-		   struct pool_block *block);
+CUresult pool_find(struct pool *pool, uint64_t address, struct pool_block *out);
 
 /* Another process may open this segment, so it is never reused. */
 void pool_mark_exported(struct pool *pool, uint64_t address);
