@@ -10,7 +10,9 @@ foreach name : ['pattern', 'search', 'trace']
   )
 endforeach
 
-test('generated_docs', docgen, args: ['check', generated_docs])
+if meson.can_run_host_binaries()
+  test('generated_docs', docgen, args: ['check', generated_docs])
+endif
 
 # What it does not define comes from the simulated runtime.
 shared_module('faulty_runtime', 'faulty_runtime.c',

@@ -7,4 +7,6 @@ generated_docs = files(
   meson.project_source_root() / 'docs/settings.md',
   meson.project_source_root() / 'docs/vrampool.1',
 )
-run_target('update-docs', command: [docgen, 'write', generated_docs])
+if meson.can_run_host_binaries()
+  run_target('update-docs', command: [docgen, 'write', generated_docs])
+endif
