@@ -48,8 +48,11 @@ fork_gate_enter(void)
 	pthread_once(&once, watch_forks);
 
 	/* Bounded: the caller may hold a lock that a fork handler wants. */
-	for (int polls = 0; !gate_try_enter(&gate); polls++) {
-		if (polls * GATE_POLL_US >= 2 * FORK_WAIT_LIMIT_MS * 1000) {
+	uint64_t deadline_ms = 0;
+	while (!gate_try_enter(&gate)) {
+		if (!deadline_ms)
+			deadline_ms = clock_now_ms() + 2 * FORK_WAIT_LIMIT_MS;
+		if (clock_now_ms() >= deadline_ms) {
 			gate.inside_count++;
 			return;
 		}
