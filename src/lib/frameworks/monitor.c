@@ -12,7 +12,6 @@
 #include "base/units.h"
 #include "common/config.h"
 #include "device/refusal.h"
-#include "device/snapshot.h"
 #include "driver/capture.h"
 #include "frameworks/adapter.h"
 #include "frameworks/environment.h"
@@ -72,8 +71,10 @@ find_users(void)
 {
 	bool is_any = false;
 	DEVICE_FOR_EACH (device) {
-		struct device_snapshot snapshot;
-		device_snapshot(device, false, &snapshot);
+		struct pool_stats pool;
+		struct framework_stats stats[FRAMEWORK_COUNT];
+		pool_sample_stats(device->pool, false, &pool);
+		frameworks_read(&device->frameworks, &pool.counters, stats);
 		is_any |= device->frameworks.users != 0;
 	}
 	return is_any;
@@ -150,9 +151,8 @@ static void
 check_takeover(struct device *device)
 {
 	static atomic_uint warned;
-	struct device_snapshot snapshot;
-	device_snapshot(device, false, &snapshot);
-	const struct framework_stats *stats = snapshot.frameworks;
+	struct framework_stats stats[FRAMEWORK_COUNT];
+	frameworks_read(&device->frameworks, &(struct counters){0}, stats);
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++) {
 		const char *setting = environment_takeover_setting(i);
 		if (setting && stats[i].allocator && !stats[i].is_uncached &&
