@@ -34,8 +34,7 @@ pool_read_ordered_use(struct pool *pool, struct pool_ordered_use *use)
 {
 	pool_lock(pool);
 	*use = pool->blocks.ordered;
-	use->reserved_bytes = pool->arenas[ARENA_VMM].held_bytes -
-			      pool->blocks.plain_vmm_bytes;
+	use->reserved_bytes = block_ordered_reserved_bytes(pool);
 	pool_unlock(pool);
 	use->peak_used_bytes = max_u64(use->peak_used_bytes, use->used_bytes);
 	use->peak_reserved_bytes =
@@ -48,8 +47,7 @@ pool_reset_ordered_peak(struct pool *pool, bool of_reserved)
 	pool_lock(pool);
 	if (of_reserved)
 		pool->blocks.ordered.peak_reserved_bytes =
-			pool->arenas[ARENA_VMM].held_bytes -
-			pool->blocks.plain_vmm_bytes;
+			block_ordered_reserved_bytes(pool);
 	else
 		pool->blocks.ordered.peak_used_bytes =
 			pool->blocks.ordered.used_bytes;

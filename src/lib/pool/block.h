@@ -29,6 +29,14 @@ block_is_segment(const struct block *block)
 	return block->arena == ARENA_DRIVER && block->tier == TIER_LARGE;
 }
 
+/* What the vmm arena holds for stream-ordered use. */
+static inline uint64_t
+block_ordered_reserved_bytes(const struct pool *pool)
+{
+	return pool->arenas[ARENA_VMM].held_bytes -
+	       pool->blocks.plain_vmm_bytes;
+}
+
 static inline void
 block_describe(const struct block *block, struct pool_block *out)
 {
@@ -103,9 +111,9 @@ block_make_live_locked(struct pool *pool, struct block *block,
 		use->used_bytes += request->size_bytes;
 		use->peak_used_bytes =
 			max_u64(use->peak_used_bytes, use->used_bytes);
-		use->peak_reserved_bytes = max_u64(
-			use->peak_reserved_bytes,
-			arena->held_bytes - pool->blocks.plain_vmm_bytes);
+		use->peak_reserved_bytes =
+			max_u64(use->peak_reserved_bytes,
+				block_ordered_reserved_bytes(pool));
 	} else if (request->arena == ARENA_VMM) {
 		pool->blocks.plain_vmm_bytes += size_bytes;
 	}

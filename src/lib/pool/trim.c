@@ -345,8 +345,7 @@ pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
 		collect_frees_locked(pool);
 	}
 
-	uint64_t reserved_bytes = pool->arenas[ARENA_VMM].held_bytes -
-				  pool->blocks.plain_vmm_bytes;
+	uint64_t reserved_bytes = block_ordered_reserved_bytes(pool);
 	uint64_t surplus_bytes = min_u64(
 		sub_saturating(reserved_bytes, kept_bytes),
 		sub_saturating(pool->budget->charged_bytes, pool->floor.bytes));

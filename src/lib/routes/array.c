@@ -71,9 +71,8 @@ route_array_create(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape)
 			1);
 	while (passthrough_next(&call)) {
 		call.result = driver.array_create(array, shape);
-		call.key = call.result == CUDA_SUCCESS && array
-				   ? (uintptr_t)*array
-				   : 0;
+		if (call.result == CUDA_SUCCESS && array)
+			call.key = (uintptr_t)*array;
 	}
 	return call.result;
 }
@@ -85,9 +84,8 @@ route_array_create_3d(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape)
 				   .size_bytes = array ? size_of(shape, 1) : 0};
 	while (passthrough_next(&call)) {
 		call.result = driver.array_create_3d(array, shape);
-		call.key = call.result == CUDA_SUCCESS && array
-				   ? (uintptr_t)*array
-				   : 0;
+		if (call.result == CUDA_SUCCESS && array)
+			call.key = (uintptr_t)*array;
 	}
 	return call.result;
 }
@@ -101,9 +99,8 @@ route_mipmap_create(CUmipmappedArray *array,
 		.size_bytes = array ? size_of(shape, level_count) : 0};
 	while (passthrough_next(&call)) {
 		call.result = driver.mipmap_create(array, shape, level_count);
-		call.key = call.result == CUDA_SUCCESS && array
-				   ? (uintptr_t)*array
-				   : 0;
+		if (call.result == CUDA_SUCCESS && array)
+			call.key = (uintptr_t)*array;
 	}
 	return call.result;
 }
