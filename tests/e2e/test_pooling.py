@@ -10,8 +10,10 @@ FIXED_4G = {"GROWTH_MODE": "fixed", "POOL_LIMIT": "4G"}
 def test_a_checkerboard_is_defragmented_when_idle(machine, backing):
     machine.job(
         "checkerboard_is_defragmented_when_idle",
+        "logged",
         POOL_BACKING=backing,
         POOL_LOG_LEVEL="events",
+        POOL_LOG_INTERVAL_MS=10,
         **FIXED_4G,
     )
     record = next(r for r in machine.records("defrag") if r["trigger"] == "idle")

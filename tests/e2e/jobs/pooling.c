@@ -1,6 +1,7 @@
 /* Reuse, growth modes, defragmentation and giving back. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "job.h"
 
@@ -41,6 +42,9 @@ JOB(checkerboard_is_defragmented_when_idle)
 		   job_stats(0).fragmentation_percent < 5 &&
 		   job_stats(0).held_bytes == 4 * GIB);
 	EQUAL(job_stats(0).largest_free_bytes, 2 * GIB);
+	/* The pass is logged just after it ends, with the figures of then. */
+	if (strcmp(job_argument, "logged") == 0)
+		job_wait_for_ticks(1);
 	fill_the_holes_at_once();
 }
 
