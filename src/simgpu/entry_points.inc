@@ -102,6 +102,7 @@ ROW(PLAIN, ThreadExchangeStreamCaptureMode, , 10010, UNLOCKED, capture_exchange_
 ROW(PLAIN, GraphCreate, , 10000, 0, graph_create, CUgraph *, unsigned)
 ROW(PLAIN, GraphDestroy, , 10000, 0, graph_destroy, CUgraph)
 ROW(PLAIN, GraphGetNodes, , 10000, 0, graph_get_nodes, CUgraph, CUgraphNode *, size_t *)
+ROW(PLAIN, GraphDebugDotPrint, , 11030, 0, graph_print, CUgraph, const char *, unsigned)
 ROW(PLAIN, GraphAddMemAllocNode, , 11040, POOLS, graph_add_alloc_node, CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUDA_MEM_ALLOC_NODE_PARAMS *)
 ROW(PLAIN, GraphAddMemFreeNode, , 11040, POOLS, graph_add_free_node, CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUdeviceptr)
 ROW(PLAIN, GraphInstantiate, , 10000, CONTEXT, graph_instantiate_with_log, CUgraphExec *, CUgraph, CUgraphNode *, char *, size_t)
@@ -146,15 +147,19 @@ ROW(PLAIN, IpcOpenMemHandle, , 4010, CONTEXT | UNSAFE | MEMORY, ipc_open, CUdevi
 ROW(PLAIN, IpcOpenMemHandle, _v2, 11000, CONTEXT | UNSAFE | MEMORY, ipc_open, CUdeviceptr *, CUipcMemHandle, unsigned)
 ROW(PLAIN, IpcCloseMemHandle, , 4010, CONTEXT | UNSAFE | MEMORY, ipc_close, CUdeviceptr)
 
-/* Virtual memory management */
+/*
+ * Virtual memory management. PyTorch's expandable segments create, map, set
+ * access and release during a global capture, and relax the mode only around
+ * cudaMalloc (c10/cuda/CUDACachingAllocator.cpp). They never unmap in one.
+ */
 ROW(PLAIN, MemGetAllocationGranularity, , 10020, VMM, vmm_get_granularity, size_t *, const CUmemAllocationProp *, CUmemAllocationGranularity_flags)
 ROW(PLAIN, MemAddressReserve, , 10020, VMM | MEMORY, vmm_reserve, CUdeviceptr *, size_t, size_t, CUdeviceptr, unsigned long long)
 ROW(PLAIN, MemAddressFree, , 10020, VMM | MEMORY, vmm_unreserve, CUdeviceptr, size_t)
-ROW(PLAIN, MemCreate, , 10020, VMM | UNSAFE | MEMORY, vmm_create, CUmemGenericAllocationHandle *, size_t, const CUmemAllocationProp *, unsigned long long)
-ROW(PLAIN, MemRelease, , 10020, VMM | UNSAFE | MEMORY, vmm_release, CUmemGenericAllocationHandle)
-ROW(PLAIN, MemMap, , 10020, VMM | UNSAFE | MEMORY, vmm_map, CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long)
+ROW(PLAIN, MemCreate, , 10020, VMM | MEMORY, vmm_create, CUmemGenericAllocationHandle *, size_t, const CUmemAllocationProp *, unsigned long long)
+ROW(PLAIN, MemRelease, , 10020, VMM | MEMORY, vmm_release, CUmemGenericAllocationHandle)
+ROW(PLAIN, MemMap, , 10020, VMM | MEMORY, vmm_map, CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long)
 ROW(PLAIN, MemUnmap, , 10020, VMM | UNSAFE | MEMORY, vmm_unmap, CUdeviceptr, size_t)
-ROW(PLAIN, MemSetAccess, , 10020, VMM | UNSAFE | MEMORY, vmm_set_access, CUdeviceptr, size_t, const CUmemAccessDesc *, size_t)
+ROW(PLAIN, MemSetAccess, , 10020, VMM | MEMORY, vmm_set_access, CUdeviceptr, size_t, const CUmemAccessDesc *, size_t)
 ROW(PLAIN, MemGetAccess, , 10020, VMM, vmm_get_access, unsigned long long *, const CUmemLocation *, CUdeviceptr)
 ROW(PLAIN, MemRetainAllocationHandle, , 11000, VMM, vmm_retain, CUmemGenericAllocationHandle *, void *)
 ROW(PLAIN, MemGetAllocationPropertiesFromHandle, , 10020, VMM, vmm_get_properties, CUmemAllocationProp *, CUmemGenericAllocationHandle)

@@ -91,6 +91,21 @@ unsafe_calls_depend_on_mode_and_thread(void)
 }
 
 static void
+a_capture_may_map_but_not_unmap(void)
+{
+	start("1G");
+	CUstream stream = begin(GLOBAL);
+	CUdeviceptr page = reserve(PAGE);
+	OK(cuMemRelease(create(PAGE)));
+	map(page, PAGE, create(PAGE));
+	OK(end(stream));
+
+	stream = begin(GLOBAL);
+	FAILS(cuMemUnmap(page, PAGE), STREAM_CAPTURE_UNSUPPORTED);
+	FAILS(end(stream), STREAM_CAPTURE_INVALIDATED);
+}
+
+static void
 waits_and_fences_ruin_even_a_relaxed_capture(void)
 {
 	CUcontext context = start("1G");
@@ -234,6 +249,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		ISOLATED(unsafe_calls_depend_on_mode_and_thread),
+		ISOLATED(a_capture_may_map_but_not_unmap),
 		ISOLATED(waits_and_fences_ruin_even_a_relaxed_capture),
 		ISOLATED(a_blocking_capture_bars_the_legacy_stream),
 		ISOLATED(forks_must_be_joined),

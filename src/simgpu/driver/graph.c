@@ -67,17 +67,20 @@ CUgraphNode
 graph_add(struct graph *graph, const struct step *step,
 	  const CUgraphNode *dependencies, size_t count)
 {
+	struct node *node =
+		must_calloc(1, sizeof(*node) + count * sizeof(void *));
+	node->dependency_count = count;
 	for (size_t i = 0; i < count; i++) {
-		struct node *earlier =
+		node->dependencies[i] =
 			handle_object(HANDLE_NODE, dependencies[i]);
-		earlier->has_successor = true;
+		node->dependencies[i]->has_successor = true;
 	}
 	if (graph->count == graph->capacity) {
 		graph->capacity = 2 * graph->capacity + 8;
 		graph->nodes = must_realloc(graph->nodes, graph->capacity,
 					    sizeof(void *));
 	}
-	struct node *node = must_calloc(1, sizeof(*node));
+	node->index = graph->count;
 	node->graph = graph;
 	node->handle = handle_open(HANDLE_NODE, node, NULL);
 	store_step(&node->step, step);
@@ -104,8 +107,8 @@ graph_free_step(const struct graph *graph, uint64_t address, struct step *step)
 	return CUDA_SUCCESS;
 }
 
-static CUresult
-find(CUgraph handle, struct graph **found)
+CUresult
+graph_find(CUgraph handle, struct graph **found)
 {
 	*found = handle_object(HANDLE_GRAPH, handle);
 	return *found ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
@@ -124,7 +127,7 @@ CUresult
 graph_destroy(CUgraph handle)
 {
 	struct graph *graph;
-	TRY(find(handle, &graph));
+	TRY(graph_find(handle, &graph));
 	if (graph->capturing)
 		return CUDA_ERROR_ILLEGAL_STATE;
 	graph_delete(graph);
@@ -135,7 +138,7 @@ CUresult
 graph_get_nodes(CUgraph handle, CUgraphNode *nodes, size_t *count)
 {
 	struct graph *graph;
-	TRY(find(handle, &graph));
+	TRY(graph_find(handle, &graph));
 	if (!count)
 		return CUDA_ERROR_INVALID_VALUE;
 	for (size_t i = 0; nodes && i < *count; i++)
@@ -150,7 +153,7 @@ graph_add_alloc_node(CUgraphNode *node, CUgraph handle,
 		     CUDA_MEM_ALLOC_NODE_PARAMS *request)
 {
 	struct graph *graph;
-	TRY(find(handle, &graph));
+	TRY(graph_find(handle, &graph));
 	TRY(graph_check_nodes(graph, dependencies, count));
 	if (!node || !request || !request->bytesize ||
 	    (request->accessDescCount && !request->accessDescs))
@@ -183,7 +186,7 @@ graph_add_free_node(CUgraphNode *node, CUgraph handle,
 	struct step step;
 	if (!node)
 		return CUDA_ERROR_INVALID_VALUE;
-	TRY(find(handle, &graph));
+	TRY(graph_find(handle, &graph));
 	TRY(graph_check_nodes(graph, dependencies, count));
 	TRY(graph_free_step(graph, address, &step));
 	*node = graph_add(graph, &step, dependencies, count);
@@ -194,7 +197,7 @@ CUresult
 graph_instantiate(CUgraphExec *answer, CUgraph handle, unsigned long long flags)
 {
 	struct graph *graph;
-	TRY(find(handle, &graph));
+	TRY(graph_find(handle, &graph));
 	if (!answer)
 		return CUDA_ERROR_INVALID_VALUE;
 	if (graph->capturing)

@@ -33,6 +33,9 @@ struct node {
 	struct graph *graph;
 	struct step step;
 	bool has_successor;
+	size_t index; /* In its graph. */
+	size_t dependency_count;
+	struct node *dependencies[];
 };
 
 struct graph {
@@ -46,6 +49,7 @@ struct graph {
 /* graph.c */
 
 struct graph *graph_new(void);
+CUresult graph_find(CUgraph handle, struct graph **found);
 void graph_delete(struct graph *graph);
 CUresult graph_check_nodes(const struct graph *graph, const CUgraphNode *nodes,
 			   size_t count);

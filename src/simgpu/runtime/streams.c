@@ -183,6 +183,12 @@ API(cudaGraphGetNodes, NEEDS_CONTEXT, (cudaGraph_t, graph),
 	return cu->GraphGetNodes(graph, nodes, count);
 }
 
+API(cudaGraphDebugDotPrint, NEEDS_CONTEXT, (cudaGraph_t, graph),
+    (const char *, path), (unsigned, flags))
+{
+	return cu->GraphDebugDotPrint(graph, path, flags);
+}
+
 _Static_assert(sizeof(struct cudaMemAllocNodeParams) ==
 		       sizeof(CUDA_MEM_ALLOC_NODE_PARAMS),
 	       "both describe a node alike");
