@@ -240,6 +240,55 @@ stats_have_a_line_for_each_process(void)
 	assert_true(rest && strstr(rest, "\"modelled_ns\":193000,"));
 }
 
+/* Checks the modelled time since the last check. */
+static void
+assert_took_about(uint64_t wanted_us, uint64_t tolerance_percent)
+{
+	static uint64_t seen_ns;
+	uint64_t taken_ns = simgpu_modelled_ns() - seen_ns;
+	seen_ns += taken_ns;
+	assert_in_range(taken_ns, wanted_us * 10 * (100 - tolerance_percent),
+			wanted_us * 10 * (100 + tolerance_percent));
+}
+
+static void
+measured_costs_reproduce_the_published_times(void)
+{
+	/* Medians for one buffer, from the source in docs/simulator.md. */
+	static const struct {
+		size_t size;
+		uint64_t vmm_alloc_us, vmm_free_us, alloc_us, free_us;
+	} buffers[] = {
+		{2 * MIB, 158, 58, 223, 75},
+		{128 * MIB, 185, 118, 286, 152},
+		{GIB, 223, 456, 388, 481},
+		{4 * GIB, 305, 1547, 631, 1600},
+	};
+	setenv("SIMGPU_COSTS", "measured", 1);
+	start("4G");
+	CUdeviceptr address = reserve(4 * GIB);
+	for (size_t i = 0; i < sizeof(buffers) / sizeof(buffers[0]); i++) {
+		size_t size = buffers[i].size;
+		CUmemGenericAllocationHandle handle = create(size);
+		map(address, size, handle);
+		assert_took_about(buffers[i].vmm_alloc_us, 10);
+		OK(cuMemUnmap(address, size));
+		OK(cuMemRelease(handle));
+		assert_took_about(buffers[i].vmm_free_us, 10);
+
+		CUdeviceptr block = allocate(size);
+		assert_took_about(buffers[i].alloc_us, 15);
+		OK(cuMemFree_v2(block));
+		assert_took_about(buffers[i].free_us, 15);
+	}
+
+	/* The source did not time this call, so it costs what it always does.
+	 */
+	size_t bytes;
+	OK(cuMemGetInfo_v2(&bytes, &bytes));
+	assert_took_about(6, 0);
+}
+
 static void
 use_driver_in_child(void)
 {
@@ -338,6 +387,7 @@ main(void)
 		ISOLATED(the_nth_call_fails_once),
 		ISOLATED(features_can_be_denied),
 		ISOLATED(stats_have_a_line_for_each_process),
+		ISOLATED(measured_costs_reproduce_the_published_times),
 		ISOLATED(a_forked_child_is_refused),
 		ISOLATED(a_reset_frees_only_what_the_context_owns),
 		ISOLATED(the_last_release_resets),

@@ -35,6 +35,26 @@ static struct price prices[] = {
 	[COST_POOL_GROW] = {"pool_grow", 35000, 35000},
 };
 
+/*
+ * From the medians of a public benchmark on one RTX 4050 laptop GPU, which
+ * docs/simulator.md credits. The costs that it did not time keep their
+ * defaults.
+ */
+static const struct {
+	enum cost cost;
+	uint64_t first_page_ns;
+	uint64_t further_page_ns;
+} measured_prices[] = {
+	{COST_CREATE, 71000, 0},
+	{COST_MAP, 3400, 0},
+	{COST_SET_ACCESS, 91000, 72},
+	{COST_UNMAP, 37000, 0},
+	{COST_RELEASE, 26000, 740},
+	/* Least squares of the relative error, over its four sizes. */
+	{COST_ALLOC_PAGES, 247500, 201},
+	{COST_FREE_PAGES, 80300, 782},
+};
+
 static _Atomic uint64_t total_ns;
 
 /*
@@ -92,6 +112,16 @@ read_report(const char *text)
 	return count > 0;
 }
 
+static void
+use_measured_prices(void)
+{
+	for (size_t i = 0; i < LENGTH(measured_prices); i++) {
+		struct price *price = &prices[measured_prices[i].cost];
+		price->first_page_ns = measured_prices[i].first_page_ns;
+		price->further_page_ns = measured_prices[i].further_page_ns;
+	}
+}
+
 static bool
 accept_costs(char *item)
 {
@@ -100,6 +130,10 @@ accept_costs(char *item)
 	if (strcasecmp(item, "high") == 0) {
 		prices[COST_CREATE].first_page_ns = HIGH_CREATE_NS;
 		prices[COST_CREATE].further_page_ns = HIGH_CREATE_NS / 16;
+		return true;
+	}
+	if (strcasecmp(item, "measured") == 0) {
+		use_measured_prices();
 		return true;
 	}
 
@@ -119,7 +153,7 @@ costs_read(void)
 {
 	return settings_read_list(
 		"SIMGPU_COSTS", accept_costs,
-		"low, high, or the path of a report from 'vrampool doctor --json'");
+		"low, high, measured, or the path of a report from 'vrampool doctor --json'");
 }
 
 void
