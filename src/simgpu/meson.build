@@ -48,7 +48,8 @@ foreach major, headers : cuda_headers_by_major
   }
 endforeach
 
-simgpu_nvml = shared_library('nvidia-ml', 'nvml/nvml.c',
+simgpu_nvml = shared_library('nvidia-ml',
+  files('nvml/cards.c', 'nvml/features.c', 'nvml/memory.c', 'nvml/nvml.c'),
   soversion: '1',
   dependencies: cuda_headers,
   gnu_symbol_visibility: 'hidden',
