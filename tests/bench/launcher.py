@@ -67,7 +67,8 @@ class Card:
 
 
 ROOMY_CARD = Card(80 * GIB)
-COSTS = ("low", "high")
+COSTS = ("low", "high", "measured")
+COSTS_LEGEND = " / ".join(COSTS) + " costs"
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The rows that play traces: the smallest card, and modelled driver time."""
+"""The rows that play traces: the smallest card, and the driver's time and calls."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from statistics import mean
 
 from launcher import (
     COSTS,
+    COSTS_LEGEND,
     EXPANDABLE,
     MIB,
     PEERS,
@@ -30,6 +30,8 @@ LARGEST_CARD_OVER_LIVE = 16
 MARGIN_PERCENTS = (3, 10)
 MOST_MEAN_PERCENT = 0.4
 NANOSECOND_MS = 1e-6  # Stands in for 0 as a divisor.
+CALL_KINDS = ("map", "unmap", "memory", "wait")
+CALLS_LEGEND = "/".join(CALL_KINDS) + " calls"
 
 
 def smallest_fit(least_bytes: int, fits: Callable[[int], bool]) -> float:
@@ -57,12 +59,39 @@ def show(value: float, form: str) -> str:
 
 
 @dataclass(frozen=True)
+class Calls:
+    """Counts of driver calls, in the order of CALL_KINDS."""
+
+    whole: list[float]
+    last_half: list[float]
+
+    @staticmethod
+    def of(run: dict[str, float]) -> Calls:
+        return Calls(
+            [run[f"{kind}_calls"] for kind in CALL_KINDS],
+            [run[f"last_half_{kind}_calls"] for kind in CALL_KINDS],
+        )
+
+    @staticmethod
+    def mean(runs: Sequence[Calls]) -> Calls:
+        return Calls(
+            [mean(kind) for kind in zip(*(run.whole for run in runs))],
+            [mean(kind) for kind in zip(*(run.last_half for run in runs))],
+        )
+
+    def cells(self) -> list[str]:
+        parts = self.whole, self.last_half
+        return ["/".join(f"{count:.0f}" for count in part) for part in parts]
+
+
+@dataclass(frozen=True)
 class Outcome:
     """One allocator on one trace. What did not fit is infinite."""
 
     peak_live_bytes: int
     over_live_percent: float
     driver_ms: dict[tuple[int, str], float]  # By margin and costs.
+    calls: dict[int, Calls]  # By margin, where it fits.
 
 
 def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
@@ -72,11 +101,17 @@ def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
     peak_bytes = max(int(on(ROOMY_CARD)["peak_live_bytes"]), 1)
     card_bytes = smallest_fit(peak_bytes, lambda size: bool(on(Card(size))["fits"]))
     driver_ms = {}
-    for margin, costs in product(MARGIN_PERCENTS, COSTS):
+    calls = {}
+    for margin in MARGIN_PERCENTS:
         steps = math.ceil(peak_bytes * (100 + margin) / (100 * STEP_BYTES))
-        run = on(Card(steps * STEP_BYTES, costs))
-        driver_ms[margin, costs] = run["modelled_ns"] / 1e6 if run["fits"] else math.inf
-    return Outcome(peak_bytes, 100 * (card_bytes / peak_bytes - 1), driver_ms)
+        runs = [on(Card(steps * STEP_BYTES, costs)) for costs in COSTS]
+        for costs, run in zip(COSTS, runs):
+            time_ns = run["modelled_ns"] if run["fits"] else math.inf
+            driver_ms[margin, costs] = time_ns / 1e6
+        # No call takes its modelled time, so the costs do not change the calls.
+        if all(run["fits"] for run in runs):
+            calls[margin] = Calls.of(runs[0])
+    return Outcome(peak_bytes, 100 * (card_bytes / peak_bytes - 1), driver_ms, calls)
 
 
 # For each allocator's label, an outcome for each trace in turn.
@@ -130,14 +165,14 @@ def report_driver_time(
         rows.append([name, *(cell(times(each), "{:.1f}") for each in row)])
     title = (
         f"Driver time on a simulated card {margin}% over live: "
-        "modelled ms, low / high costs"
+        f"modelled ms, {COSTS_LEGEND}"
     )
     results.tables.append(Table(title, rows, is_detail=True))
     if POOL.label not in outcomes or EXPANDABLE.label not in outcomes:
         return
 
     rows[0].append(f"{POOL.label} over {EXPANDABLE.label}")
-    worst = []
+    all_ratios = []
     for line, ours, theirs in zip(
         rows[1:], outcomes[POOL.label], outcomes[EXPANDABLE.label]
     ):
@@ -147,17 +182,30 @@ def report_driver_time(
             for mine, other in zip(times(ours), times(theirs))
         ]
         line.append(cell(ratios, "{:.2f}x") if all(ratios) else "")
-        worst.append(max(ratios))
-    slower = sum(ratio > 1 for ratio in worst)
+        all_ratios.append(ratios)
+    slower = sum(max(ratios) > 1 for ratios in all_ratios)
+    worst = cell([max(model) for model in zip(*all_ratios)], "{:.2f}x")
     results.judge(
         f"Modelled driver time at {margin}% over live, against {EXPANDABLE.label}",
-        f"more on {slower} of {len(names)}; worst {show(max(worst), '{:.2f}x')}",
+        f"more on {slower} of {len(names)}; worst {worst}",
         "more on none",
         slower == 0,
     )
 
 
-def summarise_driver_time(outcomes: Outcomes, results: Results) -> None:
+def report_calls(
+    names: Sequence[str], outcomes: Outcomes, margin: int, results: Results
+) -> None:
+    rows = [["Trace", "Allocator", "Whole trace", "Last half"]]
+    for name, row in zip(names, zip(*outcomes.values())):
+        for label, outcome in zip(outcomes, row):
+            calls = outcome.calls.get(margin)
+            rows.append([name, label, *(calls.cells() if calls else [NO_FIT, ""])])
+    title = f"Driver calls on a simulated card {margin}% over live: {CALLS_LEGEND}"
+    results.tables.append(Table(title, rows, is_detail=True))
+
+
+def summarise_driver(outcomes: Outcomes, results: Results) -> None:
     def cell(column: Sequence[Outcome], margin: int) -> str:
         times = [[each.driver_ms[margin, costs] for costs in COSTS] for each in column]
         fitting = [each for each in times if all(map(math.isfinite, each))]
@@ -167,10 +215,20 @@ def summarise_driver_time(outcomes: Outcomes, results: Results) -> None:
         misses = len(fitting) < len(column)
         return f"{means} ({len(fitting)} of {len(column)} fit)" if misses else means
 
-    rows = [["Allocator", *(f"Card {each}% over live" for each in MARGIN_PERCENTS)]]
+    # The most allocators fit the largest card, so their calls are compared there.
+    widest = max(MARGIN_PERCENTS)
+    cards = [f"Card {each}% over live" for each in MARGIN_PERCENTS]
+    rows = [["Allocator", *cards, f"Calls at {widest}%", "In the last half"]]
     for label, column in outcomes.items():
-        rows.append([label, *(cell(column, margin) for margin in MARGIN_PERCENTS)])
-    title = "Mean driver time of the traces that fit: modelled ms, low / high costs"
+        times = [cell(column, margin) for margin in MARGIN_PERCENTS]
+        calls = [each.calls[widest] for each in column if widest in each.calls]
+        rows.append(
+            [label, *times, *(Calls.mean(calls).cells() if calls else ["", ""])]
+        )
+    title = (
+        f"Means of the traces that fit: modelled ms, {COSTS_LEGEND}; "
+        f"simulated {CALLS_LEGEND}"
+    )
     results.tables.append(Table(title, rows))
 
 
@@ -191,4 +249,5 @@ def run(launcher: Launcher, traces: Sequence[Path], results: Results) -> None:
     report_cards(names, outcomes, results)
     for margin in MARGIN_PERCENTS:
         report_driver_time(names, outcomes, margin, results)
-    summarise_driver_time(outcomes, results)
+        report_calls(names, outcomes, margin, results)
+    summarise_driver(outcomes, results)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from launcher import COSTS, GIB, POOL, POOL_DEFAULT, ROOMY_CARD, Launcher
+from launcher import COSTS, COSTS_LEGEND, GIB, POOL, POOL_DEFAULT, ROOMY_CARD, Launcher
 from results import Results, Table
 
 FLOOR_BYTES = 72 * GIB
@@ -34,14 +34,14 @@ def floor(launcher: Launcher, results: Results) -> None:
     contender = replace(POOL_DEFAULT, settings={"POOL_FLOOR": str(FLOOR_BYTES)})
     if not launcher.available(ROOMY_CARD, contender):
         return
-    seconds = []
-    for costs in COSTS:
-        card = replace(ROOMY_CARD, costs=costs)
-        run = launcher.figures("floor", contender, card, FLOOR_BYTES)
-        seconds.append(run["modelled_ns"] / 1e9 if run["fits"] else math.inf)
+    cards = [replace(ROOMY_CARD, costs=costs) for costs in COSTS]
+    runs = [launcher.figures("floor", contender, card, FLOOR_BYTES) for card in cards]
+    seconds = [run["modelled_ns"] / 1e9 if run["fits"] else math.inf for run in runs]
+    times = " / ".join(f"{each:.2f} s" for each in seconds)
+    calls = max(run["memory_calls"] for run in runs)
     results.judge(
-        f"Modelled time to take a {FLOOR_BYTES // GIB} GiB floor, low / high costs",
-        " / ".join(f"{each:.2f} s" for each in seconds)
+        f"Modelled time to take a {FLOOR_BYTES // GIB} GiB floor, {COSTS_LEGEND}",
+        f"{times}, in {calls:.0f} memory calls"
         if all(map(math.isfinite, seconds))
         else "never took it all",
         f"under {MOST_FLOOR_S} s",
@@ -53,7 +53,8 @@ def idle(launcher: Launcher, results: Results) -> None:
     cases = launcher.available(ROOMY_CARD, *IDLE_CASES)
     if not cases:
         return
-    rows = [["Backing", "Low costs", "High costs", "Allocations that met a pass"]]
+    models = [f"{costs.capitalize()} costs" for costs in COSTS]
+    rows = [["Backing", *models, "Allocations that met a pass"]]
     delays_ms = []
     saw_passes = False
     for case in cases:

@@ -13,6 +13,8 @@ using counter = uint64_t();
 
 static counter *read_modelled_ns;
 static counter *read_memory_calls;
+static counter *read_wait_calls;
+static uint64_t (*read_calls_of)(const char *name);
 static cpu_set_t allowed_cpus;
 
 void
@@ -53,6 +55,9 @@ start()
 	read_modelled_ns = (counter *)dlsym(driver, "simgpu_modelled_ns");
 	read_memory_calls =
 		(counter *)dlsym(driver, "simgpu_memory_call_count");
+	read_wait_calls = (counter *)dlsym(driver, "simgpu_wait_call_count");
+	read_calls_of =
+		(decltype(read_calls_of))dlsym(driver, "simgpu_call_count");
 	allocator_start();
 }
 
@@ -109,4 +114,16 @@ uint64_t
 memory_calls()
 {
 	return read_memory_calls ? read_memory_calls() : 0;
+}
+
+uint64_t
+wait_calls()
+{
+	return read_wait_calls ? read_wait_calls() : 0;
+}
+
+uint64_t
+calls_of(const char *name)
+{
+	return read_calls_of ? read_calls_of(name) : 0;
 }

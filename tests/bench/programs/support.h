@@ -55,3 +55,5 @@ uint64_t thread_cpu_ns();
 /* The simulator's counters. On a real card they stay at 0. */
 uint64_t modelled_ns();
 uint64_t memory_calls();
+uint64_t wait_calls();
+uint64_t calls_of(const char *name); /* As simgpu_call_count() names it. */

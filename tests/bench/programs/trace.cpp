@@ -17,6 +17,20 @@ struct live_block {
 	cudaStream_t stream;
 };
 
+struct call_counts {
+	uint64_t map;
+	uint64_t unmap;
+	uint64_t memory;
+	uint64_t wait;
+};
+
+static call_counts
+count_calls()
+{
+	return {calls_of("cuMemMap"), calls_of("cuMemUnmap"), memory_calls(),
+		wait_calls()};
+}
+
 static trace
 read_trace(const char *path)
 {
@@ -48,9 +62,12 @@ main(int argc, char **argv)
 			streams[event.stream] = new_stream();
 
 	uint64_t modelled_before_ns = modelled_ns();
-	uint64_t calls_before = memory_calls();
+	call_counts first = count_calls();
+	call_counts middle = first;
 	uint32_t played = 0;
 	for (; played < script.totals.events; played++) {
+		if (played == script.totals.events / 2)
+			middle = count_calls();
 		const trace_event &event = script.events[played];
 		live_block &block = blocks[event.block];
 		if (event.size_bytes == 0)
@@ -65,10 +82,21 @@ main(int argc, char **argv)
 		if (!block.address)
 			break;
 	}
+	call_counts last = count_calls();
+	/* A trace that stopped in its first half made no calls in the last. */
+	if (played < script.totals.events / 2)
+		middle = last;
 	finish({
 		{"fits", double(played == script.totals.events)},
 		{"peak_live_bytes", double(script.totals.peak_live_bytes)},
 		{"modelled_ns", double(modelled_ns() - modelled_before_ns)},
-		{"memory_calls", double(memory_calls() - calls_before)},
+		{"memory_calls", double(last.memory - first.memory)},
+		{"map_calls", double(last.map - first.map)},
+		{"unmap_calls", double(last.unmap - first.unmap)},
+		{"wait_calls", double(last.wait - first.wait)},
+		{"last_half_memory_calls", double(last.memory - middle.memory)},
+		{"last_half_map_calls", double(last.map - middle.map)},
+		{"last_half_unmap_calls", double(last.unmap - middle.unmap)},
+		{"last_half_wait_calls", double(last.wait - middle.wait)},
 	});
 }
