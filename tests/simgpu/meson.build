@@ -1,10 +1,15 @@
 simgpu_tap = {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}
 
-foreach name : ['capture', 'memory', 'nvml', 'setup', 'sharing', 'streams']
+simgpu_tests = ['capture', 'memory', 'setup', 'sharing', 'streams']
+if nvml_headers.found()
+  simgpu_tests += 'nvml'
+endif
+
+foreach name : simgpu_tests
   test('simgpu_' + name,
     executable('test_simgpu_' + name, 'test_@0@.c'.format(name), 'support.c',
       include_directories: includes,
-      dependencies: [cuda_headers, libc_parts, cmocka],
+      dependencies: [cuda_headers, nvml_headers, libc_parts, cmocka],
       link_with: [simgpu_driver, simgpu_nvml],
     ),
     env: simgpu_tap, protocol: 'tap', suite: 'simgpu', timeout: 300,
