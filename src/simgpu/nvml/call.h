@@ -32,7 +32,11 @@ enum status {
 /* Fails before nvmlInit, and for an `answer` that is NULL. */
 int call_check(const void *answer);
 
-/* These make that check first. A handle is the card's number, plus one. */
+/* The same for a card's handle, which is its number plus one. */
+int call_check_card(uintptr_t handle);
+
+/* These make the checks first. */
+int call_check_query(uintptr_t handle, const void *answer);
 int call_read_card(uintptr_t handle, const void *answer,
 		   struct simgpu_card *card);
 int call_give_text(char *answer, unsigned capacity, const char *text);

@@ -1,9 +1,17 @@
 /* cards.c: finding a card, and what it is called. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "call.h"
+
+struct pci_address {
+	char short_text[16];
+	unsigned domain, bus, device;
+	unsigned product_id, subsystem_id;
+	char text[32];
+};
 
 EXPORTED int
 nvmlDeviceGetCount_v2(unsigned *count)
@@ -48,11 +56,24 @@ nvmlDeviceGetHandleByPciBusId_v2(const char *id, uintptr_t *handle)
 							      : SUCCESS;
 }
 
+/* The cards are no real product, so those ids are 0. */
+EXPORTED int
+nvmlDeviceGetPciInfo_v3(uintptr_t handle, struct pci_address *address)
+{
+	TRY(call_check_query(handle, address));
+	unsigned bus = (unsigned)handle;
+	*address = (struct pci_address){.bus = bus};
+	snprintf(address->short_text, sizeof(address->short_text),
+		 "0000:%02X:00.0", bus & 0xffff);
+	snprintf(address->text, sizeof(address->text), "00000000:%02X:00.0",
+		 bus);
+	return SUCCESS;
+}
+
 EXPORTED int
 nvmlDeviceGetIndex(uintptr_t handle, unsigned *index)
 {
-	struct simgpu_card card;
-	TRY(call_read_card(handle, index, &card));
+	TRY(call_check_query(handle, index));
 	*index = (unsigned)handle - 1;
 	return SUCCESS;
 }
@@ -60,8 +81,7 @@ nvmlDeviceGetIndex(uintptr_t handle, unsigned *index)
 EXPORTED int
 nvmlDeviceGetName(uintptr_t handle, char *text, unsigned capacity)
 {
-	struct simgpu_card card;
-	TRY(call_read_card(handle, text, &card));
+	TRY(call_check_query(handle, text));
 	return call_give_text(text, capacity, "Simulated GPU");
 }
 

@@ -49,8 +49,7 @@ nvmlDeviceGetMemoryInfo_v2(uintptr_t handle, struct memory_v2 *memory)
 static int
 list_processes(uintptr_t handle, unsigned *count, char *rows, size_t row_bytes)
 {
-	struct simgpu_card card;
-	TRY(call_read_card(handle, count, &card));
+	TRY(call_check_query(handle, count));
 	unsigned capacity = rows ? *count : 0;
 	*count = 0;
 	struct simgpu_user user = {0};
@@ -63,12 +62,30 @@ list_processes(uintptr_t handle, unsigned *count, char *rows, size_t row_bytes)
 	return *count > capacity ? INSUFFICIENT_SIZE : SUCCESS;
 }
 
+/* No process draws graphics or goes through MPS. */
+static int
+list_none(uintptr_t handle, unsigned *count)
+{
+	TRY(call_check_query(handle, count));
+	*count = 0;
+	return SUCCESS;
+}
+
+#define LISTS_NONE(name)                                                       \
+	EXPORTED int name(uintptr_t handle, unsigned *count, void *rows)       \
+	{                                                                      \
+		(void)rows;                                                    \
+		return list_none(handle, count);                               \
+	}
+
 #define LISTS_PROCESSES(suffix, row)                                           \
 	EXPORTED int nvmlDeviceGetComputeRunningProcesses##suffix(             \
 		uintptr_t handle, unsigned *count, void *rows)                 \
 	{                                                                      \
 		return list_processes(handle, count, rows, sizeof(row));       \
-	}
+	}                                                                      \
+	LISTS_NONE(nvmlDeviceGetGraphicsRunningProcesses##suffix)              \
+	LISTS_NONE(nvmlDeviceGetMPSComputeRunningProcesses##suffix)
 
 LISTS_PROCESSES(, struct process_v1)
 LISTS_PROCESSES(_v2, struct process_v2)

@@ -77,11 +77,26 @@ call_give_text(char *answer, unsigned capacity, const char *text)
 }
 
 int
-call_read_card(uintptr_t handle, const void *answer, struct simgpu_card *card)
+call_check_card(uintptr_t handle)
 {
-	TRY(call_check(answer));
+	if (starts == 0)
+		return UNINITIALIZED;
 	if (handle == 0 || handle > (uintptr_t)simgpu_card_count())
 		return INVALID_ARGUMENT;
+	return SUCCESS;
+}
+
+int
+call_check_query(uintptr_t handle, const void *answer)
+{
+	TRY(call_check(answer));
+	return call_check_card(handle);
+}
+
+int
+call_read_card(uintptr_t handle, const void *answer, struct simgpu_card *card)
+{
+	TRY(call_check_query(handle, answer));
 	simgpu_read_card((int)handle - 1, card);
 	return SUCCESS;
 }
@@ -96,4 +111,10 @@ EXPORTED int
 nvmlSystemGetCudaDriverVersion_v2(int *version)
 {
 	return cuDriverGetVersion(version) ? INVALID_ARGUMENT : SUCCESS;
+}
+
+EXPORTED int
+nvmlSystemGetCudaDriverVersion(int *version)
+{
+	return nvmlSystemGetCudaDriverVersion_v2(version);
 }
