@@ -14,6 +14,7 @@ framework_requirements() {
 	jax) echo 'jax[cuda12]==0.10.2' ;;
 	# Later wheels have NVIDIA's runtime linked in, which needs a real driver.
 	cupy) echo cupy-cuda12x==12.3.0 numpy==1.26.4 ;;
+	nvitop) echo nvitop==1.7.2 nvidia-ml-py==13.615.71 ;;
 	*) return 1 ;;
 	esac
 }
