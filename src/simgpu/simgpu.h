@@ -17,10 +17,41 @@ enum simgpu_pace {
 	SIMGPU_HELD,
 	/* Waits block too, until another thread changes the pace. */
 	SIMGPU_STALLED,
+	/* A thread of the driver runs the work, unasked. */
+	SIMGPU_BACKGROUND,
 };
 
 /* Stream 0 is the current context's legacy stream. */
 CUresult simgpu_set_pace(CUstream stream, enum simgpu_pace pace);
+
+/*
+ * The test kernels, which every module and library has under these names. Each
+ * argument has 64 bits. The grid does not matter.
+ */
+
+/* (address, size, seed): sets byte i to simgpu_pattern(seed, i). */
+#define SIMGPU_WRITE "simgpu_write"
+/* (address, size, amount): adds the amount to each byte. */
+#define SIMGPU_ADD "simgpu_add"
+/* (address, size, result): folds the bytes from 0, and stores 64 bits. */
+#define SIMGPU_CHECKSUM "simgpu_checksum"
+/* The same, but of the bytes behind the pointer that is stored at `address`. */
+#define SIMGPU_FOLLOW "simgpu_follow"
+/* (address, value): runs until the 32 bits at the address equal the value. */
+#define SIMGPU_SPIN "simgpu_spin"
+
+/* The period is prime, so that a page in the wrong place shows. */
+static inline uint8_t
+simgpu_pattern(uint64_t seed, uint64_t offset)
+{
+	return (uint8_t)((seed + offset) % 251);
+}
+
+static inline uint64_t
+simgpu_checksum_step(uint64_t sum, uint8_t byte)
+{
+	return sum * UINT64_C(1099511628211) + byte + 1;
+}
 
 /*
  * Calls are named as cuGetProcAddress names them: "cuMemAlloc", without a

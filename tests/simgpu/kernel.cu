@@ -21,12 +21,18 @@ main()
 	touch<<<1, 32>>>(values);
 	cudaMemcpy(values, &sent, sizeof(sent), cudaMemcpyDefault);
 	cudaMemcpy(&received, values, sizeof(sent), cudaMemcpyDeviceToHost);
-	cudaFree(values);
 	cudaError_t good = cudaGetLastError();
 	touch<<<1, 2048>>>(values);
 	cudaError_t bad = cudaGetLastError();
 
-	printf("%s: %d, %s, %s\n", properties.name, received,
-	        cudaGetErrorName(good), cudaGetErrorName(bad));
-	return received != sent || good || bad != cudaErrorInvalidConfiguration;
+	/* The kernel's name says which argument is a pointer. */
+	cudaFree(values);
+	cudaMallocAsync(&values, 1024, NULL);
+	cudaFreeAsync(values, NULL);
+	touch<<<1, 32>>>(values);
+	cudaError_t late = cudaDeviceSynchronize();
+
+	printf("%s: %d, %s, %s, %s\n", properties.name, received,
+	       cudaGetErrorName(good), cudaGetErrorName(bad), cudaGetErrorName(late));
+	return received != sent || good || bad != cudaErrorInvalidConfiguration || late != cudaErrorIllegalAddress;
 }

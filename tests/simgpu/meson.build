@@ -1,6 +1,8 @@
 simgpu_tap = {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}
 
-simgpu_tests = ['capture', 'memory', 'setup', 'sharing', 'streams']
+simgpu_tests = [
+  'background', 'capture', 'kernels', 'memory', 'setup', 'sharing', 'streams',
+]
 if nvml_headers.found()
   simgpu_tests += 'nvml'
 endif

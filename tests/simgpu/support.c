@@ -38,17 +38,12 @@ void
 run_isolated(void **body)
 {
 	static const char *const inherited[] = {
-		"CUDA_VISIBLE_DEVICES",
-		"SIMGPU_CARDS",
-		"SIMGPU_COSTS",
-		"SIMGPU_DENY",
-		"SIMGPU_DRIVER_VERSION",
-		"SIMGPU_FAIL",
-		"SIMGPU_MAX_RESERVATION",
-		"SIMGPU_STATE",
-		"SIMGPU_STATS",
-		"SIMGPU_CONTEXT_BYTES",
-		NULL,
+		"CUDA_VISIBLE_DEVICES",   "SIMGPU_CARDS",
+		"SIMGPU_COSTS",           "SIMGPU_DENY",
+		"SIMGPU_DRIVER_VERSION",  "SIMGPU_FAIL",
+		"SIMGPU_MAX_RESERVATION", "SIMGPU_PACE",
+		"SIMGPU_STATE",           "SIMGPU_STATS",
+		"SIMGPU_CONTEXT_BYTES",   NULL,
 	};
 	for (size_t i = 0; inherited[i]; i++)
 		unsetenv(inherited[i]);
@@ -96,6 +91,25 @@ record(CUstream stream)
 	OK(cuEventCreate(&event, 0));
 	OK(cuEventRecord(event, stream));
 	return event;
+}
+
+CUfunction
+kernel(const char *name)
+{
+	CUmodule module;
+	CUfunction function;
+	OK(cuModuleLoadData(&module, ""));
+	OK(cuModuleGetFunction(&function, module, name));
+	return function;
+}
+
+CUresult
+launch(CUfunction function, CUstream stream, uint64_t first, uint64_t second,
+       uint64_t third)
+{
+	void *arguments[] = {&first, &second, &third};
+	return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments,
+			      NULL);
 }
 
 int

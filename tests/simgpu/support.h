@@ -44,6 +44,11 @@ CUdeviceptr allocate(size_t size);
 CUstream new_stream(unsigned flags, enum simgpu_pace pace);
 CUevent record(CUstream stream);
 
+/* Loads a module, and gives its function of that name. */
+CUfunction kernel(const char *name);
+CUresult launch(CUfunction function, CUstream stream, uint64_t first,
+		uint64_t second, uint64_t third);
+
 /* Reads a byte by the legacy stream. */
 int peek(CUdeviceptr address);
 

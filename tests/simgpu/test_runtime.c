@@ -144,6 +144,46 @@ every_kind_of_memory_is_reachable(void)
 	assert_int_equal(simgpu_used_bytes(0), 8 * MIB);
 }
 
+#if CUDART_VERSION >= 12080
+static void
+it_builds_a_graph_from_a_librarys_kernel(void)
+{
+	unsigned char *block;
+	cudaLibrary_t library;
+	cudaKernel_t add;
+	OK(cudaMalloc((void **)&block, 8));
+	OK(cudaLibraryLoadData(&library, "", NULL, NULL, 0, NULL, NULL, 0));
+	OK(cudaLibraryGetKernel(&add, library, SIMGPU_ADD));
+	struct cudaMemsetParams fill = {
+		.dst = block,
+		.value = 1,
+		.elementSize = 1,
+		.width = 4,
+		.height = 1,
+	};
+	struct cudaKernelNodeParams launch_add = {
+		.func = add,
+		.gridDim = {1, 1, 1},
+		.blockDim = {1, 1, 1},
+		.kernelParams =
+			(void *[]){&block, &(uint64_t){2}, &(uint64_t){5}},
+	};
+	cudaGraph_t graph;
+	cudaGraphNode_t nodes[3];
+	cudaGraphExec_t executable;
+	OK(cudaGraphCreate(&graph, 0));
+	OK(cudaGraphAddMemsetNode(&nodes[0], graph, NULL, 0, &fill));
+	OK(cudaGraphAddKernelNode(&nodes[1], graph, &nodes[0], 1, &launch_add));
+	OK(cudaGraphAddMemcpyNode1D(&nodes[2], graph, &nodes[1], 1, block + 4,
+				    block, 4, cudaMemcpyDeviceToDevice));
+	OK(cudaGraphInstantiate(&executable, graph, 0));
+	OK(cudaGraphLaunch(executable, NULL));
+	unsigned char bytes[8];
+	OK(cudaMemcpy(bytes, block, 8, cudaMemcpyDefault));
+	assert_memory_equal(bytes, "\6\6\1\1\6\6\1\1", 8);
+}
+#endif
+
 static void
 it_works_on_an_older_driver(void)
 {
@@ -181,6 +221,9 @@ main(void)
 		ISOLATED(it_recovers_from_any_reset),
 		ISOLATED(per_thread_forms_use_the_threads_stream),
 		ISOLATED(every_kind_of_memory_is_reachable),
+#if CUDART_VERSION >= 12080
+		ISOLATED(it_builds_a_graph_from_a_librarys_kernel),
+#endif
 		ISOLATED(it_works_on_an_older_driver),
 		ISOLATED(a_forked_child_is_refused),
 	};

@@ -168,6 +168,95 @@ ipc_refuses_other_memory(void)
 	FAILS(cuIpcOpenMemHandle(&address, handle, 0), INVALID_VALUE);
 }
 
+#define INTERPROCESS (CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING)
+
+struct offer {
+	CUipcMemHandle block;
+	CUipcEventHandle event;
+};
+
+/* Its write stays queued until it is told to go on. */
+static void
+offer_a_pending_write(void)
+{
+	start("1G");
+	struct offer offer;
+	CUevent event;
+	CUdeviceptr block = allocate(PAGE);
+	CUstream stream = new_stream(CU_STREAM_NON_BLOCKING, SIMGPU_STALLED);
+	OK(cuEventCreate(&event, INTERPROCESS));
+	OK(cuIpcGetMemHandle(&offer.block, block));
+	OK(cuIpcGetEventHandle(&offer.event, event));
+	OK(cuMemsetD8Async(block, 'w', 1, stream));
+	OK(cuEventRecord(event, stream));
+	send_from(CHILD, &offer, sizeof(offer));
+
+	char word;
+	receive_at(CHILD, &word, 1);
+	OK(simgpu_set_pace(stream, SIMGPU_LAZY));
+	receive_at(CHILD, &word, 1);
+}
+
+static pid_t
+accept_offer(CUdeviceptr *block, CUevent *event)
+{
+	open_channel();
+	pid_t child = spawn(offer_a_pending_write);
+	start("1G");
+	struct offer offer;
+	receive_at(PARENT, &offer, sizeof(offer));
+	OK(cuIpcOpenMemHandle(block, offer.block, 0));
+	OK(cuIpcOpenEventHandle(event, offer.event));
+	FAILS(cuEventQuery(*event), NOT_READY);
+	return child;
+}
+
+static void
+an_ipc_event_orders_two_processes(void)
+{
+	CUdeviceptr block;
+	CUevent event;
+	pid_t child = accept_offer(&block, &event);
+	CUdeviceptr copy = allocate(1);
+	CUstream stream = new_stream(CU_STREAM_NON_BLOCKING, SIMGPU_LAZY);
+	OK(cuStreamWaitEvent(stream, event, 0));
+	OK(cuMemcpyDtoDAsync(copy, block, 1, stream));
+	FAILS(cuStreamQuery(stream), NOT_READY);
+	send_from(PARENT, "g", 1);
+	OK(cuStreamSynchronize(stream));
+	OK(cuEventQuery(event));
+	assert_int_equal(peek(copy), 'w');
+	send_from(PARENT, "g", 1);
+	join(child);
+}
+
+static void
+a_wait_for_an_ipc_event_ends_with_its_recorder(void)
+{
+	CUdeviceptr block;
+	CUevent event;
+	pid_t child = accept_offer(&block, &event);
+	OK(kill(child, SIGKILL));
+	OK(cuEventSynchronize(event));
+	assert_int_not_equal(peek(block), 'w');
+	assert_int_equal(waitpid(child, NULL, 0), child);
+}
+
+static void
+ipc_refuses_other_events(void)
+{
+	start("1G");
+	CUevent event;
+	CUipcEventHandle handle;
+	FAILS(cuEventCreate(&event, CU_EVENT_INTERPROCESS), INVALID_VALUE);
+	FAILS(cuIpcGetEventHandle(&handle, record(NULL)), INVALID_HANDLE);
+	OK(cuEventCreate(&event, INTERPROCESS));
+	OK(cuIpcGetEventHandle(&handle, event));
+	FAILS(cuIpcOpenEventHandle(&event, handle), INVALID_CONTEXT);
+	handle.reserved[1] ^= 1;
+	FAILS(cuIpcOpenEventHandle(&event, handle), INVALID_VALUE);
+}
+
 static void
 an_export_keeps_its_memory_alive(void)
 {
@@ -213,6 +302,9 @@ main(void)
 		ISOLATED(processes_must_agree_on_the_cards),
 		ISOLATED(ipc_shares_the_whole_block),
 		ISOLATED(ipc_refuses_other_memory),
+		ISOLATED(an_ipc_event_orders_two_processes),
+		ISOLATED(a_wait_for_an_ipc_event_ends_with_its_recorder),
+		ISOLATED(ipc_refuses_other_events),
 		ISOLATED(an_export_keeps_its_memory_alive),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

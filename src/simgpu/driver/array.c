@@ -1,41 +1,31 @@
-/* opaque.c: arrays and modules, which take room but have no address. */
+/* array.c: arrays, which take room but have no address. */
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "context.h"
 #include "costs.h"
-#include "globals.h"
 #include "handles.h"
 #include "memory.h"
-#include "stream.h"
 
-#define MODULE_BYTES PAGE_BYTES
 #define LARGEST_EXTENT (UINT64_C(1) << 17)
 #define LARGEST_1D_EXTENT (UINT64_C(1) << 28)
-#define LARGEST_BLOCK_THREADS 1024
 
-struct opaque {
+struct array {
 	void *handle;
 	struct context *context;
 	struct possession possession;
 	uint64_t size;
-	CUfunction function; /* Kernels are all alike, so a module has one. */
-	struct global *globals;
 };
 
 static void
 destroy(struct possession *possession)
 {
-	struct opaque *opaque =
-		CONTAINER(possession, struct opaque, possession);
-	cost_add(COST_FREE_PAGES, opaque->size);
-	memory_credit(opaque->context->device, opaque->size);
-	if (opaque->function)
-		handle_close(opaque->function);
-	globals_free(opaque->globals, false);
-	handle_close(opaque->handle);
+	struct array *array = CONTAINER(possession, struct array, possession);
+	cost_add(COST_FREE_PAGES, array->size);
+	memory_credit(array->context->device, array->size);
+	handle_close(array->handle);
 	list_remove(&possession->link);
 	live_objects.allocations--;
-	free(opaque);
+	free(array);
 }
 
 /* Returns the handle, or NULL if the card is full. */
@@ -47,22 +37,22 @@ create(enum handle_kind kind, uint64_t size)
 	if (!memory_charge(context->device, size))
 		return NULL;
 	cost_add(COST_ALLOC_PAGES, size);
-	struct opaque *opaque = must_calloc(1, sizeof(*opaque));
-	opaque->context = context;
-	opaque->size = size;
-	opaque->handle = handle_open(kind, opaque, NULL);
-	context_possess(context, &opaque->possession, destroy);
+	struct array *array = must_calloc(1, sizeof(*array));
+	array->context = context;
+	array->size = size;
+	array->handle = handle_open(kind, array, NULL);
+	context_possess(context, &array->possession, destroy);
 	live_objects.allocations++;
-	return opaque->handle;
+	return array->handle;
 }
 
 static CUresult
 destroy_named(enum handle_kind kind, const void *handle)
 {
-	struct opaque *opaque = handle_object(kind, handle);
-	if (!opaque)
+	struct array *array = handle_object(kind, handle);
+	if (!array)
 		return CUDA_ERROR_INVALID_HANDLE;
-	destroy(&opaque->possession);
+	destroy(&array->possession);
 	return CUDA_SUCCESS;
 }
 
@@ -163,112 +153,4 @@ CUresult
 array_destroy_mipmapped(CUmipmappedArray array)
 {
 	return destroy_named(HANDLE_MIPMAP, array);
-}
-
-/* Of the image, only the variables' names and sizes are read. */
-CUresult
-module_load(CUmodule *module, const void *image)
-{
-	if (!module || !image)
-		return CUDA_ERROR_INVALID_VALUE;
-	*module = create(HANDLE_MODULE, MODULE_BYTES);
-	if (!*module)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-	struct opaque *opaque = handle_object(HANDLE_MODULE, *module);
-	opaque->globals = globals_read(image);
-	return CUDA_SUCCESS;
-}
-
-CUresult
-module_load_file(CUmodule *module, const char *path)
-{
-	if (path && access(path, R_OK) != 0)
-		return CUDA_ERROR_FILE_NOT_FOUND;
-	return module_load(module, path);
-}
-
-CUresult
-module_load_with_options(CUmodule *module, const void *image, unsigned count,
-			 CUjit_option *options, void **values)
-{
-	if (count && (!options || !values))
-		return CUDA_ERROR_INVALID_VALUE;
-	return module_load(module, image);
-}
-
-CUresult
-module_unload(CUmodule handle)
-{
-	struct opaque *module = handle_object(HANDLE_MODULE, handle);
-	if (!module)
-		return CUDA_ERROR_INVALID_HANDLE;
-	/* A free drops the lock, so the module has to be gone by then. */
-	struct global *globals = module->globals;
-	module->globals = NULL;
-	destroy(&module->possession);
-	globals_free(globals, true);
-	return CUDA_SUCCESS;
-}
-
-CUresult
-module_get_global(CUdeviceptr *address, size_t *size, CUmodule handle,
-		  const char *name)
-{
-	struct opaque *module = handle_object(HANDLE_MODULE, handle);
-	if (!module)
-		return CUDA_ERROR_INVALID_HANDLE;
-	if (module->context != context_current())
-		return CUDA_ERROR_INVALID_CONTEXT;
-	return name ? globals_find(module->globals, name, address, size)
-		    : CUDA_ERROR_INVALID_VALUE;
-}
-
-CUresult
-module_get_function(CUfunction *function, CUmodule handle, const char *name)
-{
-	struct opaque *module = handle_object(HANDLE_MODULE, handle);
-	if (!module)
-		return CUDA_ERROR_INVALID_HANDLE;
-	if (!function || !name)
-		return CUDA_ERROR_INVALID_VALUE;
-	if (!module->function)
-		module->function = handle_open(HANDLE_FUNCTION, module, NULL);
-	*function = module->function;
-	return CUDA_SUCCESS;
-}
-
-CUresult
-launch_kernel(CUfunction function, unsigned grid_x, unsigned grid_y,
-	      unsigned grid_z, unsigned block_x, unsigned block_y,
-	      unsigned block_z, unsigned shared_bytes, CUstream handle,
-	      void **arguments, void **extra)
-{
-	(void)shared_bytes;
-	struct stream *stream;
-	TRY(stream_find_usable(handle, &stream));
-	const struct opaque *module = handle_object(HANDLE_FUNCTION, function);
-	if (!module || module->context != stream->context)
-		return CUDA_ERROR_INVALID_HANDLE;
-	double threads = (double)block_x * block_y * block_z;
-	if (!grid_x || !grid_y || !grid_z || threads < 1 ||
-	    threads > LARGEST_BLOCK_THREADS || (arguments && extra))
-		return CUDA_ERROR_INVALID_VALUE;
-	stream_submit(stream, &(struct work){.kind = WORK_KERNEL});
-	return CUDA_SUCCESS;
-}
-
-CUresult
-launch_host_function(CUstream handle, CUhostFn function, void *argument)
-{
-	struct stream *stream;
-	TRY(stream_find_usable(handle, &stream));
-	if (!function)
-		return CUDA_ERROR_INVALID_VALUE;
-	struct work work = {
-		.kind = WORK_HOST_FUNCTION,
-		.function = function,
-		.argument = argument,
-	};
-	stream_submit(stream, &work);
-	return CUDA_SUCCESS;
 }

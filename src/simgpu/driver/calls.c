@@ -5,10 +5,14 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "capture.h"
 #include "context.h"
 #include "settings.h"
+
+#define POLL_NS 200000
+#define NS_PER_SECOND 1000000000
 
 const struct row_facts call_rows[ROW_COUNT] = {
 #define ROW(form, name, suffix, since, rules, ...) {"cu" #name, since, rules},
@@ -99,6 +103,18 @@ driver_sleep(void)
 	/* NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions): callers loop
 	 */
 	pthread_cond_wait(&changed, &lock);
+}
+
+void
+driver_sleep_briefly(void)
+{
+	struct timespec until;
+	clock_gettime(CLOCK_REALTIME, &until);
+	until.tv_nsec += POLL_NS;
+	until.tv_sec += until.tv_nsec / NS_PER_SECOND;
+	until.tv_nsec %= NS_PER_SECOND;
+	/* NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions): as above */
+	pthread_cond_timedwait(&changed, &lock, &until);
 }
 
 void

@@ -74,6 +74,9 @@ void driver_unlock(void);
 void driver_sleep(void);
 void driver_wake(void);
 
+/* The same, but not for long: the host or another process gives no notice. */
+void driver_sleep_briefly(void);
+
 /* Runs `start` at the first cuInit, and returns its result ever after. */
 CUresult driver_start(CUresult (*start)(void));
 

@@ -18,7 +18,7 @@ simgpu_set_pace(CUstream stream, enum simgpu_pace pace)
 {
 	if (!driver_is_ready())
 		return CUDA_ERROR_NOT_INITIALIZED;
-	if ((unsigned)pace > SIMGPU_STALLED)
+	if ((unsigned)pace > SIMGPU_BACKGROUND)
 		return CUDA_ERROR_INVALID_VALUE;
 	driver_lock();
 	struct stream *found;
@@ -26,6 +26,8 @@ simgpu_set_pace(CUstream stream, enum simgpu_pace pace)
 		stream_find(stream ? stream : CU_STREAM_LEGACY, &found);
 	if (result == CUDA_SUCCESS) {
 		found->pace = pace;
+		if (pace == SIMGPU_BACKGROUND)
+			background_add(found);
 		driver_wake();
 	}
 	driver_unlock();

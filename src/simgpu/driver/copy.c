@@ -1,4 +1,5 @@
-/* copy.c: the copy and fill calls, which describe a transfer and queue it. */
+#include "copy.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -75,6 +76,16 @@ check_side(const struct transfer *transfer, const struct side *side)
 	return CUDA_SUCCESS;
 }
 
+static CUresult
+check_sides(const struct transfer *transfer)
+{
+	if (!transfer->width || !transfer->height)
+		return CUDA_ERROR_INVALID_VALUE;
+	TRY(check_side(transfer, &transfer->to));
+	return transfer->is_fill ? CUDA_SUCCESS
+				 : check_side(transfer, &transfer->from);
+}
+
 static bool
 touches_host(const struct side *side)
 {
@@ -99,9 +110,7 @@ submit(struct transfer transfer, CUstream handle, bool waits)
 	TRY(stream_find_usable(handle, &stream));
 	if (!transfer.width || !transfer.height)
 		return CUDA_SUCCESS;
-	TRY(check_side(&transfer, &transfer.to));
-	if (!transfer.is_fill)
-		TRY(check_side(&transfer, &transfer.from));
+	TRY(check_sides(&transfer));
 	if (stream->capture && waits)
 		return stream_synchronize(handle);
 
@@ -279,6 +288,24 @@ copy_2d_async(const CUDA_MEMCPY2D *copy, CUstream stream)
 	return submit_async(transfer, stream);
 }
 
+CUresult
+copy_describe_node(const CUDA_MEMCPY3D *copy, struct transfer *transfer)
+{
+	if (!copy || !copy->Depth)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (copy->Depth > 1 || copy->srcZ || copy->dstZ)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	*transfer = (struct transfer){.width = copy->WidthInBytes,
+				      .height = copy->Height};
+	TRY(side_2d(copy->dstMemoryType, copy->dstHost, copy->dstDevice,
+		    copy->dstY * copy->dstPitch + copy->dstXInBytes,
+		    copy->dstPitch, &transfer->to));
+	TRY(side_2d(copy->srcMemoryType, copy->srcHost, copy->srcDevice,
+		    copy->srcY * copy->srcPitch + copy->srcXInBytes,
+		    copy->srcPitch, &transfer->from));
+	return check_sides(transfer);
+}
+
 static struct transfer
 fill(CUdeviceptr to, uint32_t value, size_t unit, size_t count)
 {
@@ -303,6 +330,20 @@ fill_rows(CUdeviceptr to, size_t pitch, uint8_t value, size_t width,
 	transfer.to.pitch = pitch;
 	transfer.height = height;
 	return transfer;
+}
+
+CUresult
+fill_describe_node(const CUDA_MEMSET_NODE_PARAMS *request,
+		   struct transfer *transfer)
+{
+	unsigned unit = request ? request->elementSize : 0;
+	if (unit != 1 && unit != 2 && unit != 4)
+		return CUDA_ERROR_INVALID_VALUE;
+	uint32_t value = request->value & UINT32_MAX >> 8 * (4 - unit);
+	*transfer = fill(request->dst, value, unit, request->width);
+	transfer->to.pitch = request->pitch;
+	transfer->height = request->height;
+	return check_sides(transfer);
 }
 
 CUresult

@@ -5,6 +5,7 @@
 #include "capture.h"
 #include "handles.h"
 #include "pool.h"
+#include "shared_event.h"
 
 struct event {
 	CUevent handle;
@@ -13,6 +14,8 @@ struct event {
 	unsigned flags;
 	uint64_t recorded_ns; /* 0 until it is first recorded. */
 	struct fence fence;
+	struct shared_event *shared; /* If it is for other processes too. */
+	bool is_opened;              /* Another process made it. */
 
 	/* If it was last recorded in a capture. */
 	uint64_t capture_id;
@@ -45,6 +48,8 @@ destroy(struct possession *possession)
 {
 	struct event *event = CONTAINER(possession, struct event, possession);
 	forget_record(event);
+	if (event->shared && !event->is_opened)
+		shared_event_release(event->shared);
 	handle_close(event->handle);
 	list_remove(&possession->link);
 	live_objects.events--;
@@ -58,19 +63,59 @@ find(CUevent handle, struct event **found)
 	return *found ? (*found)->context->fault : CUDA_ERROR_INVALID_HANDLE;
 }
 
+static struct event *
+new_event(unsigned flags, struct shared_event *shared)
+{
+	struct event *event = must_calloc(1, sizeof(*event));
+	event->context = context_current();
+	event->flags = flags;
+	event->shared = shared;
+	event->handle = handle_open(HANDLE_EVENT, event, NULL);
+	context_possess(event->context, &event->possession, destroy);
+	live_objects.events++;
+	return event;
+}
+
 CUresult
 event_create(CUevent *handle, unsigned flags)
 {
 	unsigned known = CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING |
 			 CU_EVENT_INTERPROCESS;
+	struct shared_event *shared = NULL;
 	if (!handle || flags & ~known)
 		return CUDA_ERROR_INVALID_VALUE;
-	struct event *event = must_calloc(1, sizeof(*event));
-	event->context = context_current();
-	event->flags = flags;
-	event->handle = handle_open(HANDLE_EVENT, event, NULL);
-	context_possess(event->context, &event->possession, destroy);
-	live_objects.events++;
+	if (flags & CU_EVENT_INTERPROCESS) {
+		if (!(flags & CU_EVENT_DISABLE_TIMING))
+			return CUDA_ERROR_INVALID_VALUE;
+		TRY(shared_event_new(&shared));
+	}
+	*handle = new_event(flags, shared)->handle;
+	return CUDA_SUCCESS;
+}
+
+CUresult
+event_export(CUipcEventHandle *answer, CUevent handle)
+{
+	struct event *event;
+	TRY(find(handle, &event));
+	if (!answer)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (!event->shared || event->is_opened)
+		return CUDA_ERROR_INVALID_HANDLE;
+	shared_event_export(event->shared, answer);
+	return CUDA_SUCCESS;
+}
+
+CUresult
+event_open(CUevent *handle, CUipcEventHandle exported)
+{
+	struct shared_event *shared;
+	if (!handle)
+		return CUDA_ERROR_INVALID_VALUE;
+	TRY(shared_event_open(&exported, &shared));
+	struct event *event = new_event(
+		CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING, shared);
+	event->is_opened = true;
 	*handle = event->handle;
 	return CUDA_SUCCESS;
 }
@@ -101,6 +146,8 @@ event_record(CUevent handle, CUstream stream_handle)
 		frontier_merge(&event->frontier, &stream->frontier);
 	} else {
 		queue_order(stream);
+		if (event->shared)
+			shared_event_record(event->shared, stream);
 		fence_add_stream(&event->fence, stream);
 	}
 	return CUDA_SUCCESS;
@@ -121,6 +168,8 @@ event_record_context(CUcontext context_handle, CUevent handle)
 	TRY(find(handle, &event));
 	if (event->context != context)
 		return CUDA_ERROR_INVALID_HANDLE;
+	if (event->shared)
+		return CUDA_ERROR_NOT_SUPPORTED;
 	TRY(capture_check_context(context));
 	begin_record(event);
 	fence_add_context(&event->fence, context);
@@ -139,12 +188,14 @@ event_order_stream(CUstream stream_handle, CUevent handle, unsigned flags)
 	if (event->capture_id)
 		return capture_join(stream, event->capture_id,
 				    &event->frontier);
-	if (stream->capture && event->recorded_ns)
+	if (stream->capture && (event->recorded_ns || event->shared))
 		return capture_invalidate(stream->capture,
 					  CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
 
 	for (size_t i = 0; i < event->fence.count; i++)
 		queue_add_wait(stream, event->fence.points[i]);
+	if (event->shared)
+		shared_event_order(event->shared, stream);
 	queue_relieve(stream);
 	return CUDA_SUCCESS;
 }
@@ -160,9 +211,10 @@ finish(CUevent handle, enum run_mode mode)
 
 	/* Another thread may record or destroy the event during the run. */
 	struct context *context = event->context;
+	struct shared_point point = shared_event_latest(event->shared);
 	struct fence fence = {0};
 	fence_copy(&fence, &event->fence);
-	bool reached = fence_run(&fence, mode);
+	bool reached = fence_run(&fence, mode) && shared_point_run(point, mode);
 	fence_clear(&fence);
 	TRY(context->fault);
 	return reached ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;

@@ -1,4 +1,4 @@
-/* function.c: what may be asked about a kernel. All kernels are alike. */
+/* function.c: what may be asked about a kernel. The answers do not vary. */
 #include "calls.h"
 #include "handles.h"
 
@@ -66,26 +66,4 @@ function_occupancy_with_flags(int *blocks, CUfunction function, int threads,
 {
 	(void)flags;
 	return function_occupancy(blocks, function, threads, shared_bytes);
-}
-
-CUresult
-launch_cooperative(CUfunction function, unsigned grid_x, unsigned grid_y,
-		   unsigned grid_z, unsigned block_x, unsigned block_y,
-		   unsigned block_z, unsigned shared_bytes, CUstream stream,
-		   void **arguments)
-{
-	return launch_kernel(function, grid_x, grid_y, grid_z, block_x, block_y,
-			     block_z, shared_bytes, stream, arguments, NULL);
-}
-
-CUresult
-launch_configured(const CUlaunchConfig *launch, CUfunction function,
-		  void **arguments, void **extra)
-{
-	if (!launch)
-		return CUDA_ERROR_INVALID_VALUE;
-	return launch_kernel(
-		function, launch->gridDimX, launch->gridDimY, launch->gridDimZ,
-		launch->blockDimX, launch->blockDimY, launch->blockDimZ,
-		launch->sharedMemBytes, launch->hStream, arguments, extra);
 }

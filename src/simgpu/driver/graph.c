@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "capture.h"
-#include "device.h"
 #include "handles.h"
 
 struct executable {
@@ -28,6 +27,8 @@ store_step(struct step *to, const struct step *from)
 	*to = *from;
 	if (to->memory)
 		to->memory->references++;
+	else if (to->work.kind == WORK_KERNEL)
+		to->work.launch->references++;
 }
 
 static void
@@ -35,6 +36,8 @@ drop_step(struct step *step)
 {
 	if (step->memory)
 		graph_memory_release(step->memory);
+	else if (step->work.kind == WORK_KERNEL)
+		launch_release(step->work.launch);
 }
 
 void
@@ -144,52 +147,6 @@ graph_get_nodes(CUgraph handle, CUgraphNode *nodes, size_t *count)
 	for (size_t i = 0; nodes && i < *count; i++)
 		nodes[i] = i < graph->count ? graph->nodes[i]->handle : NULL;
 	*count = nodes ? smaller(*count, graph->count) : graph->count;
-	return CUDA_SUCCESS;
-}
-
-CUresult
-graph_add_alloc_node(CUgraphNode *node, CUgraph handle,
-		     const CUgraphNode *dependencies, size_t count,
-		     CUDA_MEM_ALLOC_NODE_PARAMS *request)
-{
-	struct graph *graph;
-	TRY(graph_find(handle, &graph));
-	TRY(graph_check_nodes(graph, dependencies, count));
-	if (!node || !request || !request->bytesize ||
-	    (request->accessDescCount && !request->accessDescs))
-		return CUDA_ERROR_INVALID_VALUE;
-	const CUmemLocation *location = &request->poolProps.location;
-	if (location->type != CU_MEM_LOCATION_TYPE_DEVICE ||
-	    !device_exists(location->id))
-		return CUDA_ERROR_INVALID_VALUE;
-	TRY(device_check_access(request->accessDescs, request->accessDescCount,
-				location->id));
-
-	struct graph_memory *memory =
-		graph_memory_new(location->id, request->bytesize);
-	if (!memory)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-	device_apply_access(memory->region->access, request->accessDescs,
-			    request->accessDescCount);
-	request->dptr = memory->region->node.key;
-	struct step step = {.kind = STEP_ALLOC, .memory = memory};
-	*node = graph_add(graph, &step, dependencies, count);
-	return CUDA_SUCCESS;
-}
-
-CUresult
-graph_add_free_node(CUgraphNode *node, CUgraph handle,
-		    const CUgraphNode *dependencies, size_t count,
-		    CUdeviceptr address)
-{
-	struct graph *graph;
-	struct step step;
-	if (!node)
-		return CUDA_ERROR_INVALID_VALUE;
-	TRY(graph_find(handle, &graph));
-	TRY(graph_check_nodes(graph, dependencies, count));
-	TRY(graph_free_step(graph, address, &step));
-	*node = graph_add(graph, &step, dependencies, count);
 	return CUDA_SUCCESS;
 }
 

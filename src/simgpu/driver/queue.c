@@ -17,6 +17,9 @@ append(struct stream *stream, const struct work *work)
 	struct work *copy = must_realloc(NULL, 1, sizeof(*copy));
 	*copy = *work;
 	copy->next = NULL;
+	copy->queued_id = unique_id();
+	if (copy->kind == WORK_KERNEL)
+		copy->launch->references++;
 	if (stream->last) {
 		stream->last->next = copy;
 	} else {
@@ -26,6 +29,8 @@ append(struct stream *stream, const struct work *work)
 	}
 	stream->last = copy;
 	stream->queued++;
+	if (work->is_signal || stream->pace == SIMGPU_BACKGROUND)
+		background_add(stream);
 }
 
 void
@@ -84,15 +89,21 @@ call_host_function(struct stream *stream, const struct work *work)
 	driver_wake();
 }
 
-static void
+/* False if the work waits for something outside the queues. */
+static bool
 run_first(struct stream *stream)
 {
 	struct work *work = stream->first;
 	bool healthy = stream->context->fault == CUDA_SUCCESS;
 	switch (work->kind) {
 	case WORK_KERNEL:
+		if (healthy &&
+		    !launch_run(work->launch, stream->context, work->queued_id))
+			return false;
+		launch_release(work->launch);
 		break;
 	case WORK_TRANSFER:
+		work->transfer.queued_id = work->queued_id;
 		if (healthy)
 			transfer_run(&work->transfer, stream->context);
 		free(work->transfer.staged);
@@ -102,6 +113,8 @@ run_first(struct stream *stream)
 			call_host_function(stream, work);
 		break;
 	case WORK_BOOKKEEPING:
+		if (work->is_ready && !work->is_ready(work->argument))
+			return false;
 		work->function(work->argument);
 		break;
 	case WORK_WAIT:
@@ -117,6 +130,7 @@ run_first(struct stream *stream)
 		list_remove(&stream->busy_link);
 		stream_release(stream);
 	}
+	return true;
 }
 
 /* Work awaits only what was queued before it, so this cannot loop. */
@@ -134,8 +148,8 @@ may_run(const struct stream *stream, enum run_mode mode)
 {
 	if (stream->in_host_function)
 		return false;
-	return stream->pace == SIMGPU_LAZY ||
-	       (stream->pace == SIMGPU_HELD && mode == RUN_WAITING);
+	return stream->pace == SIMGPU_HELD ? mode == RUN_WAITING
+					   : stream->pace != SIMGPU_STALLED;
 }
 
 bool
@@ -144,12 +158,18 @@ queue_run(struct stream *stream, uint64_t count, enum run_mode mode)
 	stream->references++;
 	while (stream->first && stream->completed < count) {
 		struct stream *next = next_to_run(stream);
-		if (may_run(next, mode))
-			run_first(next);
-		else if (mode == RUN_WAITING)
-			driver_sleep();
-		else
+		bool is_allowed = may_run(next, mode);
+		if (is_allowed && run_first(next))
+			continue;
+		/* What it waits for may be queued on any lazy stream. */
+		if (is_allowed)
+			background_add_all();
+		if (mode != RUN_WAITING)
 			break;
+		if (is_allowed)
+			driver_sleep_briefly();
+		else
+			driver_sleep();
 	}
 	bool reached = stream->completed >= count;
 	stream_release(stream);
@@ -163,8 +183,8 @@ queue_relieve(struct stream *stream)
 		queue_run(stream, stream->queued - QUEUE_DEPTH, RUN_QUERYING);
 }
 
-static void
-add_point(struct fence *fence, struct point point)
+void
+fence_add_point(struct fence *fence, struct point point)
 {
 	if (is_reached(point))
 		return;
@@ -177,7 +197,7 @@ add_point(struct fence *fence, struct point point)
 void
 fence_add_stream(struct fence *fence, struct stream *stream)
 {
-	add_point(fence, (struct point){stream, stream->queued});
+	fence_add_point(fence, (struct point){stream, stream->queued});
 }
 
 void
@@ -192,7 +212,7 @@ void
 fence_copy(struct fence *to, const struct fence *from)
 {
 	for (size_t i = 0; i < from->count; i++)
-		add_point(to, from->points[i]);
+		fence_add_point(to, from->points[i]);
 }
 
 bool

@@ -161,6 +161,13 @@ accept_context(char *item)
 }
 
 static bool
+accept_pace(char *item)
+{
+	settings.in_background = strcasecmp(item, "background") == 0;
+	return settings.in_background || strcasecmp(item, "lazy") == 0;
+}
+
+static bool
 accept_version(char *item)
 {
 	uint64_t version;
@@ -198,6 +205,8 @@ settings_read(void)
 				   "a size, such as 8G");
 	good &= settings_read_list("SIMGPU_CONTEXT_BYTES", accept_context,
 				   "a size, such as 300M");
+	good &= settings_read_list("SIMGPU_PACE", accept_pace,
+				   "lazy or background");
 	good &= costs_read();
 	settings.state_folder = read_path("SIMGPU_STATE");
 	settings.stats_path = read_path("SIMGPU_STATS");

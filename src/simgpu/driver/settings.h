@@ -23,6 +23,7 @@ struct settings {
 	unsigned denied;
 	uint64_t max_reservation_bytes;
 	uint64_t context_bytes;
+	bool in_background;
 	char *state_folder;
 	char *stats_path;
 };

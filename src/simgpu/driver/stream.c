@@ -7,6 +7,7 @@
 #include "capture.h"
 #include "handles.h"
 #include "pool.h"
+#include "settings.h"
 
 #define GREATEST_PRIORITY (-5)
 
@@ -45,6 +46,7 @@ stream_new(struct context *context, unsigned flags)
 	stream->context = context;
 	stream->references = 1;
 	stream->flags = flags;
+	stream->pace = settings.in_background ? SIMGPU_BACKGROUND : SIMGPU_LAZY;
 	stream->handle = handle_open(HANDLE_STREAM, stream, context);
 	context_possess(context, &stream->possession, destroy);
 	return stream;

@@ -1,10 +1,12 @@
 /*
- * stream.h: streams and their queues. There is no GPU thread: queued work runs
- * on whichever thread queries it or waits for it, and no sooner.
+ * stream.h: streams and their queues. Queued work runs on whichever thread
+ * queries it or waits for it, and no sooner, unless it is given to the
+ * background thread.
  */
 #pragma once
 
 #include "context.h"
+#include "kernel.h"
 #include "transfer.h"
 
 /* Reached once `stream` has completed `count` pieces of work. */
@@ -30,12 +32,18 @@ enum work_kind {
 struct work {
 	struct work *next;
 	enum work_kind kind;
+	/* The host or another process may watch for it, and query nothing. */
+	bool is_signal;
+	uint64_t queued_id; /* Tells which mappings are younger than it. */
 	union {
+		struct launch *launch; /* A stored work holds a reference. */
 		struct transfer transfer;
 		struct point awaited;
 		struct {
 			void (*function)(void *argument);
 			void *argument;
+			/* Optional. The stream stops here while it is false. */
+			bool (*is_ready)(void *argument);
 		};
 	};
 };
@@ -63,6 +71,7 @@ struct stream {
 	struct work *last;
 	uint64_t queued;
 	uint64_t completed;
+	uint64_t due; /* The background thread runs this much of it. */
 	bool in_host_function;
 	struct link busy_link;
 	uint64_t legacy_awaited; /* How much legacy work it already follows. */
@@ -112,6 +121,13 @@ void queue_relieve(struct stream *stream);
 void fence_add_stream(struct fence *fence, struct stream *stream);
 void fence_add_context(struct fence *fence, struct context *context);
 
+void fence_add_point(struct fence *fence, struct point point);
 void fence_copy(struct fence *to, const struct fence *from);
 bool fence_run(const struct fence *fence, enum run_mode mode);
 void fence_clear(struct fence *fence);
+
+/* background.c */
+
+/* Has the background thread run what is queued now, on one stream or on all. */
+void background_add(struct stream *stream);
+void background_add_all(void);

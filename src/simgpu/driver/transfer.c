@@ -29,7 +29,7 @@ may_access(const struct pass *pass, const struct region *region, bool writing)
 		return true;
 	if (region->context) {
 		/* Copies can go through the host. A fill acts as a kernel. */
-		return !pass->transfer->is_fill ||
+		return (!pass->transfer->is_fill && !pass->transfer->kernel) ||
 		       region->context->device == device ||
 		       context_has_peer(pass->context, region->context);
 	}
@@ -44,9 +44,12 @@ static CUresult
 fault(const struct pass *pass, uint64_t address, bool writing,
       const char *reason)
 {
-	say("illegal address: a %s on device %d %s 0x%" PRIx64
+	const struct transfer *transfer = pass->transfer;
+	const char *kind = transfer->is_fill ? "a fill" : "a copy";
+	say("illegal address: %s%s on device %d %s 0x%" PRIx64
 	    ", which %s when the work %s",
-	    pass->transfer->is_fill ? "fill" : "copy", pass->context->device,
+	    transfer->kernel ? "the kernel " : kind,
+	    transfer->kernel ? transfer->kernel : "", pass->context->device,
 	    writing ? "writes" : "reads", address, reason,
 	    pass->running ? "runs" : "is queued");
 	pass->context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -77,6 +80,10 @@ translate(const struct pass *pass, bool writing, uint64_t address,
 	    (region->arena &&
 	     arena_overlaps(region->arena, address, piece->size)))
 		return fault(pass, address, writing, "is not allocated");
+	/* Hardware could have run the work while the page was away. */
+	if (pass->running && region->kind == REGION_VMM &&
+	    region->id > pass->transfer->queued_id)
+		return fault(pass, address, writing, "has been mapped anew");
 	if (!may_access(pass, region, writing))
 		return fault(pass, address, writing, "it has no access to");
 	return CUDA_SUCCESS;
@@ -100,7 +107,7 @@ walk_row(const struct pass *pass, uint64_t to_address, uint64_t from_address)
 		}
 		TRY(translate(pass, false, from_address + done, to.size,
 			      &from));
-		if (pass->running)
+		if (pass->running && !transfer->moves_nothing)
 			bytes_copy(to.bytes, to.offset, from.bytes, from.offset,
 				   from.size);
 		done += from.size;
@@ -125,8 +132,8 @@ transfer_check(const struct transfer *transfer, struct context *context)
 	return walk(transfer, context, false);
 }
 
-void
+CUresult
 transfer_run(const struct transfer *transfer, struct context *context)
 {
-	walk(transfer, context, true);
+	return walk(transfer, context, true);
 }

@@ -1,4 +1,4 @@
-/* transfer.h: one copy or fill, and the checks on the addresses it touches. */
+/* transfer.h: a copy, a fill or a kernel's access, and its address checks. */
 #pragma once
 
 #include "context.h"
@@ -15,7 +15,10 @@ struct transfer {
 	uint64_t width;
 	uint64_t height;
 	bool is_fill;
-	bool is_peer; /* Each side is reached through its own device. */
+	bool is_peer;       /* Each side is reached through its own device. */
+	const char *kernel; /* The name of the kernel that makes it, if any. */
+	bool moves_nothing; /* Only its addresses are checked. */
+	uint64_t queued_id; /* A unique_id() from when it was queued. */
 	uint32_t pattern;
 	void *staged; /* Owned: a pageable source as it was when queued. */
 };
@@ -23,4 +26,4 @@ struct transfer {
 /* On a bad address, both fault the context and say why on stderr. */
 CUresult transfer_check(const struct transfer *transfer,
 			struct context *context);
-void transfer_run(const struct transfer *transfer, struct context *context);
+CUresult transfer_run(const struct transfer *transfer, struct context *context);

@@ -1,19 +1,7 @@
-/*
- * kernels.c: launches, and the calls that nvcc writes into a program. Kernels
- * do not compute, so one module in each context stands for all of them.
- */
-#include <pthread.h>
-#include <stdlib.h>
-
-#include "runtime.h"
+/* kernels.c: launches, and the calls that nvcc writes for them. */
+#include "registry.h"
 
 #define CONFIGURATION_DEPTH 8
-
-struct loaded {
-	struct loaded *next;
-	unsigned long long context_id;
-	CUfunction function;
-};
 
 struct configuration {
 	dim3 grid;
@@ -22,45 +10,15 @@ struct configuration {
 	cudaStream_t stream;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct loaded *modules; /* Guarded by lock. Newest first. */
-
 /* A launch's arguments may launch kernels of their own. */
 static _Thread_local struct configuration configurations[CONFIGURATION_DEPTH];
 static _Thread_local int configuration_count;
 
-static int
-find_function_locked(const struct driver *cu, CUfunction *function)
-{
-	unsigned long long id;
-	TRY(cu->CtxGetId(NULL, &id));
-	for (struct loaded *loaded = modules; loaded; loaded = loaded->next) {
-		if (loaded->context_id == id) {
-			*function = loaded->function;
-			return cudaSuccess;
-		}
-	}
-
-	CUmodule module;
-	TRY(cu->ModuleLoadData(&module, "simulated kernels"));
-	TRY(cu->ModuleGetFunction(function, module, "any"));
-	struct loaded *loaded = malloc(sizeof(*loaded));
-	if (!loaded)
-		return cudaErrorMemoryAllocation;
-	*loaded = (struct loaded){modules, id, *function};
-	modules = loaded;
-	return cudaSuccess;
-}
-
 API(cudaGetFuncBySymbol, NEEDS_CONTEXT, (cudaFunction_t *, function),
     (const void *, kernel))
 {
-	if (!function || !kernel)
-		return cudaErrorInvalidDeviceFunction;
-	pthread_mutex_lock(&lock);
-	int result = find_function_locked(cu, function);
-	pthread_mutex_unlock(&lock);
-	return result;
+	return function ? registry_find(cu, kernel, function)
+			: cudaErrorInvalidDeviceFunction;
 }
 
 STREAM_API(cudaLaunchKernel, _ptsz, NEEDS_CONTEXT, (const void *, kernel),
@@ -68,7 +26,7 @@ STREAM_API(cudaLaunchKernel, _ptsz, NEEDS_CONTEXT, (const void *, kernel),
 	   (size_t, shared_bytes), (cudaStream_t, stream))
 {
 	CUfunction function = NULL;
-	TRY(body_cudaGetFuncBySymbol(cu, &function, kernel));
+	TRY(registry_find(cu, kernel, &function));
 	int result = cu->LaunchKernel(function, grid.x, grid.y, grid.z, block.x,
 				      block.y, block.z, (unsigned)shared_bytes,
 				      stream, arguments, NULL);
@@ -95,6 +53,46 @@ STREAM_API(cudaLaunchCooperativeKernel, _ptsz, NEEDS_CONTEXT,
 	return body_cudaLaunchKernel(cu, kernel, grid, block, arguments,
 				     shared_bytes, stream);
 }
+
+#if CUDART_VERSION >= 12080
+API(cudaLibraryLoadData, NEEDS_DRIVER, (cudaLibrary_t *, library),
+    (const void *, image), (enum cudaJitOption *, jit_options),
+    (void **, jit_values), (unsigned, jit_count),
+    (enum cudaLibraryOption *, options), (void **, values), (unsigned, count))
+{
+	return cu->LibraryLoadData(library, image, (CUjit_option *)jit_options,
+				   jit_values, jit_count,
+				   (CUlibraryOption *)options, values, count);
+}
+
+API(cudaLibraryLoadFromFile, NEEDS_DRIVER, (cudaLibrary_t *, library),
+    (const char *, path), (enum cudaJitOption *, jit_options),
+    (void **, jit_values), (unsigned, jit_count),
+    (enum cudaLibraryOption *, options), (void **, values), (unsigned, count))
+{
+	return cu->LibraryLoadFromFile(
+		library, path, (CUjit_option *)jit_options, jit_values,
+		jit_count, (CUlibraryOption *)options, values, count);
+}
+
+API(cudaLibraryUnload, NEEDS_DRIVER, (cudaLibrary_t, library))
+{
+	return cu->LibraryUnload(library);
+}
+
+API(cudaLibraryGetKernel, NEEDS_DRIVER, (cudaKernel_t *, kernel),
+    (cudaLibrary_t, library), (const char *, name))
+{
+	return cu->LibraryGetKernel(kernel, library, name);
+}
+
+API(cudaLibraryGetGlobal, NEEDS_CONTEXT, (void **, pointer), (size_t *, size),
+    (cudaLibrary_t, library), (const char *, name))
+{
+	return cu->LibraryGetGlobal((CUdeviceptr *)pointer, size, library,
+				    name);
+}
+#endif
 
 /* The rest is declared only in headers that nvcc alone can read. */
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
@@ -140,42 +138,4 @@ __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared_bytes,
 	*shared_bytes = top->shared_bytes;
 	*stream = top->stream;
 	return cudaSuccess;
-}
-
-/*
- * Registration runs before main and must not start the driver. Nothing reads
- * what is registered, so the arguments are left out.
- */
-
-EXPORTED void **
-__cudaRegisterFatBinary(void)
-{
-	static void *binary;
-	return &binary;
-}
-
-EXPORTED void
-__cudaRegisterFatBinaryEnd(void)
-{
-}
-
-EXPORTED void
-__cudaUnregisterFatBinary(void)
-{
-}
-
-EXPORTED void
-__cudaRegisterFunction(void)
-{
-}
-
-EXPORTED void
-__cudaRegisterVar(void)
-{
-}
-
-EXPORTED char
-__cudaInitModule(void)
-{
-	return 1;
 }

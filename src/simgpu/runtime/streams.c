@@ -1,4 +1,6 @@
-/* streams.c: streams, events, capture and graphs. Handles are the driver's. */
+/* streams.c: streams, events and capture. Handles are the driver's. */
+#include <string.h>
+
 #include "runtime.h"
 
 API(cudaStreamCreate, NEEDS_CONTEXT, (cudaStream_t *, stream))
@@ -107,6 +109,20 @@ API(cudaEventElapsedTime, NEEDS_CONTEXT, (float *, ms), (cudaEvent_t, start),
 	return cu->EventElapsedTime(ms, start, end);
 }
 
+API(cudaIpcGetEventHandle, NEEDS_CONTEXT, (cudaIpcEventHandle_t *, handle),
+    (cudaEvent_t, event))
+{
+	return cu->IpcGetEventHandle((CUipcEventHandle *)handle, event);
+}
+
+API(cudaIpcOpenEventHandle, NEEDS_CONTEXT, (cudaEvent_t *, event),
+    (cudaIpcEventHandle_t, handle))
+{
+	CUipcEventHandle copy;
+	memcpy(&copy, &handle, sizeof(copy));
+	return cu->IpcOpenEventHandle(event, copy);
+}
+
 STREAM_API(cudaStreamBeginCapture, _ptsz, NEEDS_CONTEXT, (cudaStream_t, stream),
 	   (enum cudaStreamCaptureMode, mode))
 {
@@ -165,95 +181,4 @@ API(cudaThreadExchangeStreamCaptureMode, NEEDS_DRIVER,
     (enum cudaStreamCaptureMode *, mode))
 {
 	return cu->ThreadExchangeStreamCaptureMode((CUstreamCaptureMode *)mode);
-}
-
-API(cudaGraphCreate, NEEDS_CONTEXT, (cudaGraph_t *, graph), (unsigned, flags))
-{
-	return cu->GraphCreate(graph, flags);
-}
-
-API(cudaGraphDestroy, NEEDS_CONTEXT, (cudaGraph_t, graph))
-{
-	return cu->GraphDestroy(graph);
-}
-
-API(cudaGraphGetNodes, NEEDS_CONTEXT, (cudaGraph_t, graph),
-    (cudaGraphNode_t *, nodes), (size_t *, count))
-{
-	return cu->GraphGetNodes(graph, nodes, count);
-}
-
-API(cudaGraphDebugDotPrint, NEEDS_CONTEXT, (cudaGraph_t, graph),
-    (const char *, path), (unsigned, flags))
-{
-	return cu->GraphDebugDotPrint(graph, path, flags);
-}
-
-_Static_assert(sizeof(struct cudaMemAllocNodeParams) ==
-		       sizeof(CUDA_MEM_ALLOC_NODE_PARAMS),
-	       "both describe a node alike");
-
-API(cudaGraphAddMemAllocNode, NEEDS_CONTEXT, (cudaGraphNode_t *, node),
-    (cudaGraph_t, graph), (const cudaGraphNode_t *, dependencies),
-    (size_t, count), (struct cudaMemAllocNodeParams *, request))
-{
-	return cu->GraphAddMemAllocNode(node, graph, dependencies, count,
-					(CUDA_MEM_ALLOC_NODE_PARAMS *)request);
-}
-
-API(cudaGraphAddMemFreeNode, NEEDS_CONTEXT, (cudaGraphNode_t *, node),
-    (cudaGraph_t, graph), (const cudaGraphNode_t *, dependencies),
-    (size_t, count), (void *, pointer))
-{
-	return cu->GraphAddMemFreeNode(node, graph, dependencies, count,
-				       address_of(pointer));
-}
-
-API(cudaGraphInstantiate, NEEDS_CONTEXT, (cudaGraphExec_t *, executable),
-    (cudaGraph_t, graph), (unsigned long long, flags))
-{
-	return cu->GraphInstantiateWithFlags(executable, graph, flags);
-}
-
-API(cudaGraphInstantiateWithFlags, NEEDS_CONTEXT,
-    (cudaGraphExec_t *, executable), (cudaGraph_t, graph),
-    (unsigned long long, flags))
-{
-	return cu->GraphInstantiateWithFlags(executable, graph, flags);
-}
-
-STREAM_API(cudaGraphUpload, _ptsz, NEEDS_CONTEXT, (cudaGraphExec_t, executable),
-	   (cudaStream_t, stream))
-{
-	return cu->GraphUpload(executable, stream);
-}
-
-STREAM_API(cudaGraphLaunch, _ptsz, NEEDS_CONTEXT, (cudaGraphExec_t, executable),
-	   (cudaStream_t, stream))
-{
-	return cu->GraphLaunch(executable, stream);
-}
-
-API(cudaGraphExecDestroy, NEEDS_CONTEXT, (cudaGraphExec_t, executable))
-{
-	return cu->GraphExecDestroy(executable);
-}
-
-API(cudaDeviceGetGraphMemAttribute, NEEDS_DRIVER, (int, device),
-    (enum cudaGraphMemAttributeType, attribute), (void *, value))
-{
-	return cu->DeviceGetGraphMemAttribute(
-		device, (CUgraphMem_attribute)attribute, value);
-}
-
-API(cudaDeviceSetGraphMemAttribute, NEEDS_DRIVER, (int, device),
-    (enum cudaGraphMemAttributeType, attribute), (void *, value))
-{
-	return cu->DeviceSetGraphMemAttribute(
-		device, (CUgraphMem_attribute)attribute, value);
-}
-
-API(cudaDeviceGraphMemTrim, NEEDS_DRIVER, (int, device))
-{
-	return cu->DeviceGraphMemTrim(device);
 }
