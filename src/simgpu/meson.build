@@ -34,6 +34,7 @@ foreach major, headers : cuda_headers_by_major
   simgpu_runtimes += {
     major: shared_library(major == '12' ? 'libcudart' : 'cudart',
       files(
+        'client/table.c',
         'runtime/copies.c', 'runtime/devices.c', 'runtime/errors.c',
         'runtime/functions.c', 'runtime/graphs.c', 'runtime/kernels.c',
         'runtime/memory.c', 'runtime/registry.c', 'runtime/start.c',
@@ -73,6 +74,8 @@ foreach library : [
     output: soname + '.map', configuration: {'SONAME': soname})
   shared_library(major == '12' ? 'lib' + name : name,
     'math' / name.to_lower() + '.c',
+    name == 'nvrtc' ? [] : files('client/table.c', 'math/operands.c'),
+    dependencies: [cuda_headers, libc_parts],
     name_prefix: major == '12' ? '' : 'lib',
     name_suffix: 'so.' + major,
     c_args: '-DCUDA_MAJOR=' + major,
@@ -82,3 +85,15 @@ foreach library : [
     link_depends: exports,
   )
 endforeach
+
+simgpu_nccl = shared_library('nccl',
+  files(
+    'client/table.c', 'nccl/collectives.c', 'nccl/communicator.c',
+    'nccl/exchange.c', 'nccl/other.c', 'nccl/reduce.c',
+  ),
+  soversion: '2',
+  dependencies: [cuda_headers, libc_parts, cc.find_library('m')],
+  gnu_symbol_visibility: 'hidden',
+  kwargs: simgpu_install,
+  link_args: simgpu_link_args,
+)

@@ -1,7 +1,8 @@
 simgpu_tap = {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}
 
 simgpu_tests = [
-  'background', 'capture', 'kernels', 'memory', 'setup', 'sharing', 'streams',
+  'background', 'capture', 'kernels', 'memory', 'nccl', 'setup', 'sharing',
+  'streams',
 ]
 if nvml_headers.found()
   simgpu_tests += 'nvml'
@@ -12,7 +13,7 @@ foreach name : simgpu_tests
     executable('test_simgpu_' + name, 'test_@0@.c'.format(name), 'support.c',
       include_directories: includes,
       dependencies: [cuda_headers, nvml_headers, libc_parts, cmocka],
-      link_with: [simgpu_driver, simgpu_nvml],
+      link_with: [simgpu_driver, simgpu_nvml, simgpu_nccl],
     ),
     env: simgpu_tap, protocol: 'tap', suite: 'simgpu', timeout: 300,
   )

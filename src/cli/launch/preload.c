@@ -25,6 +25,7 @@ static const char *const simulator_libraries[] = {
 	"libcudart.so.13", "libcudart.so.12",   "libcublas.so.13",
 	"libcublas.so.12", "libcublasLt.so.13", "libcublasLt.so.12",
 	"libnvrtc.so.13",  "libnvrtc.so.12",    "libcudnn.so.9",
+	"libnccl.so.2",
 };
 
 static bool

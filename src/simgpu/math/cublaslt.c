@@ -2,9 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "operands.h"
 #include "stand_in.h"
 
 #define STATUS_NO_HOST_MEMORY 3
+#define STATUS_EXECUTION_FAILED 13
 #define STATUS_NOT_SUPPORTED 15
 
 #include "cublaslt.inc"
@@ -25,6 +27,7 @@ cublasLtGetVersion(void)
 
 /* XLA reads back what it has set, so descriptors keep their attributes. */
 #define ATTRIBUTE_LIMIT 64
+#define BIAS_POINTER 8
 
 struct descriptor {
 	uint64_t attributes[ATTRIBUTE_LIMIT];
@@ -85,9 +88,10 @@ cublasLtMatrixLayoutCreate(struct descriptor **answer, unsigned type,
 DESCRIPTOR_CALLS(MatmulDesc)
 DESCRIPTOR_CALLS(MatrixLayout)
 
-/* There is one algorithm, which suits everything and needs no workspace. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
+
+/* There is one algorithm, which suits everything and needs no workspace. */
 EXPORTED int
 cublasLtMatmulAlgoGetHeuristic(void *handle, void *operation, void *a, void *b,
 			       void *c, void *d, void *preference, int capacity,
@@ -98,4 +102,24 @@ cublasLtMatmulAlgoGetHeuristic(void *handle, void *operation, void *a, void *b,
 		results[0] = (struct heuristic_result){.waves = 1};
 	return 0;
 }
+
+EXPORTED int
+cublasLtMatmul(void *handle, const struct descriptor *operation, void *alpha,
+	       void *a, void *a_layout, void *b, void *b_layout, void *beta,
+	       void *c, void *c_layout, void *d, void *d_layout,
+	       void *algorithm, void *workspace, size_t workspace_bytes,
+	       void *stream)
+{
+	const void *operands[] = {a,
+				  b,
+				  c,
+				  d,
+				  (void *)operation->attributes[BIAS_POINTER],
+				  workspace_bytes ? workspace : NULL};
+	return operands_touch(__func__, stream, operands,
+			      sizeof(operands) / sizeof(*operands))
+		       ? 0
+		       : STATUS_EXECUTION_FAILED;
+}
+
 /* NOLINTEND(misc-unused-parameters) */

@@ -2,10 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "operands.h"
 #include "stand_in.h"
 
 #define STATUS_NOT_SUPPORTED 3000
 #define STATUS_NO_HOST_MEMORY 4003
+#define STATUS_EXECUTION_FAILED 5000
 
 /* Frameworks refuse a cuDNN that is older than the one they were built with. */
 #define CUDNN_MAJOR 9
@@ -21,8 +23,47 @@ enum attribute {
 	PLAN_CONFIGURATION = 401,
 	PLAN_WORKSPACE_BYTES = 402,
 	GRAPH_ENGINE_COUNT = 802,
+	PACK_DATA_POINTERS = 1001,
 	ENGINE_INDEX = 1301,
 };
+
+struct handle {
+	void *stream;
+};
+
+/* Of all attributes, only the operands of a variant pack are kept. */
+struct descriptor {
+	const void **operands;
+	size_t count;
+};
+
+EXPORTED int
+cudnnCreate(struct handle **handle)
+{
+	*handle = calloc(1, sizeof(**handle));
+	return *handle ? 0 : STATUS_NO_HOST_MEMORY;
+}
+
+EXPORTED int
+cudnnDestroy(struct handle *handle)
+{
+	free(handle);
+	return 0;
+}
+
+EXPORTED int
+cudnnSetStream(struct handle *handle, void *stream)
+{
+	handle->stream = stream;
+	return 0;
+}
+
+EXPORTED int
+cudnnGetStream(const struct handle *handle, void **stream)
+{
+	*stream = handle->stream;
+	return 0;
+}
 
 EXPORTED size_t
 cudnnGetVersion(void)
@@ -44,26 +85,51 @@ cudnnGetLastErrorString(char *text, size_t capacity)
 		*text = '\0';
 }
 
-/* Callers tell descriptors apart by address, so each has its own. */
 EXPORTED int
-cudnnBackendCreateDescriptor(int type, void **descriptor)
+cudnnBackendCreateDescriptor(int type, struct descriptor **descriptor)
 {
 	(void)type;
-	*descriptor = malloc(1);
+	*descriptor = calloc(1, sizeof(**descriptor));
 	return *descriptor ? 0 : STATUS_NO_HOST_MEMORY;
 }
 
 EXPORTED int
-cudnnBackendDestroyDescriptor(void *descriptor)
+cudnnBackendDestroyDescriptor(struct descriptor *descriptor)
 {
+	if (descriptor)
+		free(descriptor->operands);
 	free(descriptor);
 	return 0;
 }
 
-SUCCEEDS(cudnnBackendSetAttribute)
-
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
+
+EXPORTED int
+cudnnBackendSetAttribute(struct descriptor *descriptor, int attribute, int type,
+			 int64_t count, const void *values)
+{
+	if (attribute != PACK_DATA_POINTERS || count <= 0)
+		return 0;
+	size_t size = (size_t)count * sizeof(void *);
+	const void **operands = malloc(size);
+	if (!operands)
+		return STATUS_NO_HOST_MEMORY;
+	free(descriptor->operands);
+	*descriptor = (struct descriptor){memcpy(operands, values, size),
+					  (size_t)count};
+	return 0;
+}
+
+EXPORTED int
+cudnnBackendExecute(const struct handle *handle, void *plan,
+		    const struct descriptor *pack)
+{
+	return operands_touch(__func__, handle->stream, pack->operands,
+			      pack->count)
+		       ? 0
+		       : STATUS_EXECUTION_FAILED;
+}
 
 EXPORTED int
 cudnnBackendGetAttribute(void *descriptor, int attribute, int type,

@@ -1,7 +1,7 @@
 /*
- * stand_in.h: what the stand-in math libraries are made of. Kernels do not
- * compute here, so most calls have nothing to do, and come from a list. A call
- * that owes an answer is written out, or is refused: none leaves one unwritten.
+ * stand_in.h: what the stand-in math libraries are made of. They do not
+ * compute, so most calls have nothing to do, and come from a list. A call that
+ * owes an answer is written out, or is refused: none leaves one unwritten.
  *
  * No vendor header is needed. Statuses are ints, and 0 is success.
  */

@@ -145,7 +145,7 @@ static int
 synchronize(void)
 {
 	TRY(runtime_start(NEEDS_CONTEXT));
-	return runtime_driver(false)->CtxSynchronize();
+	return table_get(false)->CtxSynchronize();
 }
 
 EXPORTED cudaError_t
@@ -194,7 +194,7 @@ find_entry_point(const struct driver *cu, const char *name, void **function,
 		 int version, unsigned long long flags,
 		 enum cudaDriverEntryPointQueryResult *status)
 {
-	if (flags == cudaEnableDefault && cu == runtime_driver(true))
+	if (flags == cudaEnableDefault && cu == table_get(true))
 		flags = cudaEnablePerThreadDefaultStream;
 	return cu->GetProcAddress_v2(name, function, version, flags,
 				     (CUdriverProcAddressQueryResult *)status);

@@ -1,39 +1,16 @@
 /*
  * runtime.h: the simulated CUDA runtime. Like NVIDIA's, it is a layer over
- * whichever libcuda.so.1 it finds, and reaches it only by cuGetProcAddress.
+ * whichever libcuda.so.1 it finds.
  */
 #pragma once
 
-#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../client/table.h"
 #include "../variadic.h"
-
-#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
-
-/* The driver and the runtime number their errors alike, so both are ints. */
-#define TRY(call)                                                              \
-	do {                                                                   \
-		int tried = (int)(call);                                       \
-		if (tried)                                                     \
-			return tried;                                          \
-	} while (0)
-
-/* Older headers lack these. */
-struct CUctxCreateParams_st;
-struct CUgraphEdgeData_st;
-struct CUgreenCtx_st;
-
-/* An entry that the driver lacks fails with "not supported". */
-struct driver {
-#define ROW(form, name, suffix, since, rules, function, ...)                   \
-	int (*name##suffix)(__VA_ARGS__);
-#include "../entry_points.inc"
-#undef ROW
-};
 
 /* What a call starts before its body runs. Each includes those above it. */
 enum need {
@@ -44,9 +21,6 @@ enum need {
 };
 
 int runtime_start(enum need need);
-
-/* The table in which stream 0 is the legacy or the per-thread stream. */
-const struct driver *runtime_driver(bool per_thread);
 
 /* Keeps a failure as the thread's last error. */
 cudaError_t runtime_finish(int result);
@@ -88,7 +62,7 @@ address_of(const void *pointer)
 	{                                                                      \
 		int result = runtime_start(need);                              \
 		if (!result)                                                   \
-			result = body(runtime_driver(per_thread),              \
+			result = body(table_get(per_thread),                   \
 				      EACH(ARGUMENT, __VA_ARGS__));            \
 		return runtime_finish(result);                                 \
 	}
