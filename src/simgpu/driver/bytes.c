@@ -124,10 +124,25 @@ write_bytes(struct bytes *bytes, uint64_t offset, const uint8_t *from,
 	}
 }
 
+/* The host or another process may be using such a word as a signal. */
+static _Atomic uint32_t *
+lone_word(const struct bytes *bytes, uint64_t offset, uint64_t size)
+{
+	uintptr_t address = (uintptr_t)bytes->flat + offset;
+	return bytes->flat && size == sizeof(uint32_t) && address % size == 0
+		       ? (_Atomic uint32_t *)address
+		       : NULL;
+}
+
 void
 bytes_fill(struct bytes *bytes, uint64_t offset, uint32_t pattern,
 	   uint64_t size)
 {
+	_Atomic uint32_t *word = lone_word(bytes, offset, size);
+	if (word) {
+		*word = pattern;
+		return;
+	}
 	if (bytes->flat) {
 		uint8_t *to = bytes->flat + offset;
 		paint(to, size, pattern, (uintptr_t)to);
@@ -151,6 +166,12 @@ void
 bytes_copy(struct bytes *to, uint64_t to_offset, const struct bytes *from,
 	   uint64_t from_offset, uint64_t size)
 {
+	_Atomic uint32_t *word = lone_word(from, from_offset, size);
+	if (word) {
+		uint32_t value = *word;
+		write_bytes(to, to_offset, (const uint8_t *)&value, size);
+		return;
+	}
 	if (from->flat) {
 		write_bytes(to, to_offset, from->flat + from_offset, size);
 		return;
