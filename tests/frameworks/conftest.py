@@ -31,13 +31,14 @@ class Framework(LogReader):
         self.python = Path(os.environ["FRAMEWORKS_DIR"]) / name / "bin/python"
         self.folder = folder
 
-    def launch(self, job, *arguments, card="24G", **settings):
+    def launch(self, job, *arguments, card="24G", pool=True, **settings):
         variables = {
             "POOL_LOG": self.log,
             "POOL_STATE_DIR": self.folder / "state",
             **settings,
         }
-        command = [BUILD / "vrampool", "run", "--simulate", card, "--", self.python]
+        options = ["--simulate", card, *([] if pool else ["--no-pool"])]
+        command = [BUILD / "vrampool", "run", *options, "--", self.python]
         self.log.write_text("")
         return {
             "args": list(map(str, [*command, HERE / "jobs" / job, *arguments])),
@@ -73,6 +74,11 @@ class Framework(LogReader):
 @pytest.fixture
 def torch(tmp_path):
     return Framework("torch", tmp_path)
+
+
+@pytest.fixture(params=["torch", "torch-2.11"])
+def each_torch(request, tmp_path):
+    return Framework(request.param, tmp_path)
 
 
 @pytest.fixture

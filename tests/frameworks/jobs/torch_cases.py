@@ -188,6 +188,12 @@ def graph():
     say(replayed=True)
 
 
+def expandable_graph():
+    graph = capture_a_graph()
+    segments = torch.cuda.memory_snapshot(graph.pool())
+    say(is_expandable=[segment["is_expandable"] for segment in segments])
+
+
 def use_cuda_in_worker(number):
     kept = tensor((number + 1) * 100 * MIB)
     return os.getpid(), kept.numel()
