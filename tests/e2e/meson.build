@@ -4,9 +4,9 @@ foreach major, runtime : simgpu_runtimes
   executable('jobs' + major,
     files(
       'jobs/agent.c', 'jobs/background.c', 'jobs/caps.c', 'jobs/captures.c',
-      'jobs/environment.c', 'jobs/failures.c', 'jobs/footprint.c',
-      'jobs/groups.c', 'jobs/job.c', 'jobs/lifecycle.c', 'jobs/ordering.c',
-      'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
+      'jobs/environment.c', 'jobs/failures.c', 'jobs/fences.c',
+      'jobs/footprint.c', 'jobs/groups.c', 'jobs/job.c', 'jobs/lifecycle.c',
+      'jobs/ordering.c', 'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
     ),
     include_directories: includes,
     dependencies: [headers, libc_parts],

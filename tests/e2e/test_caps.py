@@ -33,6 +33,14 @@ def test_a_handle_is_charged_until_its_mappings_go(machine):
     machine.job("a_handle_is_charged_until_its_mappings_go", POOL_LIMIT="1G")
 
 
+def test_each_level_of_a_mipmap_is_charged(machine):
+    machine.job("each_level_of_a_mipmap_is_charged", POOL_LIMIT="1G")
+
+
+def test_a_pools_growth_step_cannot_break_the_cap(machine):
+    machine.job("a_pools_growth_step_cannot_break_the_cap", POOL_LIMIT="1G")
+
+
 def test_a_hopeless_request_costs_nothing(machine, backing):
     machine.job(
         "a_hopeless_request_costs_nothing",

@@ -201,6 +201,33 @@ def test_closing_one_block_unpins_only_that_one(machine, start):
     assert reader.holds(pairs[1][1], size, 2)
 
 
+def test_a_block_stays_until_its_last_reader_closes_it(machine, start):
+    owner, first, last, size = start(POOL_BACKING="vmm"), start(), start(), 4 * MIB
+    pairs = [share(owner, first, size, value) for value in (1, 2)]
+    view = last.open(*owner.export(pairs[0][0]))
+    for block, first_view in pairs:
+        owner.free(block)
+        first.close(first_view)
+    # Once the second block has gone, the exporter has seen both closes.
+    machine.wait_for(lambda: owner.held_bytes() <= size)
+    assert owner.held_bytes() == size
+    last.close(view)
+    machine.wait_for(lambda: owner.held_bytes() == 0)
+
+
+def test_an_unpinned_block_stays_behind_the_exporters_work(start):
+    owner = start(POOL_BACKING="vmm", POOL_FREE="deferred")
+    reader, size = start(), 4 * MIB
+    block, view = share(owner, reader, size)
+    other_handle = owner.export(owner.alloc(size))
+    owner.queue_write(block, size, 7)
+    owner.free(block)
+    reader.close(view)
+    # The exporter answers this after it has seen the close.
+    reader.open(*other_handle)
+    assert owner.alloc(size) != block
+
+
 def test_a_killed_reader_unpins_even_if_its_child_lives_on(machine, start, pooled):
     (owner, size), reader = pooled, start()
     block, _ = share(owner, reader, size)

@@ -65,10 +65,35 @@ def test_a_paused_capture_survives_the_idle_thread(machine, mode, backing):
         "a_relaxed_capture_may_allocate_and_free",
         "a_strict_capture_refuses_cuda_malloc_natively",
         "cached_blocks_do_not_starve_a_capture",
+        "a_relaxed_thread_may_allocate_beside_a_capture",
+        "a_refusal_in_a_capture_waits_for_nothing",
+        "a_joined_stream_may_be_destroyed",
     ],
 )
 def test_calls_during_a_capture(machine, job, backing, free_mode):
     machine.job(job, POOL_BACKING=backing, POOL_FREE=free_mode, POOL_LIMIT="1G")
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "a_capture_into_a_graph_counts",
+        "a_refused_capture_does_not_count",
+        "a_capture_may_go_on_after_a_failed_end",
+        "a_capture_ends_with_its_stream",
+        "a_capture_ends_with_its_context",
+    ],
+)
+def test_the_life_of_a_capture(machine, job):
+    machine.job(job)
+
+
+def test_a_capture_begins_only_after_our_wait(machine):
+    machine.job(
+        "a_capture_begins_only_after_our_wait",
+        POOL_BACKING="vmm",
+        POOL_LOG_INTERVAL_MS=10,
+    )
 
 
 def test_captures_race_idle_passes(machine):
@@ -83,6 +108,7 @@ def test_captures_race_idle_passes(machine):
         "only_the_last_release_ends_the_primary_context",
         "each_context_keeps_its_own_blocks",
         "bad_frees_get_the_drivers_answer",
+        "a_plain_block_cannot_be_unmapped",
         "queries_describe_the_callers_block",
     ],
 )

@@ -5,6 +5,7 @@ unit_tests = {
   'heap': [layers_library],
   'pool': [layers_library, simgpu_driver],
   'policy': [layers_library, simgpu_driver],
+  'other_drivers': [layers_library, simgpu_driver],
   'budget': [layers_library],
   # The base library may have been built without assertions.
   'locks': static_library('asserting_locks',

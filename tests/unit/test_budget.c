@@ -64,6 +64,7 @@ a_group_is_held_to_the_lowest_of_its_limits(void **state)
 	assert_true(budget_reserve(&budgets[2], GIB));
 	assert_true(budget_reserve(&budgets[1], 600 * MIB));
 	assert_false(budget_reserve(&budgets[0], 425 * MIB));
+	assert_int_equal(budgets[0].charged_bytes, 0);
 	assert_int_equal(budget_group_bytes(&budgets[0]), 600 * MIB);
 
 	budget_commit(&budgets[1], 600 * MIB, 0);

@@ -123,6 +123,31 @@ an_idle_period_of_minus_one_never_ends(void **state)
 	assert_int_equal(free_bytes(), 8 * MIB);
 }
 
+/* The pool's lock is free here, as it is for another thread's request. */
+static CUresult
+free_during_a_request(CUdeviceptr address)
+{
+	take(4 * KIB);
+	return cuMemFree(address);
+}
+
+static void
+an_idle_pass_stops_at_the_next_request(void **state)
+{
+	(void)state;
+	struct idle idle = {0};
+	take(100 * MIB);
+	cache(8 * MIB);
+	cache(16 * MIB);
+	uint64_t frees = simgpu_call_count("cuMemFree");
+	struct driver simulated = driver;
+	driver.mem_free = free_during_a_request;
+	tick_idle(&idle, 0);
+	tick_idle(&idle, 1000);
+	driver = simulated;
+	assert_int_equal(simgpu_call_count("cuMemFree"), frees + 1);
+}
+
 /* A busy job retakes its chunk at once. Returns when that next goes back. */
 static uint64_t
 ms_until_release(struct pressure *pressure)
@@ -282,7 +307,7 @@ start(void **state)
 	(void)state;
 	static struct identity identity;
 	clock_injected_us = &now_us;
-	setenv("SIMGPU_CARDS", "1G,1G,1G,1G,1G,1G,1G,1G,1G,1G,1G", 1);
+	setenv("SIMGPU_CARDS", "1G,1G,1G,1G,1G,1G,1G,1G,1G,1G,1G,1G", 1);
 	if (!mkdtemp(folder) || cuInit(0) || !driver_load())
 		return -1;
 	options_set_defaults(&settings);
@@ -308,6 +333,7 @@ main(void)
 		TEST(a_size_is_cached_only_if_it_comes_back_within_ten_seconds),
 		TEST(the_idle_period_starts_again_at_each_request),
 		TEST(an_idle_period_of_minus_one_never_ends),
+		TEST(an_idle_pass_stops_at_the_next_request),
 		TEST(a_job_that_causes_its_own_pressure_gives_back_ever_more_rarely),
 		TEST(pressure_from_another_process_is_answered_at_once),
 		TEST(there_is_no_pressure_on_a_roomy_card),

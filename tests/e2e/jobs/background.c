@@ -45,3 +45,23 @@ JOB(cached_blocks_stay_while_work_is_pending)
 	OK(simgpu_set_pace(busy, SIMGPU_LAZY));
 	EVENTUALLY(simgpu_used_bytes(0) == 22 * GIB);
 }
+
+/* The freed block's own stream is idle, so only the other work protects it. */
+JOB(free_pages_stay_while_work_is_pending)
+{
+	int busy_device = (int)strtol(job_argument, NULL, 10);
+	void *kept = job_malloc(2 * MIB);
+	OK(cudaSetDevice(busy_device));
+	if (busy_device != 0)
+		OK(cudaDeviceEnablePeerAccess(0, 0));
+	cudaStream_t busy = job_stream(SIMGPU_HELD);
+	job_write(kept, 2 * MIB, 1, busy);
+	OK(cudaSetDevice(0));
+	cudaStream_t other = job_stream(SIMGPU_LAZY);
+	OK(cudaFreeAsync(job_malloc_on(64 * MIB, other), other));
+	job_wait_for_ticks(20);
+	EQUAL(simgpu_used_bytes(0), 66 * MIB);
+
+	OK(simgpu_set_pace(busy, SIMGPU_LAZY));
+	EVENTUALLY(simgpu_used_bytes(0) == 2 * MIB);
+}

@@ -52,15 +52,8 @@ static int
 pool_alloc(void **piece)
 {
 	static cudaMemPool_t pool;
-	struct cudaMemPoolProps properties = {
-		.allocType = cudaMemAllocationTypePinned,
-		.location = {.type = cudaMemLocationTypeDevice}};
-	uint64_t never = UINT64_MAX;
-	if (!pool) {
-		OK(cudaMemPoolCreate(&pool, &properties));
-		OK(cudaMemPoolSetAttribute(
-			pool, cudaMemPoolAttrReleaseThreshold, &never));
-	}
+	if (!pool)
+		pool = job_memory_pool();
 	return cudaMallocFromPoolAsync(piece, PIECE_BYTES, pool, NULL);
 }
 
@@ -232,6 +225,10 @@ JOB(strand_memory_and_ask_for_it)
 		if (i % 4 != 0)
 			OK(cudaFree(blocks[i]));
 	EQUAL(job_stats(0).stranded_bytes, 192 * MIB);
+	size_t free_bytes;
+	size_t total_bytes;
+	OK(cudaMemGetInfo(&free_bytes, &total_bytes));
+	EQUAL(free_bytes, 0);
 	void *block;
 	EQUAL(cudaMalloc(&block, 64 * MIB), cudaErrorMemoryAllocation);
 }
@@ -267,6 +264,27 @@ JOB(a_handle_is_charged_until_its_mappings_go)
 	on_host.location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA;
 	OK(cuMemCreate(&handle, 2 * GIB, &on_host, 0));
 	EQUAL(job_stats(0).held_bytes, 0);
+}
+
+JOB(each_level_of_a_mipmap_is_charged)
+{
+	OK(cudaFree(NULL));
+	CUDA_ARRAY3D_DESCRIPTOR shape = {4096, 4096, 0, CU_AD_FORMAT_FLOAT,
+					 1,    0};
+	CUmipmappedArray array;
+	OK(cuMipmappedArrayCreate(&array, &shape, 3));
+	EQUAL(job_stats(0).held_bytes, (64 + 16 + 4) * MIB);
+}
+
+/* The block would fit, but the driver's pool grows by more than is left. */
+JOB(a_pools_growth_step_cannot_break_the_cap)
+{
+	job_malloc(GIB - 8 * MIB);
+	void *block;
+	EQUAL(cudaMallocFromPoolAsync(&block, 4 * MIB, job_memory_pool(), NULL),
+	      cudaErrorMemoryAllocation);
+	EQUAL(simgpu_used_bytes(0), GIB - 8 * MIB);
+	job_malloc(8 * MIB);
 }
 
 JOB(graph_memory_is_capped)

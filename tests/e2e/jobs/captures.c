@@ -118,3 +118,155 @@ JOB(captures_race_idle_passes)
 	}
 	COMPARE(job_stats(0).defrag_passes, >, 0);
 }
+
+static void *
+allocate_in_relaxed_mode(void *unused)
+{
+	(void)unused;
+	enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+	OK(cudaThreadExchangeStreamCaptureMode(&mode));
+	for (int i = 0; i < JOB_SIZE_COUNT; i++)
+		job_malloc(job_sizes[i]);
+	return NULL;
+}
+
+JOB(a_relaxed_thread_may_allocate_beside_a_capture)
+{
+	begin(cudaStreamCaptureModeGlobal);
+	pthread_t thread;
+	OK(pthread_create(&thread, NULL, allocate_in_relaxed_mode, NULL));
+	OK(pthread_join(thread, NULL));
+	end_and_replay();
+}
+
+/* Under POOL_LIMIT=1G. Our pool and the driver's have room, behind a wait. */
+JOB(a_refusal_in_a_capture_waits_for_nothing)
+{
+	cudaStream_t slow = job_stream(SIMGPU_HELD);
+	void *plain = job_malloc(600 * KIB);
+	void *blocks[2] = {job_malloc_on(200 * MIB, slow)};
+	OK(cudaMallocFromPoolAsync(&blocks[1], 200 * MIB, job_memory_pool(),
+				   slow));
+	for (int i = 0; i < 2; i++) {
+		job_write(blocks[i], 200 * MIB, 1, slow);
+		OK(cudaFreeAsync(blocks[i], slow));
+	}
+
+	OK(cudaStreamBeginCapture(slow, cudaStreamCaptureModeRelaxed));
+	OK(cudaFree(plain));
+	uint64_t waits = simgpu_wait_call_count();
+	void *block;
+	EQUAL(cudaMalloc(&block, 900 * MIB), cudaErrorMemoryAllocation);
+	EQUAL(simgpu_wait_call_count(), waits);
+	cudaGraph_t graph;
+	OK(cudaStreamEndCapture(slow, &graph));
+	job_malloc(900 * MIB);
+}
+
+static void
+follow(cudaStream_t follower, cudaStream_t leader)
+{
+	cudaEvent_t event;
+	OK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+	OK(cudaEventRecord(event, leader));
+	OK(cudaStreamWaitEvent(follower, event, 0));
+}
+
+/* A fence that is set in a capture never passes, so the block would be lost. */
+JOB(a_joined_stream_may_be_destroyed)
+{
+	cudaStream_t side = job_stream(SIMGPU_HELD);
+	void *block = job_malloc_on(16 * MIB, side);
+	job_write(block, 16 * MIB, 1, side);
+	begin(cudaStreamCaptureModeRelaxed);
+	OK(cudaFreeAsync(block, side));
+	follow(side, stream);
+	follow(stream, side);
+	OK(cudaStreamDestroy(side));
+	end_and_replay();
+	OK(job_release());
+	EQUAL(simgpu_used_bytes(0), 4 * MIB);
+}
+
+static void *
+free_block(void *block)
+{
+	OK(cudaFree(block));
+	return NULL;
+}
+
+static void *
+capture_nothing(void *capturing)
+{
+	cudaGraph_t graph;
+	OK(cudaStreamBeginCapture(capturing, cudaStreamCaptureModeRelaxed));
+	OK(cudaStreamEndCapture(capturing, &graph));
+	return NULL;
+}
+
+JOB(a_capture_begins_only_after_our_wait)
+{
+	cudaStream_t stalled = job_stream(SIMGPU_STALLED);
+	void *block = job_malloc(4 * MIB);
+	job_write(block, 4 * MIB, 1, stalled);
+	pthread_t threads[2];
+	OK(pthread_create(&threads[0], NULL, free_block, block));
+	EVENTUALLY(simgpu_call_count("cuCtxSynchronize") > 0);
+
+	OK(pthread_create(&threads[1], NULL, capture_nothing,
+			  job_stream(SIMGPU_LAZY)));
+	EVENTUALLY(job_defragment() == VRAMPOOL_BUSY ||
+		   simgpu_call_count("cuStreamBeginCapture") > 0);
+	job_wait_for_ticks(5);
+	EQUAL(simgpu_call_count("cuStreamBeginCapture"), 0);
+	OK(simgpu_set_pace(stalled, SIMGPU_LAZY));
+	for (int i = 0; i < 2; i++)
+		OK(pthread_join(threads[i], NULL));
+}
+
+JOB(a_capture_into_a_graph_counts)
+{
+	stream = job_stream(SIMGPU_LAZY);
+	job_malloc(MIB);
+	cudaGraph_t graph;
+	OK(cuGraphCreate(&graph, 0));
+	OK(cudaStreamBeginCaptureToGraph(stream, graph, NULL, NULL, 0,
+					 cudaStreamCaptureModeRelaxed));
+	EQUAL(job_defragment(), VRAMPOOL_BUSY);
+	OK(cudaStreamEndCapture(stream, &graph));
+	OK(job_defragment());
+}
+
+JOB(a_refused_capture_does_not_count)
+{
+	job_malloc(MIB);
+	EQUAL(cudaStreamBeginCapture(cudaStreamLegacy,
+				     cudaStreamCaptureModeRelaxed),
+	      cudaErrorStreamCaptureUnsupported);
+	OK(job_defragment());
+}
+
+JOB(a_capture_may_go_on_after_a_failed_end)
+{
+	begin(cudaStreamCaptureModeRelaxed);
+	simgpu_fail_call("cuStreamEndCapture", 1, CUDA_ERROR_UNKNOWN);
+	cudaGraph_t graph;
+	EQUAL(cudaStreamEndCapture(stream, &graph), cudaErrorUnknown);
+	EQUAL(job_defragment(), VRAMPOOL_BUSY);
+	end_and_replay();
+	OK(job_defragment());
+}
+
+JOB(a_capture_ends_with_its_stream)
+{
+	begin(cudaStreamCaptureModeRelaxed);
+	OK(cudaStreamDestroy(stream));
+	OK(job_defragment());
+}
+
+JOB(a_capture_ends_with_its_context)
+{
+	begin(cudaStreamCaptureModeRelaxed);
+	OK(cudaDeviceReset());
+	OK(job_defragment());
+}

@@ -124,6 +124,20 @@ job_stream(enum simgpu_pace pace)
 	return stream;
 }
 
+cudaMemPool_t
+job_memory_pool(void)
+{
+	cudaMemPool_t pool;
+	struct cudaMemPoolProps properties = {
+		.allocType = cudaMemAllocationTypePinned,
+		.location = {.type = cudaMemLocationTypeDevice}};
+	uint64_t never = UINT64_MAX;
+	OK(cudaMemPoolCreate(&pool, &properties));
+	OK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold,
+				   &never));
+	return pool;
+}
+
 static size_t
 touch_offset(size_t size_bytes, size_t touch)
 {

@@ -67,6 +67,9 @@ void *job_malloc(size_t size_bytes);
 void *job_malloc_on(size_t size_bytes, cudaStream_t stream);
 cudaStream_t job_stream(enum simgpu_pace pace);
 
+/* A new pool of the driver's on the first card, which keeps what is freed. */
+cudaMemPool_t job_memory_pool(void);
+
 /* These touch a few places across the block; the write is only queued. */
 void job_write(void *block, size_t size_bytes, int value, cudaStream_t stream);
 void job_expect(const void *block, size_t size_bytes, int value);

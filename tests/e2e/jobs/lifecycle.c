@@ -119,6 +119,14 @@ JOB(bad_frees_get_the_drivers_answer)
 	EQUAL(job_stats(0).live_bytes, 0);
 }
 
+JOB(a_plain_block_cannot_be_unmapped)
+{
+	void *block = job_malloc(2 * MIB);
+	EQUAL(cuMemUnmap((uintptr_t)block, 2 * MIB), CUDA_ERROR_INVALID_VALUE);
+	job_write(block, 2 * MIB, 1, NULL);
+	job_expect(block, 2 * MIB, 1);
+}
+
 JOB(queries_describe_the_callers_block)
 {
 	const size_t sizes[] = {3000, 600 * KIB, 100 * MIB + 8};
