@@ -10,7 +10,6 @@ import argparse
 import signal
 import sys
 import time
-from collections import Counter
 from pathlib import Path
 
 from mutate_copy import Copy, Result, scratch_copy
@@ -97,20 +96,23 @@ def try_mistake(
 
 def try_all(mistakes: list[Mistake], whole_suite: bool) -> bool:
     began_s = time.monotonic()
-    verdicts: Counter[str] = Counter()
+    names: dict[str, list[str]] = {"caught": [], "survived": [], "error": []}
     with scratch_copy(Path.cwd()) as copy:
         print(f"building and testing an unchanged copy in {copy.tree}", flush=True)
         copy.build()
         check_unchanged(copy, mistakes, whole_suite)
         for mistake in mistakes:
             verdict, lines = try_mistake(copy, mistake, whole_suite)
-            verdicts[verdict] += 1
+            names[verdict].append(mistake.name)
             print(f"{verdict:9}{mistake.name}", *lines, sep="\n" + " " * 11, flush=True)
     print(
-        f"{verdicts['caught']} caught, {verdicts['survived']} survived, "
-        f"{verdicts['error']} not tried, in {time.monotonic() - began_s:.0f} s"
+        f"{len(names['caught'])} caught, {len(names['survived'])} survived, "
+        f"{len(names['error'])} not tried, in {time.monotonic() - began_s:.0f} s"
     )
-    return verdicts["caught"] == len(mistakes)
+    for verdict, label in (("survived", "survived"), ("error", "not tried")):
+        if names[verdict]:
+            print(f"{label}: {', '.join(names[verdict])}")
+    return len(names["caught"]) == len(mistakes)
 
 
 def main() -> bool:

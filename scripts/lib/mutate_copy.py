@@ -20,8 +20,6 @@ from tally import outcome
 
 # These would point the tests at another build, or leave some of them out.
 DROPPED_VARIABLES = ("BUILD_DIR", "SANITIZER_RUNTIME", "EMULATOR", "PYTEST_ADDOPTS")
-# It fails whenever a mistake is planted, since the old text is then gone.
-OWN_TEST = "tests/scripts/test_mutate.py"
 MESON_OUTCOMES = {
     "OK": "passed",
     "FAIL": "failed",
@@ -71,8 +69,7 @@ class Copy:
         self.meson_log = self.tree / "build/meson-logs/testlog.json"
         self.pytest_report = self.tree / "build/meson-logs/pytest.junit.xml"
         self.environment = {
-            **{k: v for k, v in os.environ.items() if k not in DROPPED_VARIABLES},
-            "PYTEST_ADDOPTS": f"--ignore={OWN_TEST}",
+            k: v for k, v in os.environ.items() if k not in DROPPED_VARIABLES
         }
 
     def run(self, *command: str | Path) -> tuple[int, str]:
