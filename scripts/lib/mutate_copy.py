@@ -37,7 +37,9 @@ class Result:
 
 
 def failure(what: str, output: str) -> MutateError:
-    return MutateError("\n".join([f"{what}:", *output.splitlines()[-SHOWN_LINE_COUNT:]]))
+    return MutateError(
+        "\n".join([f"{what}:", *output.splitlines()[-SHOWN_LINE_COUNT:]])
+    )
 
 
 def read_pytest_report(path: Path) -> Iterator[Result]:

@@ -95,7 +95,10 @@ class Project:
     def add(self, subject="limits", **entries):
         lines = []
         for name, entry in entries.items():
-            lines += [f"[{name}]", *(f"{k} = {json.dumps(v)}" for k, v in entry.items())]
+            lines += [
+                f"[{name}]",
+                *(f"{k} = {json.dumps(v)}" for k, v in entry.items()),
+            ]
         self.write(f"tests/mutations/{subject}.toml", "\n".join(lines))
 
     def mutate(self, *arguments, status):
@@ -227,7 +230,11 @@ def test_names_and_subjects_choose_the_mistakes(project):
 
 def test_a_framework_is_needed_only_on_request(project):
     project.add(plain=mistake(), heavy=mistake(framework="torch"))
-    for arguments, needed in [([], ""), (["--frameworks"], "torch"), (["heavy"], "torch")]:
+    for arguments, needed in [
+        ([], ""),
+        (["--frameworks"], "torch"),
+        (["heavy"], "torch"),
+    ]:
         done = project.mutate("--print-frameworks", *arguments, status=0)
         assert done.stdout.strip() == needed
 
