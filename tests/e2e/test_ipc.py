@@ -203,13 +203,13 @@ def test_closing_one_block_unpins_only_that_one(machine, start):
 
 def test_a_block_stays_until_its_last_reader_closes_it(machine, start):
     owner, first, last, size = start(POOL_BACKING="vmm"), start(), start(), 4 * MIB
-    pairs = [share(owner, first, size, value) for value in (1, 2)]
+    pairs = [share(owner, first, size), share(owner, first, 2 * size)]
     view = last.open(*owner.export(pairs[0][0]))
     for block, first_view in pairs:
         owner.free(block)
         first.close(first_view)
-    # Once the second block has gone, the exporter has seen both closes.
-    machine.wait_for(lambda: owner.held_bytes() <= size)
+    # Once the larger block has gone, the exporter has seen both closes.
+    machine.wait_for(lambda: owner.held_bytes() < 2 * size)
     assert owner.held_bytes() == size
     last.close(view)
     machine.wait_for(lambda: owner.held_bytes() == 0)

@@ -68,6 +68,7 @@ def test_a_paused_capture_survives_the_idle_thread(machine, mode, backing):
         "a_relaxed_thread_may_allocate_beside_a_capture",
         "a_refusal_in_a_capture_waits_for_nothing",
         "a_joined_stream_may_be_destroyed",
+        "a_request_leaves_a_joined_stream_alone",
     ],
 )
 def test_calls_during_a_capture(machine, job, backing, free_mode):
@@ -114,6 +115,10 @@ def test_captures_race_idle_passes(machine):
 )
 def test_contexts_and_pointers(machine, job, backing, mode):
     machine.job(job, POOL_BACKING=backing, GROWTH_MODE=mode, POOL_LIMIT="512M")
+
+
+def test_a_release_spares_the_neighbours_of_freed_blocks(machine, backing):
+    machine.job("a_release_spares_the_neighbours_of_freed_blocks", POOL_BACKING=backing)
 
 
 def test_a_child_forked_before_cuda_has_its_own_pool_and_summary(machine):

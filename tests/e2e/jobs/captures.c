@@ -188,6 +188,19 @@ JOB(a_joined_stream_may_be_destroyed)
 	EQUAL(simgpu_used_bytes(0), 4 * MIB);
 }
 
+/* The stream has a free with no fence yet when it joins the capture. */
+JOB(a_request_leaves_a_joined_stream_alone)
+{
+	cudaStream_t side = job_stream(SIMGPU_LAZY);
+	void *block = job_malloc_on(16 * MIB, side);
+	begin(cudaStreamCaptureModeRelaxed);
+	OK(cudaFreeAsync(block, side));
+	follow(side, stream);
+	job_malloc(128 * MIB);
+	follow(stream, side);
+	end_and_replay();
+}
+
 static void *
 free_block(void *block)
 {

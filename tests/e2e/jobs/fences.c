@@ -54,11 +54,14 @@ JOB(a_per_thread_stream_is_fenced_at_each_free)
 {
 	OK(cudaFree(NULL));
 	OK(simgpu_set_pace(cudaStreamPerThread, SIMGPU_HELD));
-	void *first = job_malloc_on(16 * MIB, cudaStreamPerThread);
-	void *second = job_malloc_on(16 * MIB, cudaStreamPerThread);
-	OK(cudaFreeAsync(first, cudaStreamPerThread));
-	write_and_free(second, 16 * MIB, cudaStreamPerThread);
-	expect_pending(second, 16 * MIB);
+	void *blocks[3];
+	for (int i = 0; i < 3; i++)
+		blocks[i] = job_malloc_on(16 * MIB, cudaStreamPerThread);
+	for (int i = 0; i < 3; i++) {
+		OK(cudaStreamSynchronize(cudaStreamPerThread));
+		write_and_free(blocks[i], 16 * MIB, cudaStreamPerThread);
+	}
+	expect_pending(blocks[2], 16 * MIB);
 }
 
 JOB(a_fence_covers_no_part_of_a_later_free)

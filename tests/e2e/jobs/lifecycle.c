@@ -127,6 +127,32 @@ JOB(a_plain_block_cannot_be_unmapped)
 	job_expect(block, 2 * MIB, 1);
 }
 
+/* The size is no multiple of a page, so neighbours may share one. */
+JOB(a_release_spares_the_neighbours_of_freed_blocks)
+{
+	const size_t size_bytes = 5 * MIB + 512;
+	void *blocks[4];
+	for (int i = 0; i < 4; i++) {
+		blocks[i] = job_malloc(size_bytes);
+		job_write(blocks[i], size_bytes, i, NULL);
+	}
+	uint64_t used_bytes = simgpu_used_bytes(0);
+	OK(cudaFree(blocks[0]));
+	OK(cudaFree(blocks[2]));
+	OK(job_release());
+	COMPARE(simgpu_used_bytes(0), <, used_bytes);
+
+	for (int i = 1; i < 4; i += 2) {
+		job_expect(blocks[i], size_bytes, i);
+		CUdeviceptr base;
+		size_t found_bytes;
+		OK(cuMemGetAddressRange(&base, &found_bytes,
+					(uintptr_t)blocks[i] + MIB));
+		EQUAL(base, (uintptr_t)blocks[i]);
+		EQUAL(found_bytes, size_bytes);
+	}
+}
+
 JOB(queries_describe_the_callers_block)
 {
 	const size_t sizes[] = {3000, 600 * KIB, 100 * MIB + 8};
