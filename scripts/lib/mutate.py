@@ -131,7 +131,8 @@ def main() -> bool:
     ]
     if not mistakes:
         raise MutateError("there is nothing to plant; see --list and --frameworks")
-    if faults := find_faults(mistakes, Path.cwd(), not arguments.whole_suite):
+    # Those left out are checked too, so that they keep up with the code.
+    if faults := find_faults(chosen, Path.cwd(), not arguments.whole_suite):
         raise MutateError("\n".join(faults))
     if arguments.print_frameworks:
         print(*sorted({m.framework for m in mistakes if m.framework}))

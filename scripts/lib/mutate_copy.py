@@ -98,7 +98,8 @@ class Copy:
 
     def build(self) -> None:
         """The default build has no assertions, so only a test can object."""
-        status, output = self.run("scripts/build", "-Dtests=enabled")
+        # Debug information only makes each rebuild slower.
+        status, output = self.run("scripts/build", "-Dtests=enabled", "-Ddebug=false")
         if status != 0:
             raise failure("the unchanged tree does not build", output)
 

@@ -239,6 +239,11 @@ def test_a_framework_is_needed_only_on_request(project):
         assert done.stdout.strip() == needed
 
 
+def test_a_mistake_that_is_left_out_must_still_apply(project):
+    project.add(plain=mistake(), heavy=mistake(framework="torch", old="gone"))
+    assert "heavy no longer applies" in project.mutate(status=1).stderr
+
+
 def test_planting_nothing_is_no_pass(project):
     assert "nothing to plant" in project.mutate(status=1).stderr
 
