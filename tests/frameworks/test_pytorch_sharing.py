@@ -21,18 +21,21 @@ def test_two_processes_share_a_tensor(each_torch, setup):
     assert watched_processes(each_torch) == (0 if setup == "no_pool" else 2)
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"pool": False},
-        {},
-        {"GROWTH_MODE": "naive_best_fit", "POOL_IDLE_MS": 1, "POOL_RECLAIM_MS": 0},
-        {"POOL_FRAMEWORK": "takeover", "POOL_IDLE_MS": 1},
-    ],
-    ids=["no_pool", "default", "eager_passes", "takeover"],
-)
-def test_two_ranks_train_and_sum_their_gradients(each_torch, settings):
-    done = each_torch.run("torch_shared.py", "train", card="8G,8G", **settings)
+def assert_two_ranks_train(torch, **settings):
+    done = torch.run("torch_shared.py", "train", card="8G,8G", **settings)
     assert {said["rank"]: said["gradients"] for said in done.said} == {0: [3], 1: [3]}
-    assert watched_processes(each_torch) == (0 if "pool" in settings else 2)
-    assert not each_torch.records("oom")
+    assert not torch.records("oom")
+
+
+@pytest.mark.parametrize("setup", ["no_pool", "default", "naive_best_fit"])
+def test_two_ranks_train_and_sum_their_gradients(each_torch, setup):
+    eager = {"POOL_IDLE_MS": 1, "POOL_RECLAIM_MS": 0} if setup != "default" else {}
+    assert_two_ranks_train(each_torch, **SETUPS[setup], **eager)
+    assert watched_processes(each_torch) == (0 if setup == "no_pool" else 2)
+
+
+# The current PyTorch cannot end a process group on that allocator.
+@pytest.mark.parametrize("each_torch", ["torch-2.11"], indirect=True)
+def test_two_ranks_train_under_takeover(each_torch):
+    assert_two_ranks_train(each_torch, POOL_FRAMEWORK="takeover", POOL_IDLE_MS=1)
+    assert each_torch.inside()["allocator"] == "cudaMallocAsync"
