@@ -154,6 +154,8 @@ step(uint64_t *seed)
 static void *
 work(void *index)
 {
+	static const enum simgpu_pace paces[] = {SIMGPU_LAZY, SIMGPU_HELD,
+						 SIMGPU_BACKGROUND};
 	uint64_t seed = first_seed * THREADS + (uintptr_t)index + 1;
 	for (uint64_t i = 0; i < steps_each; i++) {
 		step(&seed);
@@ -164,7 +166,7 @@ work(void *index)
 		if (below(&seed, 200) == 0)
 			OK(simgpu_set_pace(
 				streams[below(&seed, 2)][below(&seed, THREADS)],
-				below(&seed, 2) ? SIMGPU_HELD : SIMGPU_LAZY));
+				paces[below(&seed, 3)]));
 		uint64_t done = ++step_count;
 		if (done % PROGRESS_STEPS == 0)
 			fprintf(stderr, "%llu operations\n",
