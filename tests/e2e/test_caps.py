@@ -50,9 +50,12 @@ def test_a_hopeless_request_costs_nothing(machine, backing):
     )
 
 
-def test_a_module_load_gets_room(machine, backing):
+@pytest.mark.parametrize(
+    "load", ["a_module_load", "a_librarys_first_use", "a_first_launch"]
+)
+def test_kernels_get_room(machine, backing, load):
     machine.cards = "1G"
-    machine.job("a_module_load_gets_room", POOL_BACKING=backing, POOL_IDLE_MS=-1)
+    machine.job(f"{load}_gets_room", POOL_BACKING=backing, POOL_IDLE_MS=-1)
 
 
 def test_each_of_17_devices_is_charged_for_its_own(machine, backing):

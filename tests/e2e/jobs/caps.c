@@ -311,13 +311,36 @@ JOB(graph_memory_is_capped)
 }
 
 /* On a 1 GiB card. */
-JOB(a_module_load_gets_room)
+static void
+cache_the_whole_card(void)
 {
 	for (int i = 0; i < 4; i++)
 		OK(cudaFree(job_malloc(GIB)));
 	EQUAL(simgpu_used_bytes(0), GIB);
+}
+
+JOB(a_module_load_gets_room)
+{
 	CUmodule module;
+	cache_the_whole_card();
 	OK(cuModuleLoadData(&module, ".version 8.0"));
+}
+
+JOB(a_librarys_first_use_gets_room)
+{
+	CUlibrary library;
+	CUmodule module;
+	cache_the_whole_card();
+	OK(cuLibraryLoadData(&library, "", NULL, NULL, 0, NULL, NULL, 0));
+	OK(cuLibraryGetModule(&module, library));
+}
+
+JOB(a_first_launch_gets_room)
+{
+	static const char kernel;
+	dim3 one = {1, 1, 1};
+	cache_the_whole_card();
+	OK(cudaLaunchKernel(&kernel, one, one, NULL, 0, NULL));
 }
 
 JOB(each_device_is_charged_for_its_own)
