@@ -45,8 +45,8 @@ multiply(const char *name, const struct handle *handle, va_list arguments,
 	MULTIPLIES(cublas##name##_64, __VA_ARGS__)
 #define TYPED_PRODUCT(name, ...)                                               \
 	PRODUCT(S##name, __VA_ARGS__)                                          \
-	PRODUCT(D##name, __VA_ARGS__) PRODUCT(C##name, __VA_ARGS__)            \
-		PRODUCT(Z##name, __VA_ARGS__)
+	PRODUCT(D##name, __VA_ARGS__)                                          \
+	PRODUCT(C##name, __VA_ARGS__) PRODUCT(Z##name, __VA_ARGS__)
 #define ROUTINE(name) SUCCEEDS(cublas##name) SUCCEEDS(cublas##name##_64)
 #define TYPED_ROUTINE(name)                                                    \
 	ROUTINE(S##name) ROUTINE(D##name) ROUTINE(C##name) ROUTINE(Z##name)
