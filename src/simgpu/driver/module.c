@@ -123,14 +123,18 @@ destroy_module(struct possession *possession)
 	free(module);
 }
 
+/* A free drops the lock, so the variables are left for when the rest is gone.
+ */
 static void
-unload(struct module *module)
+unload(struct module *module, struct variable **to_free)
 {
-	/* A free drops the lock, so the module has to be gone by then. */
-	struct variable *variables = module->variables;
-	module->variables = NULL;
+	while (module->variables) {
+		struct variable *variable = module->variables;
+		module->variables = variable->next;
+		variable->next = *to_free;
+		*to_free = variable;
+	}
 	destroy_module(&module->possession);
-	free_variables(variables, true);
 }
 
 static CUresult
@@ -237,7 +241,9 @@ module_unload(CUmodule handle)
 		return CUDA_ERROR_INVALID_HANDLE;
 	if (module->library->handle)
 		return CUDA_ERROR_NOT_PERMITTED;
-	unload(module);
+	struct variable *variables = NULL;
+	unload(module, &variables);
+	free_variables(variables, true);
 	return CUDA_SUCCESS;
 }
 
@@ -327,9 +333,11 @@ library_unload(CUlibrary handle)
 	if (!library)
 		return CUDA_ERROR_INVALID_HANDLE;
 	handle_close(handle);
-	while (library->modules.first)
-		unload(CONTAINER(library->modules.first, struct module, link));
+	struct variable *variables = NULL;
+	LIST_FOR_EACH (link, &library->modules)
+		unload(CONTAINER(link, struct module, link), &variables);
 	delete_library(library);
+	free_variables(variables, true);
 	return CUDA_SUCCESS;
 }
 

@@ -40,9 +40,9 @@ may_access(const struct pass *pass, const struct region *region, bool writing)
 			: CU_MEM_ACCESS_FLAGS_PROT_READ);
 }
 
-static CUresult
-fault(const struct pass *pass, uint64_t address, bool writing,
-      const char *reason)
+static void
+explain(const struct pass *pass, uint64_t address, bool writing,
+	const char *reason)
 {
 	const struct transfer *transfer = pass->transfer;
 	const char *kind = transfer->is_fill ? "a fill" : "a copy";
@@ -52,6 +52,13 @@ fault(const struct pass *pass, uint64_t address, bool writing,
 	    transfer->kernel ? transfer->kernel : "", pass->context->device,
 	    writing ? "writes" : "reads", address, reason,
 	    pass->running ? "runs" : "is queued");
+}
+
+static CUresult
+fault(const struct pass *pass, uint64_t address, bool writing,
+      const char *reason)
+{
+	explain(pass, address, writing, reason);
 	pass->context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
 	return CUDA_ERROR_ILLEGAL_ADDRESS;
 }

@@ -14,5 +14,7 @@ struct reduction *reduction_find(struct communicator *communicator,
 				 enum nccl_type type,
 				 enum nccl_operation operation, size_t count);
 
-void reduction_run(void *reduction);
+/* The host function, whose argument is such a description. */
+void reduction_run(void *argument);
+
 void reductions_free(struct reduction *list);
