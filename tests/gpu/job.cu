@@ -1,6 +1,10 @@
-/* An ordinary CUDA program, run under POOL_LIMIT=256M on a real card. */
+/*
+ * An ordinary CUDA program, run under POOL_LIMIT=256M on a real card.
+ * --ignore-values is for the simulator, where kernels do not compute.
+ */
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <vector>
 
 #define NO_CARD 69
@@ -15,6 +19,7 @@
 #define OK(call) CHECK((call) == cudaSuccess)
 
 static const size_t cap_bytes = 256 << 20;
+static bool ignores_values;
 
 __global__ static void
 fill(int *block, size_t count, int value, long long delay_cycles)
@@ -31,7 +36,7 @@ expect(const int *block, size_t count, int value)
 	std::vector<int> found(count);
 	OK(cudaMemcpy(found.data(), block, count * sizeof(int),
 		      cudaMemcpyDeviceToHost));
-	CHECK(found == std::vector<int>(count, value));
+	CHECK(ignores_values || found == std::vector<int>(count, value));
 }
 
 static void
@@ -71,8 +76,9 @@ a_late_kernel_spoils_no_new_block(size_t count, bool is_ordered)
 }
 
 int
-main()
+main(int argc, char **argv)
 {
+	ignores_values = argc > 1 && strcmp(argv[1], "--ignore-values") == 0;
 	int count = 0;
 	if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) {
 		fputs("there is no card that this runtime can use\n", stderr);

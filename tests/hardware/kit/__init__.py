@@ -1,0 +1,1 @@
+"""The hardware kit. See docs/hardware.md."""
