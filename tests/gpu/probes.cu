@@ -2,9 +2,9 @@
  * Questions for the driver, which take more memory or more kernels than the
  * doctor allows itself. No pool is involved, and no answer is wrong.
  *
- * With no argument it lists the probes, and with a name it runs one. Each answer
- * is a line of three fields with tabs between: "kernel" if it rests on what a
- * kernel did and "driver" otherwise, the question, and the answer.
+ * With no argument it lists the probes, and with a name it runs one. Each
+ * answer is a line of three fields with tabs between: "kernel" if it rests on
+ * what a kernel did and "driver" otherwise, the question, and the answer.
  */
 #include <algorithm>
 #include <chrono>
@@ -330,7 +330,8 @@ round_trip()
 	double back_s = now_s() - start_s;
 	unsigned first_word;
 	OK(cuMemcpyDtoH(&first_word, start, sizeof(first_word)));
-	ANSWER("driver", "are new pages uniform", "%s; the first word is 0x%08x",
+	ANSWER("driver", "are new pages uniform",
+	       "%s; the first word is 0x%08x",
 	       yes_or_no(copy_finds(start, 8 * page_words, first_word)),
 	       first_word);
 	start_s = now_s();
@@ -367,7 +368,8 @@ pages_on_host(CUdevice_attribute support, CUmemLocationType location)
 	map_new_pages(host, host_pages, location);
 
 	unsigned type = 0;
-	OK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, host));
+	OK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+				 host));
 	ANSWER("driver", "what does a pointer query call them", "%s memory",
 	       type == CU_MEMORYTYPE_DEVICE ? "device" : "host");
 	OK(cuMemsetD32Async(host, 1, page_words, stream));
@@ -451,7 +453,8 @@ start_cuda()
 	OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
 	OK(cudaMalloc(&mismatch_count, sizeof(unsigned)));
 	OK(cuMemsetD32Async((CUdeviceptr)mismatch_count, 0, 1, stream));
-	/* A first launch loads code, which neither a timing nor a graph wants. */
+	/* A first launch loads code, which neither a timing nor a graph wants.
+	 */
 	queue_fill(0, 0, 0);
 	queue_add_one(0, 0);
 	queue_compare(0, 0, 0);

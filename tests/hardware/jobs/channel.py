@@ -6,6 +6,8 @@ import json
 import os
 import sys
 
+IS_SIMULATED = "SIMGPU_CARDS" in os.environ
+
 
 def say(**fields: object) -> None:
     with open(os.environ["KIT_ANSWERS"], "a") as file:

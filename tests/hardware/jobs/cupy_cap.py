@@ -8,9 +8,9 @@ import sys
 
 import cap
 import numpy
-from channel import require, say
+from channel import IS_SIMULATED, require, say
 
-if "SIMGPU_CARDS" in os.environ:
+if IS_SIMULATED:
     # CuPy names calls that the simulated libraries lack, but makes none of them here.
     sys.setdlopenflags(os.RTLD_LAZY)
 cupy = importlib.import_module("cupy")

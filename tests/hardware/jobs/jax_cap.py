@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
-
 import cap
 import jax
 import jax.numpy as jnp
 import numpy
-from channel import require, say
+from channel import IS_SIMULATED, require, say
 
-if "SIMGPU_CARDS" in os.environ:
+if IS_SIMULATED:
     from jax._src import hardware_utils
 
     # JAX skips CUDA unless it finds a device file, and a simulated card has none.

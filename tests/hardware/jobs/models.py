@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from channel import IS_SIMULATED
 from torch import nn
 from torch.nn.functional import cross_entropy
 
@@ -54,11 +55,13 @@ def language() -> Training:
         nn.TransformerEncoder(layer, 4, enable_nested_tensor=False),
         nn.Linear(width, words),
     )
-    lengths = random.Random(0)
+    choose = random.Random(0).randint
+    # The simulator's steps are slow, and more of them would show nothing new.
+    lengths = [choose(64, 512) for _ in range(3 if IS_SIMULATED else 16)]
     return Training(
         model,
         lambda tokens: cross_entropy(model(tokens).flatten(0, 1), tokens.flatten()),
-        [torch.randint(words, (16, lengths.randint(64, 512))) for _ in range(16)],
+        [torch.randint(words, (16, length)) for length in lengths],
     )
 
 

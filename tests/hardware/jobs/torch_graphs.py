@@ -26,6 +26,7 @@ cap.fill(
     lambda: torch.empty(cap.PIECE_BYTES, dtype=torch.uint8, device="cuda"),
     torch.cuda.OutOfMemoryError.__name__,
 )
+torch.cuda.empty_cache()
 host_weights = small_integers()
 weights, rows = host_weights.cuda(), small_integers().cuda()
 

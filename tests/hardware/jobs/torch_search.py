@@ -69,4 +69,4 @@ while high_bytes - low_bytes > max(RESOLUTION * live_bytes, 2 * PAGE_BYTES):
         high_bytes = cap_bytes
     else:
         low_bytes = cap_bytes
-        step_bytes *= 4
+        step_bytes *= 2

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 FAILED = "failed"
+NOT_REACHED = "not reached"
 PASSED = "passed"
 NOTED = "noted"
 NOT_JUDGED = "not judged"
 SKIPPED = "skipped"
 # A part has the first of these that any of its checks has.
-VERDICTS = (FAILED, PASSED, NOTED, NOT_JUDGED, SKIPPED)
+VERDICTS = (FAILED, NOT_REACHED, PASSED, NOTED, NOT_JUDGED, SKIPPED)
 
 MEANINGLESS = "computed values are meaningless on the simulator"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import signal
 import subprocess
 import time
@@ -63,8 +64,9 @@ class Job:
         summaries = [r for r in self.log if r["type"] == "summary" and r["devices"]]
         return summaries[-1]["devices"][0] if summaries else None
 
-    def _is_running(self) -> bool:
-        if self.process.poll() is None and time.monotonic() > self.deadline_s:
+    def _is_running(self, deadline_s: float = math.inf) -> bool:
+        is_late = time.monotonic() > min(deadline_s, self.deadline_s)
+        if self.process.poll() is None and is_late:
             if not self.has_hung:
                 self.has_hung = True
                 # Python answers this with the stack of each thread.
@@ -75,9 +77,9 @@ class Job:
             return False
         return self.process.returncode is None
 
-    def wait_for(self, name: str) -> None:
-        """Waits until the job has sent that field, or has ended."""
-        while name not in self.said and self._is_running():
+    def wait_for(self, name: str, deadline_s: float = math.inf) -> None:
+        """Waits until the job has sent that field or ended. A deadline ends it."""
+        while name not in self.said and self._is_running(deadline_s):
             time.sleep(POLL_S)
 
     def resume(self) -> None:

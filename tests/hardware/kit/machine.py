@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -58,6 +59,10 @@ class Machine:
     @property
     def is_simulated(self) -> bool:
         return bool(self.card["simulated"])
+
+    @property
+    def left_s(self) -> float:
+        return self.deadline_s - time.monotonic()
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="", dir=self.scratch))

@@ -7,6 +7,7 @@ import os
 import pickle
 import platform
 import resource
+import shutil
 import signal
 import sys
 import tempfile
@@ -49,7 +50,7 @@ def run_part(name: str, machine_path: str, findings_path: str, limit_s: str) -> 
 def new_report(machine: Machine, names: list[str]) -> Report:
     basis = f"measured on {machine.card['name']}"
     about = {
-        "vrampool": (machine.kit / "VERSION").read_text().strip(),
+        "version": (machine.kit / "VERSION").read_text().strip(),
         "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         **machine.card,
         "cpus": len(os.sched_getaffinity(0)),
@@ -103,12 +104,14 @@ def main(kit: Path) -> int:
         signal.signal(number, signal.default_int_handler)
     # The core file of a job with a GPU can take minutes to write.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    scratch = Path(tempfile.mkdtemp(prefix="vrampool-"))
     try:
-        with tempfile.TemporaryDirectory(prefix="vrampool-") as scratch:
-            return run(kit, arguments, Path(scratch))
+        return run(kit, arguments, scratch)
     except KeyboardInterrupt:
         say("interrupted")
         return OUTCOME_STATUSES["incomplete"]
     except OSError as error:
         say(str(error))
         return SYSTEM_STATUS
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -10,10 +10,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .findings import FAILED, VERDICTS
+from .findings import FAILED, NOT_REACHED, VERDICTS
 
 RUNNING = "running"
-NOT_REACHED = "not reached"
 CUT_SHORT = "cut short"
 
 
@@ -21,7 +20,7 @@ CUT_SHORT = "cut short"
 class PartResult:
     name: str
     subject: str
-    status: str = NOT_REACHED  # One of the three above, or a verdict.
+    status: str = NOT_REACHED  # One of the two above, or a verdict.
     reason: str = ""
     seconds: float = 0
     checks: list[dict[str, str]] = field(default_factory=list)
@@ -65,7 +64,8 @@ class Report:
         statuses = {part.status for part in self.parts}
         if FAILED in statuses:
             return "failed"
-        return "incomplete" if statuses - set(VERDICTS) else "no part failed"
+        is_incomplete = statuses & {RUNNING, CUT_SHORT, NOT_REACHED}
+        return "incomplete" if is_incomplete else "no part failed"
 
     def write(self, folder: Path) -> None:
         whole = {"schema": 1, "type": "hardware", "outcome": self.outcome()}

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .findings import FAILED, VERDICTS, read_lines
+from .findings import FAILED, NOT_REACHED, VERDICTS, read_lines
 from .processes import describe_status, with_output
 from .report import CUT_SHORT, RUNNING, PartResult, Report
 
@@ -77,9 +77,10 @@ def run_part(
         collect(result, findings, basis)
 
     verdicts = {check["verdict"] for check in result.checks}
-    if status is None and limit_s < task.limit_s:
+    is_past_deadline = status is None and limit_s < task.limit_s
+    if is_past_deadline or (status == 0 and NOT_REACHED in verdicts):
         result.status = FAILED if FAILED in verdicts else CUT_SHORT
-        result.reason = "The whole run reached its deadline."
+        result.reason = "There was no time for the rest."
     elif status == 0 and verdicts:
         result.status, result.reason = min(verdicts, key=VERDICTS.index), ""
     else:

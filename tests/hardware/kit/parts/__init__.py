@@ -23,7 +23,7 @@ PARTS = {
         nvcc.run, 60, "A program built by nvcc meets the cap and races the pool."
     ),
     "training": Part(
-        training.run, 200, "PyTorch trains in every mode, and without vrampool."
+        training.run, 270, "PyTorch trains in every mode, and without vrampool."
     ),
     "smallest-card": Part(
         smallest_card.run, 120, "The language model trains under ever tighter caps."

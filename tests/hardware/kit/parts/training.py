@@ -11,7 +11,15 @@ from statistics import median
 from typing import Any
 
 from .. import pool_log
-from ..findings import FAILED, NOT_JUDGED, PASSED, SKIPPED, Findings, Unavailable
+from ..findings import (
+    FAILED,
+    NOT_JUDGED,
+    NOT_REACHED,
+    PASSED,
+    SKIPPED,
+    Findings,
+    Unavailable,
+)
 from ..job import Job
 from ..machine import Machine, in_batches
 from ..modes import (
@@ -37,6 +45,7 @@ MODES = [
 ]
 # Over POOL_IDLE_MS, so that the idle pass runs between a job's steps.
 REST_S = 1.5
+TURNS_S = 90
 
 
 def difference(found: dict[str, Any], wanted: dict[str, Any]) -> str:
@@ -100,9 +109,11 @@ class Comparison:
             self.findings.computed(name, PASSED, ", ".join(self.repeatable))
 
 
-def take_turns(jobs: list[Job]) -> None:
+def take_turns(jobs: list[Job], left_s: float) -> None:
+    # A job that hangs must leave the others time for their turns.
+    warm_by_s = time.monotonic() + max(left_s - TURNS_S, left_s / 2)
     for job in jobs:
-        job.wait_for("is_warm")
+        job.wait_for("is_warm", warm_by_s)
     time.sleep(REST_S)
     for job in jobs:
         job.resume()
@@ -138,9 +149,16 @@ def run(machine: Machine, findings: Findings) -> None:
     rows = [["Mode", "Step, ms", "Over stock's", "PyTorch's peak held, MiB"]]
     rows[0] += pool_log.HEADER[:3]
     steps_s: list[float] = []
+    batch_s = 0.0
     for batch in in_batches(MODES, machine.jobs_at_once()):
+        left_s = machine.left_s
+        if left_s < 2 * batch_s:
+            for mode in batch:
+                findings.check(mode.name, NOT_REACHED, "--deadline gives more time")
+            continue
         jobs = [machine.start_python(mode, python, "torch_train.py") for mode in batch]
-        take_turns(jobs)
+        take_turns(jobs, left_s)
+        batch_s = left_s - machine.left_s
         for mode, job in zip(batch, jobs):
             said = job.finish().said
             findings.data(mode.name, said)
