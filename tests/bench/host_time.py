@@ -124,8 +124,8 @@ class HostRows:
                 max(slowdowns) <= MOST_DEFERRED_RATIO,
             )
 
-    def threads(self) -> None:
-        contenders = self.launcher.available(self.card, POOL, *PEERS, CONTROL)
+    def threads(self, peers: Sequence[Contender] = PEERS) -> None:
+        contenders = self.launcher.available(self.card, POOL, *peers, CONTROL)
         runs = self._repeat("threads", contenders, WARM_MIX)
         rows = [["Allocator", "One thread", "Two threads", "Gain"]]
         gains = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 from ..findings import NOT_JUDGED, NOTED, SKIPPED, Findings, Unavailable
 from ..machine import Machine
@@ -14,7 +15,7 @@ LEAST_DRIVER_VERSION = 13000
 def run(machine: Machine, findings: Findings) -> None:
     # Only a bundle has these beside the kit.
     from host_time import HostRows
-    from launcher import ROOMY_CARD, Card, Launcher
+    from launcher import BARE_ASYNC, ROOMY_CARD, Card, Launcher
     from results import Results
 
     if machine.card["driver_version"] < LEAST_DRIVER_VERSION:
@@ -26,7 +27,8 @@ def run(machine: Machine, findings: Findings) -> None:
     results = Results([])
     card = ROOMY_CARD if machine.is_simulated else Card()
     rows = HostRows(launcher, card, 1, results)
-    for measure in rows.threads, rows.pairs:
+    # Bare cudaMalloc could take over a minute on the threads' many rounds.
+    for measure in partial(rows.threads, [BARE_ASYNC]), rows.pairs:
         measure()
         for table in results.tables:
             findings.table(f"Host time. {table.title}", table.rows)

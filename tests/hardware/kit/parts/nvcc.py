@@ -37,6 +37,6 @@ def run(machine: Machine, findings: Findings) -> None:
             name = f"{runtime} runtime, {mode.name}"
             job = machine.start(mode.plus("", **found.settings, **cap), *command)
             failure = job.finish().failure
-            findings.expect(f"{name}: it runs within the cap", not failure, failure)
+            findings.expect(f"{name}: its checks hold", not failure, failure)
             if not failure:
                 findings.computed(f"{name}: a late kernel spoils no block", PASSED)
