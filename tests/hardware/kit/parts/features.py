@@ -83,4 +83,6 @@ def cupy(machine: Machine, findings: Findings) -> None:
 
 def jax(machine: Machine, findings: Findings) -> None:
     modes = [capped(), capped("auto_growth"), FLOOR, TAKEOVER]
-    run_in_modes(machine, findings, "jax", "jax_cap.py", modes)
+    # XLA waits for callbacks, which a lazy simulated stream runs only when asked.
+    prompt = [mode.plus(SIMGPU_PACE="background") for mode in modes]
+    run_in_modes(machine, findings, "jax", "jax_cap.py", prompt)
