@@ -10,6 +10,16 @@ constexpr int BATCHES = 21;
 constexpr uint64_t BATCH_NS = 10 * MILLISECOND_NS;
 constexpr uint64_t SAMPLING_CPU_NS = 300 * MILLISECOND_NS;
 
+static double
+cuda_share(churn &state)
+{
+	sampler_start();
+	for (uint64_t end_ns = thread_cpu_ns() + SAMPLING_CPU_NS;
+	     thread_cpu_ns() < end_ns;)
+		churn_for(state, BATCH_NS);
+	return sampler_stop();
+}
+
 static void
 measure(uint64_t live_blocks, uint64_t least_bytes, uint64_t most_bytes)
 {
@@ -30,14 +40,10 @@ measure(uint64_t live_blocks, uint64_t least_bytes, uint64_t most_bytes)
 	uint64_t all_modelled_ns = modelled_ns() - modelled_before_ns;
 	std::ranges::sort(pair_ns);
 
-	sampler_start();
-	for (uint64_t end_ns = thread_cpu_ns() + SAMPLING_CPU_NS;
-	     thread_cpu_ns() < end_ns;)
-		churn_for(state, BATCH_NS);
 	finish({
 		{"fits", 1},
 		{"host_ns", pair_ns[BATCHES / 2]},
-		{"cuda_share", sampler_stop()},
+		{"cuda_share", is_simulated() ? cuda_share(state) : 0},
 		{"modelled_ns", all_modelled_ns / all_pairs},
 	});
 }

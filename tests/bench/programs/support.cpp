@@ -104,6 +104,12 @@ thread_cpu_ns()
 	return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
+bool
+is_simulated()
+{
+	return read_modelled_ns != nullptr;
+}
+
 uint64_t
 modelled_ns()
 {

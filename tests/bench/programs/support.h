@@ -52,6 +52,8 @@ void pin_to_cpu(int nth);
 uint64_t wall_ns();
 uint64_t thread_cpu_ns();
 
+bool is_simulated();
+
 /* The simulator's counters. On a real card they stay at 0. */
 uint64_t modelled_ns();
 uint64_t memory_calls();
