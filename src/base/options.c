@@ -14,11 +14,11 @@
 #define BEST_FIT_FLOOR_PERCENT 70
 
 const char *const growth_mode_names[] = {"auto_growth", "naive_best_fit",
-					 "fixed", NULL};
+					 "fixed", "elastic", NULL};
 const char *const backing_names[] = {"auto", "driver", "vmm", "none", NULL};
 const char *const free_mode_names[] = {"sync", "deferred", NULL};
 const char *const framework_mode_names[] = {"cooperate", "takeover", "ignore",
-					    NULL};
+					    "auto", NULL};
 static const char *const format_names[] = {"text", "json", NULL};
 const char *const level_names[] = {"off",    "error", "warn", "summary",
 				   "events", "debug", NULL};
@@ -38,10 +38,10 @@ const struct option_spec option_table[] = {
 	 .default_value = "auto", .accepted = "auto, or a size such as 500M",
 	 .help = "The context memory that is charged to the cap"},
 	{"GROWTH_MODE", "growth-mode", OPTION_WORD, FIELD(growth_mode),
-	 .words = growth_mode_names, .default_value = "auto_growth",
-	 .accepted = "auto_growth, naive_best_fit or fixed",
-	 .help = WITH_NUMBER("A floor of 0, of ", BEST_FIT_FLOOR_PERCENT,
-			     "% of the cap, or of the whole cap")},
+	 .words = growth_mode_names,
+	 .when_unset = "as auto_growth, but frameworks are left alone",
+	 .accepted = "auto_growth, elastic, naive_best_fit or fixed",
+	 .help = "How the pool takes memory and gives it back"},
 	{"POOL_FLOOR", "floor", OPTION_AMOUNT, FIELD(floor),
 	 .when_unset = "by GROWTH_MODE",
 	 .accepted = "a size or a share of the cap, such as 2G or 50%",
@@ -65,13 +65,13 @@ const struct option_spec option_table[] = {
 	 .accepted = "a size or a share of the card, such as 2G or 10%",
 	 .help = "With less free on the card, the pool gives memory back at once; 0 is never"},
 	{"POOL_FRAMEWORK", "framework", OPTION_WORD, FIELD(framework),
-	 .words = framework_mode_names, .default_value = "cooperate",
-	 .accepted = "cooperate, takeover or ignore",
+	 .words = framework_mode_names, .when_unset = "auto",
+	 .accepted = "auto, cooperate, takeover or ignore",
 	 .help = "How frameworks' own caches are treated"},
 	{"POOL_RECLAIM_MS", "reclaim-ms", OPTION_MILLISECONDS,
-	 FIELD(reclaim_ms), .default_value = "-1",
+	 FIELD(reclaim_ms), .when_unset = "by GROWTH_MODE",
 	 .accepted = "milliseconds, or -1 for never",
-	 .help = "The time without tensor traffic before a framework's cache is emptied"},
+	 .help = "The time without tensor traffic before a framework's free memory goes back"},
 	{"POOL_LOG", "log", OPTION_PATH, FIELD(log), .when_unset = "stderr",
 	 .accepted = "a file or folder; %p, %h, %r and %j are replaced",
 	 .help = "Where the log goes"},
@@ -240,10 +240,32 @@ options_parse(struct options *options, const struct option_spec *spec,
 	return false;
 }
 
+const char *
+options_growth_name(const struct options *options)
+{
+	return growth_mode_names[options->growth_mode == GROWTH_UNSET
+					 ? GROWTH_AUTO
+					 : options->growth_mode];
+}
+
+const char *
+options_framework_name(const struct options *options)
+{
+	if (options->framework != MODE_UNSET)
+		return framework_mode_names[options->framework];
+	/* Scripts expect this word with the other growth modes. */
+	return framework_mode_names[options->growth_mode == GROWTH_ELASTIC
+					    ? MODE_AUTO
+					    : MODE_COOPERATE];
+}
+
 void
 options_set_defaults(struct options *options)
 {
 	memset(options, 0, sizeof(*options));
+	options->growth_mode = GROWTH_UNSET;
+	options->framework = MODE_UNSET;
+	options->reclaim_ms = RECLAIM_UNSET;
 	options->log_format = LOG_FORMAT_BY_PATH;
 	/* A unit test checks that each of these parses. */
 	for (size_t i = 0; i < option_count; i++)

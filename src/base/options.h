@@ -15,9 +15,11 @@
 #define OPTIONS_MAX_PAIRS 256
 
 enum growth_mode {
+	GROWTH_UNSET = -1, /* As GROWTH_AUTO, but frameworks are left alone. */
 	GROWTH_AUTO,
 	GROWTH_NAIVE_BEST_FIT,
 	GROWTH_FIXED,
+	GROWTH_ELASTIC,
 };
 
 enum backing_choice {
@@ -33,10 +35,15 @@ enum free_mode {
 };
 
 enum framework_mode {
+	MODE_UNSET = -1, /* As MODE_AUTO. */
 	MODE_COOPERATE,
 	MODE_TAKEOVER,
 	MODE_IGNORE,
+	MODE_AUTO,
 };
+
+/* POOL_RECLAIM_MS is not set, so the growth mode decides. */
+#define RECLAIM_UNSET (-2)
 
 enum log_format {
 	LOG_FORMAT_BY_PATH = -1,
@@ -134,6 +141,17 @@ extern const char *const backing_names[];
 extern const char *const free_mode_names[];
 extern const char *const framework_mode_names[];
 extern const char *const level_names[];
+
+static inline bool
+options_allow_paging(const struct options *options)
+{
+	return options->framework == MODE_UNSET ||
+	       options->framework == MODE_AUTO;
+}
+
+/* The words that the log gives for these two settings, even if unset. */
+const char *options_growth_name(const struct options *options);
+const char *options_framework_name(const struct options *options);
 
 void options_set_defaults(struct options *options);
 

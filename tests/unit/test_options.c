@@ -120,15 +120,16 @@ the_defaults_are_those_that_were_released(void **state)
 	(void)state;
 	assert_true(load(NULL));
 	assert_false(options.overhead.is_set);
-	assert_int_equal(options.growth_mode, GROWTH_AUTO);
+	assert_string_equal(options_growth_name(&options), "auto_growth");
 	assert_int_equal(options.backing, BACKING_AUTO);
 	assert_int_equal(options.vmm_page_bytes, 2 * MIB);
 	assert_int_equal(options.free_mode, FREE_SYNC);
 	assert_int_equal(options.idle_ms, 1000);
 	assert_int_equal(options_amount_bytes(&options.pressure, 10 * GIB),
 			 GIB);
-	assert_int_equal(options.framework, MODE_COOPERATE);
-	assert_int_equal(options.reclaim_ms, -1);
+	assert_string_equal(options_framework_name(&options), "cooperate");
+	assert_true(options_allow_paging(&options));
+	assert_int_equal(options.reclaim_ms, RECLAIM_UNSET);
 	assert_true(options.log_format == LOG_FORMAT_BY_PATH);
 	assert_int_equal(options.log_level, LEVEL_SUMMARY);
 	assert_int_equal(options.log_interval_ms, 0);

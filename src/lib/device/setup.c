@@ -77,7 +77,8 @@ choose_backing(struct device *device, const char *transport)
 		options_floor_bytes(&settings, device->budget.cap_bytes);
 	bool is_auto = settings.backing == BACKING_AUTO;
 	bool maps_plain = settings.backing == BACKING_VMM ||
-			  (is_auto && device->floor_bytes > 0);
+			  (is_auto && (device->floor_bytes > 0 ||
+				       settings.growth_mode == GROWTH_ELASTIC));
 	if (maps_plain || (is_auto && settings.framework == MODE_TAKEOVER)) {
 		const char *obstacle =
 			pool_open_vmm(device->pool, choose_page_bytes(device));

@@ -340,10 +340,10 @@ json_start(struct buffer *out, const struct identity *identity)
 	add_string(out, "program", identity->program);
 	add_string(out, "command", identity->command);
 	add_string(out, "job", identity->job);
-	add_string(out, "growth_mode", growth_mode_names[settings.growth_mode]);
+	add_string(out, "growth_mode", options_growth_name(&settings));
 	add_string(out, "backing", backing_names[settings.backing]);
 	add_string(out, "free", free_mode_names[settings.free_mode]);
-	add_string(out, "framework", framework_mode_names[settings.framework]);
+	add_string(out, "framework", options_framework_name(&settings));
 	close_record(out);
 }
 

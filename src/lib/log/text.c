@@ -164,7 +164,7 @@ text_start(struct buffer *out, const struct identity *identity)
 	buffer_add(out, "version %s in ", VRAMPOOL_VERSION);
 	add_process(out, identity);
 	buffer_add(out, "; GROWTH_MODE=%s POOL_BACKING=%s POOL_FREE=%s\n",
-		   growth_mode_names[settings.growth_mode],
+		   options_growth_name(&settings),
 		   backing_names[settings.backing],
 		   free_mode_names[settings.free_mode]);
 }

@@ -11,8 +11,8 @@ GIB = 1 << 30
 # Every job of a framework fits in this, with its context.
 CAP_BYTES = 6 * GIB
 
-GROWTH_MODES = ("auto_growth", "naive_best_fit", "fixed")
-FRAMEWORK_MODES = ("cooperate", "takeover", "ignore")
+GROWTH_MODES = ("auto_growth", "naive_best_fit", "fixed", "elastic")
+FRAMEWORK_MODES = ("cooperate", "takeover", "ignore", "auto")
 
 
 @dataclass(frozen=True)
