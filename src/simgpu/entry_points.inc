@@ -112,6 +112,7 @@ ROW(PLAIN, GraphAddMemFreeNode, , 11040, POOLS, graph_add_free_node, CUgraphNode
 ROW(PLAIN, GraphInstantiate, , 10000, CONTEXT, graph_instantiate_with_log, CUgraphExec *, CUgraph, CUgraphNode *, char *, size_t)
 ROW(PLAIN, GraphInstantiate, _v2, 11000, CONTEXT, graph_instantiate_with_log, CUgraphExec *, CUgraph, CUgraphNode *, char *, size_t)
 ROW(PLAIN, GraphInstantiateWithFlags, , 11040, CONTEXT, graph_instantiate, CUgraphExec *, CUgraph, unsigned long long)
+ROW(PTSZ, GraphInstantiateWithParams, , 12000, CONTEXT, graph_instantiate_with_parameters, CUgraphExec *, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS *)
 ROW(PTSZ, GraphUpload, , 11010, 0, graph_upload, CUgraphExec, CUstream)
 ROW(PTSZ, GraphLaunch, , 10000, 0, graph_launch, CUgraphExec, CUstream)
 ROW(PLAIN, GraphExecDestroy, , 10000, 0, graph_exec_destroy, CUgraphExec)
@@ -143,6 +144,7 @@ ROW(PLAIN, MipmappedArrayDestroy, , 5000, UNSAFE | MEMORY, array_destroy_mipmapp
 
 /* Pointers and IPC */
 ROW(PLAIN, MemGetAddressRange, _v2, 3020, CONTEXT, pointer_get_range, CUdeviceptr *, size_t *, CUdeviceptr)
+ROW(PLAIN, MemGetHandleForAddressRange, , 11070, CONTEXT, refuse_range_handle, void *, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long)
 ROW(PLAIN, PointerGetAttribute, , 4000, 0, pointer_get_attribute, void *, CUpointer_attribute, CUdeviceptr)
 ROW(PLAIN, PointerGetAttributes, , 7000, 0, pointer_get_attributes, unsigned, CUpointer_attribute *, void **, CUdeviceptr)
 ROW(PLAIN, PointerSetAttribute, , 6000, 0, pointer_set_attribute, const void *, CUpointer_attribute, CUdeviceptr)

@@ -7,6 +7,14 @@
 
 #define THREAD_CALLER_COUNT 16
 
+/* For routes/pytorch.c: the allocation that this thread is in. */
+struct pytorch_thread {
+	struct pytorch_call *call; /* NULL outside our wrappers. */
+	unsigned request_count;    /* The segments that it has asked for. */
+	uint64_t segment;          /* The one that it got. */
+	uint64_t segment_bytes;
+};
+
 struct thread_state {
 	/* The job's return address, set by the outermost hook of a call. */
 	const void *caller;
@@ -18,6 +26,8 @@ struct thread_state {
 	/* The last ones used. Neither kind of record is ever freed. */
 	struct device *device;
 	struct mempool *default_mempool;
+	struct pytorch_thread pytorch;
+	unsigned arena_depth; /* Above 0 inside an arena of TensorFlow. */
 	/* For cudnn_probe.h: the size expected, and a block to be freed. */
 	uint64_t probe_bytes;
 	uint64_t probe_block;

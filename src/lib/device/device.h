@@ -28,7 +28,8 @@ struct device {
 	uint64_t floor_bytes;
 	bool pools_plain;   /* Whether the pool serves cuMemAlloc, */
 	bool pools_ordered; /* and the default pool's stream-ordered calls. */
-	enum arena_kind plain_arena;
+	_Atomic enum arena_kind plain_arena;
+	CUstream _Atomic unused_stream; /* For routes/pytorch.c, or NULL. */
 	struct mempool *_Atomic current_mempool; /* NULL until it is asked. */
 	struct refusal_burst burst;
 	struct framework_records frameworks;

@@ -1,5 +1,7 @@
-/* events.h: every allocation and free, of any route, is counted and traced
- * here. */
+/*
+ * events.h: every allocation and free, of any route, is counted and traced
+ * here. A framework's segment is traced as its tensors instead.
+ */
 #pragma once
 
 #include "device/device.h"
@@ -21,7 +23,7 @@ device_note_alloc(struct device *device, struct allocation *allocation,
 		allocation->serial =
 			pool_count_unpooled(device->pool, allocation->origin,
 					    allocation->size_bytes, true);
-	if (trace_is_on)
+	if (trace_is_on && allocation->origin.cache == CACHE_NONE)
 		trace_event(true, device->ordinal, allocation->serial,
 			    allocation->size_bytes, stream);
 }
@@ -33,11 +35,11 @@ device_note_free(struct device *device, const struct allocation *allocation,
 	if (!allocation->is_pooled)
 		pool_count_unpooled(device->pool, allocation->origin,
 				    allocation->size_bytes, false);
-	if (trace_is_on)
+	if (trace_is_on && allocation->origin.cache == CACHE_NONE)
 		trace_event(false, device->ordinal, allocation->serial,
 			    allocation->size_bytes, stream);
 }
 
 #define ALLOCATION_OF(block)                                                   \
 	(&(struct allocation){(block)->size_bytes, (block)->serial,            \
-			      .is_pooled = true})
+			      (block)->origin, .is_pooled = true})

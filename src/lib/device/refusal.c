@@ -85,8 +85,7 @@ describe(struct device *device, uint64_t requested_bytes,
 	};
 	for (int i = 0; i < HOLDER_LIMIT; i++)
 		refusal.holder_bytes[i] = stats.counters.holders[i].live_bytes;
-	frameworks_read(&device->frameworks, &stats.counters,
-			refusal.frameworks);
+	frameworks_read(&device->frameworks, &stats, refusal.frameworks);
 	return refusal;
 }
 
@@ -106,6 +105,7 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 	struct refusal refusal = describe(device, requested_bytes, supply);
 	struct refusal_burst *burst = &device->burst;
 	uint64_t now_ms = clock_now_ms();
+	device->frameworks.refused |= 1U << refusal.framework;
 	mutex_lock(&burst->lock);
 	refusal.ordinal = burst->latest.ordinal + 1;
 	/* The cause of a framework's refusal is open until its outcome. */

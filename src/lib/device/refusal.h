@@ -6,7 +6,7 @@
 void refusal_note(struct device *device, uint64_t requested_bytes,
 		  const struct supply *supply);
 
-/* Logs a framework's error at once. Its figures have just been read. */
+/* Logs a framework's error at once. */
 void refusal_note_error(struct device *device, enum framework framework,
 			uint64_t requested_bytes);
 

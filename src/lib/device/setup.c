@@ -214,8 +214,15 @@ device_watch_libraries(void)
 
 	seen_generation = elf_generation();
 	const char *transport = elf_loaded_library(transport_libraries);
-	if (transport)
-		WARN_ONCE(
-			"%s was loaded after cudaMalloc began to use the vmm backing; if transfers fail, set POOL_BACKING=driver",
-			transport);
+	if (!transport)
+		return;
+	/* It may register pages unseen, and would go on using moved ones. */
+	bool was_paging = false;
+	DEVICE_FOR_EACH (device)
+		was_paging |= pool_stop_paging(device->pool);
+	WARN_ONCE(
+		"%s was loaded after cudaMalloc began to use the vmm backing%s; if transfers fail, set POOL_BACKING=driver",
+		transport,
+		was_paging ? ", so paging stops unless POOL_BACKING=vmm is set"
+			   : "");
 }

@@ -25,7 +25,7 @@ device_snapshot(struct device *device, bool is_urgent,
 		.ordered_backing = device->pools_ordered ? "vmm" : "none",
 	};
 	pool_sample_stats(device->pool, is_urgent, &snapshot->pool);
-	frameworks_read(&device->frameworks, &snapshot->pool.counters,
+	frameworks_read(&device->frameworks, &snapshot->pool,
 			snapshot->frameworks);
 
 	bool is_locked = mutex_lock_within(&device->burst.lock, 500);

@@ -39,6 +39,8 @@ static void
 retire(struct unpooled_block *record, const struct stream_ref *stream)
 {
 	struct device *device = record->device;
+	if (record->allocation.origin.cache != CACHE_NONE)
+		pool_remove_segment(device->pool, record->link.key);
 	device_note_free(device, &record->allocation, stream);
 	if (record->mempool)
 		mempool_note_free(record->mempool,

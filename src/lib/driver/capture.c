@@ -14,16 +14,10 @@ struct capture {
 };
 
 struct gate capture_gate;
-static atomic_bool has_happened;
+_Atomic uint64_t capture_graph_count;
 
 static struct mutex lock = MUTEX(LOCK_LEAF);
 static struct list captures = {&captures, &captures}; /* Guarded by lock. */
-
-bool
-capture_has_happened(void)
-{
-	return has_happened;
-}
 
 bool
 capture_driver_includes(CUstream stream)
@@ -70,7 +64,7 @@ capture_announce(const struct stream_ref *stream, CUstreamCaptureMode mode)
 	*capture = (struct capture){
 		.stream = *stream, .mode = mode, .thread = pthread_self()};
 
-	has_happened = true;
+	capture_graph_count++;
 	capture_gate.closer_count++;
 	gate_drain(&capture_gate, 0, UINT64_MAX);
 	return capture;
@@ -81,6 +75,7 @@ capture_confirm(struct capture *capture, bool has_begun)
 {
 	if (!has_begun) {
 		free(capture);
+		capture_graph_count++;
 		capture_gate.closer_count--;
 		return;
 	}

@@ -35,7 +35,17 @@ capture_is_under_way(void)
 	return capture_gate.closer_count > 0;
 }
 
-bool capture_has_happened(void);
+/*
+ * It rises when a capture begins or ends, and when a graph is instantiated. A
+ * graph may name any memory that was live while it rose.
+ */
+extern _Atomic uint64_t capture_graph_count;
+
+static inline bool
+capture_has_happened(void)
+{
+	return capture_graph_count > 0;
+}
 
 bool capture_driver_includes(CUstream stream);
 

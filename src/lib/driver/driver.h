@@ -21,6 +21,10 @@ typedef PFN_cuDevicePrimaryCtxRelease_v11000
 typedef PFN_cuDevicePrimaryCtxReset_v11000 PFN_cuDevicePrimaryCtxReset_v7000;
 typedef PFN_cuIpcOpenMemHandle_v11000 PFN_cuIpcOpenMemHandle_v4010;
 typedef CUresult (*PFN_cuStreamBeginCapture_v10000)(CUstream);
+typedef CUresult (*PFN_cuGraphInstantiate_v10000)(CUgraphExec *, CUgraph,
+						  CUgraphNode *, char *,
+						  size_t);
+typedef PFN_cuGraphInstantiate_v10000 PFN_cuGraphInstantiate_v11000;
 typedef CUresult (*PFN_cuCtxRecordEvent_v12050)(CUcontext, CUevent);
 typedef CUresult (*PFN_cuStreamBeginCaptureToGraph_v12030)(
 	CUstream, CUgraph, const CUgraphNode *,

@@ -1,6 +1,7 @@
 #include "driver/vmm.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/message.h"
 #include "base/units.h"
@@ -109,49 +110,87 @@ vmm_release(CUmemGenericAllocationHandle page)
 	return false;
 }
 
-CUresult
-vmm_unmap_page(const struct vmm *vmm, struct va_range *va, uint64_t address,
-	       CUmemGenericAllocationHandle *page)
+struct span
+vmm_handle_span(const struct vmm *vmm, const struct va_range *va,
+		uint64_t address)
 {
-	CUresult result =
-		DRIVER_UNDO(driver.mem_unmap(address, vmm->page_bytes));
-	if (result == CUDA_SUCCESS) {
-		*page = *vmm_page_at(vmm, va, address);
-		*vmm_page_at(vmm, va, address) = 0;
+	unsigned shift = (unsigned)__builtin_ctzll(vmm->page_bytes);
+	size_t first = (address - va->start) >> shift;
+	size_t end = first + 1;
+	while (first > 0 && va->pages[first - 1] == va->pages[first])
+		first--;
+	while (end < va->size_bytes >> shift &&
+	       va->pages[end] == va->pages[first])
+		end++;
+	return (struct span){va->start + (first << shift),
+			     va->start + (end << shift)};
+}
+
+/* One call may unmap several handles, as in NVIDIA's vectorAddMMAP sample. */
+static CUresult
+unmap(struct span span)
+{
+	return span_bytes(span) == 0 ? CUDA_SUCCESS
+				     : DRIVER_UNDO(driver.mem_unmap(
+					       span.start, span_bytes(span)));
+}
+
+CUresult
+vmm_unmap(const struct vmm *vmm, struct va_range *va, struct span span,
+	  CUmemGenericAllocationHandle *pages)
+{
+	CUresult result = unmap(span);
+	if (result != CUDA_SUCCESS)
+		return result;
+	CUmemGenericAllocationHandle *entries =
+		vmm_page_at(vmm, va, span.start);
+	size_t bytes = span_bytes(span) / vmm->page_bytes * sizeof(*entries);
+	if (pages)
+		memcpy(pages, entries, bytes);
+	memset(entries, 0, bytes);
+	return CUDA_SUCCESS;
+}
+
+CUresult
+vmm_discard(const struct vmm *vmm, struct va_range *va, struct span span,
+	    uint64_t *released_bytes)
+{
+	*released_bytes = 0;
+	CUresult result = unmap(span);
+	while (result == CUDA_SUCCESS && span.start < span.end) {
+		CUmemGenericAllocationHandle *entries =
+			vmm_page_at(vmm, va, span.start);
+		uint64_t bytes =
+			span_bytes(vmm_handle_span(vmm, va, span.start));
+		*released_bytes += vmm_release(*entries) ? bytes : 0;
+		memset(entries, 0, bytes / vmm->page_bytes * sizeof(*entries));
+		span.start += bytes;
 	}
 	return result;
 }
 
-void
-vmm_unmap(const struct vmm *vmm, struct va_range *va, uint64_t start,
-	  uint64_t size_bytes)
-{
-	CUmemGenericAllocationHandle page;
-	for (uint64_t at = 0; at < size_bytes; at += vmm->page_bytes)
-		vmm_unmap_page(vmm, va, start + at, &page);
-}
-
 CUresult
-vmm_map(struct vmm *vmm, struct va_range *va, uint64_t start,
-	const CUmemGenericAllocationHandle *pages, size_t count)
+vmm_map(struct vmm *vmm, struct va_range *va, struct span span,
+	const CUmemGenericAllocationHandle *handles, uint64_t handle_bytes)
 {
 	CUresult result = CUDA_SUCCESS;
-	uint64_t end = start;
-	for (size_t i = 0; i < count; i++, end += vmm->page_bytes) {
-		result = driver.mem_map(end, vmm->page_bytes, 0, pages[i], 0);
+	struct span mapped = {span.start, span.start};
+	for (; mapped.end < span.end; handles++) {
+		result = driver.mem_map(mapped.end, handle_bytes, 0, *handles,
+					0);
 		if (result != CUDA_SUCCESS)
 			break;
-		*vmm_page_at(vmm, va, end) = pages[i];
+		for (uint64_t end = mapped.end + handle_bytes; mapped.end < end;
+		     mapped.end += vmm->page_bytes)
+			*vmm_page_at(vmm, va, mapped.end) = *handles;
 	}
-	if (result == CUDA_SUCCESS)
-		result = driver.mem_set_access(start, end - start, vmm->access,
-					       vmm->access_count);
-	if (result == CUDA_SUCCESS) {
-		vmm->has_mapped = true;
-		return CUDA_SUCCESS;
+	if (result == CUDA_SUCCESS && span_bytes(span) > 0) {
+		result = driver.mem_set_access(span.start, span_bytes(span),
+					       vmm->access, vmm->access_count);
+		vmm->has_mapped |= result == CUDA_SUCCESS;
 	}
-
-	vmm_unmap(vmm, va, start, end - start);
+	if (result != CUDA_SUCCESS)
+		vmm_unmap(vmm, va, mapped, NULL);
 	return result;
 }
 

@@ -1,9 +1,9 @@
 /*
  * vmm.h: pages of device memory, and the addresses that they are mapped at.
  *
- * Each page is its own handle, so any free page can move. Nothing here waits
- * for the device or knows what is in use: that is the caller's job, as is the
- * lock.
+ * A page is usually its own handle, so that any free page can move. A large
+ * handle has the same entry for each of its pages. Nothing here waits for the
+ * device or knows what is in use: that is the caller's job, as is the lock.
  */
 #pragma once
 
@@ -17,6 +17,23 @@ struct vmm {
 	CUmemAccessDesc *access;
 	size_t access_count;
 };
+
+struct span {
+	uint64_t start;
+	uint64_t end;
+};
+
+static inline uint64_t
+span_bytes(struct span span)
+{
+	return span.end - span.start;
+}
+
+static inline bool
+span_covers(struct span outer, struct span inner)
+{
+	return outer.start <= inner.start && inner.end <= outer.end;
+}
 
 /* A reserved range of addresses. */
 struct va_range {
@@ -39,6 +56,10 @@ vmm_page_at(const struct vmm *vmm, const struct va_range *va, uint64_t address)
 	return &va->pages[(address - va->start) / vmm->page_bytes];
 }
 
+/* Where the handle that is mapped at an address starts and ends. */
+struct span vmm_handle_span(const struct vmm *vmm, const struct va_range *va,
+			    uint64_t address);
+
 /* Reserves `wanted_bytes`, or as much of it as it can down to `least_bytes`. */
 CUresult vmm_reserve(const struct vmm *vmm, struct va_range *va,
 		     uint64_t wanted_bytes, uint64_t least_bytes);
@@ -50,17 +71,18 @@ CUresult vmm_create(const struct vmm *vmm, uint64_t size_bytes,
 /* False if the driver would not take the page back. */
 bool vmm_release(CUmemGenericAllocationHandle page);
 
-/* Maps pages in a row and makes them usable: all of them, or none. */
-CUresult vmm_map(struct vmm *vmm, struct va_range *va, uint64_t start,
-		 const CUmemGenericAllocationHandle *pages, size_t count);
+/* Fills a span with handles of one size and makes them usable: all, or none. */
+CUresult vmm_map(struct vmm *vmm, struct va_range *va, struct span span,
+		 const CUmemGenericAllocationHandle *handles,
+		 uint64_t handle_bytes);
 
-/* Undoes vmm_map(). */
-void vmm_unmap(const struct vmm *vmm, struct va_range *va, uint64_t start,
-	       uint64_t size_bytes);
+/* Unmaps pages. If `pages` is not NULL, it gets their handles. */
+CUresult vmm_unmap(const struct vmm *vmm, struct va_range *va, struct span span,
+		   CUmemGenericAllocationHandle *pages);
 
-/* The caller then owns `page`. */
-CUresult vmm_unmap_page(const struct vmm *vmm, struct va_range *va,
-			uint64_t address, CUmemGenericAllocationHandle *page);
+/* Unmaps whole handles and releases them, as far as the driver takes them. */
+CUresult vmm_discard(const struct vmm *vmm, struct va_range *va,
+		     struct span span, uint64_t *released_bytes);
 
 /*
  * Some cards advertise RDMA and then refuse it. After a first failure this

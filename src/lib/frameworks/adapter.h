@@ -14,13 +14,9 @@ _Static_assert(PYTHON_NO_NUMBER == STAT_UNKNOWN, "a missing figure is unknown");
 struct adapter {
 	/* Reading runs no Python code, so no other thread runs meanwhile. */
 	bool keeps_gil;
-	/* Whether this thread could deadlock by entering it. May be NULL. */
-	bool (*could_deadlock)(void);
 	/* False if the job has not started the framework on this device. */
 	bool (*read)(int device, struct reading *reading);
-	/* These may be NULL. A scan looks at every block, for the index. */
-	void (*scan_blocks)(int device, struct reading *reading);
-	void (*empty_cache)(void);
+	void (*empty_cache)(void); /* May be NULL. */
 };
 
 extern const struct adapter pytorch_adapter;
@@ -30,7 +26,7 @@ extern const struct adapter cupy_adapter;
 extern const struct adapter paddle_adapter;
 
 /*
- * Set before the first read. PyTorch calls it, with the GIL and on the job's
- * thread, just before it raises an out-of-memory error.
+ * A pool's allocator may call Python under PyTorch's lock, so it could deadlock
+ * to empty the cache of a job that has one. This needs no GIL.
  */
-extern void (*pytorch_on_error)(int device, uint64_t requested_bytes);
+bool pytorch_has_user_pools(void);

@@ -238,9 +238,3 @@ gil_was_interrupted(void)
 	python_drop(sys);
 	return was;
 }
-
-bool
-gil_post(int (*call_back)(void *unused))
-{
-	return !is_closed && python.Py_AddPendingCall(call_back, NULL) == 0;
-}

@@ -17,9 +17,6 @@ bool gil_open(void *(*look_up)(const char *name), void (*last_look)(void));
 bool gil_enter(void);
 void gil_leave(void);
 
-/* Has the main thread make a call when it next runs Python, if it can. */
-bool gil_post(int (*call_back)(void *unused));
-
 /* For good: the interpreter is ending, or this is a forked child. */
 bool gil_is_closed(void);
 

@@ -11,9 +11,8 @@
 #include "base/elf.h"
 #include "base/units.h"
 #include "common/config.h"
-#include "device/refusal.h"
 #include "driver/capture.h"
-#include "frameworks/adapter.h"
+#include "frameworks/emptying.h"
 #include "frameworks/environment.h"
 #include "frameworks/gil.h"
 #include "frameworks/sampler.h"
@@ -31,16 +30,17 @@
 struct flush_request {
 	uint64_t serial;
 	uint64_t deadline_ms; /* Nobody waits after this, so nothing is done. */
+	const char *reason;
+	/* For another library. With no device, the job must be this quiet. */
 	struct device *device;
 	enum framework spared;
 	uint64_t lacking_bytes;
-	bool is_for_neighbour;
+	uint64_t quiet_ms;
 };
 
 static void (*on_interrupt)(void);
 static atomic_bool has_started;
 static atomic_bool is_running;
-static atomic_bool is_read_posted;
 static atomic_uint wakes;
 static atomic_int early_looks;
 
@@ -67,49 +67,23 @@ wait_for_wakeup(unsigned seen_wakes, long duration_ms)
 
 /* Only a framework that has had memory on a device is asked about it. */
 static bool
-find_users(void)
+find_polled(void)
 {
 	bool is_any = false;
 	DEVICE_FOR_EACH (device) {
-		struct pool_stats pool;
 		struct framework_stats stats[FRAMEWORK_COUNT];
-		pool_sample_stats(device->pool, false, &pool);
-		frameworks_read(&device->frameworks, &pool.counters, stats);
-		is_any |= device->frameworks.users != 0;
+		emptying_read(device, stats);
+		is_any |= device->frameworks.polled != 0;
 	}
 	return is_any;
 }
 
-static bool
-is_user(const struct device *device, enum framework framework)
+static void
+poll_device(struct device *device, enum framework spared)
 {
-	return device->frameworks.users >> framework & 1;
-}
-
-/* Returns what emptying the caches that were read could give back. */
-static uint64_t
-read_device(struct device *device, enum framework spared, bool is_thorough)
-{
-	uint64_t bytes = 0;
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
-		if (i != spared && is_user(device, i))
-			bytes += sampler_read(&device->frameworks, i,
-					      is_thorough);
-	return bytes;
-}
-
-static bool
-empty_device(struct device *device, enum framework spared, const char *reason)
-{
-	uint64_t bytes = 0;
-	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
-		if (i != spared && is_user(device, i))
-			bytes += sampler_empty(&device->frameworks, i);
-	if (bytes > 0)
-		message(LEVEL_EVENTS,
-			"emptied a framework's cache on device %d %s, which gave back %s",
-			device->ordinal, reason, units_bytes(bytes).text);
-	return bytes > 0;
+		if (i != spared && device->frameworks.polled >> i & 1)
+			sampler_read(&device->frameworks, i);
 }
 
 /*
@@ -117,73 +91,66 @@ empty_device(struct device *device, enum framework spared, const char *reason)
  * that with the GIL would stop every Python thread.
  */
 static bool
-may_read(void)
+may_enter(void)
 {
 	return thread_plain_call_count == 0 && !capture_is_under_way();
 }
 
-static uint64_t
-read_all(bool is_thorough)
+static bool
+poll_all(void)
 {
-	uint64_t bytes = 0;
+	if (!may_enter())
+		return false;
 	DEVICE_FOR_EACH (device)
-		bytes += read_device(device, FRAMEWORK_NONE, is_thorough);
+		poll_device(device, FRAMEWORK_NONE);
+	return true;
+}
+
+static bool
+covers(const struct flush_request *request, enum framework framework)
+{
+	return request->device ? framework != request->spared
+			       : emptying_suits_idle(framework);
+}
+
+static uint64_t
+gain_bytes_of(struct device *device, const struct flush_request *request)
+{
+	struct framework_stats stats[FRAMEWORK_COUNT];
+	emptying_read(device, stats);
+	uint64_t bytes = 0;
+	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
+		if (covers(request, i))
+			bytes += emptying_gain_bytes(i, &stats[i]);
 	return bytes;
 }
 
-/* Call just after read_all(). PyTorch empties all its devices at once. */
 static bool
-empty_if_idle(int64_t quiet_ms, const char *reason)
+empty_device(struct device *device, const struct flush_request *request)
 {
-	DEVICE_FOR_EACH (device)
-		if (device->frameworks.users &&
-		    (frameworks_quiet_ms(&device->frameworks) <
-			     (uint64_t)quiet_ms ||
-		     !sampler_device_is_idle(&device->frameworks)))
-			return false;
-	bool has_emptied = false;
-	DEVICE_FOR_EACH (device)
-		has_emptied |= empty_device(device, FRAMEWORK_NONE, reason);
-	return has_emptied;
-}
-
-static void
-check_takeover(struct device *device)
-{
-	static atomic_uint warned;
-	struct framework_stats stats[FRAMEWORK_COUNT];
-	frameworks_read(&device->frameworks, &(struct counters){0}, stats);
+	struct framework_stats before[FRAMEWORK_COUNT];
+	struct framework_stats after[FRAMEWORK_COUNT];
+	uint64_t total_bytes = 0;
+	emptying_read(device, before);
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++) {
-		const char *setting = environment_takeover_setting(i);
-		if (setting && stats[i].allocator && !stats[i].is_uncached &&
-		    !(atomic_fetch_or(&warned, 1U << i) >> i & 1))
-			message(LEVEL_WARN,
-				"POOL_FRAMEWORK=takeover has no effect on %s, whose allocator is %s; start the job with %s, and let it keep that",
-				stats[i].name, stats[i].allocator, setting);
+		if (!covers(request, i) ||
+		    emptying_gain_bytes(i, &before[i]) == 0)
+			continue;
+		sampler_empty(&device->frameworks, i);
+		if (device->frameworks.polled >> i & 1)
+			sampler_read(&device->frameworks, i);
+		emptying_read(device, after);
+		uint64_t bytes = sub_saturating(before[i].now.held_bytes,
+						after[i].now.held_bytes);
+		frameworks_note_emptied(&device->frameworks, i, bytes);
+		total_bytes += bytes;
 	}
-}
-
-static void
-look(bool is_last)
-{
-	if (!may_read())
-		return;
-	uint64_t cached_bytes = read_all(is_last);
-	if (!is_last && cached_bytes > 0 && settings.reclaim_ms >= 0)
-		empty_if_idle(settings.reclaim_ms, "at idle");
-	if (settings.framework == MODE_TAKEOVER)
-		DEVICE_FOR_EACH (device)
-			check_takeover(device);
-}
-
-static void
-look_last(void)
-{
-	if (find_users())
-		look(true);
-	/* Python will kill itself by the signal, and no destructor will run. */
-	if (gil_was_interrupted())
-		on_interrupt();
+	if (total_bytes > 0)
+		message(LEVEL_EVENTS,
+			"emptied a framework's cache on device %d %s, which gave back %s",
+			device->ordinal, request->reason,
+			units_bytes(total_bytes).text);
+	return total_bytes > 0;
 }
 
 static bool
@@ -191,48 +158,57 @@ run_flush(const struct flush_request *request)
 {
 	if (clock_now_ms() >= request->deadline_ms || capture_is_under_way())
 		return false;
-	if (request->is_for_neighbour) {
-		/* The job need only be idle, as the pool understands that. */
-		int64_t quiet_ms =
-			settings.idle_ms >= 0 &&
-					settings.idle_ms < settings.reclaim_ms
-				? settings.idle_ms
-				: settings.reclaim_ms;
-		return may_read() && read_all(false) > 0 &&
-		       empty_if_idle(quiet_ms, "for another process");
+	if (request->device) {
+		/* An emptying that does not help only does harm. */
+		poll_device(request->device, request->spared);
+		return gain_bytes_of(request->device, request) >=
+			       request->lacking_bytes &&
+		       empty_device(request->device, request);
 	}
-	/* An emptying that does not help only does harm. */
-	return read_device(request->device, request->spared, false) >=
-		       request->lacking_bytes &&
-	       empty_device(request->device, request->spared,
-			    "for another library");
-}
 
-/*
- * The first read has PyTorch tell us of its errors, and our thread may come too
- * late for an early one. The main thread can also read where ours must not.
- */
-static int
-read_pytorch_on_main_thread(void *unused)
-{
-	(void)unused;
-	is_read_posted = false;
-	if (gil_is_closed() || !may_read() || !find_users())
-		return 0;
+	/* PyTorch empties all its devices at once. */
+	if (!poll_all())
+		return false;
+	find_polled();
+	if (!emptying_finds_idle(request->quiet_ms))
+		return false;
+	bool has_emptied = false;
 	DEVICE_FOR_EACH (device)
-		if (is_user(device, FRAMEWORK_PYTORCH))
-			sampler_read(&device->frameworks, FRAMEWORK_PYTORCH,
-				     false);
-	return 0;
+		has_emptied |= empty_device(device, request);
+	return has_emptied;
 }
 
-/* One at a time, since a blocked main thread would let Python's queue fill. */
 static void
-post_read(void)
+check_takeover(void)
 {
-	if (!atomic_exchange(&is_read_posted, true) &&
-	    !gil_post(read_pytorch_on_main_thread))
-		is_read_posted = false;
+	static atomic_uint warned;
+	if (settings.framework != MODE_TAKEOVER)
+		return;
+	DEVICE_FOR_EACH (device) {
+		struct framework_stats stats[FRAMEWORK_COUNT];
+		emptying_read(device, stats);
+		for (enum framework i = 0; i < FRAMEWORK_COUNT; i++) {
+			const char *setting = environment_takeover_setting(i);
+			if (setting && stats[i].allocator &&
+			    !stats[i].is_uncached &&
+			    !(atomic_fetch_or(&warned, 1U << i) >> i & 1))
+				message(LEVEL_WARN,
+					"POOL_FRAMEWORK=takeover has no effect on %s, whose allocator is %s; start the job with %s, and let it keep that",
+					stats[i].name, stats[i].allocator,
+					setting);
+		}
+	}
+}
+
+static void
+look_last(void)
+{
+	if (find_polled())
+		poll_all();
+	check_takeover();
+	/* Python will kill itself by the signal, and no destructor will run. */
+	if (gil_was_interrupted())
+		on_interrupt();
 }
 
 static void
@@ -242,16 +218,16 @@ run_once(void)
 	struct flush_request request = latest_request;
 	mutex_unlock(&request_lock);
 
-	if (find_users() && gil_enter()) {
-		if (request.serial == answered_serial)
-			look(false);
+	bool is_asked = request.serial != answered_serial;
+	if ((find_polled() || is_asked) && gil_enter()) {
+		if (!is_asked)
+			poll_all();
 		else if (run_flush(&request))
 			flushed_serial = request.serial;
-		if (sampler_could_deadlock(FRAMEWORK_PYTORCH))
-			post_read();
 		gil_leave();
 	}
 	answered_serial = request.serial;
+	check_takeover();
 }
 
 static void *
@@ -272,27 +248,14 @@ run(void *unused)
 }
 
 static void
-on_pytorch_error(int ordinal, uint64_t requested_bytes)
-{
-	struct device *device = device_find(ordinal);
-	if (!device || process_state != PROCESS_ACTIVE)
-		return;
-	sampler_read(&device->frameworks, FRAMEWORK_PYTORCH, true);
-	refusal_note_error(device, FRAMEWORK_PYTORCH, requested_bytes);
-}
-
-static void
 start(void *(*look_up)(const char *name))
 {
-	pytorch_on_error = on_pytorch_error;
 	if (settings.framework == MODE_IGNORE || !gil_open(look_up, look_last))
 		return;
 	has_started = is_running = true;
 	int error = thread_spawn(run);
-	if (!error) {
-		post_read();
+	if (!error)
 		return;
-	}
 	is_running = false;
 	message(LEVEL_WARN,
 		"cannot start the thread that looks into frameworks (%s)",
@@ -323,10 +286,21 @@ void
 monitor_note_first_use(void)
 {
 	early_looks = EARLY_LOOKS;
-	if (!is_running)
-		return;
-	post_read();
+	if (is_running)
+		wake();
+}
+
+/* The caller holds requester_lock. */
+static struct flush_request
+post_request(struct flush_request request)
+{
+	request.deadline_ms = clock_now_ms() + FLUSH_LIMIT_MS;
+	mutex_lock(&request_lock);
+	request.serial = latest_request.serial + 1;
+	latest_request = request;
+	mutex_unlock(&request_lock);
 	wake();
+	return request;
 }
 
 static bool
@@ -334,12 +308,7 @@ request_flush(struct flush_request request)
 {
 	if (!mutex_lock_within(&requester_lock, FLUSH_LIMIT_MS))
 		return false;
-	request.deadline_ms = clock_now_ms() + FLUSH_LIMIT_MS;
-	mutex_lock(&request_lock);
-	request.serial = latest_request.serial + 1;
-	latest_request = request;
-	mutex_unlock(&request_lock);
-	wake();
+	request = post_request(request);
 	while (answered_serial != request.serial &&
 	       clock_now_ms() < request.deadline_ms)
 		clock_sleep_us(FLUSH_POLL_US);
@@ -351,36 +320,57 @@ request_flush(struct flush_request request)
 }
 
 static bool
-has_cache_to_empty(struct device *device, enum framework spared)
+has_python(void)
 {
-	if (!is_running || gil_is_closed())
-		return false;
-	find_users();
+	return is_running && !gil_is_closed();
+}
+
+/* A framework that is polled may hold more than it was last seen to. */
+static bool
+may_gain(const struct flush_request *request)
+{
+	struct framework_stats stats[FRAMEWORK_COUNT];
+	emptying_read(request->device, stats);
 	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
-		if (i != spared && is_user(device, i) &&
-		    sampler_can_empty(&device->frameworks, i))
-			return true;
-	return false;
+		if (covers(request, i) &&
+		    request->device->frameworks.polled >> i & 1 &&
+		    sampler_has_empty_call(i) && !stats[i].is_uncached)
+			return !capture_has_happened();
+	return gain_bytes_of(request->device, request) >=
+	       request->lacking_bytes;
 }
 
 bool
 monitor_flush(struct device *device, uint64_t lacking_bytes)
 {
-	if (!is_running)
+	if (!has_python())
 		return false;
-	enum framework caller = holders_framework_of_caller();
-	return has_cache_to_empty(device, caller) &&
-	       request_flush((struct flush_request){
-		       .device = device,
-		       .spared = caller,
-		       .lacking_bytes = max_u64(lacking_bytes, 1)});
+	struct flush_request request = {.reason = "for another library",
+					.device = device,
+					.spared = holders_framework_of_caller(),
+					.lacking_bytes =
+						max_u64(lacking_bytes, 1)};
+	return may_gain(&request) && request_flush(request);
 }
 
 void
-monitor_flush_for_neighbour(struct device *device)
+monitor_flush_for_neighbour(void)
 {
-	if (settings.reclaim_ms >= 0 &&
-	    has_cache_to_empty(device, FRAMEWORK_NONE))
-		request_flush((struct flush_request){.device = device,
-						     .is_for_neighbour = true});
+	struct flush_request request = {.reason = "for another process"};
+	if (emptying_is_due(has_python(), true, &request.quiet_ms) &&
+	    has_python())
+		request_flush(request);
+}
+
+void
+monitor_flush_at_idle(void)
+{
+	static uint64_t next_ms;
+	struct flush_request request = {.reason = "at idle"};
+	if (clock_now_ms() < next_ms ||
+	    !emptying_is_due(has_python(), false, &request.quiet_ms) ||
+	    !has_python() || !mutex_lock_within(&requester_lock, 0))
+		return;
+	next_ms = post_request(request).deadline_ms;
+	mutex_unlock(&requester_lock);
 }

@@ -1,6 +1,6 @@
 /*
- * monitor.h: when to look into the frameworks' caches, and when to empty
- * them.
+ * monitor.h: enters Python, to empty a framework's cache or to read one that
+ * does not report its tensors.
  *
  * This has a thread of its own, in Python processes only. Entering Python from
  * a hook would deadlock: PyTorch holds its allocator's mutex there, and another
@@ -11,8 +11,8 @@
 #include "device/device.h"
 
 /*
- * For the job's thread, so that a job cannot end, or run out of memory, before
- * we are listening. `interrupted` is called as Python ends on a Ctrl-C.
+ * For the job's thread, so that a job cannot end before we are listening.
+ * `interrupted` is called as Python ends on a Ctrl-C.
  */
 void monitor_start(void (*interrupted)(void));
 
@@ -32,5 +32,9 @@ void monitor_note_first_use(void);
  */
 bool monitor_flush(struct device *device, uint64_t lacking_bytes);
 
-/* The same for another process, if POOL_RECLAIM_MS allows and the job idles. */
-void monitor_flush_for_neighbour(struct device *device);
+/*
+ * These two are for the background thread, and act if the settings allow and
+ * the job idles. The second does not wait.
+ */
+void monitor_flush_for_neighbour(void);
+void monitor_flush_at_idle(void);

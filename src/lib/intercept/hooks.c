@@ -1,5 +1,6 @@
 #include "intercept/hooks.h"
 
+#include "driver/capture.h"
 #include "process/background.h"
 #include "process/lifecycle.h"
 #include "reclaim/retry.h"
@@ -98,14 +99,21 @@ hook_cuInit(unsigned flags)
 	ENTER(field, arguments); \
 	return route_##field arguments; \
 }
-#define CLASS_RETRY(head, field, arguments) head { \
-	ENTER(field, arguments); \
+#define RETURN_RETRIED(field, arguments) \
 	struct retry retry = {0}; \
 	CUresult result; \
 	do \
 		result = driver.field arguments; \
 	while (retry_unsized_after(&retry, result)); \
-	return result; \
+	return result
+#define CLASS_RETRY(head, field, arguments) head { \
+	ENTER(field, arguments); \
+	RETURN_RETRIED(field, arguments); \
+}
+#define CLASS_GRAPH(head, field, arguments) head { \
+	ENTER(field, arguments); \
+	capture_graph_count++; \
+	RETURN_RETRIED(field, arguments); \
 }
 #define CLASS_CUSTOM(head, field, arguments)
 

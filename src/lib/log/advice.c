@@ -17,14 +17,16 @@ static const char *
 cache_advice(const struct refusal *refusal, enum framework holder)
 {
 	const struct framework_stats *stats = &refusal->frameworks[holder];
+	if (stats->is_paged)
+		return "the free memory shares pages with tensors, or is kept for CUDA graphs or other processes; raise POOL_LIMIT or POOL_FRACTION, or use a smaller batch";
 	if (holder == FRAMEWORK_PYTORCH && refusal->framework == holder) {
-		/* Its own remedy keeps tensor IPC, snapshots and graphs. */
+		/* Both remedies keep tensor IPC, snapshots and graphs. */
 		return strcmp(stats->allocator, ALLOCATOR_EXPANDABLE) != 0
-			       ? "PYTORCH_ALLOC_CONF=expandable_segments:True, which lets PyTorch join its free blocks"
-			       : "POOL_FRAMEWORK=takeover with PYTORCH_ALLOC_CONF unset, which packs tensors into smaller pages";
+			       ? "GROWTH_MODE=elastic, which lets any tensor use PyTorch's free memory; or else PYTORCH_ALLOC_CONF=expandable_segments:True"
+			       : "GROWTH_MODE=elastic with PYTORCH_ALLOC_CONF unset, which packs tensors into smaller pages";
 	}
 	if (holder != FRAMEWORK_CUPY && holder != FRAMEWORK_PADDLE)
-		return "POOL_FRAMEWORK=takeover, which makes the framework's free memory available to any request";
+		return "GROWTH_MODE=elastic, which makes the framework's free memory available to any request";
 	return "empty the framework's cache before this request";
 }
 

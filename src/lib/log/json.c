@@ -174,7 +174,9 @@ add_framework(struct buffer *out, const struct framework_stats *stats)
 	add_string(out, "allocator",
 		   stats->allocator ? stats->allocator : "unseen");
 	add_flag(out, "has_cache", !stats->is_uncached);
+	add_flag(out, "paged", stats->is_paged);
 	add_framework_sample(out, &stats->now);
+	add_count(out, "absent_bytes", stats->absent_bytes);
 	add_stat(out, "peak_live_bytes", stats->peak_live_bytes);
 	add_stat(out, "peak_held_bytes", stats->peak_held_bytes);
 	add_stat(out, "peak_stranded_bytes", stats->peak_stranded_bytes);
@@ -301,6 +303,9 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	add_count(out, "defrag_passes", pool->counters.passes);
 	add_decimal(out, "free_wait_seconds",
 		    (double)pool->counters.free_wait_us / 1e6, 6);
+	add_count(out, "page_moves", pool->paging.moves);
+	add_count(out, "moved_bytes", pool->paging.moved_bytes);
+	add_count(out, "paging_waits", pool->paging.waits);
 	add_usage(out, device);
 	add_string(out, "peak_map", pool->peak_map);
 	add_count(out, "peak_map_bytes", pool->peak_map_bytes);

@@ -15,6 +15,9 @@
 
 #define SHOWN_HOLDER_LIMIT 2
 
+/* Fewer moves than this are a job's start, whatever their size. */
+#define CHURN_LEAST_MOVES 10
+
 /* A name from outside must not move the terminal's cursor. */
 static void
 add_name(struct buffer *out, const char *name)
@@ -82,6 +85,13 @@ add_frameworks(struct buffer *out, const struct framework_stats *frameworks)
 			continue;
 		buffer_add(out, "  %-15s", stats->name);
 		add_framework_sample(out, &stats->now);
+		/* The framework's own message counts these as its free memory.
+		 */
+		if (stats->absent_bytes > 0)
+			buffer_add(
+				out,
+				"\n  %-15s%s more is reserved, but has no memory behind it",
+				"", SIZE(stats->absent_bytes));
 		buffer_add(out, "\n");
 	}
 }
@@ -121,6 +131,8 @@ add_framework_summary(struct buffer *out, const struct device_snapshot *device,
 			   SIZE(stats->peak_stranded_bytes));
 	if (stats->allocator)
 		buffer_add(out, "; allocator %s", stats->allocator);
+	if (stats->is_paged)
+		buffer_add(out, ", paged");
 
 	bool is_seen = stats->at_peak.stranded_bytes != STAT_UNKNOWN;
 	if (is_served(device, stats))
@@ -131,19 +143,36 @@ add_framework_summary(struct buffer *out, const struct device_snapshot *device,
 	if (!is_seen || !is_detailed)
 		return;
 
-	buffer_add(out, "    near peak    ");
+	buffer_add(out, "    at peak      ");
 	add_framework_sample(out, &stats->at_peak);
-	if (advice_is_severe(framework_index(&stats->at_peak),
+	if (!stats->is_paged &&
+	    advice_is_severe(framework_index(&stats->at_peak),
 			     stats->at_peak.stranded_bytes, device->cap_bytes))
 		buffer_add(out, " (severe)");
 	buffer_add(out, "\n    at exit      ");
 	add_framework_sample(out, &stats->now);
 	buffer_add(out, "\n");
 	if (stats->reclaims > 0)
-		buffer_add(out,
-			   "    emptied      %" PRIu64
-			   " times, giving back %s\n",
+		buffer_add(out, "    %-13s%" PRIu64 " times, giving back %s\n",
+			   stats->is_paged ? "trimmed" : "emptied",
 			   stats->reclaims, SIZE(stats->reclaimed_bytes));
+}
+
+static void
+add_paging(struct buffer *out, const struct pool_stats *pool)
+{
+	const struct paging_counts *counts = &pool->paging;
+	if (counts->moves == 0)
+		return;
+	buffer_add(out,
+		   "  paging         moved %s of pages for %" PRIu64
+		   " requests, and waited for the GPU %" PRIu64 " times\n",
+		   SIZE(counts->moved_bytes), counts->moves, counts->waits);
+	if (counts->moves >= CHURN_LEAST_MOVES &&
+	    counts->moved_bytes >= pool->peak_held_bytes / 2)
+		buffer_add(
+			out,
+			"  try            the job keeps moving pages, which costs time; give it more memory, or compare PYTORCH_ALLOC_CONF=expandable_segments:True and POOL_FRAMEWORK=takeover\n");
 }
 
 static void
@@ -155,6 +184,7 @@ add_framework_summaries(struct buffer *out,
 			add_framework_summary(out, device,
 					      &device->frameworks[i],
 					      is_detailed);
+	add_paging(out, &device->pool);
 }
 
 static void

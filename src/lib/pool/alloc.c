@@ -59,6 +59,13 @@ own_cache_locked(struct pool *pool, const struct pool_request *request)
 		       : NULL;
 }
 
+/* A paged segment has an alignment, which only placement.c knows of. */
+static bool
+is_placed(const struct pool_request *request)
+{
+	return request->origin.cache == CACHE_PAGED;
+}
+
 __attribute__((noinline)) static CUresult
 take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 		       struct block **block)
@@ -68,7 +75,7 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	metrics_note_locked(pool);
 
 	/* A cache may go whenever caches are polled or the lock is let go. */
-	if (stream_caches_poll_locked(pool)) {
+	if (stream_caches_poll_locked(pool) && !is_placed(request)) {
 		*block = take_locked(pool, arena,
 				     own_cache_locked(pool, request),
 				     size_bytes);
@@ -124,9 +131,12 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 	    block_tier(request->arena, request->size_bytes) == TIER_LARGE)
 		segment_note_request_locked(pool, request->size_bytes);
 
-	struct block *block = take_locked(pool, request->arena,
-					  own_cache_locked(pool, request),
-					  request->size_bytes);
+	struct block *block =
+		is_placed(request)
+			? NULL
+			: take_locked(pool, request->arena,
+				      own_cache_locked(pool, request),
+				      request->size_bytes);
 	if (!block) {
 		CUresult result = take_slowly_may_unlock(pool, request, &block);
 		if (result != CUDA_SUCCESS)

@@ -7,7 +7,9 @@
 #include <assert.h>
 
 #include "pool/metrics.h"
+#include "pool/paged_free.h"
 #include "pool/slab.h"
+#include "pool/tensors.h"
 
 /* Tells the background thread that the job is using the pool. */
 static inline void
@@ -33,7 +35,7 @@ block_is_segment(const struct block *block)
 static inline uint64_t
 block_ordered_reserved_bytes(const struct pool *pool)
 {
-	return pool->arenas[ARENA_VMM].held_bytes -
+	return pool->arenas[ARENA_VMM].held_bytes + pool_absent_bytes(pool) -
 	       pool->blocks.plain_vmm_bytes;
 }
 
@@ -45,6 +47,7 @@ block_describe(const struct block *block, struct pool_block *out)
 		.size_bytes = block->requested_bytes,
 		.serial = block->range.epoch,
 		.arena = block->arena,
+		.origin = block->origin,
 		.is_segment = block_is_segment(block),
 		.is_ordered = block->is_ordered,
 	};
@@ -127,6 +130,8 @@ static inline void
 block_count_free_locked(struct pool *pool, struct block *block)
 {
 	block_note_activity_locked(pool);
+	if (block->origin.cache != CACHE_NONE)
+		tensors_remove_segment_locked(pool, block->range.start);
 	if (block->is_ordered)
 		pool->blocks.ordered.used_bytes -= block->requested_bytes;
 	else if (block->arena == ARENA_VMM)
@@ -161,9 +166,14 @@ block_make_free_locked(struct pool *pool, struct block *block,
 		return;
 	}
 
+	uint64_t size_bytes = block->range.size_bytes;
+	if (block->origin.cache >= CACHE_PAGED) {
+		paged_free_locked(pool, block, cache);
+		metrics_note_change_locked(pool, size_bytes, false);
+		return;
+	}
 	struct free_lists *lists = cache ? &cache->lists[block->arena]
 					 : &pool->arenas[block->arena].ready;
-	uint64_t size_bytes = block->range.size_bytes;
 	struct bins *bins = bins_of(lists, block->tier);
 	struct range *range =
 		cache && cache->stream.handle

@@ -1,6 +1,7 @@
 #include "pool/check.h"
 
 #include "pool/pin.h"
+#include "pool/segment_pages.h"
 
 #define REQUIRE(condition, fault)                                              \
 	do {                                                                   \
@@ -18,6 +19,7 @@
 struct totals {
 	uint64_t held_bytes[ARENA_COUNT];
 	uint64_t used_bytes[ARENA_COUNT];
+	uint64_t absent_bytes;
 	uint64_t chunk_bytes;
 	uint64_t busy_chunk_bytes;
 	uint64_t cached_bytes;
@@ -86,20 +88,44 @@ check_chunk(struct pool *pool, const struct region *chunk,
 	return NULL;
 }
 
+static bool
+is_paged_block(struct pool *pool, const struct range *range)
+{
+	struct hash_link *link = hash_find(&pool->blocks.live, range->start);
+	const struct block *block =
+		link ? block_of_link(link)
+		     : pin_kept_block_locked(pool, range->start);
+	return block && block->origin.cache >= CACHE_PAGED;
+}
+
 static const char *
 check_va_range(struct pool *pool, const struct region *region,
 	       struct totals *totals)
 {
+	const struct vmm *vmm = &pool->pages.vmm;
 	uint64_t page_bytes = pool_page_bytes(pool);
 	for (struct range *range = region->first; range; range = range->above) {
+		uint64_t end = range->start + range->size_bytes;
 		bool is_hole = range->bins == &pool->pages.unmapped;
+		bool is_paged = range->bins == &pool->paging.leftovers ||
+				is_paged_block(pool, range);
+		uint64_t absent_bytes = 0;
 		for (uint64_t at = round_down(range->start, page_bytes);
-		     at < range->start + range->size_bytes; at += page_bytes)
-			REQUIRE(is_hole == !*vmm_page_at(&pool->pages.vmm,
-							 &region->va, at),
+		     at < end; at += page_bytes) {
+			bool is_absent = !*vmm_page_at(vmm, &region->va, at);
+			REQUIRE(is_hole == is_absent ||
+					(is_paged && !range->bins),
 				"a range disagrees with the page table");
-		if (!is_hole)
-			totals->held_bytes[ARENA_VMM] += range->size_bytes;
+			REQUIRE(is_absent || is_paged ||
+					span_bytes(vmm_handle_span(
+						vmm, &region->va, at)) ==
+						page_bytes,
+				"a large handle is outside the paged segments");
+			absent_bytes += is_absent ? page_bytes : 0;
+		}
+		totals->held_bytes[ARENA_VMM] +=
+			range->size_bytes - absent_bytes;
+		totals->absent_bytes += is_hole ? 0 : absent_bytes;
 		REQUIRE(range->bins ||
 				interval_set_find(&pool->regions.chunks,
 						  range->start) ||
@@ -163,6 +189,43 @@ check_lists(const struct free_lists *lists, struct totals *totals)
 	return NULL;
 }
 
+struct tensor_check {
+	const struct vmm *vmm;
+	bool lacks_page;
+};
+
+static void
+check_tensor(struct hash_link *link, void *argument)
+{
+	struct tensor_check *check = argument;
+	const struct range *range =
+		&CONTAINER_OF(link, struct layout_block, link)->range;
+	const struct layout_segment *segment = range->region;
+	/* One with no serial is still waiting for its pages. */
+	if (range->bins || range->epoch == 0 || !segment || !segment->pages)
+		return;
+	for (uint64_t at = round_down(range->start, check->vmm->page_bytes);
+	     at < range->start + range->size_bytes;
+	     at += check->vmm->page_bytes)
+		check->lacks_page |=
+			!*vmm_page_at(check->vmm, segment->pages->va, at);
+}
+
+static const char *
+check_paging(struct pool *pool, const struct totals *totals)
+{
+	struct tensor_check check = {.vmm = &pool->pages.vmm};
+	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++) {
+		struct layout *layout = &pool->tensors[i].layout;
+		PASS_ON(layout_check(layout));
+		hash_for_each(&layout->blocks, check_tensor, &check);
+	}
+	REQUIRE(!check.lacks_page, "a tensor lacks a page");
+	REQUIRE(totals->absent_bytes == pool_absent_bytes(pool),
+		"the absent bytes are wrong");
+	return bins_check(&pool->paging.leftovers);
+}
+
 const char *
 check_pool_locked(struct pool *pool)
 {
@@ -172,6 +235,7 @@ check_pool_locked(struct pool *pool)
 	PASS_ON(check_regions(pool, &pool->regions.chunks, &totals));
 	PASS_ON(check_regions(pool, &pool->regions.others, &totals));
 	PASS_ON(bins_check(&pool->pages.unmapped));
+	PASS_ON(check_paging(pool, &totals));
 	totals.held_bytes[ARENA_VMM] += pool->floor.reserve_bytes;
 
 	uint64_t held_bytes = 0;

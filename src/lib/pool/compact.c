@@ -62,8 +62,10 @@ compact_fill_hole_may_unlock(struct pass *pass, struct range *run,
 		};
 		struct range *piece = heap_carve(&pool->blocks.records, hole,
 						 hole->start, step_bytes);
-		if (pages_back_locked(pool, &piece, 1, &supply) !=
-		    CUDA_SUCCESS) {
+		struct span span = {piece->start, piece->start + step_bytes};
+		if (pages_back_locked(pool,
+				      &((struct region *)piece->region)->va,
+				      &span, 1, &supply) != CUDA_SUCCESS) {
 			heap_free(&pool->blocks.records, piece,
 				  &pool->pages.unmapped, 0);
 			return false;

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "pool/block.h"
 #include "pool/chunk.h"
+#include "pool/evict.h"
 #include "pool/floor.h"
 #include "pool/free.h"
 #include "pool/pages.h"
@@ -45,6 +46,8 @@ forget_owner_locked(struct context_teardown *teardown)
 {
 	struct pool *pool = teardown->pool;
 	hash_for_each(&pool->blocks.live, discard_block_locked, teardown);
+	pool->paging.fenced = pool->paging.clock;
+	evict_leftovers_locked(pool);
 	LIST_FOR_EACH (link, &pool->streams.all)
 		stream_cache_retire_arena_locked(pool, cache_of(link),
 						 ARENA_DRIVER, UINT64_MAX);

@@ -84,6 +84,15 @@ floor_map_reserve_locked(struct pool *pool, struct range *block)
 }
 
 void
+floor_hold_locked(struct pool *pool)
+{
+	uint64_t bytes =
+		pool->floor.arena == ARENA_VMM ? floor_refill_bytes(pool) : 0;
+	if (bytes > 0)
+		reserve_add_locked(pool, bytes);
+}
+
+void
 floor_reset_locked(struct pool *pool)
 {
 	pool->floor.is_to_take = pool->floor.bytes > 0;

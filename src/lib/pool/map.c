@@ -1,5 +1,7 @@
 #include "pool/map.h"
 
+#include "pool/segment_pages.h"
+
 struct map_writer {
 	char *cells;
 	uint64_t cell_bytes;
@@ -37,6 +39,41 @@ draw(struct map_writer *writer, uint64_t size_bytes, bool is_live)
 	}
 }
 
+static uint64_t
+mapped_bytes(const struct pool *pool, const struct layout_segment *segment,
+	     const struct range *block)
+{
+	const struct vmm *vmm = &pool->pages.vmm;
+	uint64_t bytes = block->size_bytes;
+	if (segment->absent_bytes == 0)
+		return bytes;
+	for (uint64_t at = round_up(block->start, vmm->page_bytes);
+	     at + vmm->page_bytes <= block->start + block->size_bytes;
+	     at += vmm->page_bytes)
+		if (!*vmm_page_at(vmm, segment->pages->va, at))
+			bytes -= vmm->page_bytes;
+	return bytes;
+}
+
+/* A framework's segment shows its tensors. */
+static void
+draw_live(struct map_writer *writer, const struct pool *pool,
+	  const struct range *range)
+{
+	const struct layout_segment *segment = NULL;
+	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT && !segment; i++)
+		segment = layout_segment_at(&pool->tensors[i].layout,
+					    range->start);
+	if (!segment) {
+		draw(writer, range->size_bytes, true);
+		return;
+	}
+	for (const struct range *block = segment->first; block;
+	     block = block->above)
+		draw(writer, mapped_bytes(pool, segment, block), !block->bins);
+	draw(writer, range->size_bytes - segment->interval.size_bytes, false);
+}
+
 static void
 draw_regions(struct map_writer *writer, const struct pool *pool,
 	     const struct interval_set *intervals)
@@ -52,10 +89,12 @@ draw_regions(struct map_writer *writer, const struct pool *pool,
 					!range->bins &&
 					interval_set_find(&pool->regions.chunks,
 							  range->start);
-			if (range->bins != &pool->pages.unmapped && !is_chunk)
-				draw(writer, range->size_bytes,
-				     !range->bins &&
-					     region->kind != REGION_FLOOR);
+			if (range->bins == &pool->pages.unmapped || is_chunk)
+				continue;
+			if (range->bins || region->kind == REGION_FLOOR)
+				draw(writer, range->size_bytes, false);
+			else
+				draw_live(writer, pool, range);
 		}
 	}
 }

@@ -1,6 +1,7 @@
 #include "pool/metrics.h"
 
 #include "pool/map.h"
+#include "stats/frameworks.h"
 
 /* The peak index ignores moments with less free memory than this. */
 #define INDEX_LEAST_FREE_BYTES (64 * MIB)
@@ -15,12 +16,16 @@
 #define VISITS_PER_CHANGE 16
 #define VISIT_DEBT_LIMIT 65536
 
+/* The largest of these many large free blocks is within 3% of the truth. */
+#define PEAK_LOOK_LIMIT 64
+
 #define URGENT_LOCK_LIMIT_MS 500
 
 uint64_t
 metrics_free_bytes_locked(const struct pool *pool)
 {
-	uint64_t free_bytes = 0;
+	/* A paged block uses less than its size. */
+	uint64_t free_bytes = pool_absent_bytes(pool);
 	for (int i = 0; i < ARENA_COUNT; i++)
 		free_bytes +=
 			pool->arenas[i].held_bytes - pool->arenas[i].used_bytes;
@@ -179,6 +184,71 @@ pay_for_walk_locked(struct pool *pool)
 	return can_pay;
 }
 
+/* Drawing walks every range, so it waits for a clearly higher peak. */
+static void
+note_map_locked(struct pool *pool)
+{
+	uint64_t live_bytes = pool->counters.total.live_bytes;
+	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++)
+		live_bytes = sub_saturating(
+			live_bytes, tensor_table_free_bytes(&pool->tensors[i]));
+	if (live_bytes >
+	    pool->metrics.map_live_bytes + pool->metrics.map_live_bytes / 32) {
+		pool->metrics.map_live_bytes = live_bytes;
+		map_draw_locked(pool, &pool->metrics.peaks);
+	}
+}
+
+/* A free block that is partly absent counts only as far as memory is free. */
+static struct framework_sample
+measure_tensors(const struct tensor_table *table, size_t look_limit)
+{
+	const struct layout *layout = &table->layout;
+	return (struct framework_sample){
+		.live_bytes = layout->live_bytes,
+		.held_bytes = tensor_table_held_bytes(table),
+		.largest_free_bytes =
+			min_u64(layout_largest_free_bytes(layout, look_limit),
+				tensor_table_free_bytes(table)),
+		.stranded_bytes = metrics_tensor_stranded_bytes(table),
+	};
+}
+
+void
+metrics_note_tensor_peak_locked(struct pool *pool, struct tensor_table *table)
+{
+	struct framework_stats *peaks = &table->stats;
+	struct framework_sample now = measure_tensors(table, PEAK_LOOK_LIMIT);
+	if (framework_is_higher(&now, &peaks->at_peak))
+		peaks->at_peak = now;
+	peaks->peak_held_bytes = peaks->at_peak.held_bytes;
+	if (now.live_bytes > peaks->peak_live_bytes) {
+		peaks->peak_live_bytes = now.live_bytes;
+		note_map_locked(pool);
+	}
+}
+
+static struct framework_stats
+tensor_stats(const struct tensor_table *table, enum framework framework,
+	     bool is_locked)
+{
+	struct framework_stats stats = table->stats;
+	if (table->traffic == 0)
+		return stats;
+	stats.name = framework_names[framework];
+	stats.allocator = framework == FRAMEWORK_TENSORFLOW ? "bfc"
+			  : table->is_expandable ? ALLOCATOR_EXPANDABLE
+						 : "native";
+	stats.is_paged = table->is_paged;
+	stats.absent_bytes = table->layout.absent_bytes;
+	stats.traffic = table->traffic;
+	if (is_locked)
+		stats.now = measure_tensors(table, SIZE_MAX);
+	else
+		stats.now = (struct framework_sample)FRAMEWORK_SAMPLE_UNKNOWN;
+	return stats;
+}
+
 void
 metrics_note_locked(struct pool *pool)
 {
@@ -188,13 +258,7 @@ metrics_note_locked(struct pool *pool)
 	pool->metrics.walk_debt =
 		sub_saturating(pool->metrics.walk_debt, VISITS_PER_CHANGE);
 	bool is_peak = is_peak_held(pool);
-	/* Drawing walks every range, so it waits for a clearly higher peak. */
-	uint64_t live_bytes = pool->counters.total.live_bytes;
-	if (live_bytes >
-	    pool->metrics.map_live_bytes + pool->metrics.map_live_bytes / 32) {
-		pool->metrics.map_live_bytes = live_bytes;
-		map_draw_locked(pool, &pool->metrics.peaks);
-	}
+	note_map_locked(pool);
 	if (!is_peak && !may_be_peak_index(pool))
 		return;
 
@@ -234,6 +298,10 @@ pool_sample_stats(struct pool *pool, bool is_urgent, struct pool_stats *stats)
 	stats->now = sample;
 	stats->counters = pool->counters;
 	stats->peak_held_bytes = pool->budget->peak_held_bytes;
+	stats->paging = pool->paging.counts;
+	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++)
+		stats->tensors[i] =
+			tensor_stats(&pool->tensors[i], i, is_locked);
 	if (is_locked)
 		pool_unlock(pool);
 }

@@ -22,3 +22,32 @@ metrics_note_change_locked(struct pool *pool, uint64_t size_bytes,
 			  pool->budget->held_bytes > peak->held_bytes)))
 		metrics_note_locked(pool);
 }
+
+static inline uint64_t
+metrics_tensor_stranded_bytes(const struct tensor_table *table)
+{
+	return sub_saturating(table->layout.stranded_bytes,
+			      table->layout.absent_stranded_bytes);
+}
+
+static inline void
+metrics_note_stranded(struct tensor_table *table)
+{
+	table->stats.peak_stranded_bytes =
+		max_u64(table->stats.peak_stranded_bytes,
+			metrics_tensor_stranded_bytes(table));
+}
+
+void metrics_note_tensor_peak_locked(struct pool *pool,
+				     struct tensor_table *table);
+
+/* Call after a new tensor. */
+static inline void
+metrics_note_tensors_locked(struct pool *pool, struct tensor_table *table)
+{
+	const struct framework_stats *peaks = &table->stats;
+	metrics_note_stranded(table);
+	if (table->layout.live_bytes > peaks->at_peak.live_bytes ||
+	    tensor_table_held_bytes(table) > peaks->at_peak.held_bytes)
+		metrics_note_tensor_peak_locked(pool, table);
+}

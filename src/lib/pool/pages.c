@@ -1,4 +1,4 @@
-/* Only pages that lie wholly inside a ready range are ever unmapped. */
+/* Only pages that lie wholly inside a ready range are ever moved. */
 #include "pool/pages.h"
 
 #include <assert.h>
@@ -92,21 +92,15 @@ gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
 				(count - gathered) * page_bytes);
 		uint64_t end = round_down(range->start + range->size_bytes,
 					  page_bytes);
-		uint64_t start = end;
-		while (end - start < size_bytes &&
-		       vmm_unmap_page(&pool->pages.vmm, &region->va,
-				      start - page_bytes,
-				      &pages[gathered]) == CUDA_SUCCESS) {
-			start -= page_bytes;
-			gathered++;
-		}
-		if (start < end)
-			heap_free(&pool->blocks.records,
-				  heap_carve(&pool->blocks.records, range,
-					     start, end - start),
-				  &pool->pages.unmapped, 0);
-		if (end - start < size_bytes)
+		struct span span = {end - size_bytes, end};
+		if (vmm_unmap(&pool->pages.vmm, &region->va, span,
+			      &pages[gathered]) != CUDA_SUCCESS)
 			break;
+		gathered += size_bytes / page_bytes;
+		heap_free(&pool->blocks.records,
+			  heap_carve(&pool->blocks.records, range, span.start,
+				     size_bytes),
+			  &pool->pages.unmapped, 0);
 	}
 	return gathered;
 }
@@ -123,8 +117,8 @@ drop_locked(struct pool *pool, const CUmemGenericAllocationHandle *pages,
 	budget_release(pool->budget, released * pool_page_bytes(pool));
 }
 
-uint64_t
-pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
+static uint64_t
+release_locked(struct pool *pool, uint64_t wanted_bytes)
 {
 	CUmemGenericAllocationHandle pages[64];
 	uint64_t page_bytes = pool_page_bytes(pool);
@@ -147,29 +141,39 @@ pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
 	return released_bytes;
 }
 
+uint64_t
+pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
+{
+	struct context_guard guard;
+	if (wanted_bytes == 0 || context_enter(&guard, NULL) != CUDA_SUCCESS)
+		return 0;
+	uint64_t released_bytes = release_locked(pool, wanted_bytes);
+	context_leave(&guard);
+	return released_bytes;
+}
+
 static CUresult
-map_holes_locked(struct pool *pool, struct range **holes, size_t hole_count,
+map_holes_locked(struct pool *pool, struct va_range *va,
+		 const struct span *holes, size_t hole_count,
 		 const CUmemGenericAllocationHandle *pages)
 {
 	struct vmm *vmm = &pool->pages.vmm;
-	struct va_range *va = &((struct region *)holes[0]->region)->va;
 	for (size_t i = 0; i < hole_count; i++) {
-		uint64_t count = holes[i]->size_bytes / vmm->page_bytes;
 		CUresult result =
-			vmm_map(vmm, va, holes[i]->start, pages, count);
+			vmm_map(vmm, va, holes[i], pages, vmm->page_bytes);
 		if (result != CUDA_SUCCESS) {
 			while (i-- > 0)
-				vmm_unmap(vmm, va, holes[i]->start,
-					  holes[i]->size_bytes);
+				vmm_unmap(vmm, va, holes[i], NULL);
 			return result;
 		}
-		pages += count;
+		pages += span_bytes(holes[i]) / vmm->page_bytes;
 	}
 	return CUDA_SUCCESS;
 }
 
 static CUresult
-back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
+back_with_locked(struct pool *pool, struct va_range *va,
+		 const struct span *holes, size_t hole_count,
 		 const struct page_supply *supply,
 		 CUmemGenericAllocationHandle *pages, uint64_t count)
 {
@@ -197,7 +201,7 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 				      supply->spared);
 		result = created + moved < count
 				 ? CUDA_ERROR_OUT_OF_MEMORY
-				 : map_holes_locked(pool, holes, hole_count,
+				 : map_holes_locked(pool, va, holes, hole_count,
 						    pages);
 	}
 
@@ -218,12 +222,13 @@ back_with_locked(struct pool *pool, struct range **holes, size_t hole_count,
 }
 
 CUresult
-pages_back_locked(struct pool *pool, struct range **holes, size_t hole_count,
+pages_back_locked(struct pool *pool, struct va_range *va,
+		  const struct span *holes, size_t hole_count,
 		  const struct page_supply *supply)
 {
 	uint64_t count = 0;
 	for (size_t i = 0; i < hole_count; i++)
-		count += holes[i]->size_bytes / pool_page_bytes(pool);
+		count += span_bytes(holes[i]) / pool_page_bytes(pool);
 	if (count == 0)
 		return CUDA_SUCCESS;
 	CUmemGenericAllocationHandle *pages = calloc(count, sizeof(*pages));
@@ -234,7 +239,7 @@ pages_back_locked(struct pool *pool, struct range **holes, size_t hole_count,
 	CUresult result = context_enter(&guard, NULL);
 	if (result == CUDA_SUCCESS) {
 		do
-			result = back_with_locked(pool, holes, hole_count,
+			result = back_with_locked(pool, va, holes, hole_count,
 						  supply, pages, count);
 		while (result != CUDA_SUCCESS &&
 		       vmm_simplify(&pool->pages.vmm, result));
@@ -242,6 +247,47 @@ pages_back_locked(struct pool *pool, struct range **holes, size_t hole_count,
 	}
 	free(pages);
 	return result;
+}
+
+static CUresult
+back_as_one_locked(struct pool *pool, struct va_range *va, struct span hole)
+{
+	struct vmm *vmm = &pool->pages.vmm;
+	uint64_t size_bytes = span_bytes(hole);
+	if (!budget_reserve(pool->budget, size_bytes))
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	CUmemGenericAllocationHandle handle;
+	CUresult result = vmm_create(vmm, size_bytes, &handle);
+	bool is_held = result == CUDA_SUCCESS;
+	if (is_held)
+		result = vmm_map(vmm, va, hole, &handle, size_bytes);
+	if (result == CUDA_SUCCESS) {
+		pool->arenas[ARENA_VMM].held_bytes += size_bytes;
+		pool->growth_count++;
+	} else if (is_held) {
+		is_held = !vmm_release(handle);
+	}
+	budget_commit(pool->budget, size_bytes, is_held ? size_bytes : 0);
+	return result;
+}
+
+CUresult
+pages_back_as_one_locked(struct pool *pool, struct va_range *va,
+			 struct span hole)
+{
+	return CONTEXT_CALL(NULL, back_as_one_locked(pool, va, hole));
+}
+
+bool
+pages_discard_locked(struct pool *pool, struct va_range *va, struct span span)
+{
+	uint64_t released_bytes = 0;
+	if (CONTEXT_CALL(NULL, vmm_discard(&pool->pages.vmm, va, span,
+					   &released_bytes)) != CUDA_SUCCESS)
+		return false;
+	pool->arenas[ARENA_VMM].held_bytes -= span_bytes(span);
+	budget_release(pool->budget, released_bytes);
+	return true;
 }
 
 static CUresult

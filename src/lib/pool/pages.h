@@ -16,9 +16,18 @@ struct range *pages_find_free_locked(struct pool *pool,
 /* A hole of at least that size, in new addresses if need be; or NULL. */
 struct range *pages_find_hole_locked(struct pool *pool, uint64_t size_bytes);
 
-/* Puts pages behind taken holes: all of them, or none. */
-CUresult pages_back_locked(struct pool *pool, struct range **holes,
-			   size_t hole_count, const struct page_supply *supply);
+/* Puts pages behind holes that are in no bins: all of them, or none. */
+CUresult pages_back_locked(struct pool *pool, struct va_range *va,
+			   const struct span *holes, size_t hole_count,
+			   const struct page_supply *supply);
+
+/* The same with one new handle, which only a paged segment may have. */
+CUresult pages_back_as_one_locked(struct pool *pool, struct va_range *va,
+				  struct span hole);
+
+/* Unmaps and releases whole handles. The caller makes a hole of them. */
+bool pages_discard_locked(struct pool *pool, struct va_range *va,
+			  struct span span);
 
 /* Returns the bytes given back, rounding the request up to pages. */
 uint64_t pages_release_locked(struct pool *pool, uint64_t wanted_bytes);

@@ -4,19 +4,22 @@
  */
 #include "pool/placement.h"
 
+#include "pool/backing.h"
 #include "pool/floor.h"
 #include "pool/pages.h"
-#include "pool/reserve.h"
 
 /* These keep the search to constant time. */
 #define ANCHOR_LIMIT 8 /* The largest ranges of a set that are tried. */
 #define REACH_LIMIT 12 /* The neighbours looked at on each side. */
 #define PIECE_LIMIT (2 * REACH_LIMIT + 1)
 
+#define SHARED_SEGMENT_BYTES (20 * MIB)
+
 struct search {
 	struct pool *pool;
 	const struct bins *own; /* The requesting stream's, or NULL. */
 	uint64_t size_bytes;
+	uint64_t alignment_bytes;
 	/* The best window so far. `first` is the range that it starts in. */
 	struct range *first;
 	uint64_t start;
@@ -85,16 +88,20 @@ try_around(struct search *search, struct range *anchor)
 		if (is_usable(search, highest->above))
 			highest = highest->above;
 	}
-	if (end_of(highest) - lowest->start < search->size_bytes)
+	uint64_t unit = search->alignment_bytes;
+	uint64_t first_start = round_up(lowest->start, unit);
+	if (first_start + search->size_bytes > end_of(highest))
 		return;
 
 	/* On a tie the run's start wins, where a block shares a live page. */
-	uint64_t last_start = end_of(highest) - search->size_bytes;
-	try_window(search, lowest, lowest->start);
-	try_window(search, lowest, min_u64(anchor->start, last_start));
+	uint64_t last_start =
+		round_down(end_of(highest) - search->size_bytes, unit);
+	uint64_t high_start = round_down(
+		sub_saturating(end_of(anchor), search->size_bytes), unit);
+	try_window(search, lowest, first_start);
 	try_window(search, lowest,
-		   max_u64(sub_saturating(end_of(anchor), search->size_bytes),
-			   lowest->start));
+		   min_u64(round_up(anchor->start, unit), last_start));
+	try_window(search, lowest, max_u64(high_start, first_start));
 }
 
 static void
@@ -107,46 +114,19 @@ try_largest(struct search *search, const struct bins *bins)
 	}
 }
 
-/* New pages are preferred to moved ones, which a later request may miss. */
-static CUresult
-plan_supply_locked(struct pool *pool, const struct pool_request *request,
-		   uint64_t missing_bytes, struct page_supply *supply)
+/*
+ * PyTorch makes a segment for one tensor, which fills all but perhaps its last
+ * page, unless it is one of the small segments that several share.
+ */
+static struct span
+unshared_part(const struct search *search)
 {
-	*supply = (struct page_supply){.may_move_more = true};
-	if (missing_bytes == 0)
-		return CUDA_SUCCESS;
-	/* A reserve is traded only for a request that can fit. */
-	if (missing_bytes <= pool->floor.reserve_bytes +
-				     budget_available_bytes(pool->budget) +
-				     READY_PAGES(pool)->releasable_bytes)
-		for (uint64_t bytes = 0, traded_bytes = 1;
-		     bytes < missing_bytes && traded_bytes > 0;
-		     bytes += traded_bytes)
-			traded_bytes = reserve_release_one_locked(pool);
-
-	uint64_t card_free_bytes;
-	CUresult result =
-		context_card_free(request->stream.context, &card_free_bytes);
-	if (result != CUDA_SUCCESS)
-		return result;
-
-	uint64_t page_bytes = pool_page_bytes(pool);
-	uint64_t available_bytes = budget_available_bytes(pool->budget);
-	uint64_t easy_bytes =
-		round_down(min_u64(available_bytes,
-				   sub_saturating(card_free_bytes,
-						  pool_headroom_bytes(pool))),
-			   page_bytes);
-	uint64_t moved_bytes =
-		min_u64(READY_PAGES(pool)->releasable_bytes,
-			sub_saturating(missing_bytes, easy_bytes));
-	uint64_t new_bytes = missing_bytes - moved_bytes;
-	if (new_bytes > (request->is_last_try
-				 ? min_u64(available_bytes, card_free_bytes)
-				 : easy_bytes))
-		return CUDA_ERROR_OUT_OF_MEMORY;
-	supply->new_count = new_bytes / page_bytes;
-	return CUDA_SUCCESS;
+	uint64_t page_bytes = pool_page_bytes(search->pool);
+	if (search->size_bytes <= SHARED_SEGMENT_BYTES)
+		return (struct span){0};
+	return (struct span){
+		round_up(search->start, page_bytes),
+		round_down(search->start + search->size_bytes - 1, page_bytes)};
 }
 
 /* The window is taken first, so that no page is moved out of it. */
@@ -158,9 +138,10 @@ fill_window_locked(const struct search *search,
 	struct object_pool *records = &pool->blocks.records;
 	struct range *pieces[PIECE_LIMIT];
 	struct bins *origins[PIECE_LIMIT];
-	struct range *holes[PIECE_LIMIT];
+	struct span spans[PIECE_LIMIT];
+	struct holes holes = {&((struct region *)search->first->region)->va,
+			      spans, .unshared = unshared_part(search)};
 	size_t piece_count = 0;
-	size_t hole_count = 0;
 	uint64_t window_end = search->start + search->size_bytes;
 	struct range *range = search->first;
 	uint64_t end;
@@ -170,17 +151,13 @@ fill_window_locked(const struct search *search,
 		origins[piece_count] = range->bins;
 		range = heap_carve(records, range, start, end - start);
 		if (origins[piece_count] == &pool->pages.unmapped)
-			holes[hole_count++] = range;
+			spans[holes.count++] = (struct span){start, end};
 		pieces[piece_count++] = range;
 		range = range->above;
 	} while (end < window_end);
 
 	uint64_t reserve_bytes = pool->floor.reserve_bytes;
-	struct page_supply supply;
-	CUresult result = plan_supply_locked(pool, request,
-					     search->missing_bytes, &supply);
-	if (result == CUDA_SUCCESS)
-		result = pages_back_locked(pool, holes, hole_count, &supply);
+	CUresult result = backing_fill_locked(pool, request, &holes);
 	if (result != CUDA_SUCCESS) {
 		for (size_t i = 0; i < piece_count; i++)
 			heap_free(records, pieces[i], origins[i],
@@ -200,7 +177,9 @@ fill_window_locked(const struct search *search,
 	if (end > window_end)
 		heap_free(records, heap_split(records, block, window_end),
 			  ready, 0);
-	if (pool->floor.reserve_bytes < reserve_bytes)
+	if (pool->paging.is_tight)
+		floor_hold_locked(pool);
+	else if (pool->floor.reserve_bytes < reserve_bytes)
 		floor_map_reserve_locked(pool, block);
 	*out = block;
 	return CUDA_SUCCESS;
@@ -215,10 +194,15 @@ placement_take_large_locked(struct pool *pool,
 		.pool = pool,
 		.own = cache ? &cache->lists[ARENA_VMM].large : NULL,
 		.size_bytes = round_up(request->size_bytes, HEAP_UNIT_BYTES),
+		.alignment_bytes = placement_alignment_bytes(pool, request),
 	};
 	uint64_t hole_bytes =
 		round_up(search.size_bytes, pool_page_bytes(pool));
 	struct range *hole = bins_find(&pool->pages.unmapped, hole_bytes);
+	/* An aligned block comes here even if a ready range has room for it. */
+	struct range *fit = bins_find(READY_PAGES(pool), search.size_bytes);
+	if (fit)
+		try_around(&search, fit);
 	if (hole)
 		try_around(&search, hole);
 	try_largest(&search, search.own);

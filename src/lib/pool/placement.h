@@ -3,6 +3,17 @@
 
 #include "pool/types.h"
 
+/* A page that two paged segments share could never be evicted. */
+static inline uint64_t
+placement_alignment_bytes(const struct pool *pool,
+			  const struct pool_request *request)
+{
+	return request->origin.cache == CACHE_PAGED &&
+			       request->size_bytes % pool_page_bytes(pool) == 0
+		       ? pool_page_bytes(pool)
+		       : HEAP_UNIT_BYTES;
+}
+
 CUresult placement_take_large_locked(struct pool *pool,
 				     const struct pool_request *request,
 				     struct stream_cache *cache,

@@ -29,6 +29,8 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 	list_init(&pool->pages.ranges);
 	for (int i = 0; i < ARENA_COUNT; i++)
 		arena_init(&pool->arenas[i], 0, 2 * MIB);
+	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++)
+		layout_init(&pool->tensors[i].layout);
 	return pool;
 }
 
@@ -38,6 +40,8 @@ pool_destroy(struct pool *pool)
 	stream_caches_drop_empty_locked(pool);
 	pages_drop_empty_ranges_locked(pool);
 	vmm_close(&pool->pages.vmm);
+	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++)
+		layout_destroy(&pool->tensors[i].layout);
 	hash_clear(&pool->pins);
 	hash_clear(&pool->blocks.live);
 	hash_clear(&pool->streams.by_stream);
@@ -57,6 +61,7 @@ pool_open_vmm(struct pool *pool, uint64_t least_page_bytes)
 	uint64_t page_bytes = pool_page_bytes(pool);
 	arena_init(&pool->arenas[ARENA_VMM], page_bytes, page_bytes);
 	bins_init(&pool->pages.unmapped, page_bytes, false);
+	bins_init(&pool->paging.leftovers, page_bytes, false);
 	return NULL;
 }
 

@@ -42,6 +42,7 @@ struct pool_block {
 	uint64_t size_bytes; /* As requested. */
 	uint64_t serial;     /* Never repeats in this pool. */
 	enum arena_kind arena;
+	struct origin origin;
 	bool is_segment; /* It is one whole cuMemAlloc. */
 	bool is_ordered;
 };
@@ -51,6 +52,8 @@ struct pool_request {
 	uint64_t size_bytes; /* Above 0. */
 	enum arena_kind arena;
 	struct origin origin;
+	/* It may have the free pages inside paged segments. */
+	bool may_evict;
 	bool is_retry;
 	/* All else has been tried, so the card's headroom may be used. */
 	bool is_last_try;
@@ -106,6 +109,8 @@ enum pool_step {
 	POOL_COLLECT_FREES, /* Finished frees, and empty slabs and chunks. */
 	POOL_RELEASE_PAGES,
 	POOL_RELEASE_SEGMENTS,
+	POOL_EVICT_PAGES,       /* The fenced free pages of paged segments. */
+	POOL_WAIT_FOR_TENSORS,  /* For the device, to fence the others. */
 	POOL_WAIT_FOR_STREAM,   /* For one stream's pending frees. */
 	POOL_WAIT_FOR_RELEASES, /* For those that other threads have begun. */
 };
@@ -187,6 +192,79 @@ void pool_reset_ordered_peak(struct pool *pool, bool of_reserved);
 
 /* Gives back vmm pages whose frees have finished, down to `kept_bytes`. */
 void pool_trim_ordered(struct pool *pool, uint64_t kept_bytes);
+
+/* Gives back free vmm pages, down to the floor. */
+void pool_release_free_pages(struct pool *pool);
+
+/*
+ * A framework's segment is followed from its first tensor until it is freed. It
+ * is paged if its block was requested with CACHE_PAGED. The pool removes its
+ * own blocks itself.
+ */
+void pool_add_segment(struct pool *pool, enum framework framework,
+		      uint64_t address, uint64_t size_bytes);
+void pool_remove_segment(struct pool *pool, uint64_t address);
+bool pool_has_segment_at(struct pool *pool, enum framework framework,
+			 uint64_t address);
+
+/* PyTorch maps or unmaps one handle of an expandable segment. */
+void pool_expand_segment(struct pool *pool, uint64_t address,
+			 uint64_t size_bytes);
+void pool_shrink_segment(struct pool *pool, uint64_t address);
+
+struct pool_tensor {
+	enum framework framework;
+	uint64_t address;
+	uint64_t size_bytes;     /* The pool sets it at a removal. */
+	uint64_t reserved_bytes; /* Of all its framework's segments, or 0. */
+	uint64_t serial; /* The pool sets it: to 0 while it is not counted. */
+};
+
+/* After false, nothing may use the tensor until pool_back_tensor() succeeds. */
+bool pool_add_tensor(struct pool *pool, struct pool_tensor *tensor);
+void pool_remove_tensor(struct pool *pool, struct pool_tensor *tensor);
+
+/*
+ * These two fill holes. They read the request's tries, and set the rest of it;
+ * its size is what is still missing. The first may wait for the device. The
+ * second also keeps all pages of the block at `address`, until that is freed.
+ */
+CUresult pool_back_tensor(struct pool *pool, struct pool_request *request,
+			  struct pool_tensor *tensor);
+CUresult pool_pin_segment(struct pool *pool, struct pool_request *request,
+			  uint64_t address);
+
+/* No page is evicted from now on. Returns whether any could have been. */
+bool pool_stop_paging(struct pool *pool);
+
+/* The free pages of paged segments that a request could have, after a wait. */
+uint64_t pool_evictable_bytes(struct pool *pool);
+uint64_t pool_absent_bytes_of(struct pool *pool, enum framework framework);
+
+/* The paged segments, all together. */
+struct pool_cache {
+	uint64_t traffic;
+	uint64_t held_bytes;
+	uint64_t free_bytes;
+};
+
+/* Call it often: frees get their time from here. */
+void pool_watch_cache(struct pool *pool, struct pool_cache *cache);
+
+struct pool_cache_trim {
+	struct pool_trim trim;
+	uint64_t freed_by_ms; /* Pages that were freed later stay. */
+	/* The job has made no tensor for a while, and must not have since. */
+	bool is_quiet;
+};
+
+/*
+ * Gives back free pages of paged segments, and says how much. It needs
+ * capture_exclude(). Returns false if the GPU or the job kept it from
+ * finishing.
+ */
+bool pool_trim_cache(struct pool *pool, const struct pool_cache_trim *options,
+		     uint64_t *bytes);
 
 /* Recomputes what the pool caches. Returns what is wrong, or NULL. */
 const char *pool_check(struct pool *pool);

@@ -53,11 +53,12 @@ pool_extent_at(struct pool *pool, uint64_t address, struct pool_extent *extent)
 		extent->start = interval->start;
 		extent->size_bytes = interval->size_bytes;
 	} else if (region) {
-		uint64_t page_bytes = pool_page_bytes(pool);
-		extent->start = round_down(address, page_bytes);
+		struct span span =
+			vmm_handle_span(&pool->pages.vmm, &region->va, address);
+		extent->start = span.start;
 		extent->handle =
 			*vmm_page_at(&pool->pages.vmm, &region->va, address);
-		extent->size_bytes = extent->handle ? page_bytes : 0;
+		extent->size_bytes = extent->handle ? span_bytes(span) : 0;
 	}
 	pool_unlock(pool);
 	return extent->size_bytes ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;

@@ -21,8 +21,8 @@ struct reserve {
 	uint64_t size_bytes;
 };
 
-static bool
-add_locked(struct pool *pool, uint64_t size_bytes)
+bool
+reserve_add_locked(struct pool *pool, uint64_t size_bytes)
 {
 	struct reserve *reserve = malloc(sizeof(*reserve));
 	if (!reserve || !budget_reserve(pool->budget, size_bytes)) {
@@ -31,8 +31,10 @@ add_locked(struct pool *pool, uint64_t size_bytes)
 	}
 	*reserve = (struct reserve){.next = pool->floor.reserves,
 				    .size_bytes = size_bytes};
-	bool is_made = vmm_create(&pool->pages.vmm, size_bytes,
-				  &reserve->handle) == CUDA_SUCCESS;
+	bool is_made =
+		CONTEXT_CALL(NULL, vmm_create(&pool->pages.vmm, size_bytes,
+					      &reserve->handle)) ==
+		CUDA_SUCCESS;
 	budget_commit(pool->budget, size_bytes, is_made ? size_bytes : 0);
 	if (!is_made) {
 		free(reserve);
@@ -48,21 +50,18 @@ add_locked(struct pool *pool, uint64_t size_bytes)
 void
 reserve_take_locked(struct pool *pool, uint64_t floor_bytes)
 {
-	struct context_guard guard;
 	if (floor_bytes <= MAPPED_FLOOR_LIMIT_BYTES ||
-	    SMALL_RESERVE_BYTES % pool_page_bytes(pool) != 0 ||
-	    context_enter(&guard, NULL) != CUDA_SUCCESS)
+	    SMALL_RESERVE_BYTES % pool_page_bytes(pool) != 0)
 		return;
 	while (floor_bytes >= SMALL_RESERVE_BYTES) {
 		uint64_t size_bytes =
 			floor_bytes > RESERVE_BYTES + RESERVE_BYTES / 2
 				? RESERVE_BYTES
 				: SMALL_RESERVE_BYTES;
-		if (!add_locked(pool, size_bytes))
+		if (!reserve_add_locked(pool, size_bytes))
 			break;
 		floor_bytes -= size_bytes;
 	}
-	context_leave(&guard);
 }
 
 uint64_t

@@ -210,9 +210,12 @@ stream_caches_poll_locked(struct pool *pool)
 CUresult
 stream_caches_wait_context_may_unlock(struct pool *pool, CUcontext context)
 {
+	uint64_t clock = pool->paging.clock;
 	pool_unlock_for_driver(pool);
 	CUresult result = peers_wait(context, pool->device);
 	pool_relock(pool);
+	if (result == CUDA_SUCCESS && context == pool->context)
+		pool->paging.fenced = max_u64(pool->paging.fenced, clock);
 	return result;
 }
 

@@ -8,9 +8,11 @@
 #include "driver/capture.h"
 #include "driver/peers.h"
 #include "pool/block.h"
+#include "pool/cache_trim.h"
 #include "pool/check.h"
 #include "pool/chunk.h"
 #include "pool/compact.h"
+#include "pool/evict.h"
 #include "pool/floor.h"
 #include "pool/metrics.h"
 #include "pool/pages.h"
@@ -195,18 +197,8 @@ static bool
 collect_frees_locked(struct pool *pool)
 {
 	bool has_retired = stream_caches_poll_locked(pool);
+	has_retired |= evict_leftovers_locked(pool);
 	return purge_locked(pool) || has_retired;
-}
-
-static uint64_t
-release_pages_locked(struct pool *pool, uint64_t wanted_bytes)
-{
-	struct context_guard guard;
-	if (context_enter(&guard, NULL) != CUDA_SUCCESS)
-		return 0;
-	uint64_t released_bytes = pages_release_locked(pool, wanted_bytes);
-	context_leave(&guard);
-	return released_bytes;
 }
 
 static uint64_t
@@ -259,6 +251,18 @@ wait_for_stream_may_unlock(struct pool *pool, const struct stream_ref *stream)
 }
 
 static bool
+wait_for_tensors_may_unlock(struct pool *pool)
+{
+	if (cache_unfenced_bytes_locked(pool) == 0 || !capture_exclude())
+		return false;
+	pool->paging.counts.waits++;
+	bool has_waited = cache_wait_may_unlock(pool);
+	capture_allow();
+	evict_leftovers_locked(pool);
+	return has_waited;
+}
+
+static bool
 wait_for_releases_may_unlock(struct pool *pool)
 {
 	uint64_t begun = pool->segments.releases_begun;
@@ -282,10 +286,14 @@ pool_reclaim_step(struct pool *pool, enum pool_step step,
 	if (step == POOL_COLLECT_FREES)
 		has_gained = collect_frees_locked(pool);
 	else if (step == POOL_RELEASE_PAGES)
-		released_bytes = release_pages_locked(pool, *wanted_bytes);
+		released_bytes = pages_release_locked(pool, *wanted_bytes);
 	else if (step == POOL_RELEASE_SEGMENTS)
 		released_bytes =
 			release_segments_may_unlock(pool, *wanted_bytes);
+	else if (step == POOL_EVICT_PAGES)
+		released_bytes = evict_locked(pool, *wanted_bytes, 0);
+	else if (step == POOL_WAIT_FOR_TENSORS)
+		has_gained = wait_for_tensors_may_unlock(pool);
 	else if (step == POOL_WAIT_FOR_STREAM)
 		has_gained = wait_for_stream_may_unlock(pool, stream);
 	else
@@ -312,7 +320,13 @@ pool_prepare_for_capture(struct pool *pool)
 	pool_lock(pool);
 	block_note_activity_locked(pool);
 	stream_caches_poll_locked(pool);
-	uint64_t bytes = locked_in_bytes_locked(pool);
+	/* A framework has usually just waited for the device. */
+	if (cache_unfenced_bytes_locked(pool) > 0 && capture_exclude()) {
+		cache_poll_may_unlock(pool, IDLE_LIMIT_US / 4);
+		capture_allow();
+	}
+	uint64_t unfenced_bytes = cache_unfenced_bytes_locked(pool);
+	uint64_t bytes = locked_in_bytes_locked(pool) + unfenced_bytes;
 	uint64_t card_free_bytes;
 	/* The job expects no wait here, so there is one only if it matters. */
 	bool matters = bytes > 0 &&
@@ -328,6 +342,8 @@ pool_prepare_for_capture(struct pool *pool)
 	pool_lock(pool);
 	block_note_activity_locked(pool);
 	stream_caches_wait_may_unlock(pool, false);
+	if (unfenced_bytes > 0)
+		cache_wait_may_unlock(pool);
 	release_segments_may_unlock(pool, UINT64_MAX);
 	pool_unlock(pool);
 	capture_allow();
@@ -349,7 +365,20 @@ pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
 	uint64_t surplus_bytes = min_u64(
 		sub_saturating(reserved_bytes, kept_bytes),
 		sub_saturating(pool->budget->charged_bytes, pool->floor.bytes));
-	release_pages_locked(pool,
+	pages_release_locked(pool,
 			     round_down(surplus_bytes, pool_page_bytes(pool)));
+	pool_unlock(pool);
+}
+
+void
+pool_release_free_pages(struct pool *pool)
+{
+	pool_lock(pool);
+	if (pool_is_paging(pool))
+		pages_release_locked(
+			pool,
+			round_down(sub_saturating(pool->budget->charged_bytes,
+						  pool_floor_bytes(pool)),
+				   pool_page_bytes(pool)));
 	pool_unlock(pool);
 }

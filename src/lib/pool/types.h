@@ -17,6 +17,7 @@
 #include "driver/fence.h"
 #include "driver/vmm.h"
 #include "heap/heap.h"
+#include "heap/layout.h"
 #include "pool/pool.h"
 
 #define SMALL_LIMIT_BYTES (256 * KIB)
@@ -185,6 +186,27 @@ struct metrics { /* metrics.c */
 	struct pool_stats peaks; /* Only the peak samples and the map. */
 };
 
+struct tensor_table { /* tensors.c, and for the peaks metrics.c */
+	uint64_t traffic;
+	uint64_t unseen_bytes; /* In segments that are not in the layout. */
+	bool is_paged;
+	bool is_expandable;
+	struct framework_stats stats; /* Only the peaks and the reclaims. */
+	struct layout layout;
+};
+
+struct paging { /* See segment_pages.h for stamps. */
+	uint64_t clock;
+	/* The device and its peers have passed the frees up to this stamp. */
+	uint64_t fenced;
+	uint64_t version; /* Rises at each change to a segment. */
+	bool is_tight;    /* A tensor has needed another's former pages. */
+	bool is_stopped;  /* Holes are filled, but no page is evicted. */
+	struct paging_counts counts;
+	/* Large handles of freed segments. Their epochs are stamps. */
+	struct bins leftovers;
+};
+
 struct pool {
 	struct lock lock;
 	unsigned unlocked_count; /* Operations that have let go of the lock. */
@@ -204,6 +226,9 @@ struct pool {
 	struct arena arenas[ARENA_COUNT];
 	struct page_table pages;
 	struct segments segments;
+	uint64_t tensor_serial;
+	struct paging paging;
+	struct tensor_table tensors[TENSOR_FRAMEWORK_COUNT];
 };
 
 static inline struct block *
@@ -230,7 +255,37 @@ pool_page_bytes(const struct pool *pool)
 	return pool->pages.vmm.page_bytes;
 }
 
-/* The ready ranges of the vmm arena, which alone may lose their pages. */
+static inline bool
+pool_is_paging(const struct pool *pool)
+{
+	return pool->tensors[0].is_paged || pool->tensors[1].is_paged;
+}
+
+/* The parts of live blocks that have no pages. */
+static inline uint64_t
+pool_absent_bytes(const struct pool *pool)
+{
+	return pool->tensors[0].layout.absent_bytes +
+	       pool->tensors[1].layout.absent_bytes;
+}
+
+_Static_assert(TENSOR_FRAMEWORK_COUNT == 2, "both functions name each table");
+
+static inline uint64_t
+tensor_table_held_bytes(const struct tensor_table *table)
+{
+	return table->layout.segment_bytes + table->unseen_bytes -
+	       table->layout.absent_bytes;
+}
+
+static inline uint64_t
+tensor_table_free_bytes(const struct tensor_table *table)
+{
+	return sub_saturating(table->layout.free.free_bytes,
+			      table->layout.absent_bytes);
+}
+
+/* The ready ranges of the vmm arena, whose pages any request may have. */
 #define READY_PAGES(pool) (&(pool)->arenas[ARENA_VMM].ready.large)
 
 static inline void

@@ -18,6 +18,7 @@
 #include "process/lifecycle.h"
 #include "reclaim/idle.h"
 #include "reclaim/neighbours.h"
+#include "reclaim/paged.h"
 #include "reclaim/pressure.h"
 
 /*
@@ -33,6 +34,7 @@
 struct timers {
 	struct idle idle;
 	struct pressure pressure;
+	struct paged_timer paged;
 };
 
 static struct timers *
@@ -61,10 +63,14 @@ reclaim(void)
 			continue;
 		neighbours_answer(device);
 		bool is_quiet = idle_observe(&timers->idle, device);
-		pressure_check(&timers->pressure, device, is_quiet);
+		paged_check(
+			&timers->paged, device,
+			pressure_check(&timers->pressure, device, is_quiet));
 		if (is_quiet)
 			idle_check(&timers->idle, device);
 	}
+	if (driver_is_loaded())
+		monitor_flush_at_idle();
 }
 
 void

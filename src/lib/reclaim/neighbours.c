@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "budget/requests.h"
 #include "budget/wakeup.h"
+#include "common/config.h"
 #include "frameworks/monitor.h"
 #include "reclaim/release.h"
 
@@ -37,7 +38,13 @@ neighbours_answer(struct device *device)
 	uint64_t request = neighbours ? requests_unanswered(neighbours) : 0;
 	if (!request)
 		return;
-	monitor_flush_for_neighbour(device);
+	monitor_flush_for_neighbour();
+	if (settings.reclaim_ms != -1)
+		release_cache(device,
+			      (struct pool_cache_trim){
+				      {.keeps_floor = true, .is_urgent = true},
+				      .freed_by_ms = UINT64_MAX},
+			      "neighbour", &(uint64_t){0});
 	release_urgently(device, "neighbour");
 	requests_answer(neighbours, request);
 }

@@ -13,7 +13,7 @@
 #define PRESSURE_LONGEST_PAUSE_MS 120000
 #define PRESSURE_CHANGE_BYTES (64 * MIB)
 
-void
+enum pressure_source
 pressure_check(struct pressure *pressure, struct device *device, bool is_quiet)
 {
 	uint64_t now_ms = clock_now_ms();
@@ -22,11 +22,14 @@ pressure_check(struct pressure *pressure, struct device *device, bool is_quiet)
 	uint64_t free_bytes;
 	uint64_t usable_bytes;
 	pool_read_free(device->pool, &free_bytes, &usable_bytes);
+	struct pool_cache cache;
+	pool_watch_cache(device->pool, &cache);
+	usable_bytes += cache.free_bytes;
 	/* A pool with nothing to give need not ask the driver. */
 	if (!context || usable_bytes == 0 || capture_is_under_way() ||
 	    context_card_free(context, &free_bytes) != CUDA_SUCCESS) {
 		pool_set_under_pressure(device->pool, false);
-		return;
+		return PRESSURE_NONE;
 	}
 
 	bool is_under_pressure =
@@ -55,4 +58,7 @@ pressure_check(struct pressure *pressure, struct device *device, bool is_quiet)
 					     PRESSURE_LONGEST_PAUSE_MS);
 		pressure->resume_ms = now_ms + pressure->pause_ms;
 	}
+	if (!is_under_pressure)
+		return PRESSURE_NONE;
+	return have_others_grown ? PRESSURE_OTHERS : PRESSURE_OWN;
 }

@@ -10,6 +10,12 @@ struct pressure {
 	uint64_t resume_ms;
 };
 
+enum pressure_source {
+	PRESSURE_NONE,
+	PRESSURE_OWN,    /* Or it has lasted since the last call. */
+	PRESSURE_OTHERS, /* They have just grown. */
+};
+
 /* `is_quiet` says that the job has not used the pool since the last call. */
-void pressure_check(struct pressure *pressure, struct device *device,
-		    bool is_quiet);
+enum pressure_source pressure_check(struct pressure *pressure,
+				    struct device *device, bool is_quiet);

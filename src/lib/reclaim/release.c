@@ -27,6 +27,23 @@ trim(struct device *device, struct pool_trim options, const char *trigger)
 }
 
 bool
+release_cache(struct device *device, struct pool_cache_trim options,
+	      const char *trigger, uint64_t *bytes)
+{
+	*bytes = 0;
+	if (!capture_exclude())
+		return false;
+	struct device_snapshot before;
+	device_snapshot(device, false, &before);
+	options.trim.interruptions = &background_interruptions;
+	bool is_done = pool_trim_cache(device->pool, &options, bytes);
+	capture_allow();
+	if (*bytes > 0)
+		release_log(device, &before, trigger);
+	return is_done;
+}
+
+bool
 release_urgently(struct device *device, const char *trigger)
 {
 	if (!capture_exclude())
@@ -64,6 +81,12 @@ release_on_request(struct device *device, bool keeps_floor)
 	if (background_begin()) {
 		struct context_guard guard;
 		if (context_enter(&guard, NULL) == CUDA_SUCCESS) {
+			release_cache(
+				device,
+				(struct pool_cache_trim){
+					{keeps_floor, true, .may_wait = true},
+					.freed_by_ms = UINT64_MAX},
+				"request", &(uint64_t){0});
 			trim(device,
 			     (struct pool_trim){keeps_floor, .may_wait = true},
 			     "request");

@@ -15,5 +15,9 @@ void release_log(struct device *device, const struct device_snapshot *before,
 bool release_urgently(struct device *device, const char *trigger);
 void release_at_idle(struct device *device);
 
+/* As pool_trim_cache(), for the background thread. */
+bool release_cache(struct device *device, struct pool_cache_trim options,
+		   const char *trigger, uint64_t *bytes);
+
 /* For the job: waits for pending frees first. False during a capture. */
 bool release_on_request(struct device *device, bool keeps_floor);

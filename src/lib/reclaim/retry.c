@@ -24,6 +24,23 @@ ask_pool(struct retry *retry, int step)
 				 &retry->round.lacking_bytes);
 }
 
+static bool
+evict_pages(struct retry *retry, int step)
+{
+	return retry->cache_use == CACHE_BY_STEP && ask_pool(retry, step);
+}
+
+/* Another library is not kept waiting just to leave the card its headroom. */
+static bool
+wait_for_tensors(struct retry *retry, int step)
+{
+	bool fits = retry->size_bytes > 0 &&
+		    retry->size_bytes <= supply_unheld_bytes(&retry->supply);
+	return (retry->cache_use == CACHE_EVICTS ||
+		(retry->cache_use == CACHE_BY_STEP && !fits)) &&
+	       ask_pool(retry, step);
+}
+
 /* Once a round without a wait, and once with. */
 static bool
 trim_mempools(struct retry *retry, int may_wait)
@@ -45,13 +62,19 @@ wait_for_reservations(struct retry *retry, int wait_us)
 	return true;
 }
 
+static uint64_t
+own_free_bytes(const struct retry *retry)
+{
+	return retry->supply.spare_bytes + retry->evictable_bytes;
+}
+
 /* What the request lacks even if all of our free memory goes to it. */
 static uint64_t
 shortfall_bytes(const struct retry *retry)
 {
 	return sub_saturating(retry->size_bytes,
 			      supply_unheld_bytes(&retry->supply) +
-				      retry->supply.spare_bytes);
+				      own_free_bytes(retry));
 }
 
 static bool
@@ -72,7 +95,7 @@ ask_neighbours(struct retry *retry, int unused)
 	uint64_t own_bytes = budget_own_available_bytes(&retry->device->budget);
 	bool could_help =
 		supply_unheld_bytes(&retry->supply) < own_bytes &&
-		retry->size_bytes <= own_bytes + retry->supply.spare_bytes;
+		retry->size_bytes <= own_bytes + own_free_bytes(retry);
 	return (could_help || retry->request.number) &&
 	       neighbours_ask(retry->device, &retry->request);
 }
@@ -94,9 +117,11 @@ static const struct step {
 	{STEP_LOCAL, POOL_COLLECT_FREES, ask_pool},
 	{STEP_RELEASE, POOL_RELEASE_PAGES, ask_pool},
 	{STEP_RELEASE, POOL_RELEASE_SEGMENTS, ask_pool},
+	{STEP_LOCAL, POOL_EVICT_PAGES, evict_pages},
 	{STEP_LOCAL, POOL_WAIT_FOR_STREAM, ask_pool},
 	{STEP_LOCAL, POOL_WAIT_FOR_RELEASES, ask_pool},
 	{STEP_LOCAL, false, trim_mempools},
+	{STEP_LOCAL, POOL_WAIT_FOR_TENSORS, wait_for_tensors},
 	{STEP_LOCAL, true, trim_mempools},
 	{STEP_LOCAL, 200, wait_for_reservations},
 	{STEP_REMOTE, 0, flush_frameworks},
@@ -117,11 +142,20 @@ take_step(struct retry *retry, bool is_remote)
 	return has_gained;
 }
 
+static void
+measure(struct retry *retry)
+{
+	retry->supply = supply_measure(retry->device, retry->stream.context);
+	if (retry->cache_use != CACHE_SPARED)
+		retry->evictable_bytes =
+			pool_evictable_bytes(retry->device->pool);
+}
+
 /* False if it cannot fit: frameworks probe with huge requests, at no cost. */
 static bool
 begin_round(struct retry *retry)
 {
-	retry->supply = supply_measure(retry->device, retry->stream.context);
+	measure(retry);
 	if (shortfall_bytes(retry) > 0)
 		return false;
 	uint64_t missing_bytes = sub_saturating(
@@ -146,8 +180,7 @@ end_round(struct retry *retry, CUresult result)
 		release_log(retry->device, before, "emergency");
 	free(before);
 	if (result == CUDA_ERROR_OUT_OF_MEMORY)
-		retry->supply =
-			supply_measure(retry->device, retry->stream.context);
+		measure(retry);
 }
 
 bool

@@ -12,11 +12,19 @@
 #include "device/supply.h"
 #include "reclaim/neighbours.h"
 
+/* How a request gets at the free pages inside paged segments. */
+enum cache_use {
+	CACHE_BY_STEP,
+	CACHE_EVICTS, /* Each try evicts what it lacks. */
+	CACHE_SPARED, /* It is to fail instead. */
+};
+
 struct retry {
 	struct device *device;
 	struct stream_ref stream; /* Its context may be NULL. */
 	uint64_t size_bytes;      /* 0 where only the driver knows. */
 	bool uses_pages;          /* The vmm arena can move its pages to it. */
+	enum cache_use cache_use;
 	/* For the next try. At the last, the card's headroom may be used. */
 	bool is_retry;
 	bool is_last_try;
@@ -25,6 +33,7 @@ struct retry {
 	bool has_flushed;
 	struct neighbour_request request;
 	struct supply supply;
+	uint64_t evictable_bytes;
 	struct {
 		int try_count;
 		int trim_count;

@@ -4,6 +4,7 @@
 #include "ipc/imports.h"
 #include "ipc/server.h"
 #include "routes/routes.h"
+#include "routes/tensors.h"
 
 static struct pool *
 find_pool(int ordinal)
@@ -33,6 +34,9 @@ route_ipc_get_handle(CUipcMemHandle *handle, CUdeviceptr address)
 			device->ordinal);
 		return CUDA_ERROR_NOT_SUPPORTED;
 	}
+	result = tensors_pin_segment(device, &block);
+	if (result != CUDA_SUCCESS)
+		return result;
 	return server_make_handle(find_pool, device->ordinal, &block, handle);
 }
 

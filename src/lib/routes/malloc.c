@@ -3,10 +3,31 @@
 #include "driver/capture.h"
 #include "routes/passthrough.h"
 #include "routes/pooled.h"
+#include "routes/pytorch.h"
 #include "routes/routes.h"
+#include "routes/tensorflow.h"
 
 /* The driver's usual alignment of a row; the real one corrects it. */
 #define PITCH_GUESS_BYTES 512
+
+static CUresult
+serve_plain(struct device *device, struct pool_request *request,
+	    CUdeviceptr *address)
+{
+	/* What a capture forbids goes to the driver, for its own verdict. */
+	if (device->pools_plain && !capture_forbids_allocation()) {
+		CUresult result = pooled_alloc(device, request, address);
+		if (result != POOL_NOT_MINE)
+			return result;
+	}
+
+	struct passthrough call = {ROUTE_MALLOC, request->size_bytes,
+				   .address = address,
+				   .cache = request->origin.cache};
+	while (passthrough_next(&call))
+		call.result = driver.mem_alloc(&call.key, request->size_bytes);
+	return call.result;
+}
 
 static CUresult
 alloc_plain(CUdeviceptr *address, size_t size_bytes)
@@ -19,20 +40,23 @@ alloc_plain(CUdeviceptr *address, size_t size_bytes)
 	if (result != CUDA_SUCCESS)
 		return result;
 
-	/* What a capture forbids goes to the driver, for its own verdict. */
-	if (device->pools_plain && !capture_forbids_allocation()) {
-		request.arena = device->plain_arena;
-		request.origin = holders_origin(ROUTE_MALLOC);
-		result = pooled_alloc(device, &request, address);
-		if (result != POOL_NOT_MINE)
-			return result;
-	}
+	request.arena = device->plain_arena;
+	request.origin = holders_origin(ROUTE_MALLOC);
+	bool is_pytorch =
+		holders_framework(request.origin.holder) == FRAMEWORK_PYTORCH;
+	if (is_pytorch && !pytorch_prepare_segment(device, &request))
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	if (!is_pytorch && this_thread.arena_depth > 0)
+		tensorflow_prepare_region(&request);
 
-	struct passthrough call = {ROUTE_MALLOC, size_bytes,
-				   .address = address};
-	while (passthrough_next(&call))
-		call.result = driver.mem_alloc(&call.key, size_bytes);
-	return call.result;
+	result = serve_plain(device, &request, address);
+	if (result != CUDA_SUCCESS || request.origin.cache == CACHE_NONE)
+		return result;
+	if (is_pytorch)
+		pytorch_note_segment(*address, size_bytes);
+	else
+		tensorflow_note_region(device, *address, size_bytes);
+	return CUDA_SUCCESS;
 }
 
 CUresult
@@ -87,6 +111,8 @@ route_mem_free(CUdeviceptr address)
 	CUresult result = pooled_free(address, NULL);
 	if (result == POOL_NOT_MINE)
 		result = passthrough_free(address, NULL);
+	else if (holders_framework_of_caller() == FRAMEWORK_PYTORCH)
+		pytorch_note_free();
 	thread_plain_call_count--;
 	return result;
 }

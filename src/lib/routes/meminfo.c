@@ -8,6 +8,7 @@
 #include "device/supply.h"
 #include "routes/cudnn_probe.h"
 #include "routes/routes.h"
+#include "routes/tensorflow.h"
 
 /* CUDA and NVML number cards differently. NULL for one that CUDA hides. */
 static struct device *
@@ -65,14 +66,21 @@ route_mem_get_info(size_t *free_bytes, size_t *total_bytes)
 		overhead_measure_first(device);
 	mempool_refresh(device);
 	supply_adjust_memory_info(device, free_bytes, total_bytes);
-	if (free_bytes)
-		probe_note_free_memory(*free_bytes);
+	if (!free_bytes)
+		return CUDA_SUCCESS;
+	/* Scripts add PyTorch's free cache, whose absent pages it counts too.
+	 */
+	*free_bytes = sub_saturating(
+		*free_bytes,
+		pool_absent_bytes_of(device->pool, FRAMEWORK_PYTORCH));
+	probe_note_free_memory(*free_bytes);
 	return CUDA_SUCCESS;
 }
 
 CUresult
 route_device_total(size_t *total_bytes, CUdevice ordinal)
 {
+	tensorflow_start_paging();
 	CUresult result = driver.device_total(total_bytes, ordinal);
 	if (result == CUDA_SUCCESS)
 		*total_bytes =

@@ -74,6 +74,7 @@ record(const struct passthrough *call)
 		.mempool = call->mempool,
 		.charged_bytes = native_cost_bytes(call->size_bytes),
 	};
+	call->record->allocation.origin.cache = (uint8_t)call->cache;
 	if (call->route == ROUTE_MANAGED) {
 		budget_add_managed(&device->budget,
 				   call->record->charged_bytes);

@@ -1,6 +1,6 @@
 /*
- * passthrough.h: an allocation that the driver serves. Each try is reserved
- *for, made and committed, and the one that succeeds is recorded:
+ * passthrough.h: an allocation that the driver serves. Each try is charged,
+ * made and committed, and the one that succeeds is recorded:
  *
  *	struct passthrough call = {route, size_bytes, .address = address};
  *	while (passthrough_next(&call))
@@ -21,6 +21,7 @@ struct passthrough {
 	/* Both or neither: the CUDA pool to charge, and the call's stream. */
 	struct mempool *mempool;
 	const struct stream_ref *stream;
+	enum cache_kind cache;
 	/* Set by each try. */
 	CUresult result;
 	CUdeviceptr key; /* An address, or an array's handle. */

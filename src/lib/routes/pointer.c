@@ -7,6 +7,7 @@
 #include "ipc/imports.h"
 #include "ipc/server.h"
 #include "routes/routes.h"
+#include "routes/tensors.h"
 
 /* Caches tell a reused address by its ID. The driver's own count up from 0. */
 #define OWN_ID (UINT64_C(2) << 61)
@@ -59,6 +60,26 @@ describe(uint64_t address, struct pointer_facts *facts)
 	return result;
 }
 
+/* Whoever asks this may register the whole block, for RDMA or a peer. */
+static bool
+tells_extent(CUpointer_attribute attribute)
+{
+	return attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR ||
+	       attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE ||
+	       attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID ||
+	       attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS;
+}
+
+static CUresult
+pin_if_paged(uint64_t address)
+{
+	struct device *device;
+	struct pool_block block;
+	return device_find_block(address, &device, &block) == CUDA_SUCCESS
+		       ? tensors_pin_segment(device, &block)
+		       : CUDA_SUCCESS;
+}
+
 /* The width of a flag is the driver's to choose. Its value is in byte 0. */
 static void
 correct_mapped(const struct pointer_facts *facts, CUpointer_attribute attribute,
@@ -100,11 +121,25 @@ route_mem_address_range(CUdeviceptr *start, size_t *size_bytes,
 		return driver.mem_address_range(start, size_bytes, address);
 	if (result != CUDA_SUCCESS)
 		return CUDA_ERROR_NOT_FOUND;
+	result = pin_if_paged(address);
+	if (result != CUDA_SUCCESS)
+		return result;
 	if (start)
 		*start = facts.address;
 	if (size_bytes)
 		*size_bytes = facts.size_bytes;
 	return CUDA_SUCCESS;
+}
+
+CUresult
+route_mem_range_handle(void *handle, CUdeviceptr address, size_t size_bytes,
+		       CUmemRangeHandleType type, unsigned long long flags)
+{
+	CUresult result = pin_if_paged(address);
+	return result != CUDA_SUCCESS
+		       ? result
+		       : driver.mem_range_handle(handle, address, size_bytes,
+						 type, flags);
 }
 
 CUresult
@@ -115,7 +150,10 @@ route_pointer_attribute(void *value, CUpointer_attribute attribute,
 	CUresult found = describe(address, &facts);
 	if (found == CUDA_ERROR_INVALID_VALUE)
 		return found;
-	CUresult result = driver.pointer_attribute(value, attribute, address);
+	CUresult result =
+		tells_extent(attribute) ? pin_if_paged(address) : CUDA_SUCCESS;
+	if (result == CUDA_SUCCESS)
+		result = driver.pointer_attribute(value, attribute, address);
 	if (result == CUDA_SUCCESS && found == CUDA_SUCCESS)
 		correct(&facts, attribute, value);
 	return result;
@@ -125,6 +163,13 @@ CUresult
 route_pointer_attributes(unsigned count, CUpointer_attribute *attributes,
 			 void **values, CUdeviceptr address)
 {
+	for (unsigned i = 0; attributes && i < count; i++) {
+		CUresult pinned = tells_extent(attributes[i])
+					  ? pin_if_paged(address)
+					  : CUDA_SUCCESS;
+		if (pinned != CUDA_SUCCESS)
+			return pinned;
+	}
 	/* A freed block gets the driver's answer for an unknown address. */
 	struct pointer_facts facts;
 	CUresult found = describe(address, &facts);
@@ -146,8 +191,10 @@ route_pointer_set_attribute(const void *value, CUpointer_attribute attribute,
 	CUresult found = describe(address, &facts);
 	if (found == CUDA_ERROR_INVALID_VALUE)
 		return found;
-	CUresult result =
-		driver.pointer_set_attribute(value, attribute, address);
+	CUresult result = pin_if_paged(address);
+	if (result == CUDA_SUCCESS)
+		result =
+			driver.pointer_set_attribute(value, attribute, address);
 	if (result == CUDA_ERROR_NOT_SUPPORTED && found == CUDA_SUCCESS &&
 	    facts.is_mapped)
 		WARN_ONCE(

@@ -7,6 +7,9 @@ pooled_retry(struct device *device, struct pool_request *request,
 	struct retry retry =
 		RETRY(device, &request->stream, request->size_bytes);
 	retry.uses_pages = request->arena == ARENA_VMM;
+	if (request->origin.cache == CACHE_PAGED)
+		retry.cache_use =
+			request->may_evict ? CACHE_EVICTS : CACHE_SPARED;
 	while (retry_after(&retry, result)) {
 		request->is_retry = true;
 		request->is_last_try = retry.is_last_try;

@@ -13,6 +13,7 @@
 #include "ipc/imports.h"
 #include "reclaim/retry.h"
 #include "routes/first_use.h"
+#include "routes/pytorch.h"
 #include "routes/routes.h"
 
 struct memory {
@@ -76,6 +77,9 @@ route_mem_create(CUmemGenericAllocationHandle *handle, size_t size_bytes,
 		.allocation = {size_bytes,
 			       .origin = holders_origin(ROUTE_HANDLE)},
 		.reference_count = 1};
+	if (holders_framework_of_caller() == FRAMEWORK_PYTORCH &&
+	    pytorch_is_followed())
+		memory->allocation.origin.cache = CACHE_SEEN;
 	device_note_alloc(device, &memory->allocation, NULL);
 	mutex_lock(&lock);
 	hash_insert(&memories, &memory->link, *handle);
@@ -162,6 +166,9 @@ route_mem_map(CUdeviceptr address, size_t size_bytes, size_t offset,
 			{.start = address, .size_bytes = size_bytes}, memory};
 		interval_set_insert(&mappings, &mapping->interval);
 		memory->mapping_count++;
+		if (memory->allocation.origin.cache == CACHE_SEEN)
+			pool_expand_segment(memory->device->pool, address,
+					    size_bytes);
 	} else {
 		free(mapping);
 	}
@@ -184,6 +191,9 @@ route_mem_unmap(CUdeviceptr address, size_t size_bytes)
 		struct mapping *mapping =
 			CONTAINER_OF(interval, struct mapping, interval);
 		interval_set_remove(&mappings, interval);
+		if (mapping->memory->allocation.origin.cache == CACHE_SEEN)
+			pool_shrink_segment(mapping->memory->device->pool,
+					    interval->start);
 		mapping->memory->mapping_count--;
 		retire_if_unused_locked(mapping->memory);
 		free(mapping);

@@ -27,10 +27,19 @@ enum route {
 /* Sizes are counted by the power of two that they do not exceed. */
 #define SIZE_BUCKETS 48
 
+/* Whether a block is a segment that a framework cuts into tensors. */
+enum cache_kind {
+	CACHE_NONE,
+	CACHE_SEEN,   /* Its tensors are traced in its place. */
+	CACHE_PAGED,  /* Also, its free pages may be absent. */
+	CACHE_PINNED, /* It was paged, and must now keep all its pages. */
+};
+
 /* Where a block came from. */
 struct origin {
 	uint8_t holder;
 	uint8_t route; /* enum route */
+	uint8_t cache; /* enum cache_kind */
 };
 
 struct counter {
@@ -54,11 +63,17 @@ struct counters {
 };
 
 static inline void
+counter_note_peak(struct counter *counter)
+{
+	if (counter->live_bytes > counter->peak_live_bytes)
+		counter->peak_live_bytes = counter->live_bytes;
+}
+
+static inline void
 counter_add(struct counter *counter, uint64_t size_bytes)
 {
 	counter->live_bytes += size_bytes;
-	if (counter->live_bytes > counter->peak_live_bytes)
-		counter->peak_live_bytes = counter->live_bytes;
+	counter_note_peak(counter);
 	counter->allocations++;
 }
 
@@ -87,6 +102,23 @@ counters_remove(struct counters *counters, struct origin origin,
 	counters->holders[origin.holder].live_blocks--;
 	counters->routes[origin.route].live_bytes -= size_bytes;
 	counters->routes[origin.route].live_blocks--;
+}
+
+/* A paged block counts as live only where it has pages. */
+static inline void
+counters_resize(struct counters *counters, struct origin origin, int64_t bytes)
+{
+	counters->total.live_bytes += (uint64_t)bytes;
+	counters->holders[origin.holder].live_bytes += (uint64_t)bytes;
+	counters->routes[origin.route].live_bytes += (uint64_t)bytes;
+}
+
+static inline void
+counters_note_peak(struct counters *counters, struct origin origin)
+{
+	counter_note_peak(&counters->total);
+	counter_note_peak(&counters->holders[origin.holder]);
+	counter_note_peak(&counters->routes[origin.route]);
 }
 
 #define PUBLISH(field, value)                                                  \

@@ -50,9 +50,18 @@ framework_is_higher(const struct framework_sample *now,
 		       : now->live_bytes > peak->live_bytes;
 }
 
+static void
+note_traffic_locked(struct framework_records *records, enum framework framework,
+		    uint64_t traffic)
+{
+	if (records->stats[framework].traffic != traffic)
+		records->quiet_since_ms = clock_now_ms();
+	records->stats[framework].traffic = traffic;
+}
+
 void
 frameworks_record(struct framework_records *records, enum framework framework,
-		  const struct reading *reading, bool is_complete)
+		  const struct reading *reading)
 {
 	mutex_lock(&records->lock);
 	struct framework_stats *stats = &records->stats[framework];
@@ -60,37 +69,64 @@ frameworks_record(struct framework_records *records, enum framework framework,
 	stats->name = framework_names[framework];
 	stats->allocator = reading->allocator;
 	stats->is_uncached = reading->is_uncached;
-	if (records->traffic[framework] != reading->traffic)
-		records->quiet_since_ms = clock_now_ms();
-	/* While nothing moves, the last scan still holds. */
-	if (is_complete || records->traffic[framework] != reading->traffic ||
-	    now->held_bytes != stats->now.held_bytes)
-		stats->now = *now;
-	records->traffic[framework] = reading->traffic;
-
-	if (is_complete && framework_is_higher(now, &stats->at_peak))
+	stats->now = *now;
+	note_traffic_locked(records, framework, reading->traffic);
+	if (framework_is_higher(now, &stats->at_peak))
 		stats->at_peak = *now;
 	raise_peak(&stats->peak_live_bytes, reading->peak_live_bytes,
 		   now->live_bytes);
 	raise_peak(&stats->peak_held_bytes, reading->peak_held_bytes,
 		   now->held_bytes);
-	raise_peak(&stats->peak_stranded_bytes, reading->peak_stranded_bytes,
-		   now->stranded_bytes);
 	mutex_unlock(&records->lock);
 }
 
 void
-frameworks_read(struct framework_records *records,
-		const struct counters *counters, struct framework_stats *stats)
+frameworks_note_emptied(struct framework_records *records,
+			enum framework framework, uint64_t bytes)
+{
+	mutex_lock(&records->lock);
+	records->stats[framework].reclaims += bytes > 0;
+	records->stats[framework].reclaimed_bytes += bytes;
+	mutex_unlock(&records->lock);
+}
+
+static void
+copy_stats(struct framework_records *records, const struct pool_stats *pool,
+	   struct framework_stats *stats)
 {
 	bool is_locked = mutex_lock_within(&records->lock, 500);
 	memcpy(stats, records->stats, sizeof(records->stats));
+	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++) {
+		if (!pool->tensors[i].name)
+			continue;
+		stats[i] = pool->tensors[i];
+		stats[i].reclaims += records->stats[i].reclaims;
+		stats[i].reclaimed_bytes += records->stats[i].reclaimed_bytes;
+		if (is_locked)
+			note_traffic_locked(records, i, stats[i].traffic);
+	}
 	if (is_locked)
 		mutex_unlock(&records->lock);
+}
 
+static bool
+needs_polling(const struct pool_stats *pool, enum framework framework)
+{
+	if (framework < TENSOR_FRAMEWORK_COUNT && pool->tensors[framework].name)
+		return false;
+	/* Of PyTorch's allocators, only the stream-ordered one is silent. */
+	return framework != FRAMEWORK_PYTORCH ||
+	       pool->counters.routes[ROUTE_ORDERED].allocations > 0;
+}
+
+void
+frameworks_read(struct framework_records *records,
+		const struct pool_stats *pool, struct framework_stats *stats)
+{
+	copy_stats(records, pool, stats);
 	struct counter taken[FRAMEWORK_COUNT + 1] = {0};
 	for (int i = 0; i < HOLDER_LIMIT; i++) {
-		const struct counter *holder = &counters->holders[i];
+		const struct counter *holder = &pool->counters.holders[i];
 		if (holder->allocations == 0)
 			continue;
 		struct counter *sum = &taken[holders_framework(i)];
@@ -98,16 +134,20 @@ frameworks_read(struct framework_records *records,
 		sum->peak_live_bytes += holder->peak_live_bytes;
 		sum->allocations += holder->allocations;
 	}
+	unsigned polled = 0;
 	for (int i = 0; i < FRAMEWORK_COUNT; i++) {
-		if (taken[i].allocations > 0) {
+		if (taken[i].allocations > 0)
 			stats[i].name = framework_names[i];
+		if (stats[i].name) {
 			records->users |= 1U << i;
+			polled |= (unsigned)needs_polling(pool, i) << i;
 		}
 		if (stats[i].now.held_bytes == STAT_UNKNOWN) {
 			stats[i].now.held_bytes = taken[i].live_bytes;
 			stats[i].peak_held_bytes = taken[i].peak_live_bytes;
 		}
 	}
+	records->polled = polled;
 }
 
 uint64_t

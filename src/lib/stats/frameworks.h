@@ -16,33 +16,34 @@ struct reading {
 	struct framework_sample now;
 	uint64_t peak_live_bytes;
 	uint64_t peak_held_bytes;
-	uint64_t peak_stranded_bytes;
 	uint64_t traffic; /* It changes when tensors come or go. */
 };
 
 struct framework_records {
-	int device;        /* Constant. */
-	atomic_uint users; /* A bit for each that has had memory. */
+	int device; /* Constant. */
+	/* A bit for each that has had memory, must be asked, or was refused. */
+	atomic_uint users;
+	atomic_uint polled;
+	atomic_uint refused;
 	struct mutex lock; /* Guards the rest. Never held around Python. */
 	struct framework_stats stats[FRAMEWORK_COUNT];
-	uint64_t traffic[FRAMEWORK_COUNT];
 	uint64_t quiet_since_ms;
-	uint64_t next_scan_us;
 };
 
 void frameworks_init(struct framework_records *records, int device);
 
-/* A reading `is_complete` if no scan of the blocks could add to it. */
 void frameworks_record(struct framework_records *records,
-		       enum framework framework, const struct reading *reading,
-		       bool is_complete);
+		       enum framework framework, const struct reading *reading);
+void frameworks_note_emptied(struct framework_records *records,
+			     enum framework framework, uint64_t bytes);
 
 /*
- * Fills one entry for each framework. What its libraries have had from CUDA, by
- * the counters, stands in for what it does not show, and makes it a user.
+ * Fills one entry for each framework: from its tensors, or else from its last
+ * reading. What its libraries have had from CUDA stands in for what it does not
+ * show, and makes it a user.
  */
 void frameworks_read(struct framework_records *records,
-		     const struct counters *counters,
+		     const struct pool_stats *pool,
 		     struct framework_stats *stats);
 
 /* How long no tensor has been seen to come or go. */

@@ -6,6 +6,7 @@
 #include "base/lock.h"
 
 char holders_names[HOLDER_LIMIT][HOLDER_NAME_BYTES] = {"other"};
+uint8_t holders_frameworks[HOLDER_LIMIT];
 
 static struct mutex lock = MUTEX(LOCK_LEAF);
 static uint8_t holder_count = 1; /* Guarded by lock. */
@@ -26,6 +27,18 @@ static const struct {
 	{"libphi", FRAMEWORK_PADDLE},
 };
 
+static void
+add_locked(const char name[HOLDER_NAME_BYTES])
+{
+	enum framework framework = FRAMEWORK_NONE;
+	for (size_t i = 0; i < sizeof(libraries) / sizeof(*libraries); i++)
+		if (strncmp(name, libraries[i].prefix,
+			    strlen(libraries[i].prefix)) == 0)
+			framework = libraries[i].framework;
+	holders_frameworks[holder_count] = (uint8_t)framework;
+	memcpy(holders_names[holder_count++], name, HOLDER_NAME_BYTES);
+}
+
 static uint8_t
 look_up(const void *caller)
 {
@@ -41,7 +54,7 @@ look_up(const void *caller)
 	if (holder == HOLDER_LIMIT)
 		holder = 0;
 	else if (holder == holder_count)
-		memcpy(holders_names[holder_count++], name, sizeof(name));
+		add_locked(name);
 	mutex_unlock(&lock);
 	return holder;
 }
@@ -57,20 +70,4 @@ holders_look_up(void)
 	}
 	this_thread.known_caller = caller;
 	this_thread.holder = this_thread.holders[slot];
-}
-
-enum framework
-holders_framework(int holder)
-{
-	for (size_t i = 0; i < sizeof(libraries) / sizeof(*libraries); i++)
-		if (strncmp(holders_names[holder], libraries[i].prefix,
-			    strlen(libraries[i].prefix)) == 0)
-			return libraries[i].framework;
-	return FRAMEWORK_NONE;
-}
-
-enum framework
-holders_framework_of_caller(void)
-{
-	return holders_framework(holders_origin(ROUTE_MALLOC).holder);
 }

@@ -14,6 +14,9 @@ enum framework {
 	FRAMEWORK_NONE = FRAMEWORK_COUNT,
 };
 
+/* The first so many can show the pool their tensors. */
+#define TENSOR_FRAMEWORK_COUNT 2
+
 extern const char *const framework_names[FRAMEWORK_COUNT];
 
 /* Finds the holder of this thread's caller. */
@@ -24,12 +27,23 @@ holders_origin(enum route route)
 {
 	if (this_thread.known_caller != this_thread.caller)
 		holders_look_up();
-	return (struct origin){this_thread.holder, (uint8_t)route};
+	return (struct origin){this_thread.holder, (uint8_t)route, CACHE_NONE};
 }
 
 /* File names, by holder. An entry is set before its number is given out. */
 extern char holders_names[HOLDER_LIMIT][HOLDER_NAME_BYTES];
 
+extern uint8_t holders_frameworks[HOLDER_LIMIT];
+
 /* The framework that a holder allocates for, or FRAMEWORK_NONE. */
-enum framework holders_framework(int holder);
-enum framework holders_framework_of_caller(void);
+static inline enum framework
+holders_framework(int holder)
+{
+	return holder == 0 ? FRAMEWORK_NONE : holders_frameworks[holder];
+}
+
+static inline enum framework
+holders_framework_of_caller(void)
+{
+	return holders_framework(holders_origin(ROUTE_MALLOC).holder);
+}

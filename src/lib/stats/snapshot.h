@@ -15,22 +15,6 @@ struct pool_sample {
 	double fragmentation_percent;
 };
 
-#define POOL_MAP_CELLS 256
-
-struct pool_stats {
-	struct pool_sample now;
-	struct pool_sample at_peak_held;
-	struct pool_sample at_peak_fragmentation;
-	uint64_t peak_held_bytes;
-	struct counters counters;
-	/*
-	 * The pool's memory in address order, near its peak. Each digit is a
-	 * cell, from 0 for all free to 9 for all live.
-	 */
-	char peak_map[POOL_MAP_CELLS + 1];
-	uint64_t peak_map_bytes;
-};
-
 /* For any figure that a framework does not show. */
 #define STAT_UNKNOWN UINT64_MAX
 
@@ -49,6 +33,9 @@ struct framework_stats {
 	const char *allocator; /* NULL if that is unseen. */
 	/* Each tensor is a call to CUDA, so it keeps no cache of its own. */
 	bool is_uncached;
+	bool is_paged;
+	uint64_t absent_bytes; /* Of its segments, and not counted as held. */
+	uint64_t traffic;      /* It changes when tensors come or go. */
 	struct framework_sample now;
 	struct framework_sample at_peak;
 	uint64_t peak_live_bytes;
@@ -56,6 +43,32 @@ struct framework_stats {
 	uint64_t peak_stranded_bytes;
 	uint64_t reclaims;
 	uint64_t reclaimed_bytes;
+};
+
+/* What it has taken to give tensors the free pages of a framework's cache. */
+struct paging_counts {
+	uint64_t moves;
+	uint64_t moved_bytes;
+	uint64_t waits;
+};
+
+#define POOL_MAP_CELLS 256
+
+struct pool_stats {
+	struct pool_sample now;
+	struct pool_sample at_peak_held;
+	struct pool_sample at_peak_fragmentation;
+	uint64_t peak_held_bytes;
+	struct counters counters;
+	/* From their tensors. A name is NULL where none has been seen. */
+	struct framework_stats tensors[TENSOR_FRAMEWORK_COUNT];
+	struct paging_counts paging;
+	/*
+	 * The pool's memory in address order, near its peak. Each digit is a
+	 * cell, from 0 for all free to 9 for all live.
+	 */
+	char peak_map[POOL_MAP_CELLS + 1];
+	uint64_t peak_map_bytes;
 };
 
 enum refusal_cause {

@@ -185,6 +185,20 @@ graph_instantiate_with_log(CUgraphExec *answer, CUgraph handle,
 	return graph_instantiate(answer, handle, 0);
 }
 
+CUresult
+graph_instantiate_with_parameters(CUgraphExec *answer, CUgraph handle,
+				  CUDA_GRAPH_INSTANTIATE_PARAMS *parameters)
+{
+	if (!parameters)
+		return CUDA_ERROR_INVALID_VALUE;
+	CUresult result = graph_instantiate(answer, handle, parameters->flags);
+	parameters->hErrNode_out = NULL;
+	parameters->result_out = result == CUDA_SUCCESS
+					 ? CUDA_GRAPH_INSTANTIATE_SUCCESS
+					 : CUDA_GRAPH_INSTANTIATE_ERROR;
+	return result;
+}
+
 static CUresult
 find_executable(CUgraphExec handle, struct executable **found)
 {

@@ -16,6 +16,8 @@ REFUSES(refuse_link, unsigned, CUjit_option *, void **, CUlinkState *)
 REFUSES(refuse_link_data, CUlinkState, CUjitInputType, void *, size_t,
 	const char *, unsigned, CUjit_option *, void **)
 REFUSES(refuse_link_end, CUlinkState, void **, size_t *)
+REFUSES(refuse_range_handle, void *, CUdeviceptr, size_t, CUmemRangeHandleType,
+	unsigned long long)
 REFUSES(refuse_tensor_map, CUtensorMap *, CUtensorMapDataType, cuuint32_t,
 	void *, const cuuint64_t *, const cuuint64_t *, const cuuint32_t *,
 	const cuuint32_t *, CUtensorMapInterleave, CUtensorMapSwizzle,

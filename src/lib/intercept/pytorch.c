@@ -1,0 +1,67 @@
+/*
+ * PyTorch tells its profiler of each tensor, and of each out-of-memory error,
+ * through two functions of libc10.so. These exports hear the same.
+ */
+#include "routes/pytorch.h"
+
+#include "base/elf.h"
+#include "common/config.h"
+#include "frameworks/pytorch_allocator.h"
+
+/* c10::Device */
+struct place {
+	int8_t type;
+	int8_t ordinal;
+};
+
+#define TYPE_CUDA 1
+
+#define EXPORT_AS(symbol) __asm__(symbol) __attribute__((visibility("default")))
+
+void report_tensor(void *address, int64_t size_bytes, size_t live_bytes,
+		   size_t reserved_bytes, struct place place)
+	EXPORT_AS(PYTORCH_REPORT_SYMBOL);
+void report_error(int64_t size_bytes, size_t live_bytes, size_t reserved_bytes,
+		  struct place place) EXPORT_AS(PYTORCH_ERROR_SYMBOL);
+
+/* Python loads libc10.so outside the global scope, where dlsym() looks. */
+static void *
+next_function(void *_Atomic *known, const char *symbol)
+{
+	void *function = *known;
+	return function ? function : (*known = elf_symbol_after(known, symbol));
+}
+
+static bool
+is_wanted(struct place place)
+{
+	return place.type == TYPE_CUDA && process_state == PROCESS_ACTIVE &&
+	       settings.framework != MODE_IGNORE;
+}
+
+void
+report_tensor(void *address, int64_t size_bytes, size_t live_bytes,
+	      size_t reserved_bytes, struct place place)
+{
+	static void *_Atomic known;
+	if (is_wanted(place) && size_bytes != 0)
+		pytorch_note_tensor(place.ordinal, (uintptr_t)address,
+				    size_bytes, reserved_bytes);
+	__typeof__(report_tensor) *next =
+		next_function(&known, PYTORCH_REPORT_SYMBOL);
+	if (next)
+		next(address, size_bytes, live_bytes, reserved_bytes, place);
+}
+
+void
+report_error(int64_t size_bytes, size_t live_bytes, size_t reserved_bytes,
+	     struct place place)
+{
+	static void *_Atomic known;
+	if (is_wanted(place))
+		pytorch_note_error(place.ordinal, (uint64_t)size_bytes);
+	__typeof__(report_error) *next =
+		next_function(&known, PYTORCH_ERROR_SYMBOL);
+	if (next)
+		next(size_bytes, live_bytes, reserved_bytes, place);
+}

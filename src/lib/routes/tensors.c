@@ -1,0 +1,52 @@
+#include "routes/tensors.h"
+
+#include "reclaim/retry.h"
+
+/* Takes the result of each try, and returns whether to try again. */
+static bool
+fill_again(struct retry *retry, struct pool_request *request, CUresult result)
+{
+	if (!retry->is_retry && result != CUDA_ERROR_OUT_OF_MEMORY)
+		return false;
+	retry->stream = request->stream;
+	if (result == CUDA_ERROR_OUT_OF_MEMORY)
+		retry->size_bytes = request->size_bytes;
+	bool goes_on = retry_after(retry, result);
+	request->is_last_try = retry->is_last_try;
+	return goes_on;
+}
+
+#define FILL_RETRY(device)                                                     \
+	((struct retry){device, .uses_pages = true, .cache_use = CACHE_EVICTS})
+
+bool
+tensors_back(struct device *device, struct pool_tensor *tensor,
+	     const void *caller)
+{
+	const void *outer_caller = this_thread.caller;
+	this_thread.caller = caller;
+	struct pool_request request = {.arena = ARENA_VMM};
+	struct retry retry = FILL_RETRY(device);
+	CUresult result;
+	do
+		result = pool_back_tensor(device->pool, &request, tensor);
+	while (fill_again(&retry, &request, result));
+	this_thread.caller = outer_caller;
+	tensors_trace(device, tensor, true);
+	return result == CUDA_SUCCESS;
+}
+
+CUresult
+tensors_pin_segment(struct device *device, const struct pool_block *block)
+{
+	if (block->origin.cache != CACHE_PAGED)
+		return CUDA_SUCCESS;
+	struct pool_request request = {.arena = ARENA_VMM};
+	struct retry retry = FILL_RETRY(device);
+	CUresult result;
+	do
+		result = pool_pin_segment(device->pool, &request,
+					  block->address);
+	while (fill_again(&retry, &request, result));
+	return result;
+}
