@@ -7,6 +7,7 @@ foreach major, runtime : simgpu_runtimes
       'jobs/environment.c', 'jobs/failures.c', 'jobs/fences.c',
       'jobs/footprint.c', 'jobs/groups.c', 'jobs/job.c', 'jobs/lifecycle.c',
       'jobs/ordering.c', 'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
+      'jobs/own_limits.c',
     ),
     include_directories: includes,
     dependencies: [headers, libc_parts],

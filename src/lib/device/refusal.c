@@ -103,6 +103,10 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 	     const struct supply *supply)
 {
 	struct refusal refusal = describe(device, requested_bytes, supply);
+	if (supply->is_at_frameworks_limit) {
+		refusal.cause = CAUSE_CAP;
+		refusal.is_frameworks_limit = true;
+	}
 	struct refusal_burst *burst = &device->burst;
 	uint64_t now_ms = clock_now_ms();
 	device->frameworks.refused |= 1U << refusal.framework;

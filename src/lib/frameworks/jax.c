@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "frameworks/adapter.h"
+#include "frameworks/own_limit.h"
 
 static struct object *
 statistics_of(int device)
@@ -24,6 +25,21 @@ statistics_of(int device)
 	return statistics;
 }
 
+/* This option wins over the variables, and only Python shows it. */
+static void
+pass_on_fraction_option(int device)
+{
+	struct object *config = python_module("jax._src.config");
+	char text[32];
+	if (python_to_text(python_call(config,
+				       ".jax_pjrt_client_create_options.value"
+				       "/memory_fraction.__str__",
+				       "()"),
+			   text, sizeof(text)))
+		own_limit_set_jax_fraction(device, text);
+	python_drop(config);
+}
+
 static bool
 read_jax(int device, struct reading *reading)
 {
@@ -41,6 +57,8 @@ read_jax(int device, struct reading *reading)
 	const char *choice = getenv("XLA_PYTHON_CLIENT_ALLOCATOR");
 	reading->is_uncached = choice && strcmp(choice, "cuda_async") == 0;
 	reading->allocator = reading->is_uncached ? "cuda_async" : "bfc";
+	if (reading->is_uncached)
+		pass_on_fraction_option(device);
 	reading->traffic = reading->now.live_bytes;
 	return true;
 }

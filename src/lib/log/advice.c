@@ -33,6 +33,11 @@ cache_advice(const struct refusal *refusal, enum framework holder)
 static const char *
 framework_advice(const struct refusal *refusal)
 {
+	if (refusal->is_frameworks_limit &&
+	    refusal->framework == FRAMEWORK_TENSORFLOW)
+		return "raise TensorFlow's own limit: the job's memory_limit, or its per_process_gpu_memory_fraction, which is a share of the cap";
+	if (refusal->is_frameworks_limit && refusal->framework == FRAMEWORK_JAX)
+		return "raise JAX's own limit: XLA_CLIENT_MEM_FRACTION or XLA_PYTHON_CLIENT_MEM_FRACTION, which is a share of the cap and 0.75 by default";
 	if (refusal->is_frameworks_limit)
 		return "raise the job's torch.cuda.set_per_process_memory_fraction(), which is a share of the cap";
 	if (refusal->is_in_capture)

@@ -1,5 +1,6 @@
 /* Stream-ordered allocations and frees. */
 #include "driver/capture.h"
+#include "frameworks/own_limit.h"
 #include "routes/cudnn_probe.h"
 #include "routes/passthrough.h"
 #include "routes/pooled.h"
@@ -63,16 +64,35 @@ route_mem_alloc_async(CUdeviceptr *address, size_t size_bytes, CUstream stream)
 	return alloc_ordered(address, size_bytes, NULL, stream);
 }
 
+__attribute__((noinline)) static CUresult
+alloc_limited(CUdeviceptr *address, size_t size_bytes, CUmemoryPool pool,
+	      CUstream stream)
+{
+	struct own_limit_charge *charge;
+	CUresult result = own_limit_reserve(pool, stream, size_bytes, &charge);
+	if (result != CUDA_SUCCESS)
+		return result;
+	result = alloc_ordered(address, size_bytes, pool, stream);
+	if (result == CUDA_SUCCESS && charge)
+		own_limit_keep(charge, *address);
+	else
+		own_limit_release(charge);
+	return result;
+}
+
 CUresult
 route_mem_alloc_from_pool(CUdeviceptr *address, size_t size_bytes,
 			  CUmemoryPool pool, CUstream stream)
 {
-	return pool ? alloc_ordered(address, size_bytes, pool, stream)
-		    : CUDA_ERROR_INVALID_VALUE;
+	if (!pool)
+		return CUDA_ERROR_INVALID_VALUE;
+	return own_limit_exists()
+		       ? alloc_limited(address, size_bytes, pool, stream)
+		       : alloc_ordered(address, size_bytes, pool, stream);
 }
 
-CUresult
-route_mem_free_async(CUdeviceptr address, CUstream handle)
+__attribute__((always_inline)) static inline CUresult
+free_ordered(CUdeviceptr address, CUstream handle)
 {
 	if (!address)
 		return driver.mem_free_async(address, handle);
@@ -90,4 +110,23 @@ route_mem_free_async(CUdeviceptr address, CUstream handle)
 		result = pooled_free(address, &stream);
 	return result == POOL_NOT_MINE ? passthrough_free(address, &stream)
 				       : result;
+}
+
+__attribute__((noinline)) static CUresult
+free_limited(CUdeviceptr address, CUstream stream)
+{
+	struct own_limit_charge *charge = own_limit_take(address);
+	CUresult result = free_ordered(address, stream);
+	if (result != CUDA_SUCCESS && charge)
+		own_limit_keep(charge, address);
+	else
+		own_limit_release(charge);
+	return result;
+}
+
+CUresult
+route_mem_free_async(CUdeviceptr address, CUstream stream)
+{
+	return own_limit_exists() ? free_limited(address, stream)
+				  : free_ordered(address, stream);
 }

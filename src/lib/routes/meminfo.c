@@ -68,12 +68,12 @@ route_mem_get_info(size_t *free_bytes, size_t *total_bytes)
 	supply_adjust_memory_info(device, free_bytes, total_bytes);
 	if (!free_bytes)
 		return CUDA_SUCCESS;
-	/* Scripts add PyTorch's free cache, whose absent pages it counts too.
-	 */
+	/* Scripts add PyTorch's free cache, which includes absent pages. */
 	*free_bytes = sub_saturating(
 		*free_bytes,
 		pool_absent_bytes_of(device->pool, FRAMEWORK_PYTORCH));
 	probe_note_free_memory(*free_bytes);
+	device->reported_free_bytes = *free_bytes;
 	return CUDA_SUCCESS;
 }
 

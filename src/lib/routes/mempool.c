@@ -1,6 +1,7 @@
 /* The job's calls on CUDA's memory pools. */
 #include "device/mempools.h"
 #include "device/setup.h"
+#include "frameworks/own_limit.h"
 #include "routes/routes.h"
 
 CUresult
@@ -94,6 +95,9 @@ route_mempool_set_attribute(CUmemoryPool handle, CUmemPool_attribute attribute,
 {
 	CUresult result =
 		driver.mempool_set_attribute(handle, attribute, value);
+	if (result == CUDA_SUCCESS &&
+	    attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
+		result = own_limit_note_threshold(handle, *(cuuint64_t *)value);
 	struct pool *pool =
 		result == CUDA_SUCCESS ? stand_in_for(handle) : NULL;
 	if (pool && (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH ||
