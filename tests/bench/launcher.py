@@ -31,6 +31,10 @@ class Contender:
     settings: Mapping[str, str] = field(default_factory=dict)
     needs_hardware: bool = False
 
+    @property
+    def has_pool(self) -> bool:
+        return self.family in (POOL.family, PAGED.family)
+
 
 VMM = {"POOL_BACKING": "vmm"}
 DEFERRED = {"POOL_FREE": "deferred"}
@@ -43,6 +47,7 @@ POOL_DEFERRED = Contender(
     "vrampool", "vrampool, cudaMalloc, deferred", "plain", {**VMM, **DEFERRED}
 )
 POOL_DEFAULT = Contender("vrampool", "vrampool, cudaMalloc, defaults", "plain")
+PAGED = Contender("paged", "paged PyTorch", "torch", {"GROWTH_MODE": "elastic"})
 TORCH = Contender("torch", "PyTorch", "torch")
 EXPANDABLE = Contender(
     "expandable",
@@ -57,7 +62,7 @@ BARE_ASYNC = Contender("cuda", "cudaMallocAsync", "ordered", needs_hardware=True
 CONTROL = Contender("control", "no allocator (control)", "empty")
 
 PEERS = (TORCH, EXPANDABLE, CUB, RMM, BARE, BARE_ASYNC)
-FAMILIES = tuple(dict.fromkeys(each.family for each in (POOL, *PEERS)))
+FAMILIES = tuple(dict.fromkeys(each.family for each in (POOL, PAGED, *PEERS)))
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ class Launcher:
         if card.simulated_bytes:
             command += ["--simulate", str(card.simulated_bytes)]
             environment["SIMGPU_COSTS"] = card.costs
-        if contender.family != POOL.family:
+        if not contender.has_pool:
             command.append("--no-pool")
         program = f"{workload}-{contender.allocator}"
         command += ["--", str(self.build / "bench" / program), *map(str, arguments)]

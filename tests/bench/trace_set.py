@@ -12,6 +12,14 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 GENERATOR = Path(__file__).with_name("generator")
 DEFAULT_FOLDER = Path("../shared/traces")  # From the checkout.
+# The recorded traces of docs/performance.md, which have targets of their own.
+REFERENCE_NAMES = frozenset(
+    (
+        *("lm_fixed", "lm_varlen", "train_eval", "llm_kvcat"),
+        *("octree-nca-2d-inference", "cs336-medium-1024-train"),
+        *("decomfl-opt-zeroth-order", "somas-pangu-2.6B"),
+    )
+)
 
 
 class TraceError(Exception):

@@ -15,6 +15,7 @@ from launcher import (
     COSTS_LEGEND,
     EXPANDABLE,
     MIB,
+    PAGED,
     PEERS,
     POOL,
     POOL_LARGE_PAGES,
@@ -24,11 +25,18 @@ from launcher import (
     Launcher,
 )
 from results import NO_FIT, Results, Table
+from trace_set import REFERENCE_NAMES
 
 STEP_BYTES = 2 * MIB
 LARGEST_CARD_OVER_LIVE = 16
 MARGIN_PERCENTS = (3, 10)
+TIGHT_PERCENT = min(MARGIN_PERCENTS)
 MOST_MEAN_PERCENT = 0.4
+# Paged PyTorch's targets: on any trace, and on the reference traces.
+PAGED_MOST_PERCENT = 1.5
+REFERENCE_MOST_PERCENT = 2
+REFERENCE_MOST_MEAN_PERCENT = 0.6
+REFERENCE_MOST_MAPPING_CALLS = 88_850
 NANOSECOND_MS = 1e-6  # Stands in for 0 as a divisor.
 CALL_KINDS = ("map", "unmap", "memory", "wait")
 CALLS_LEGEND = "/".join(CALL_KINDS) + " calls"
@@ -92,6 +100,14 @@ class Outcome:
     over_live_percent: float
     driver_ms: dict[tuple[int, str], float]  # By margin and costs.
     calls: dict[int, Calls]  # By margin, where it fits.
+
+    @property
+    def mapping_calls(self) -> float:
+        """Maps and unmaps together, on the tightest card."""
+        calls = self.calls.get(TIGHT_PERCENT)
+        if not calls:
+            return math.inf
+        return sum(calls.whole[CALL_KINDS.index(kind)] for kind in ("map", "unmap"))
 
 
 def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
@@ -205,6 +221,57 @@ def report_calls(
     results.tables.append(Table(title, rows, is_detail=True))
 
 
+def report_mapping(names: Sequence[str], outcomes: Outcomes, results: Results) -> None:
+    counts = [[each.mapping_calls for each in column] for column in outcomes.values()]
+    mappers = {
+        label: [*column, sum(column)]
+        for label, column in zip(outcomes, counts)
+        if any(0 < count < math.inf for count in column)
+    }
+    if not mappers:
+        return
+    rows = [["Trace", *mappers]]
+    for name, row in zip([*names, "sum"], zip(*mappers.values())):
+        rows.append([name, *(show(count, "{:,.0f}") for count in row)])
+    title = f"Map and unmap calls on a simulated card {TIGHT_PERCENT}% over live"
+    results.tables.append(Table(title, rows))
+
+
+def judge_paging(
+    names: Sequence[str], column: Sequence[Outcome], results: Results
+) -> None:
+    def at_most(what: str, found: float, most: float, form: str) -> None:
+        results.judge(
+            f"Paged PyTorch, {what}",
+            show(found, form),
+            "at most " + form.format(most),
+            found <= most,
+        )
+
+    percents = [each.over_live_percent for each in column]
+    is_reference = set(names) <= REFERENCE_NAMES
+    at_most(
+        f"smallest card over live bytes, worst of {len(names)}",
+        max(percents),
+        REFERENCE_MOST_PERCENT if is_reference else PAGED_MOST_PERCENT,
+        "{:.2f}%",
+    )
+    if sorted(names) != sorted(REFERENCE_NAMES):
+        return
+    at_most(
+        f"smallest card over live bytes, mean of {len(names)}",
+        mean(percents),
+        REFERENCE_MOST_MEAN_PERCENT,
+        "{:.2f}%",
+    )
+    at_most(
+        f"map and unmap calls at {TIGHT_PERCENT}% over live, sum of {len(names)}",
+        sum(each.mapping_calls for each in column),
+        REFERENCE_MOST_MAPPING_CALLS,
+        "{:,.0f}",
+    )
+
+
 def summarise_driver(outcomes: Outcomes, results: Results) -> None:
     def cell(column: Sequence[Outcome], margin: int) -> str:
         times = [[each.driver_ms[margin, costs] for costs in COSTS] for each in column]
@@ -233,7 +300,7 @@ def summarise_driver(outcomes: Outcomes, results: Results) -> None:
 
 
 def run(launcher: Launcher, traces: Sequence[Path], results: Results) -> None:
-    contenders = launcher.available(ROOMY_CARD, POOL, POOL_LARGE_PAGES, *PEERS)
+    contenders = launcher.available(ROOMY_CARD, POOL, POOL_LARGE_PAGES, PAGED, *PEERS)
     if not contenders:
         return
     # Nothing here is timed, so the plays can share the machine.
@@ -250,4 +317,7 @@ def run(launcher: Launcher, traces: Sequence[Path], results: Results) -> None:
     for margin in MARGIN_PERCENTS:
         report_driver_time(names, outcomes, margin, results)
         report_calls(names, outcomes, margin, results)
+    report_mapping(names, outcomes, results)
     summarise_driver(outcomes, results)
+    if PAGED.label in outcomes:
+        judge_paging(names, outcomes[PAGED.label], results)
