@@ -93,8 +93,9 @@ def test_a_moved_bundle_runs_alone_on_the_simulator(tmp_path):
         assert verdicts == {"passed", "not judged"}, name
     assert "where does it stop" not in page
     assert len(parts["training"]["tables"][0]["rows"]) == 1 + len(MODES)
-    stock, _, takeover = (
+    stock, paged, _, takeover = (
         int(row[2].replace(",", ""))
         for row in parts["smallest-card"]["tables"][0]["rows"][1:]
     )
-    assert takeover < stock
+    assert max(paged, takeover) < stock
+    assert "it trains on moved pages" in page

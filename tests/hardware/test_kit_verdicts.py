@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hardware.kit import modes, pool_log
 from hardware.kit.findings import Findings, read_lines
-from hardware.kit.parts.smallest_card import judge_losses
+from hardware.kit.parts.smallest_card import judge_losses, judge_moves
 from hardware.kit.parts.training import MODES, Comparison
 from support.build import CHECKOUT
 
@@ -69,6 +69,34 @@ def test_a_models_error_is_ours_only_if_stock_has_none(findings):
 def test_a_tight_cap_must_leave_the_losses_alone(findings, results, verdict):
     judge_losses(findings, "a mode", [{"cap_bytes": 1, "result": r} for r in results])
     assert last(findings)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("moved_bytes", "result", "verdict"),
+    [(1, RESULT, "passed"), (1, ONE_BIT_OFF, "failed"), (0, RESULT, "not judged")],
+)
+def test_only_runs_that_moved_pages_vouch_for_moving_them(
+    findings, moved_bytes, result, verdict
+):
+    paged = [{"cap_bytes": 1, "moved_bytes": moved_bytes, "result": result}] * 3
+    judge_moves(findings, paged, [{"cap_bytes": 2, "result": RESULT}] * 2)
+    assert last(findings)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("mode", "is_paged", "problem"),
+    [
+        (modes.PAGED, True, "^$"),
+        (modes.PAGED, False, "not paged: too new"),
+        (modes.capped("elastic", "auto"), False, "not paged"),
+        (modes.capped("elastic", "cooperate"), False, "^$"),
+    ],
+)
+def test_elastic_does_not_pass_without_paging(mode, is_paged, problem):
+    summary = {"allocations": 2, "frameworks": [{"paged": is_paged}]}
+    summary.update(total_bytes=2, cap_bytes=1, peak_held_bytes=1)
+    job = SimpleNamespace(summary=summary, log=[{"type": "message", "text": "too new"}])
+    assert re.search(problem, pool_log.problem(job, mode))
 
 
 @pytest.mark.parametrize(

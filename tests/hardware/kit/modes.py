@@ -11,8 +11,8 @@ GIB = 1 << 30
 # Every job of a framework fits in this, with its context.
 CAP_BYTES = 6 * GIB
 
-GROWTH_MODES = ("auto_growth", "naive_best_fit", "fixed", "elastic")
-FRAMEWORK_MODES = ("cooperate", "takeover", "ignore", "auto")
+GROWTH_MODES = ("elastic", "auto_growth", "naive_best_fit", "fixed")
+FRAMEWORK_MODES = ("auto", "cooperate", "takeover", "ignore")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,14 @@ class Mode:
     @property
     def is_takeover(self) -> bool:
         return self.settings.get("POOL_FRAMEWORK") == "takeover"
+
+    @property
+    def must_page(self) -> bool:
+        """Modes with a floor page too, but have a use where they cannot."""
+        return (
+            self.settings.get("GROWTH_MODE") == "elastic"
+            and self.settings.get("POOL_FRAMEWORK", "auto") == "auto"
+        )
 
     def without_pool(self) -> Mode:
         """The same job on the same allocator of its framework, with no vrampool."""
@@ -59,3 +67,4 @@ EXPANDABLE = Mode(
     has_pool=False,
 )
 DEFAULTS = Mode("defaults")
+PAGED = capped("elastic")

@@ -23,7 +23,20 @@ def problem(job: Job, mode: Mode) -> str:
         return f"the cap did not hold: {held} MiB held, under one of {cap} MiB"
     if mode.is_takeover and not device["pool_hits"]:
         return "takeover served no request from the pool"
+    if mode.must_page and not any(each["paged"] for each in device["frameworks"]):
+        why = warnings(job) or "the log gives no reason"
+        return f"PyTorch's cache was not paged: {why}"
     return ""
+
+
+def moved_bytes_by_cap(job: Job) -> dict[int, int]:
+    """For a job whose processes each have a cap of their own."""
+    return {
+        device["cap_bytes"]: device["moved_bytes"]
+        for record in job.log
+        if record["type"] == "summary"
+        for device in record["devices"]
+    }
 
 
 def warnings(job: Job) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..findings import Findings
 from ..machine import Machine
-from . import bench, doctor, features, nvcc, probes, smallest_card, training
+from . import bench, doctor, features, nvcc, paging, probes, smallest_card, training
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,9 @@ PARTS = {
     ),
     "smallest-card": Part(
         smallest_card.run, 120, "The language model trains under ever tighter caps."
+    ),
+    "paging": Part(
+        paging.run, 80, "PyTorch's paged cache serves a capture, and goes back at idle."
     ),
     "graphs": Part(features.graphs, 50, "PyTorch captures and replays a graph."),
     "compile": Part(features.compiled, 110, "`torch.compile` builds and runs a model."),

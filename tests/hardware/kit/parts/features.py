@@ -8,7 +8,7 @@ from .. import pool_log
 from ..findings import FAILED, PASSED, SKIPPED, Findings
 from ..job import Job
 from ..machine import Machine, in_parallel
-from ..modes import EXPANDABLE, Mode, capped
+from ..modes import EXPANDABLE, PAGED, Mode, capped
 
 FLOOR = capped("fixed")
 TAKEOVER = capped(framework="takeover")
@@ -54,26 +54,27 @@ def run_in_modes(
 
 def graphs(machine: Machine, findings: Findings) -> None:
     expandable = capped().plus(EXPANDABLE.name, **EXPANDABLE.settings)
-    modes = [capped(), FLOOR, TAKEOVER, expandable]
+    modes = [capped(), PAGED, FLOOR, TAKEOVER, expandable]
     # Idle passes then fall inside the capture, and between the replays.
     eager = [mode.plus(POOL_IDLE_MS=10, POOL_RECLAIM_MS=0) for mode in modes]
     run_in_modes(machine, findings, "torch", "torch_graphs.py", eager)
 
 
 def compiled(machine: Machine, findings: Findings) -> None:
-    modes = [capped(), FLOOR, TAKEOVER]
+    modes = [capped(), PAGED, FLOOR, TAKEOVER]
     run_in_modes(machine, findings, "torch", "torch_compile.py", modes)
 
 
 def ipc(machine: Machine, findings: Findings) -> None:
-    modes = [capped().plus("reader without the pool", KIT_PLAIN_READER=1), FLOOR]
+    plain_reader = capped().plus("reader without the pool", KIT_PLAIN_READER=1)
+    modes = [plain_reader, PAGED, FLOOR]
     run_in_modes(machine, findings, "torch", "torch_ipc.py", modes, processes_each=2)
 
 
 def nccl(machine: Machine, findings: Findings) -> None:
     # NCCL takes its buffers from cuMemCreate, unless it is told not to.
     by_malloc = FLOOR.plus("buffers from cudaMalloc", NCCL_CUMEM_ENABLE=0)
-    modes = [capped(), by_malloc, TAKEOVER]
+    modes = [capped(), PAGED, by_malloc, TAKEOVER]
     run_in_modes(machine, findings, "torch", "torch_nccl.py", modes)
 
 

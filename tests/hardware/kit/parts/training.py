@@ -27,6 +27,7 @@ from ..modes import (
     EXPANDABLE,
     FRAMEWORK_MODES,
     GROWTH_MODES,
+    PAGED,
     STOCK,
     Mode,
     capped,
@@ -35,12 +36,14 @@ from ..modes import (
 STOCK_AGAIN = STOCK.plus("again")
 MODES = [
     *(STOCK, STOCK_AGAIN, EXPANDABLE, DEFAULTS),
+    # Its later steps run beside absent pages, where a stray read is a fault.
+    PAGED.plus("giving back as it rests", POOL_RECLAIM_MS=500),
     *(
         capped(growth, framework)
-        for growth in ("", *GROWTH_MODES)
         for framework in FRAMEWORK_MODES
+        for growth in ("", *GROWTH_MODES)
         # The defaults have that pair.
-        if (growth, framework) != ("", FRAMEWORK_MODES[0])
+        if (growth, framework) != ("", "auto")
     ),
 ]
 # Over POOL_IDLE_MS, so that the idle pass runs between a job's steps.
