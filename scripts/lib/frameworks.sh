@@ -10,6 +10,7 @@ framework_requirements() {
 	case $1 in
 	torch) echo torch==2.16.0 transformers==5.27.1 numpy==2.4.6 ;;
 	torch-2.11) echo torch==2.11.0 transformers==5.17.0 numpy==2.4.6 ;;
+	torch-2.*.*) echo "torch==${1#torch-}" numpy==2.4.6 ;;
 	tensorflow) echo 'tensorflow[and-cuda]==2.22.0' keras==3.16.0 ;;
 	jax) echo 'jax[cuda12]==0.10.2' ;;
 	# Later wheels have NVIDIA's runtime linked in, which needs a real driver.

@@ -103,7 +103,7 @@ def test_misuse_exits_with_64(vrampool, arguments, cause):
     ("flags", "env", "cause"),
     [
         (["--fraction", "1.5"], {}, '--fraction: POOL_FRACTION="1.5"'),
-        (["--growth-mode=fast"], {}, "auto_growth, naive_best_fit or fixed"),
+        (["--growth-mode=fast"], {}, "auto_growth, elastic, naive_best_fit or fixed"),
         (["--simulate", "24"], {}, "such as 24G"),
         (["--simulate", "24G,"], {}, "such as 24G"),
         (["--simulate", ""], {}, "such as 24G"),

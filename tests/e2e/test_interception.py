@@ -178,6 +178,8 @@ def test_the_library_needs_only_libc_and_exports_only_its_interface(machine):
         "dlsym",
         "_exit",
         "_Exit",
+        "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
+        "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
         "vrampool_version",
         "vrampool_get_stats",
         "vrampool_defragment",

@@ -71,9 +71,9 @@ def test_the_log_warns_of_a_fraction_that_cannot_be_read(machine, got):
     assert 'its fraction "0.2_5"' in machine.messages()
 
 
-def test_other_libraries_are_neither_counted_nor_refused(got):
+def test_other_libraries_are_neither_counted_nor_refused(machine, got):
     job = "another_library_allocates_beside_a_full_allocator"
-    assert got(TENSORFLOW, job) == [64, 64]
+    assert got(TENSORFLOW, job, machine.programs / "libplugin_driver.so") == [64, 64]
 
 
 def test_a_failed_call_changes_no_count(got):

@@ -12,6 +12,7 @@ from support.log import LogReader
 from support.processes import clean_environment, started, wait_for
 
 HERE = Path(__file__).resolve().parent
+PAGED_MODES = ["elastic", "naive_best_fit", "fixed"]
 
 
 def pytest_itemcollected(item):
@@ -65,19 +66,20 @@ class Framework(LogReader):
             process.said += map(json.loads, output.splitlines())
         assert process.returncode == 0
 
+    def ask(self, *arguments):
+        """Runs the command in a job's environment, and returns its JSON."""
+        variables = clean_environment({"POOL_STATE_DIR": self.folder / "state"})
+        command = [BUILD / "vrampool", *map(str, arguments), "--json"]
+        return json.loads(subprocess.check_output(command, env=variables))
+
     def inside(self):
         """The one framework of the last summary."""
         (framework,) = self.device()["frameworks"]
         return framework
 
 
-@pytest.fixture
-def torch(tmp_path):
-    return Framework("torch", tmp_path)
-
-
-@pytest.fixture(params=["torch", "torch-2.11"])
-def each_torch(request, tmp_path):
+@pytest.fixture(params=os.environ.get("TORCHES", "torch torch-2.11").split())
+def torch(request, tmp_path):
     return Framework(request.param, tmp_path)
 
 
@@ -86,13 +88,24 @@ def tensorflow(tmp_path):
     return Framework("tensorflow", tmp_path)
 
 
-@pytest.fixture(params=["auto_growth", "naive_best_fit", "fixed"])
-def growth(request):
+@pytest.fixture(
+    params=[
+        (None, "auto"),
+        *((growth, "auto") for growth in ["auto_growth", *PAGED_MODES]),
+        *((growth, "takeover") for growth in ["auto_growth", "elastic", "fixed"]),
+        ("naive_best_fit", "cooperate"),
+        ("auto_growth", "ignore"),
+        ("fixed", "ignore"),
+    ],
+    ids=lambda pair: f"{pair[0] or 'unset'}-{pair[1]}",
+)
+def modes(request):
+    """A growth mode and a framework mode."""
     return request.param
 
 
-@pytest.fixture(params=["cooperate", "takeover", "ignore"])
-def mode(request):
+@pytest.fixture(params=PAGED_MODES)
+def paged_mode(request):
     return request.param
 
 

@@ -11,7 +11,8 @@ ALLOCATORS = {
 }
 
 
-def test_models_train_in_every_mode(torch, growth, mode):
+def test_models_train_in_every_mode(torch, modes):
+    growth, mode = modes
     (said,) = torch.run(
         *["torch_train.py", "transformer", "conv_net", "gpt2"],
         GROWTH_MODE=growth,
@@ -20,6 +21,7 @@ def test_models_train_in_every_mode(torch, growth, mode):
     assert said["backend"] == ("cudaMallocAsync" if mode == "takeover" else "native")
     inside = torch.inside()
     assert inside["name"] == "pytorch"
+    assert inside["paged"] is (mode == "auto" and growth not in (None, "auto_growth"))
     if mode == "ignore":
         assert inside["live_bytes"] is inside["fragmentation_percent"] is None
     else:
@@ -32,7 +34,7 @@ def test_models_train_in_every_mode(torch, growth, mode):
     assert not torch.records("oom")
 
 
-def test_fragmentation_is_named_and_takeover_cures_it(torch):
+def test_fragmentation_is_named_and_the_advice_cures_it(torch):
     (roomy,) = torch.run("torch_variable.py", card="80G").said
     live_peak = roomy["allocated_bytes.all.peak"]
     at_peak = torch.inside()["at_peak"]
@@ -45,16 +47,23 @@ def test_fragmentation_is_named_and_takeover_cures_it(torch):
     (error,) = torch.records("oom")
     (inside,) = error["frameworks"]
     assert (error["cause"], error["recovered"]) == ("fragmentation", False)
-    assert "expandable_segments" in error["advice"]
+    assert error["advice"].startswith("GROWTH_MODE=elastic")
     assert inside["live_bytes"] == statistics["allocated_bytes.all.current"]
     assert inside["held_bytes"] == statistics["reserved_bytes.all.current"]
     assert inside["stranded_bytes"] == statistics["inactive_split_bytes.all.current"]
     assert inside["largest_free_bytes"] < error["requested_bytes"]
 
-    torch.run(
-        "torch_variable.py", card=int(live_peak * 1.015), POOL_FRAMEWORK="takeover"
-    )
-    assert not torch.records("oom")
+    for cure in {"GROWTH_MODE": "elastic"}, {"POOL_FRAMEWORK": "takeover"}:
+        torch.run("torch_variable.py", card=int(live_peak * 1.015), **cure)
+        assert not torch.records("oom")
+
+
+def test_a_trace_holds_each_tensor(torch):
+    trace = torch.folder / "trace.csv"
+    (said,) = torch.run("torch_variable.py", POOL_TRACE=trace).said
+    played = torch.ask("replay", trace, "--simulate", "24G")
+    assert played["allocations"] == said["allocation.all.allocated"]
+    assert played["peak_live_bytes"] == said["allocated_bytes.all.peak"]
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)

@@ -1,12 +1,15 @@
 """A pool's allocator may call Python under PyTorch's lock, so we must stay out."""
 
-import pytest
+MIB = 1 << 20
+EAGER = {"POOL_RECLAIM_MS": 0, "POOL_IDLE_MS": 10}
 
 
-@pytest.mark.parametrize(
-    ("threads", "readers"), [("alone", ["main"]), ("threaded", [])]
-)
-def test_a_job_with_pools_is_read_only_by_a_lone_main_thread(torch, threads, readers):
-    done = torch.run("torch_pools.py", threads, POOL_RECLAIM_MS=0)
-    assert done.said == [{"readers": readers}]
-    assert torch.inside()["peak_live_bytes"] == 128 << 20
+def test_python_is_entered_only_to_empty_the_cache(torch):
+    done = torch.run("torch_watched.py", **EAGER)
+    assert done.said == [{"calls": ["_cuda_emptyCache"]}]
+
+
+def test_a_job_with_a_pool_is_never_entered(torch):
+    assert torch.run("torch_watched.py", "pool", **EAGER).said == [{"calls": []}]
+    assert torch.inside()["peak_live_bytes"] == (64 + 64 + 256) * MIB
+    assert "because the job has made a MemPool" in torch.messages()

@@ -6,19 +6,19 @@ EXPANDABLE = {"PYTORCH_ALLOC_CONF": "expandable_segments:True"}
 
 
 @pytest.mark.parametrize("pool", [False, True], ids=["no_pool", "pool"])
-def test_it_captures_under_expandable_segments(each_torch, pool):
-    done = each_torch.run("torch_cases.py", "expandable_graph", pool=pool, **EXPANDABLE)
+def test_it_captures_under_expandable_segments(torch, pool):
+    done = torch.run("torch_cases.py", "expandable_graph", pool=pool, **EXPANDABLE)
     assert done.said == [{"is_expandable": [True]}]
 
 
-def test_it_trains_while_streams_run_unasked(each_torch):
-    (said,) = each_torch.run(
+def test_it_trains_while_streams_run_unasked(torch):
+    (said,) = torch.run(
         *["torch_train.py", "transformer", "conv_net", "gpt2"],
         SIMGPU_PACE="background",
         GROWTH_MODE="naive_best_fit",
         POOL_IDLE_MS=1,
     ).said
-    assert each_torch.inside()["peak_live_bytes"] == said["peak_live_bytes"]
+    assert torch.inside()["peak_live_bytes"] == said["peak_live_bytes"]
 
 
 @pytest.mark.parametrize(

@@ -4,19 +4,22 @@ MIB = 1 << 20
 GIB = 1 << 30
 
 
-def test_a_model_trains_in_every_mode(tensorflow, growth, mode):
+def test_a_model_trains_in_every_mode(tensorflow, modes):
+    growth, mode = modes
     (said,) = tensorflow.run(
         "keras_train.py", GROWTH_MODE=growth, POOL_FRAMEWORK=mode
     ).said
     device, inside = tensorflow.device(), tensorflow.inside()
     assert inside["name"] == "tensorflow"
-    assert inside["stranded_bytes"] is inside["fragmentation_percent"] is None
+    assert inside["paged"] is (modes == ("elastic", "auto"))
+    if not inside["paged"]:
+        assert inside["stranded_bytes"] is inside["fragmentation_percent"] is None
     assert inside["peak_live_bytes"] == (None if mode == "ignore" else said["peak"])
     if mode == "takeover":
         assert inside["allocator"] == "cuda_malloc_async"
         assert device["ordered_backing"] == "vmm"
         assert said["peak"] <= device["peak_live_bytes"] < said["peak"] + MIB
-    if growth == "auto_growth" and mode != "ignore":
+    if growth in ("auto_growth", "elastic") and mode != "ignore":
         assert device["peak_held_bytes"] < 256 * MIB
     assert device["refusals"] == 0
 
@@ -27,6 +30,20 @@ def test_a_fraction_holds_it_and_leaves_room_for_cudnn(tensorflow):
     cap = 0.3 * 24 * GIB
     assert cap - 2 * GIB < device["peak_held_bytes"] < cap - GIB
     assert device["refusals"] == 0
+
+
+def test_under_elastic_it_gives_back_what_it_frees(tensorflow):
+    settings = {"GROWTH_MODE": "elastic", "POOL_RECLAIM_MS": 100}
+    (said,) = tensorflow.run("tensorflow_paged.py", "idle", card="4G", **settings).said
+    assert said["before"] >= 1024
+    assert said["after"] <= 64
+    assert tensorflow.inside()["reclaimed_bytes"] >= 960 * MIB
+
+
+def test_under_elastic_its_free_pages_serve_another_library(tensorflow):
+    job = ["tensorflow_paged.py", "pressure"]
+    (said,) = tensorflow.run(*job, card="4G", GROWTH_MODE="elastic").said
+    assert said == {"was_served": True, "was_refused": True}
 
 
 def test_the_text_says_that_its_inside_is_unseen(tensorflow):

@@ -4,6 +4,7 @@ unit_tests = {
   'elf': [base_library],
   'heap': [layers_library],
   'pool': [layers_library, simgpu_driver],
+  'paging': [layers_library, simgpu_driver],
   'policy': [layers_library, simgpu_driver],
   'other_drivers': [layers_library, simgpu_driver],
   'budget': [layers_library],

@@ -2,6 +2,7 @@
  * The calls of TensorFlow's and JAX's stream-ordered allocators. The tests run
  * these from a copy of the program that has the framework's file name.
  */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -98,16 +99,19 @@ JOB(choose_the_allocator_and_fill_it)
 	fill(&allocator);
 }
 
+/* The argument is the other library's path. */
 JOB(another_library_allocates_beside_a_full_allocator)
 {
 	struct allocator allocator = make_allocator(64 * MIB);
-	void *block;
-	cudaStream_t stream = allocator.stream;
-	OK(cudaMallocFromPoolAsync(&block, 256 * MIB, allocator.pool, stream));
+	CUdeviceptr (*alloc_from)(CUmemoryPool, CUstream, size_t) =
+		dlsym(dlopen(job_argument, RTLD_NOW), "plugin_alloc_from");
+	CHECK(alloc_from);
+	CUdeviceptr block =
+		alloc_from(allocator.pool, allocator.stream, 256 * MIB);
+	CHECK(block);
 	fill(&allocator);
-	job_malloc(256 * MIB);
-	job_malloc_on(256 * MIB, stream);
-	OK(cudaFreeAsync(block, stream));
+	CHECK(alloc_from(allocator.pool, allocator.stream, 256 * MIB));
+	OK(cuMemFreeAsync(block, allocator.stream));
 	fill(&allocator);
 }
 

@@ -44,7 +44,7 @@ JOB(dlsym_leads_to_the_hooks)
 	expect_capped(dlsym(RTLD_DEFAULT, "cuMemAlloc_v2"));
 	expect_capped(dlsym(RTLD_NEXT, "cuMemAlloc_v2"));
 	CHECK(!dlerror());
-	CHECK(!is_ours(dlsym(open_driver(), "cuStreamCreate")));
+	CHECK(!is_ours(dlsym(open_driver(), "cuDeviceGetName")));
 	CHECK(!dlsym(open_driver(), "cuMemAlloc_v9") && dlerror());
 }
 

@@ -25,9 +25,21 @@ plugin_alloc(size_t size_bytes)
 	CUdeviceptr block;
 	CUresult (*alloc)(CUdeviceptr *, size_t) =
 		dlsym(RTLD_DEFAULT, "cuMemAlloc_v2");
-	if (!alloc || !dlsym(RTLD_DEFAULT, "cuStreamCreate") || cuInit(0) ||
+	if (!alloc || !dlsym(RTLD_DEFAULT, "cuDeviceGetName") || cuInit(0) ||
 	    cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context))
 		return -1;
 	return (int)alloc(&block, size_bytes);
+}
+
+CUdeviceptr plugin_alloc_from(CUmemoryPool pool, CUstream stream,
+			      size_t size_bytes);
+
+/* Returns 0 if it is refused. */
+CUdeviceptr
+plugin_alloc_from(CUmemoryPool pool, CUstream stream, size_t size_bytes)
+{
+	CUdeviceptr block = 0;
+	cuMemAllocFromPoolAsync(&block, size_bytes, pool, stream);
+	return block;
 }
 #endif

@@ -169,6 +169,8 @@ def compiled():
 
 
 def rest(how="blocked"):
+    if how == "graph":
+        capture_a_graph()
     kept = tensor(GIB)
     tensor(4 * GIB)
     if how == "computing":

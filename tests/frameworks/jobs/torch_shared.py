@@ -45,6 +45,13 @@ def share():
     say(was_read=back.get(), was_written=torch.equal(shared.cpu(), ramp(2)))
 
 
+def share_with_a_plain_reader():
+    preloads = os.environ["LD_PRELOAD"].replace(":", " ").split()
+    others = [path for path in preloads if "libvrampool" not in path]
+    os.environ["LD_PRELOAD"] = ":".join(others)
+    share()
+
+
 def train_on_rank(rank, folder):
     torch.cuda.set_device(rank)
     distributed.init_process_group(
