@@ -184,6 +184,7 @@ read_framework(struct object *object, struct framework_stats *out)
 	STRING(object, "name", out->name);
 	STRING(object, "allocator", out->allocator);
 	out->has_cache = !yyjson_is_false(member(object, "has_cache"));
+	out->is_paged = yyjson_is_true(member(object, "paged"));
 	out->has_live = member(object, "live_bytes");
 	out->has_held = member(object, "peak_held_bytes");
 	out->has_stranded = member(object, "stranded_bytes") ||

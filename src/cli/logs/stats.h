@@ -47,6 +47,7 @@ struct framework_stats {
 	bool has_stranded;
 	bool has_index;
 	bool has_cache;
+	bool is_paged;
 };
 
 struct refusal {

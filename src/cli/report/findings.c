@@ -194,7 +194,9 @@ find_cache_waste(struct findings *findings,
 					     framework->peak_live_bytes);
 	uint64_t stranded_bytes = framework->peak_stranded_bytes;
 
-	if (framework->has_cache && framework->peak_live_bytes > 0 &&
+	/* Paging can still give a stranded page to any request. */
+	if (framework->has_cache && !framework->is_paged &&
+	    framework->peak_live_bytes > 0 &&
 	    min_u64(over_bytes, stranded_bytes) >=
 		    max_u64(64 * MIB, framework->peak_held_bytes / 10))
 		add(findings, FINDING_FRAMEWORK_CACHE,
@@ -203,7 +205,7 @@ find_cache_waste(struct findings *findings,
 			    framework->name, SIZE(framework->peak_held_bytes),
 			    SIZE(framework->peak_live_bytes),
 			    SIZE(stranded_bytes)),
-		    "set POOL_FRAMEWORK=takeover, so that each tensor comes from the pool");
+		    "set GROWTH_MODE=elastic, which lets any tensor use the cache's free pages");
 }
 
 static void

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "common/config.h"
 
 const char *
 refusal_cause_name(enum refusal_cause cause)
@@ -19,13 +20,17 @@ cache_advice(const struct refusal *refusal, enum framework holder)
 	const struct framework_stats *stats = &refusal->frameworks[holder];
 	if (stats->is_paged)
 		return "the free memory shares pages with tensors, or is kept for CUDA graphs or other processes; raise POOL_LIMIT or POOL_FRACTION, or use a smaller batch";
+	bool is_elastic = settings.growth_mode == GROWTH_ELASTIC;
+	/* These remedies keep tensor IPC, snapshots and graphs. */
 	if (holder == FRAMEWORK_PYTORCH && refusal->framework == holder) {
-		/* Both remedies keep tensor IPC, snapshots and graphs. */
-		return strcmp(stats->allocator, ALLOCATOR_EXPANDABLE) != 0
-			       ? "GROWTH_MODE=elastic, which lets any tensor use PyTorch's free memory; or else PYTORCH_ALLOC_CONF=expandable_segments:True"
-			       : "GROWTH_MODE=elastic with PYTORCH_ALLOC_CONF unset, which packs tensors into smaller pages";
+		if (strcmp(stats->allocator, ALLOCATOR_EXPANDABLE) == 0)
+			return "GROWTH_MODE=elastic with PYTORCH_ALLOC_CONF unset, which packs tensors into smaller pages";
+		return is_elastic
+			       ? "PYTORCH_ALLOC_CONF=expandable_segments:True, since PyTorch's cache is not paged"
+			       : "GROWTH_MODE=elastic, which lets any tensor use PyTorch's free memory; or else PYTORCH_ALLOC_CONF=expandable_segments:True";
 	}
-	if (holder != FRAMEWORK_CUPY && holder != FRAMEWORK_PADDLE)
+	if (!is_elastic && holder != FRAMEWORK_CUPY &&
+	    holder != FRAMEWORK_PADDLE)
 		return "GROWTH_MODE=elastic, which makes the framework's free memory available to any request";
 	return "empty the framework's cache before this request";
 }
