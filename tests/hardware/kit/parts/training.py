@@ -34,10 +34,11 @@ from ..modes import (
 )
 
 STOCK_AGAIN = STOCK.plus("again")
+# Its later steps run beside absent pages, where a stray read is a fault.
+GIVING_BACK = PAGED.plus("giving back between epochs", POOL_RECLAIM_MS=500)
 MODES = [
     *(STOCK, STOCK_AGAIN, EXPANDABLE, DEFAULTS),
-    # Its later steps run beside absent pages, where a stray read is a fault.
-    PAGED.plus("giving back as it rests", POOL_RECLAIM_MS=500),
+    GIVING_BACK,
     *(
         capped(growth, framework)
         for framework in FRAMEWORK_MODES
@@ -142,6 +143,13 @@ def judge(mode: Mode, job: Job, comparison: Comparison) -> None:
         findings.expect(f"{mode.name}: it trains", not failure, detail)
         if not failure:
             comparison.judge(mode.name, job.said["results"])
+        if not failure and mode is GIVING_BACK and job.summary:
+            back_bytes = sum(f["reclaimed_bytes"] for f in job.summary["frameworks"])
+            findings.check(
+                f"{mode.name}: its cache went back",
+                PASSED if back_bytes else NOT_JUDGED,
+                f"{pool_log.mebibytes(back_bytes)} MiB",
+            )
     elif job.failure:
         findings.check(mode.name, SKIPPED, f"it fails without vrampool: {job.failure}")
 
