@@ -24,6 +24,7 @@ def pytest_itemcollected(item):
 class Framework(LogReader):
     """One framework's Python, and the log of the jobs that a test runs in it."""
 
+    jobs = HERE / "jobs"
     late_threads = BUILD / "tests/e2e/liblate_threads.so"
     wait_for = staticmethod(wait_for)
 
@@ -42,7 +43,7 @@ class Framework(LogReader):
         command = [BUILD / "vrampool", "run", *options, "--", self.python]
         self.log.write_text("")
         return {
-            "args": list(map(str, [*command, HERE / "jobs" / job, *arguments])),
+            "args": list(map(str, [*command, self.jobs / job, *arguments])),
             "env": clean_environment(variables),
             "cwd": self.folder,
             "text": True,

@@ -1,10 +1,11 @@
-"""Measures what default settings add to a steady PyTorch step's host time.
+"""Measures what vrampool adds to a steady PyTorch step's host time.
 
 usage: PYTHON tests/frameworks/overhead.py build/vrampool [PAIRS]
 
 PYTHON is one that has PyTorch. A job with the pool and one with --no-pool take
 turns on a simulated card, so that both meet the same noise. Kernels take no time
 there, so the step is all host time, which is the worst case for a share.
+Settings such as GROWTH_MODE=elastic are taken from the environment.
 """
 
 import json

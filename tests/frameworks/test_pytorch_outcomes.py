@@ -8,8 +8,9 @@ def test_a_transformers_job_that_fails_completes_when_paged(torch):
     card = int(roomy["peak_live_bytes"] * 1.05)
     failed = torch.run("torch_trainer.py", card=card, pool=False, status=1)
     assert "torch.OutOfMemoryError" in failed.stderr
+    # A mode with a floor would otherwise leave a tenth of the card alone.
     for growth in "elastic", "naive_best_fit", "fixed":
-        torch.run("torch_trainer.py", card=card, GROWTH_MODE=growth)
+        torch.run("torch_trainer.py", card=card, GROWTH_MODE=growth, POOL_FRACTION=1)
         assert not torch.records("oom")
 
 

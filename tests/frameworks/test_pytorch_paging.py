@@ -11,7 +11,7 @@ def paged(torch):
     """Runs a job under elastic, and gives what it said."""
 
     def run(*job, card="2G", **settings):
-        settings = {"GROWTH_MODE": "elastic", **settings}
+        settings = {"GROWTH_MODE": "elastic", "POOL_FRACTION": 1, **settings}
         (said,) = torch.run("torch_paged.py", *job, card=card, **settings).said
         assert all(
             device["frameworks"][0]["paged"]
@@ -95,6 +95,10 @@ def test_a_graph_keeps_its_pages_under_pressure(paged):
 
 def test_a_graph_keeps_its_pages_at_idle(paged):
     assert paged("graph_at_idle", **EAGER)["card"] >= 24 + 3 * 40
+
+
+def test_so_does_one_that_is_built_by_hand(paged):
+    assert paged("graph_by_hand", **EAGER) == {"statuses": [0] * 6}
 
 
 def test_a_capture_survives_an_error(paged):

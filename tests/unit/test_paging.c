@@ -56,7 +56,9 @@ close_pool(void)
 	pool_reclaim_step(pool, POOL_WAIT_FOR_TENSORS,
 			  &(struct stream_ref){.context = context},
 			  &(uint64_t){0});
-	pool_trim(pool, &(struct pool_trim){.may_wait = true, .interruptions = &no_interruptions});
+	pool_trim(pool,
+		  &(struct pool_trim){.may_wait = true,
+				      .interruptions = &no_interruptions});
 	capture_allow();
 	assert_int_equal(simgpu_used_bytes(0), 0);
 	assert_int_equal(budget.charged_bytes, 0);
@@ -85,9 +87,11 @@ make_room(struct pool_request *request)
 static uint64_t
 add_segment(uint64_t size_bytes)
 {
-	struct pool_request request = {
-		{.context = context}, size_bytes, ARENA_VMM,
-		{.cache = CACHE_PAGED}, .may_evict = true};
+	struct pool_request request = {{.context = context},
+				       size_bytes,
+				       ARENA_VMM,
+				       {.cache = CACHE_PAGED},
+				       .may_evict = true};
 	struct pool_block block;
 	while (pool_alloc(pool, &request, &block) != CUDA_SUCCESS)
 		if (!make_room(&request))
@@ -132,11 +136,13 @@ give_back(void)
 {
 	uint64_t bytes;
 	assert_true(capture_exclude());
-	pool_trim_cache(pool,
-			&(struct pool_cache_trim){
-				{.keeps_floor = true, .is_urgent = true, .interruptions = &no_interruptions},
-				.freed_by_ms = UINT64_MAX},
-			&bytes);
+	pool_trim_cache(
+		pool,
+		&(struct pool_cache_trim){{.keeps_floor = true,
+					   .is_urgent = true,
+					   .interruptions = &no_interruptions},
+					  .freed_by_ms = UINT64_MAX},
+		&bytes);
 	capture_allow();
 	return bytes;
 }
@@ -157,10 +163,10 @@ verify(uint64_t address, uint64_t size_bytes, unsigned char expected)
 	assert_int_equal(cuStreamSynchronize(stream), CUDA_SUCCESS);
 	for (uint64_t i = 0; i <= 4; i++) {
 		unsigned char value;
-		assert_int_equal(cuMemcpyDtoH(&value,
-					      address + (size_bytes - 1) * i / 4,
-					      1),
-				 CUDA_SUCCESS);
+		assert_int_equal(
+			cuMemcpyDtoH(&value, address + (size_bytes - 1) * i / 4,
+				     1),
+			CUDA_SUCCESS);
 		assert_int_equal(value, expected);
 	}
 }
@@ -332,9 +338,9 @@ release(struct tensor *tensor)
 	*tensor = (struct tensor){0};
 }
 
-static const char *const fallible[] = {"cuMemCreate", "cuMemMap",
+static const char *const fallible[] = {"cuMemCreate",    "cuMemMap",
 				       "cuMemSetAccess", "cuMemUnmap",
-				       "cuMemGetInfo", "cuCtxSynchronize"};
+				       "cuMemGetInfo",   "cuCtxSynchronize"};
 #define FALLIBLE_COUNT (sizeof(fallible) / sizeof(*fallible))
 
 static void
@@ -460,11 +466,13 @@ main(void)
 		cmocka_unit_test(
 			a_request_waits_for_work_on_the_pages_that_it_takes),
 		cmocka_unit_test(pages_go_back_only_after_the_work_on_them),
-		cmocka_unit_test(a_page_that_two_tensors_share_stays_for_either),
+		cmocka_unit_test(
+			a_page_that_two_tensors_share_stays_for_either),
 		cmocka_unit_test(pages_that_were_live_in_a_capture_stay),
 		cmocka_unit_test(
 			a_pinned_segment_gets_all_its_pages_and_keeps_them),
-		cmocka_unit_test(no_page_goes_after_a_report_that_makes_no_sense),
+		cmocka_unit_test(
+			no_page_goes_after_a_report_that_makes_no_sense),
 		VARIANT("no floor", .page_bytes = 2 * MIB),
 		VARIANT("a floor, deferred", 2 * MIB, CAP_BYTES,
 			.defers_frees = true),

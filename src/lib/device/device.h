@@ -31,7 +31,7 @@ struct device {
 	_Atomic enum arena_kind plain_arena;
 	CUstream _Atomic unused_stream; /* For routes/pytorch.c, or NULL. */
 	struct mempool *_Atomic current_mempool; /* NULL until it is asked. */
-	_Atomic uint64_t reported_free_bytes; /* By the last memory query. */
+	_Atomic uint64_t reported_free_bytes;    /* By the last memory query. */
 	struct refusal_burst burst;
 	struct framework_records frameworks;
 	/* The log leaves out a card that the job has only asked about. */

@@ -7,8 +7,8 @@
 void environment_prepare(void);
 
 enum allocator_chooser {
-	CHOSEN_BY_USER, /* We left its variable alone. */
-	CHOSEN_BY_US,   /* In this process, or in one that started it. */
+	CHOSEN_BY_USER,   /* We left its variable alone. */
+	CHOSEN_BY_US,     /* In this process, or in one that started it. */
 	CHOSEN_BY_SCRIPT, /* The job has since set the variable itself. */
 };
 

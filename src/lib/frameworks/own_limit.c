@@ -38,7 +38,7 @@ struct own_limit_charge {
 
 static struct mutex lock = MUTEX(LOCK_LEAF);
 struct own_limit *_Atomic own_limit_newest; /* Written under lock. */
-static struct hash charges; /* By address. Guarded by lock. */
+static struct hash charges;                 /* By address. Guarded by lock. */
 
 /* A pool that the framework creates is apart from its arena in any mode. */
 static struct device *

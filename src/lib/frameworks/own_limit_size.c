@@ -36,7 +36,8 @@ is_tensorflows_default(const struct device *device, uint64_t threshold_bytes)
 	return false;
 }
 
-/* parse_fraction() reads our settings, and takes no exponent and nothing over 1. */
+/* parse_fraction() reads our settings, and takes no exponent and nothing
+ * over 1. */
 static bool
 read_python_float(const char *text, float *number)
 {

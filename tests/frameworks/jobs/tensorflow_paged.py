@@ -12,7 +12,6 @@ MIB = 1 << 20
 
 driver = ctypes.CDLL("libcuda.so.1")
 driver.simgpu_used_bytes.restype = ctypes.c_uint64
-program = ctypes.CDLL(None)
 random = np.random.default_rng(0)
 
 
@@ -49,13 +48,13 @@ def pressure():
     context = ctypes.c_void_p()
     assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
     assert driver.cuCtxSetCurrent(context) == 0
-    was_served = program.cuMemAlloc_v2(ctypes.byref(address), size) == 0
+    was_served = driver.cuMemAlloc_v2(ctypes.byref(address), size) == 0
     try:
         zeros(900)
         was_refused = False
     except tf.errors.ResourceExhaustedError:
         was_refused = True
-    program.cuMemFree_v2(address)
+    driver.cuMemFree_v2(address)
     zeros(900)
     return {"was_served": was_served, "was_refused": was_refused}
 

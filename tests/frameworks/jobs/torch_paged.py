@@ -8,6 +8,7 @@ import ctypes
 import json
 import os
 import random
+import struct
 import sys
 import threading
 import time
@@ -187,6 +188,27 @@ def graph_at_idle():
     return {"card": card_mib()}
 
 
+def graph_by_hand():
+    """No capture is made. The graph fills a tensor, which is then freed."""
+    small, target = strand(), empty(40)
+    context, graph, node, runnable = (ctypes.c_void_p() for _ in range(4))
+    address, pitch, value, element_size = target.data_ptr(), 0, 9, 1
+    fill = struct.pack("QQIIQQ", address, pitch, value, element_size, len(target), 1)
+    none = ctypes.c_size_t(0)
+    statuses = [
+        driver.cuCtxGetCurrent(ctypes.byref(context)),
+        driver.cuGraphCreate(ctypes.byref(graph), 0),
+        driver.cuGraphAddMemsetNode(ctypes.byref(node), graph, None, none, fill, context),
+        driver.cuGraphInstantiateWithFlags(ctypes.byref(runnable), graph, none),
+    ]
+    del target
+    wait_for_card(24 + 40)
+    statuses += [driver.cuGraphLaunch(runnable, None), driver.cuCtxSynchronize()]
+    check(empty(40), 9)
+    check(small, 1)
+    return {"statuses": statuses}
+
+
 def refusal_in_capture():
     small, large, source = strand(), take_the_rest(), empty(24)
     graph = torch.cuda.CUDAGraph()
@@ -288,7 +310,7 @@ def address_range():
     small = strand()
     wait_for_card(24)
     base, size = ctypes.c_uint64(), ctypes.c_size_t()
-    find_range = program.cuMemGetAddressRange_v2
+    find_range = driver.cuMemGetAddressRange_v2
     address = ctypes.c_uint64(small.data_ptr())
     assert find_range(ctypes.byref(base), ctypes.byref(size), address) == 0
     time.sleep(0.5)
