@@ -6,7 +6,6 @@
 #include <link.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/fork_gate.h"
 #include "base/units.h"
@@ -121,7 +120,7 @@ read_object(const struct dl_phdr_info *info, struct object *object)
 	return true;
 }
 
-static const Elf64_Sym *
+static void *
 match(const struct object *object, uint32_t index, const char *name)
 {
 	const Elf64_Sym *symbol = &object->symbols[index];
@@ -130,10 +129,10 @@ match(const struct object *object, uint32_t index, const char *name)
 	    (object->versions && object->versions[index] & VERSION_HIDDEN) ||
 	    strcmp(object->strings + symbol->st_name, name) != 0)
 		return NULL;
-	return symbol;
+	return (void *)(object->base + symbol->st_value);
 }
 
-static const Elf64_Sym *
+static void *
 find_by_gnu_hash(const struct object *object, const char *name)
 {
 	uint32_t hash = 5381;
@@ -149,13 +148,13 @@ find_by_gnu_hash(const struct object *object, const char *name)
 	if (index == 0 || index < first_index)
 		return NULL;
 	for (;; index++) {
-		const Elf64_Sym *found = match(object, index, name);
+		void *found = match(object, index, name);
 		if (found || chain[index - first_index] & 1)
 			return found;
 	}
 }
 
-static const Elf64_Sym *
+static void *
 find_symbol(const struct object *object, const char *name)
 {
 	if (object->gnu_hash)
@@ -163,7 +162,7 @@ find_symbol(const struct object *object, const char *name)
 
 	/* The old table's second word counts the symbols. */
 	uint32_t count = object->sysv_hash ? object->sysv_hash[1] : 0;
-	const Elf64_Sym *found = NULL;
+	void *found = NULL;
 	for (uint32_t index = 0; index < count && !found; index++)
 		found = match(object, index, name);
 	return found;
@@ -211,7 +210,6 @@ struct search {
 	const void *after;  /* NULL once that library has been passed. */
 	const char *name;
 	void *found;
-	size_t found_bytes;
 };
 
 static bool
@@ -237,29 +235,17 @@ search_object(struct dl_phdr_info *info, size_t size, void *argument)
 			search->after = NULL;
 	} else if (read_object(info, &object) &&
 		   is_candidate(search, &object)) {
-		const Elf64_Sym *symbol = find_symbol(&object, search->name);
-		if (symbol) {
-			search->found =
-				(void *)(object.base + symbol->st_value);
-			search->found_bytes = symbol->st_size;
-		}
+		search->found = find_symbol(&object, search->name);
 	}
 	return search->found != NULL;
 }
 
 void *
-elf_sized_symbol(const char *soname, const char *name, size_t *size_bytes)
+elf_symbol(const char *soname, const char *name)
 {
 	struct search search = {.soname = soname, .name = name};
 	walk(search_object, &search);
-	*size_bytes = search.found_bytes;
 	return search.found;
-}
-
-void *
-elf_symbol(const char *soname, const char *name)
-{
-	return elf_sized_symbol(soname, name, &(size_t){0});
 }
 
 void *
@@ -401,38 +387,6 @@ elf_locate(const void *address, char *path, size_t capacity, uintptr_t *base)
 	bool is_found = walk(path_of_holder, &naming);
 	*base = naming.base;
 	return is_found;
-}
-
-enum {
-	READ_ONLY = 1,
-	WRITABLE
-};
-
-static int
-access_of(struct dl_phdr_info *info, size_t size, void *address)
-{
-	(void)size;
-	int access = 0;
-	for (int i = 0; i < info->dlpi_phnum; i++) {
-		const Elf64_Phdr *header = &info->dlpi_phdr[i];
-		uintptr_t start = info->dlpi_addr + header->p_vaddr;
-		if ((uintptr_t)address - start >= header->p_memsz)
-			continue;
-		/* The loader protects only the whole pages of that part. */
-		if (header->p_type == PT_GNU_RELRO &&
-		    (uintptr_t)address < round_down(start + header->p_memsz,
-						    (uint64_t)getpagesize()))
-			return READ_ONLY;
-		if (header->p_type == PT_LOAD)
-			access = header->p_flags & PF_W ? WRITABLE : READ_ONLY;
-	}
-	return access;
-}
-
-bool
-elf_is_writable(const void *address)
-{
-	return walk(access_of, (void *)address) == WRITABLE;
 }
 
 void

@@ -12,8 +12,6 @@
 
 /* What the library with that SONAME defines as `name`, or NULL. */
 void *elf_symbol(const char *soname, const char *name);
-void *elf_sized_symbol(const char *soname, const char *name,
-		       size_t *size_bytes);
 
 /* The first definition in the program, or in a library that came with it. */
 void *elf_startup_symbol(const char *name);
@@ -40,9 +38,6 @@ bool elf_file_name(const void *address, char *name, size_t capacity);
 /* The path of the library that holds `address`, and where that is loaded. */
 bool elf_locate(const void *address, char *path, size_t capacity,
 		uintptr_t *base);
-
-/* Whether the loader has left that address of a library writable. */
-bool elf_is_writable(const void *address);
 
 /* Keeps a library that is loaded for good. This erases dlerror(). */
 bool elf_keep(const char *name);

@@ -121,11 +121,12 @@ def test_it_holds_in_a_job_that_a_shell_starts(got, shell):
         ({"TF_FORCE_UNIFIED_MEMORY": "1"}, None),
     ],
 )
-def test_elastic_switches_only_jax(machine, settings, allocator):
+def test_elastic_switches_jax_and_tensorflow(machine, settings, allocator):
     lines = machine.run("env", GROWTH_MODE="elastic", **settings).stdout.splitlines()
     variables = dict(line.partition("=")[::2] for line in lines)
     assert variables.get("XLA_PYTHON_CLIENT_ALLOCATOR") == allocator
-    assert not {"TF_GPU_ALLOCATOR", "PYTORCH_ALLOC_CONF"} & variables.keys()
+    assert variables.get("TF_GPU_ALLOCATOR") == (allocator and "cuda_malloc_async")
+    assert "PYTORCH_ALLOC_CONF" not in variables
     grows = settings.get("POOL_FRAMEWORK") != "ignore"
     assert (variables.get("XLA_PYTHON_CLIENT_PREALLOCATE") == "false") == grows
     assert (variables.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true") == grows

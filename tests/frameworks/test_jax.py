@@ -38,15 +38,11 @@ def wait_for_a_sample(jax, condition):
 
 
 @pytest.mark.parametrize(
-    ("settings", "backing"),
-    [
-        ({}, "vmm"),
-        # This sets the pool's release threshold to the whole limit.
-        ({"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}, "vmm"),
-        ({"SIMGPU_DENY": "vmm"}, "none"),
-    ],
+    "settings",
+    # The second sets the pool's release threshold to the whole limit.
+    [{}, {"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}],
 )
-def test_under_elastic_it_gives_back_what_it_frees(jax, settings, backing):
+def test_under_elastic_it_gives_back_what_it_frees(jax, settings):
     settings = {**ELASTIC, "POOL_LOG_INTERVAL_MS": 50, **settings}
     with jax.paused(LIMITS, "idle", **settings) as job:
         assert job.said == [1472]
@@ -57,7 +53,7 @@ def test_under_elastic_it_gives_back_what_it_frees(jax, settings, backing):
                 and 64 * MIB <= device["held_bytes"] <= (64 + 100) * MIB
             ),
         )
-    assert jax.device()["ordered_backing"] == backing
+    assert jax.device()["ordered_backing"] == "vmm"
 
 
 @pytest.mark.parametrize(

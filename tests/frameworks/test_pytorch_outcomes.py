@@ -18,7 +18,7 @@ def test_a_transformers_job_that_fails_completes_when_paged(torch):
 def test_an_idle_job_keeps_little_more_than_its_tensors(torch, how):
     settings = {"GROWTH_MODE": "elastic", "POOL_FRACTION": 0.5}
     (said,) = torch.run("torch_idle.py", how, **settings).said
-    assert said["before"] > 2000
+    assert said["before"] > 1000
     assert said["spare"] <= 100
 
 

@@ -60,7 +60,10 @@ def test_a_job_that_fits_behaves_as_stock(torch, paged, paged_mode):
 def test_giving_pages_back_changes_no_layout(torch, paged):
     (stock,) = torch.run("torch_paged.py", "steady", card="2G", pool=False).said
     said = paged("steady", **EAGER)
-    assert (said["statistics"], said["layout"]) == (stock["statistics"], stock["layout"])
+    assert (said["statistics"], said["layout"]) == (
+        stock["statistics"],
+        stock["layout"],
+    )
     assert torch.inside()["reclaims"] > 0
 
 

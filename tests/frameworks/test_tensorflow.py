@@ -11,11 +11,9 @@ def test_a_model_trains_in_every_mode(tensorflow, modes):
     ).said
     device, inside = tensorflow.device(), tensorflow.inside()
     assert inside["name"] == "tensorflow"
-    assert inside["paged"] is (modes == ("elastic", "auto"))
-    if not inside["paged"]:
-        assert inside["stranded_bytes"] is inside["fragmentation_percent"] is None
+    assert inside["stranded_bytes"] is inside["fragmentation_percent"] is None
     assert inside["peak_live_bytes"] == (None if mode == "ignore" else said["peak"])
-    if mode == "takeover":
+    if mode == "takeover" or growth == "elastic":
         assert inside["allocator"] == "cuda_malloc_async"
         assert device["ordered_backing"] == "vmm"
         assert said["peak"] <= device["peak_live_bytes"] < said["peak"] + MIB
@@ -33,15 +31,14 @@ def test_a_fraction_holds_it_and_leaves_room_for_cudnn(tensorflow):
 
 
 def test_under_elastic_it_gives_back_what_it_frees(tensorflow):
-    settings = {"GROWTH_MODE": "elastic", "POOL_RECLAIM_MS": 100}
-    (said,) = tensorflow.run("tensorflow_paged.py", "idle", card="4G", **settings).said
+    settings = {"GROWTH_MODE": "elastic"}
+    (said,) = tensorflow.run("tensorflow_freed.py", "idle", card="4G", **settings).said
     assert said["before"] >= 1024
     assert said["after"] <= 64
-    assert tensorflow.inside()["reclaimed_bytes"] >= 960 * MIB
 
 
-def test_under_elastic_its_free_pages_serve_another_library(tensorflow):
-    job = ["tensorflow_paged.py", "pressure"]
+def test_under_elastic_its_free_memory_serves_another_library(tensorflow):
+    job = ["tensorflow_freed.py", "pressure"]
     (said,) = tensorflow.run(*job, card="4G", GROWTH_MODE="elastic").said
     assert said == {"was_served": True, "was_refused": True}
 

@@ -96,7 +96,7 @@ add_segment(uint64_t size_bytes)
 	while (pool_alloc(pool, &request, &block) != CUDA_SUCCESS)
 		if (!make_room(&request))
 			return 0;
-	pool_add_segment(pool, FRAMEWORK_PYTORCH, block.address, size_bytes);
+	pool_add_segment(pool, block.address, size_bytes);
 	return block.address;
 }
 
@@ -109,15 +109,13 @@ free_segment(uint64_t address)
 static void
 remove_tensor(uint64_t address)
 {
-	pool_remove_tensor(pool, &(struct pool_tensor){FRAMEWORK_PYTORCH,
-						       .address = address});
+	pool_remove_tensor(pool, &(struct pool_tensor){.address = address});
 }
 
 static bool
 add_tensor(uint64_t address, uint64_t size_bytes)
 {
-	struct pool_tensor tensor = {FRAMEWORK_PYTORCH, address,
-				     .size_bytes = size_bytes};
+	struct pool_tensor tensor = {address, .size_bytes = size_bytes};
 	if (pool_add_tensor(pool, &tensor))
 		return true;
 	struct pool_request request = {.arena = ARENA_VMM};
@@ -193,8 +191,7 @@ a_request_waits_for_work_on_the_pages_that_it_takes(void **state)
 	uint64_t first = add_busy_segment(200 * MIB);
 	uint64_t second = add_segment(CAP_BYTES);
 	assert_int_not_equal(second, 0);
-	assert_int_equal(pool_absent_bytes_of(pool, FRAMEWORK_PYTORCH),
-			 200 * MIB);
+	assert_int_equal(pool_read_absent_bytes(pool), 200 * MIB);
 	assert_int_equal(cuStreamSynchronize(stream), CUDA_SUCCESS);
 
 	simgpu_set_pace(stream, SIMGPU_LAZY);
@@ -372,8 +369,7 @@ check_counts(void)
 	uint64_t live_bytes = 0;
 	for (int i = 0; i < TENSORS; i++)
 		live_bytes += tensors[i].size_bytes;
-	assert_int_equal(stats.tensors[FRAMEWORK_PYTORCH].now.live_bytes,
-			 live_bytes);
+	assert_int_equal(stats.tensors.now.live_bytes, live_bytes);
 	assert_sound(pool_check(pool));
 	assert_int_equal(simgpu_used_bytes(0), budget.held_bytes);
 	assert_in_range(budget.held_bytes, 0, CAP_BYTES);

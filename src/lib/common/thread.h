@@ -27,7 +27,6 @@ struct thread_state {
 	struct device *device;
 	struct mempool *default_mempool;
 	struct pytorch_thread pytorch;
-	unsigned arena_depth; /* Above 0 inside an arena of TensorFlow. */
 	/* For cudnn_probe.h: the size expected, and a block to be freed. */
 	uint64_t probe_bytes;
 	uint64_t probe_block;

@@ -89,7 +89,7 @@ take_over(void)
  * unified memory, which only the arena can use.
  */
 static bool
-may_switch_jax(void)
+may_switch_arenas(void)
 {
 	const char *unified = getenv("TF_FORCE_UNIFIED_MEMORY");
 	bool is_unified = false;
@@ -113,8 +113,11 @@ environment_prepare(void)
 		take_over();
 	bool is_elastic =
 		is_set_to("GROWTH_MODE", growth_mode_names, GROWTH_ELASTIC);
-	if (is_elastic && may_switch_jax())
+	if (is_elastic && may_switch_arenas()) {
+		/* Both map their arenas themselves, so we cannot page those. */
+		switch_unless_set(&switches[FRAMEWORK_TENSORFLOW]);
 		switch_unless_set(&switches[FRAMEWORK_JAX]);
+	}
 	/* Both take most of the card at start-up, unless told not to. */
 	if (is_elastic ||
 	    is_set_to("GROWTH_MODE", growth_mode_names, GROWTH_AUTO)) {

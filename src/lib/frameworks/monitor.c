@@ -205,6 +205,11 @@ look_last(void)
 {
 	if (find_polled())
 		poll_all();
+	DEVICE_FOR_EACH (device) {
+		struct pool_stats pool;
+		pool_sample_stats(device->pool, false, &pool);
+		frameworks_note_exit(&device->frameworks, &pool);
+	}
 	check_takeover();
 	/* Python will kill itself by the signal, and no destructor will run. */
 	if (gil_was_interrupted())

@@ -8,7 +8,6 @@
 #include "base/elf.h"
 #include "base/elf_file.h"
 #include "base/parse.h"
-#include "frameworks/vtable.h"
 
 #define LIBRARY "libc10_cuda.so"
 
@@ -103,6 +102,29 @@ enum {
 	RAW_DELETE,
 	SYMBOL_COUNT,
 };
+
+/* An object points past these: an offset, and the class's type. */
+#define VTABLE_HEADER_WORDS 2
+
+struct vtable {
+	void **words;
+	size_t count;
+};
+
+/* The one slot that holds a function; NULL if none does, or several do. */
+static void **
+vtable_slot(const struct vtable *table, const void *function)
+{
+	void **slot = NULL;
+	for (size_t i = VTABLE_HEADER_WORDS; i < table->count; i++) {
+		if (table->words[i] != function)
+			continue;
+		if (slot)
+			return NULL;
+		slot = &table->words[i];
+	}
+	return slot;
+}
 
 /* The object gets a copy of its table, which lasts as long as the process. */
 static const char *

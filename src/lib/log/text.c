@@ -172,10 +172,7 @@ add_paging(struct buffer *out, const struct pool_stats *pool)
 	    counts->moved_bytes >= pool->peak_held_bytes / 2)
 		buffer_add(
 			out,
-			"  try            the job keeps moving pages, which costs time; give it more memory, or compare %sPOOL_FRAMEWORK=takeover\n",
-			pool->tensors[FRAMEWORK_PYTORCH].is_paged
-				? "PYTORCH_ALLOC_CONF=expandable_segments:True and "
-				: "");
+			"  try            the job keeps moving pages, which costs time; give it more memory, or compare PYTORCH_ALLOC_CONF=expandable_segments:True and POOL_FRAMEWORK=takeover\n");
 }
 
 static void

@@ -77,15 +77,14 @@ evict_in_steps_may_unlock(struct pass *pass, uint64_t latest, uint64_t *bytes)
 	struct free_runs runs;
 	evict_list_locked(pool, latest, &runs);
 	while (runs.count > 0 && surplus_bytes(pool, pass->options) > 0) {
-		struct tensor_table *table = runs.items[runs.count - 1].table;
 		uint64_t step_bytes = evict_oldest_locked(
 			pool, &runs,
 			min_u64(surplus_bytes(pool, pass->options),
 				STEP_BYTES));
 		if (step_bytes == 0)
 			break;
-		table->stats.reclaims += *bytes == 0;
-		table->stats.reclaimed_bytes += step_bytes;
+		pool->tensors.stats.reclaims += *bytes == 0;
+		pool->tensors.stats.reclaimed_bytes += step_bytes;
 		*bytes += step_bytes;
 
 		uint64_t version = pool->paging.version;
@@ -149,14 +148,11 @@ pool_watch_cache(struct pool *pool, struct pool_cache *cache)
 	*cache = (struct pool_cache){0};
 	pool_lock(pool);
 	paging_set_time_locked(pool, clock_now_ms());
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++) {
-		const struct tensor_table *table = &pool->tensors[i];
-		if (!table->is_paged)
-			continue;
-		cache->traffic += table->traffic;
-		cache->held_bytes += tensor_table_held_bytes(table);
-		cache->free_bytes += tensor_table_free_bytes(table);
-	}
+	const struct tensor_table *table = &pool->tensors;
+	if (table->is_paged)
+		*cache = (struct pool_cache){table->traffic,
+					     tensor_table_held_bytes(table),
+					     tensor_table_free_bytes(table)};
 	cache->free_bytes += pool->paging.leftovers.free_bytes;
 	pool_unlock(pool);
 }
@@ -171,10 +167,10 @@ pool_evictable_bytes(struct pool *pool)
 }
 
 uint64_t
-pool_absent_bytes_of(struct pool *pool, enum framework framework)
+pool_read_absent_bytes(struct pool *pool)
 {
 	pool_lock(pool);
-	uint64_t bytes = pool->tensors[framework].layout.absent_bytes;
+	uint64_t bytes = pool_absent_bytes(pool);
 	pool_unlock(pool);
 	return bytes;
 }

@@ -215,11 +215,9 @@ static const char *
 check_paging(struct pool *pool, const struct totals *totals)
 {
 	struct tensor_check check = {.vmm = &pool->pages.vmm};
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++) {
-		struct layout *layout = &pool->tensors[i].layout;
-		PASS_ON(layout_check(layout));
-		hash_for_each(&layout->blocks, check_tensor, &check);
-	}
+	struct layout *layout = &pool->tensors.layout;
+	PASS_ON(layout_check(layout));
+	hash_for_each(&layout->blocks, check_tensor, &check);
 	REQUIRE(!check.lacks_page, "a tensor lacks a page");
 	REQUIRE(totals->absent_bytes == pool_absent_bytes(pool),
 		"the absent bytes are wrong");

@@ -31,8 +31,7 @@ append(struct free_runs *runs, const struct free_run *run)
 }
 
 static void
-add_block_locked(struct pool *pool, struct tensor_table *table,
-		 const struct range *block, uint64_t latest,
+add_block_locked(struct pool *pool, const struct range *block, uint64_t latest,
 		 struct free_runs *runs)
 {
 	struct layout_segment *segment = block->region;
@@ -50,7 +49,7 @@ add_block_locked(struct pool *pool, struct tensor_table *table,
 			continue;
 		}
 		struct span span = vmm_handle_span(vmm, pages->va, at);
-		struct free_run run = {table, segment, span,
+		struct free_run run = {segment, span,
 				       segment_pages_latest(pages, span)};
 		if (span.start >= start && span.end <= end &&
 		    run.stamp <= latest)
@@ -62,15 +61,12 @@ add_block_locked(struct pool *pool, struct tensor_table *table,
 static void
 add_all_locked(struct pool *pool, uint64_t latest, struct free_runs *runs)
 {
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++) {
-		struct tensor_table *table = &pool->tensors[i];
-		if (!table->is_paged || pool->paging.is_stopped)
-			continue;
-		for (const struct range *block = bins_from(
-			     &table->layout.free, pool_page_bytes(pool));
-		     block; block = bins_larger(block))
-			add_block_locked(pool, table, block, latest, runs);
-	}
+	if (!pool_is_paging(pool) || pool->paging.is_stopped)
+		return;
+	for (const struct range *block = bins_from(&pool->tensors.layout.free,
+						   pool_page_bytes(pool));
+	     block; block = bins_larger(block))
+		add_block_locked(pool, block, latest, runs);
 }
 
 /* A framework fills a free block from its start, so the top goes first. */
@@ -104,15 +100,15 @@ evict_count_locked(struct pool *pool, uint64_t latest)
 }
 
 bool
-evict_span_locked(struct pool *pool, struct tensor_table *table,
-		  struct layout_segment *segment, struct span span)
+evict_span_locked(struct pool *pool, struct layout_segment *segment,
+		  struct span span)
 {
 	struct segment_pages *pages = segment->pages;
 	assert(segment_pages_latest(pages, span) <= pool->paging.fenced);
 	if (!pages_discard_locked(pool, pages->va, span))
 		return false;
 	int64_t bytes = (int64_t)span_bytes(span);
-	layout_add_absent(&table->layout, segment, bytes);
+	layout_add_absent(&pool->tensors.layout, segment, bytes);
 	counters_resize(&pool->counters, pages->origin, -bytes);
 	pool->paging.version++;
 	return true;
@@ -131,7 +127,7 @@ evict_oldest_locked(struct pool *pool, struct free_runs *runs,
 					     run->segment->pages->va,
 					     span.end - wanted_bytes)
 				     .start;
-	if (!evict_span_locked(pool, run->table, run->segment, span))
+	if (!evict_span_locked(pool, run->segment, span))
 		return 0;
 	run->span.end = span.start;
 	runs->count -= span_bytes(run->span) == 0;

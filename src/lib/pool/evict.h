@@ -12,7 +12,6 @@
 
 /* Mapped free pages of one segment that have one stamp. */
 struct free_run {
-	struct tensor_table *table;
 	struct layout_segment *segment;
 	struct span span;
 	uint64_t stamp;
@@ -45,8 +44,8 @@ uint64_t evict_locked(struct pool *pool, uint64_t wanted_bytes,
 		      uint64_t least_bytes);
 
 /* Evicts whole handles, which the caller knows to be unused. */
-bool evict_span_locked(struct pool *pool, struct tensor_table *table,
-		       struct layout_segment *segment, struct span span);
+bool evict_span_locked(struct pool *pool, struct layout_segment *segment,
+		       struct span span);
 
 /* Releases the fenced large handles of freed segments. */
 bool evict_leftovers_locked(struct pool *pool);

@@ -60,10 +60,8 @@ static void
 draw_live(struct map_writer *writer, const struct pool *pool,
 	  const struct range *range)
 {
-	const struct layout_segment *segment = NULL;
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT && !segment; i++)
-		segment = layout_segment_at(&pool->tensors[i].layout,
-					    range->start);
+	const struct layout_segment *segment =
+		layout_segment_at(&pool->tensors.layout, range->start);
 	if (!segment) {
 		draw(writer, range->size_bytes, true);
 		return;

@@ -188,10 +188,9 @@ pay_for_walk_locked(struct pool *pool)
 static void
 note_map_locked(struct pool *pool)
 {
-	uint64_t live_bytes = pool->counters.total.live_bytes;
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++)
-		live_bytes = sub_saturating(
-			live_bytes, tensor_table_free_bytes(&pool->tensors[i]));
+	uint64_t live_bytes =
+		sub_saturating(pool->counters.total.live_bytes,
+			       tensor_table_free_bytes(&pool->tensors));
 	if (live_bytes >
 	    pool->metrics.map_live_bytes + pool->metrics.map_live_bytes / 32) {
 		pool->metrics.map_live_bytes = live_bytes;
@@ -229,16 +228,14 @@ metrics_note_tensor_peak_locked(struct pool *pool, struct tensor_table *table)
 }
 
 static struct framework_stats
-tensor_stats(const struct tensor_table *table, enum framework framework,
-	     bool is_locked)
+tensor_stats(const struct tensor_table *table, bool is_locked)
 {
 	struct framework_stats stats = table->stats;
 	if (table->traffic == 0)
 		return stats;
-	stats.name = framework_names[framework];
-	stats.allocator = framework == FRAMEWORK_TENSORFLOW ? "bfc"
-			  : table->is_expandable ? ALLOCATOR_EXPANDABLE
-						 : "native";
+	stats.name = framework_names[FRAMEWORK_PYTORCH];
+	stats.allocator =
+		table->is_expandable ? ALLOCATOR_EXPANDABLE : "native";
 	stats.is_paged = table->is_paged;
 	stats.absent_bytes = table->layout.absent_bytes;
 	stats.traffic = table->traffic;
@@ -299,9 +296,7 @@ pool_sample_stats(struct pool *pool, bool is_urgent, struct pool_stats *stats)
 	stats->counters = pool->counters;
 	stats->peak_held_bytes = pool->budget->peak_held_bytes;
 	stats->paging = pool->paging.counts;
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++)
-		stats->tensors[i] =
-			tensor_stats(&pool->tensors[i], i, is_locked);
+	stats->tensors = tensor_stats(&pool->tensors, is_locked);
 	if (is_locked)
 		pool_unlock(pool);
 }

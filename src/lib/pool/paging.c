@@ -12,7 +12,6 @@
 #define HOLE_LIMIT 64
 
 struct target {
-	struct tensor_table *table;
 	struct layout_segment *segment;
 	struct span bytes;
 };
@@ -77,7 +76,7 @@ fill_locked(struct pool *pool, struct pool_request *request,
 			bytes += (int64_t)span_bytes(spans[holes.count]);
 		result = backing_fill_locked(pool, request, &holes);
 		if (result == CUDA_SUCCESS) {
-			layout_add_absent(&target->table->layout,
+			layout_add_absent(&pool->tensors.layout,
 					  target->segment, -bytes);
 			counters_resize(&pool->counters, pages->origin, bytes);
 		}
@@ -94,15 +93,9 @@ fill_locked(struct pool *pool, struct pool_request *request,
 static bool
 find_locked(struct pool *pool, struct span bytes, struct target *target)
 {
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++) {
-		struct tensor_table *table = &pool->tensors[i];
-		*target = (struct target){
-			table, layout_segment_at(&table->layout, bytes.start),
-			bytes};
-		if (target->segment && target->segment->pages)
-			return true;
-	}
-	return false;
+	*target = (struct target){
+		layout_segment_at(&pool->tensors.layout, bytes.start), bytes};
+	return target->segment && target->segment->pages;
 }
 
 /* The large handle at one end of a new tensor, if it is to be split. */
@@ -113,7 +106,7 @@ find_shared_handle_locked(struct pool *pool, const struct target *target,
 	const struct segment_pages *pages = target->segment->pages;
 	const struct vmm *vmm = &pool->pages.vmm;
 	const struct layout_block *tensor =
-		layout_find_tensor(&target->table->layout, target->bytes.start);
+		layout_find_tensor(&pool->tensors.layout, target->bytes.start);
 	if (!tensor || pool->paging.is_stopped ||
 	    pages->origin.cache == CACHE_PINNED ||
 	    !*vmm_page_at(vmm, pages->va, address))
@@ -151,8 +144,7 @@ evict_shared_handles_locked(struct pool *pool, const struct target *target)
 		    pool->paging.fenced)
 			is_done = false;
 		else
-			evict_span_locked(pool, target->table, target->segment,
-					  handle);
+			evict_span_locked(pool, target->segment, handle);
 	}
 	return is_done;
 }

@@ -20,6 +20,7 @@ struct search {
 	const struct bins *own; /* The requesting stream's, or NULL. */
 	uint64_t size_bytes;
 	uint64_t alignment_bytes;
+	bool prefers_top;
 	/* The best window so far. `first` is the range that it starts in. */
 	struct range *first;
 	uint64_t start;
@@ -70,7 +71,9 @@ try_window(struct search *search, struct range *lowest, uint64_t window_start)
 		overlap(search, range, window_start, &start, &end);
 		missing_bytes += range->bins->is_backed ? 0 : end - start;
 	}
-	if (!search->first || missing_bytes < search->missing_bytes) {
+	if (!search->first || missing_bytes < search->missing_bytes ||
+	    (search->prefers_top && missing_bytes == search->missing_bytes &&
+	     window_start > search->start)) {
 		search->first = first;
 		search->start = window_start;
 		search->missing_bytes = missing_bytes;
@@ -102,6 +105,8 @@ try_around(struct search *search, struct range *anchor)
 	try_window(search, lowest,
 		   min_u64(round_up(anchor->start, unit), last_start));
 	try_window(search, lowest, max_u64(high_start, first_start));
+	if (search->prefers_top)
+		try_window(search, lowest, last_start);
 }
 
 static void
@@ -185,6 +190,18 @@ fill_window_locked(const struct search *search,
 	return CUDA_SUCCESS;
 }
 
+/*
+ * Older PyTorch chooses between equal free blocks by address, and the driver's
+ * addresses descend. A floor is mapped upwards, so it cannot follow that.
+ */
+static bool
+follows_drivers_order(const struct pool *pool,
+		      const struct pool_request *request)
+{
+	return request->origin.cache == CACHE_PAGED && pool->floor.bytes == 0 &&
+	       !pool->paging.is_tight;
+}
+
 CUresult
 placement_take_large_locked(struct pool *pool,
 			    const struct pool_request *request,
@@ -195,6 +212,7 @@ placement_take_large_locked(struct pool *pool,
 		.own = cache ? &cache->lists[ARENA_VMM].large : NULL,
 		.size_bytes = round_up(request->size_bytes, HEAP_UNIT_BYTES),
 		.alignment_bytes = placement_alignment_bytes(pool, request),
+		.prefers_top = follows_drivers_order(pool, request),
 	};
 	uint64_t hole_bytes =
 		round_up(search.size_bytes, pool_page_bytes(pool));

@@ -29,8 +29,7 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 	list_init(&pool->pages.ranges);
 	for (int i = 0; i < ARENA_COUNT; i++)
 		arena_init(&pool->arenas[i], 0, 2 * MIB);
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++)
-		layout_init(&pool->tensors[i].layout);
+	layout_init(&pool->tensors.layout);
 	return pool;
 }
 
@@ -40,8 +39,7 @@ pool_destroy(struct pool *pool)
 	stream_caches_drop_empty_locked(pool);
 	pages_drop_empty_ranges_locked(pool);
 	vmm_close(&pool->pages.vmm);
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++)
-		layout_destroy(&pool->tensors[i].layout);
+	layout_destroy(&pool->tensors.layout);
 	hash_clear(&pool->pins);
 	hash_clear(&pool->blocks.live);
 	hash_clear(&pool->streams.by_stream);

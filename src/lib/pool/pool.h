@@ -197,15 +197,12 @@ void pool_trim_ordered(struct pool *pool, uint64_t kept_bytes);
 void pool_release_free_pages(struct pool *pool);
 
 /*
- * A framework's segment is followed from its first tensor until it is freed. It
- * is paged if its block was requested with CACHE_PAGED. The pool removes its
+ * A segment of PyTorch's is followed from its first tensor until it is freed.
+ * It is paged if its block was requested with CACHE_PAGED. The pool removes its
  * own blocks itself.
  */
-void pool_add_segment(struct pool *pool, enum framework framework,
-		      uint64_t address, uint64_t size_bytes);
+void pool_add_segment(struct pool *pool, uint64_t address, uint64_t size_bytes);
 void pool_remove_segment(struct pool *pool, uint64_t address);
-bool pool_has_segment_at(struct pool *pool, enum framework framework,
-			 uint64_t address);
 
 /* PyTorch maps or unmaps one handle of an expandable segment. */
 void pool_expand_segment(struct pool *pool, uint64_t address,
@@ -213,10 +210,9 @@ void pool_expand_segment(struct pool *pool, uint64_t address,
 void pool_shrink_segment(struct pool *pool, uint64_t address);
 
 struct pool_tensor {
-	enum framework framework;
 	uint64_t address;
 	uint64_t size_bytes;     /* The pool sets it at a removal. */
-	uint64_t reserved_bytes; /* Of all its framework's segments, or 0. */
+	uint64_t reserved_bytes; /* Of all of PyTorch's segments, or 0. */
 	uint64_t serial; /* The pool sets it: to 0 while it is not counted. */
 };
 
@@ -239,7 +235,7 @@ bool pool_stop_paging(struct pool *pool);
 
 /* The free pages of paged segments that a request could have, after a wait. */
 uint64_t pool_evictable_bytes(struct pool *pool);
-uint64_t pool_absent_bytes_of(struct pool *pool, enum framework framework);
+uint64_t pool_read_absent_bytes(struct pool *pool);
 
 /* The paged segments, all together. */
 struct pool_cache {

@@ -43,11 +43,10 @@ new_pages_locked(struct pool *pool, uint64_t address, uint64_t size_bytes)
 }
 
 void
-pool_add_segment(struct pool *pool, enum framework framework, uint64_t address,
-		 uint64_t size_bytes)
+pool_add_segment(struct pool *pool, uint64_t address, uint64_t size_bytes)
 {
 	pool_lock(pool);
-	struct tensor_table *table = &pool->tensors[framework];
+	struct tensor_table *table = &pool->tensors;
 	struct layout_segment *segment =
 		layout_segment_at(&table->layout, address)
 			? NULL
@@ -63,19 +62,16 @@ pool_add_segment(struct pool *pool, enum framework framework, uint64_t address,
 void
 tensors_remove_segment_locked(struct pool *pool, uint64_t address)
 {
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++) {
-		struct tensor_table *table = &pool->tensors[i];
-		struct layout_segment *segment =
-			layout_segment_at(&table->layout, address);
-		if (!segment)
-			continue;
-		/* Its block is about to be counted as freed in full. */
-		if (segment->pages)
-			counters_resize(&pool->counters, segment->pages->origin,
-					(int64_t)segment->absent_bytes);
-		layout_remove_segment(&table->layout, segment);
-		pool->paging.version++;
-	}
+	struct layout *layout = &pool->tensors.layout;
+	struct layout_segment *segment = layout_segment_at(layout, address);
+	if (!segment)
+		return;
+	/* Its block is about to be counted as freed in full. */
+	if (segment->pages)
+		counters_resize(&pool->counters, segment->pages->origin,
+				(int64_t)segment->absent_bytes);
+	layout_remove_segment(layout, segment);
+	pool->paging.version++;
 }
 
 void
@@ -90,7 +86,7 @@ void
 pool_expand_segment(struct pool *pool, uint64_t address, uint64_t size_bytes)
 {
 	pool_lock(pool);
-	struct tensor_table *table = &pool->tensors[FRAMEWORK_PYTORCH];
+	struct tensor_table *table = &pool->tensors;
 	table->is_expandable = true;
 	layout_add_unit(&table->layout, address, size_bytes);
 	pool_unlock(pool);
@@ -100,7 +96,7 @@ void
 pool_shrink_segment(struct pool *pool, uint64_t address)
 {
 	pool_lock(pool);
-	layout_remove_unit(&pool->tensors[FRAMEWORK_PYTORCH].layout, address);
+	layout_remove_unit(&pool->tensors.layout, address);
 	pool_unlock(pool);
 }
 
@@ -127,7 +123,7 @@ count_locked(struct pool *pool, struct tensor_table *table,
 void
 tensors_note_backed_locked(struct pool *pool, struct pool_tensor *tensor)
 {
-	struct tensor_table *table = &pool->tensors[tensor->framework];
+	struct tensor_table *table = &pool->tensors;
 	struct layout_block *block =
 		layout_find_tensor(&table->layout, tensor->address);
 	if (block && block->range.epoch == 0)
@@ -137,7 +133,7 @@ tensors_note_backed_locked(struct pool *pool, struct pool_tensor *tensor)
 static bool
 add_locked(struct pool *pool, struct pool_tensor *tensor)
 {
-	struct tensor_table *table = &pool->tensors[tensor->framework];
+	struct tensor_table *table = &pool->tensors;
 	struct layout *layout = &table->layout;
 	table->traffic++;
 	pool->paging.version++;
@@ -178,7 +174,7 @@ pool_add_tensor(struct pool *pool, struct pool_tensor *tensor)
 static void
 remove_locked(struct pool *pool, struct pool_tensor *tensor)
 {
-	struct tensor_table *table = &pool->tensors[tensor->framework];
+	struct tensor_table *table = &pool->tensors;
 	struct layout *layout = &table->layout;
 	struct layout_block *block =
 		layout_find_tensor(layout, tensor->address);
@@ -212,14 +208,4 @@ pool_remove_tensor(struct pool *pool, struct pool_tensor *tensor)
 	tensor->serial = 0;
 	remove_locked(pool, tensor);
 	lock_drop(&pool->lock);
-}
-
-bool
-pool_has_segment_at(struct pool *pool, enum framework framework,
-		    uint64_t address)
-{
-	pool_lock(pool);
-	bool has = layout_segment_at(&pool->tensors[framework].layout, address);
-	lock_drop(&pool->lock);
-	return has;
 }

@@ -228,7 +228,7 @@ struct pool {
 	struct segments segments;
 	uint64_t tensor_serial;
 	struct paging paging;
-	struct tensor_table tensors[TENSOR_FRAMEWORK_COUNT];
+	struct tensor_table tensors; /* PyTorch's. */
 };
 
 static inline struct block *
@@ -258,18 +258,15 @@ pool_page_bytes(const struct pool *pool)
 static inline bool
 pool_is_paging(const struct pool *pool)
 {
-	return pool->tensors[0].is_paged || pool->tensors[1].is_paged;
+	return pool->tensors.is_paged;
 }
 
 /* The parts of live blocks that have no pages. */
 static inline uint64_t
 pool_absent_bytes(const struct pool *pool)
 {
-	return pool->tensors[0].layout.absent_bytes +
-	       pool->tensors[1].layout.absent_bytes;
+	return pool->tensors.layout.absent_bytes;
 }
-
-_Static_assert(TENSOR_FRAMEWORK_COUNT == 2, "both functions name each table");
 
 static inline uint64_t
 tensor_table_held_bytes(const struct tensor_table *table)

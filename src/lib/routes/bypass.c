@@ -26,8 +26,9 @@ bypass_charge(struct device *device, uint64_t address, uint64_t size_bytes,
 	device->is_used = true;
 	if (!record || !budget_reserve(budget, cost_bytes)) {
 		free(record);
-		struct supply supply = {budget_available_bytes(budget),
-					card_free_bytes + cost_bytes, 0};
+		struct supply supply = {
+			.available_bytes = budget_available_bytes(budget),
+			.card_free_bytes = card_free_bytes + cost_bytes};
 		refusal_note(device, size_bytes, &supply);
 		return false;
 	}

@@ -5,7 +5,6 @@
 #include "routes/pooled.h"
 #include "routes/pytorch.h"
 #include "routes/routes.h"
-#include "routes/tensorflow.h"
 
 /* The driver's usual alignment of a row; the real one corrects it. */
 #define PITCH_GUESS_BYTES 512
@@ -42,21 +41,14 @@ alloc_plain(CUdeviceptr *address, size_t size_bytes)
 
 	request.arena = device->plain_arena;
 	request.origin = holders_origin(ROUTE_MALLOC);
-	bool is_pytorch =
-		holders_framework(request.origin.holder) == FRAMEWORK_PYTORCH;
-	if (is_pytorch && !pytorch_prepare_segment(device, &request))
+	if (holders_framework(request.origin.holder) == FRAMEWORK_PYTORCH &&
+	    !pytorch_prepare_segment(device, &request))
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	if (!is_pytorch && this_thread.arena_depth > 0)
-		tensorflow_prepare_region(&request);
 
 	result = serve_plain(device, &request, address);
-	if (result != CUDA_SUCCESS || request.origin.cache == CACHE_NONE)
-		return result;
-	if (is_pytorch)
+	if (result == CUDA_SUCCESS && request.origin.cache != CACHE_NONE)
 		pytorch_note_segment(*address, size_bytes);
-	else
-		tensorflow_note_region(device, *address, size_bytes);
-	return CUDA_SUCCESS;
+	return result;
 }
 
 CUresult

@@ -8,7 +8,6 @@
 #include "device/supply.h"
 #include "routes/cudnn_probe.h"
 #include "routes/routes.h"
-#include "routes/tensorflow.h"
 
 /* CUDA and NVML number cards differently. NULL for one that CUDA hides. */
 static struct device *
@@ -69,9 +68,8 @@ route_mem_get_info(size_t *free_bytes, size_t *total_bytes)
 	if (!free_bytes)
 		return CUDA_SUCCESS;
 	/* Scripts add PyTorch's free cache, which includes absent pages. */
-	*free_bytes = sub_saturating(
-		*free_bytes,
-		pool_absent_bytes_of(device->pool, FRAMEWORK_PYTORCH));
+	*free_bytes = sub_saturating(*free_bytes,
+				     pool_read_absent_bytes(device->pool));
 	probe_note_free_memory(*free_bytes);
 	device->reported_free_bytes = *free_bytes;
 	return CUDA_SUCCESS;
@@ -80,7 +78,6 @@ route_mem_get_info(size_t *free_bytes, size_t *total_bytes)
 CUresult
 route_device_total(size_t *total_bytes, CUdevice ordinal)
 {
-	tensorflow_start_paging();
 	CUresult result = driver.device_total(total_bytes, ordinal);
 	if (result == CUDA_SUCCESS)
 		*total_bytes =

@@ -207,8 +207,7 @@ pages_on(struct device *device)
 static bool
 fits_unpaged(struct device *device, const struct pool_request *request)
 {
-	uint64_t absent_bytes =
-		pool_absent_bytes_of(device->pool, FRAMEWORK_PYTORCH);
+	uint64_t absent_bytes = pool_read_absent_bytes(device->pool);
 	if (absent_bytes == 0)
 		return true;
 	struct supply supply = supply_measure(device, request->stream.context);
@@ -256,8 +255,8 @@ pytorch_note_tensor(int ordinal, uint64_t address, int64_t size_bytes,
 	struct device *device = device_find(ordinal);
 	if (!device)
 		return;
-	struct pool_tensor tensor = {FRAMEWORK_PYTORCH, address,
-				     (uint64_t)size_bytes, reserved_bytes, 0};
+	struct pool_tensor tensor = {address, (uint64_t)size_bytes,
+				     reserved_bytes, 0};
 	if (size_bytes < 0) {
 		tensors_remove(device, &tensor);
 		return;
@@ -266,8 +265,7 @@ pytorch_note_tensor(int ordinal, uint64_t address, int64_t size_bytes,
 	/* A block is known to be a segment once a tensor is reported in it. */
 	struct pytorch_thread *thread = &this_thread.pytorch;
 	if (thread->segment == address)
-		pool_add_segment(device->pool, FRAMEWORK_PYTORCH, address,
-				 thread->segment_bytes);
+		pool_add_segment(device->pool, address, thread->segment_bytes);
 	set_call(thread->call);
 	if (tensors_add(device, &tensor))
 		return;

@@ -1,4 +1,4 @@
-/* tensors.h: what the routes of a framework's tensors have in common. */
+/* tensors.h: counting PyTorch's tensors, and getting them their pages. */
 #pragma once
 
 #include "device/device.h"

@@ -90,20 +90,36 @@ frameworks_note_emptied(struct framework_records *records,
 	mutex_unlock(&records->lock);
 }
 
+void
+frameworks_note_exit(struct framework_records *records,
+		     const struct pool_stats *pool)
+{
+	if (!pool->tensors.name)
+		return;
+	mutex_lock(&records->lock);
+	records->stats[FRAMEWORK_PYTORCH].now = pool->tensors.now;
+	records->is_exiting = true;
+	mutex_unlock(&records->lock);
+}
+
 static void
 copy_stats(struct framework_records *records, const struct pool_stats *pool,
 	   struct framework_stats *stats)
 {
 	bool is_locked = mutex_lock_within(&records->lock, 500);
 	memcpy(stats, records->stats, sizeof(records->stats));
-	for (int i = 0; i < TENSOR_FRAMEWORK_COUNT; i++) {
-		if (!pool->tensors[i].name)
-			continue;
-		stats[i] = pool->tensors[i];
-		stats[i].reclaims += records->stats[i].reclaims;
-		stats[i].reclaimed_bytes += records->stats[i].reclaimed_bytes;
+	if (pool->tensors.name) {
+		const struct framework_stats *own =
+			&records->stats[FRAMEWORK_PYTORCH];
+		struct framework_stats *seen = &stats[FRAMEWORK_PYTORCH];
+		*seen = pool->tensors;
+		seen->reclaims += own->reclaims;
+		seen->reclaimed_bytes += own->reclaimed_bytes;
+		if (records->is_exiting)
+			seen->now = own->now;
 		if (is_locked)
-			note_traffic_locked(records, i, stats[i].traffic);
+			note_traffic_locked(records, FRAMEWORK_PYTORCH,
+					    seen->traffic);
 	}
 	if (is_locked)
 		mutex_unlock(&records->lock);
@@ -112,11 +128,10 @@ copy_stats(struct framework_records *records, const struct pool_stats *pool,
 static bool
 needs_polling(const struct pool_stats *pool, enum framework framework)
 {
-	if (framework < TENSOR_FRAMEWORK_COUNT && pool->tensors[framework].name)
-		return false;
 	/* Of PyTorch's allocators, only the stream-ordered one is silent. */
 	return framework != FRAMEWORK_PYTORCH ||
-	       pool->counters.routes[ROUTE_ORDERED].allocations > 0;
+	       (!pool->tensors.name &&
+		pool->counters.routes[ROUTE_ORDERED].allocations > 0);
 }
 
 void

@@ -28,6 +28,7 @@ struct framework_records {
 	struct mutex lock; /* Guards the rest. Never held around Python. */
 	struct framework_stats stats[FRAMEWORK_COUNT];
 	uint64_t quiet_since_ms;
+	bool is_exiting;
 };
 
 void frameworks_init(struct framework_records *records, int device);
@@ -36,6 +37,10 @@ void frameworks_record(struct framework_records *records,
 		       enum framework framework, const struct reading *reading);
 void frameworks_note_emptied(struct framework_records *records,
 			     enum framework framework, uint64_t bytes);
+
+/* Python is about to free every tensor. The summary shows what came before. */
+void frameworks_note_exit(struct framework_records *records,
+			  const struct pool_stats *pool);
 
 /*
  * Fills one entry for each framework: from its tensors, or else from its last

@@ -14,9 +14,6 @@ enum framework {
 	FRAMEWORK_NONE = FRAMEWORK_COUNT,
 };
 
-/* The first so many can show the pool their tensors. */
-#define TENSOR_FRAMEWORK_COUNT 2
-
 extern const char *const framework_names[FRAMEWORK_COUNT];
 
 /* Finds the holder of this thread's caller. */

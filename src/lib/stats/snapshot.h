@@ -60,8 +60,8 @@ struct pool_stats {
 	struct pool_sample at_peak_fragmentation;
 	uint64_t peak_held_bytes;
 	struct counters counters;
-	/* From their tensors. A name is NULL where none has been seen. */
-	struct framework_stats tensors[TENSOR_FRAMEWORK_COUNT];
+	/* From PyTorch's tensors. The name is NULL if none has been seen. */
+	struct framework_stats tensors;
 	struct paging_counts paging;
 	/*
 	 * The pool's memory in address order, near its peak. Each digit is a

@@ -14,10 +14,13 @@ MOST_BLOCKS = 60
 kind, *values = sys.argv[1:]
 if kind == "fraction":
     options = tf.compat.v1.GPUOptions(per_process_gpu_memory_fraction=float(values[0]))
-    tf.compat.v1.enable_eager_execution(tf.compat.v1.ConfigProto(gpu_options=options))
+    # Only a session reads it. That makes the allocator, which eager calls then use.
+    session = tf.compat.v1.Session(config=tf.compat.v1.ConfigProto(gpu_options=options))
 else:
     for card, limits in zip(tf.config.list_physical_devices("GPU"), values):
-        parts = [tf.config.LogicalDeviceConfiguration(int(n)) for n in limits.split(",")]
+        parts = [
+            tf.config.LogicalDeviceConfiguration(int(n)) for n in limits.split(",")
+        ]
         tf.config.set_logical_device_configuration(card, parts)
 
 

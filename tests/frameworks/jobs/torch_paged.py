@@ -198,7 +198,9 @@ def graph_by_hand():
     statuses = [
         driver.cuCtxGetCurrent(ctypes.byref(context)),
         driver.cuGraphCreate(ctypes.byref(graph), 0),
-        driver.cuGraphAddMemsetNode(ctypes.byref(node), graph, None, none, fill, context),
+        driver.cuGraphAddMemsetNode(
+            ctypes.byref(node), graph, None, none, fill, context
+        ),
         driver.cuGraphInstantiateWithFlags(ctypes.byref(runnable), graph, none),
     ]
     del target
