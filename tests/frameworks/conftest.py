@@ -31,6 +31,7 @@ class Framework(LogReader):
     def __init__(self, name, folder):
         super().__init__(folder / "log.jsonl")
         self.python = Path(os.environ["FRAMEWORKS_DIR"]) / name / "bin/python"
+        self.name = name
         self.folder = folder
 
     def launch(self, job, *arguments, card="24G", pool=True, **settings):
