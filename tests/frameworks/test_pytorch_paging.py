@@ -158,12 +158,17 @@ def test_threads_at_random(torch, paged, pace):
     assert torch.device()["page_moves"] > 0
 
 
-@pytest.mark.parametrize(("job", "is_told"), [("churn", True), ("rescue", False)])
-def test_a_job_that_keeps_moving_pages_is_told(torch, job, is_told):
+def test_a_job_that_keeps_moving_pages_is_told(torch):
     settings = {"GROWTH_MODE": "elastic", "POOL_LOG": None}
-    log = torch.run("torch_paged.py", job, card="2G", **settings).stderr
-    assert "paging         moved " in log
-    assert ("the job keeps moving pages" in log) is is_told
+    log = torch.run("torch_paged.py", "churn", card="2G", **settings).stderr
+    assert "the job keeps moving pages" in log
+
+
+@pytest.mark.parametrize("job", ["rescue", "settle"])
+def test_one_that_moves_few_or_settles_is_not(torch, paged, job):
+    paged(job)
+    assert torch.device()["page_moves"] > 0
+    assert torch.device()["keeps_moving_pages"] is False
 
 
 def test_a_guard_that_fails_falls_back_with_one_line(torch):

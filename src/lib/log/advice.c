@@ -5,6 +5,18 @@
 #include "base/units.h"
 #include "common/config.h"
 
+/* Fewer moves than this are a job's start, whatever their size. */
+#define CHURN_LEAST_MOVES 10
+
+bool
+paging_keeps_moving(const struct pool_stats *pool)
+{
+	const struct paging_counts *counts = &pool->paging;
+	return counts->moves >= CHURN_LEAST_MOVES &&
+	       counts->moved_bytes >= pool->peak_held_bytes / 2 &&
+	       counts->last_move_traffic >= pool->tensors.traffic / 2;
+}
+
 const char *
 refusal_cause_name(enum refusal_cause cause)
 {

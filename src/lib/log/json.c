@@ -306,6 +306,7 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	add_count(out, "page_moves", pool->paging.moves);
 	add_count(out, "moved_bytes", pool->paging.moved_bytes);
 	add_count(out, "paging_waits", pool->paging.waits);
+	add_flag(out, "keeps_moving_pages", paging_keeps_moving(pool));
 	add_usage(out, device);
 	add_string(out, "peak_map", pool->peak_map);
 	add_count(out, "peak_map_bytes", pool->peak_map_bytes);

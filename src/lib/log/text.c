@@ -15,9 +15,6 @@
 
 #define SHOWN_HOLDER_LIMIT 2
 
-/* Fewer moves than this are a job's start, whatever their size. */
-#define CHURN_LEAST_MOVES 10
-
 /* A name from outside must not move the terminal's cursor. */
 static void
 add_name(struct buffer *out, const char *name)
@@ -168,8 +165,7 @@ add_paging(struct buffer *out, const struct pool_stats *pool)
 		   "  paging         moved %s of pages for %" PRIu64
 		   " requests, and waited for the GPU %" PRIu64 " times\n",
 		   SIZE(counts->moved_bytes), counts->moves, counts->waits);
-	if (counts->moves >= CHURN_LEAST_MOVES &&
-	    counts->moved_bytes >= pool->peak_held_bytes / 2)
+	if (paging_keeps_moving(pool))
 		buffer_add(
 			out,
 			"  try            the job keeps moving pages, which costs time; give it more memory, or compare PYTORCH_ALLOC_CONF=expandable_segments:True and POOL_FRAMEWORK=takeover\n");

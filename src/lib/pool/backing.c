@@ -74,6 +74,7 @@ evict_lacking_locked(struct pool *pool, const struct pool_request *request,
 	if (evicted_bytes > 0) {
 		pool->paging.is_tight = true;
 		pool->paging.counts.moves++;
+		pool->paging.counts.last_move_traffic = pool->tensors.traffic;
 		pool->paging.counts.moved_bytes +=
 			min_u64(evicted_bytes, wanted_bytes);
 	}

@@ -50,6 +50,7 @@ struct paging_counts {
 	uint64_t moves;
 	uint64_t moved_bytes;
 	uint64_t waits;
+	uint64_t last_move_traffic; /* That of the tensors, at the last move. */
 };
 
 #define POOL_MAP_CELLS 256

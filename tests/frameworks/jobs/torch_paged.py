@@ -408,6 +408,13 @@ def churn():
     return {}
 
 
+def settle():
+    churn()
+    for _ in range(1000):
+        empty(1)
+    return {}
+
+
 def steady():
     """Trains on a card with room, and describes the allocator at the end."""
     with torch.device("cuda"):
