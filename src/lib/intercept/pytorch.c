@@ -29,7 +29,11 @@ static void *
 next_function(void *_Atomic *known, const char *symbol)
 {
 	void *function = *known;
-	return function ? function : (*known = elf_symbol_after(known, symbol));
+	if (!function) {
+		function = elf_symbol_after(known, symbol);
+		*known = function;
+	}
+	return function;
 }
 
 static bool

@@ -177,7 +177,7 @@ route_pointer_attributes(unsigned count, CUpointer_attribute *attributes,
 		count, attributes, values,
 		found == CUDA_ERROR_INVALID_VALUE ? 0 : address);
 	if (result == CUDA_SUCCESS && found == CUDA_SUCCESS)
-		for (unsigned i = 0; i < count; i++)
+		for (unsigned i = 0; attributes && i < count; i++)
 			correct(&facts, attributes[i], values[i]);
 	return result;
 }

@@ -94,7 +94,9 @@ JOB(fill_an_allocator_with_a_reserve)
 /* The argument is the variable. */
 JOB(choose_the_allocator_and_fill_it)
 {
-	OK(setenv(job_argument, getenv(job_argument), 1));
+	const char *value = getenv(job_argument);
+	CHECK(value);
+	OK(setenv(job_argument, value, 1));
 	struct allocator allocator = make_allocator(64 * MIB);
 	fill(&allocator);
 }

@@ -247,7 +247,9 @@ def mem_pool():
         again = plant(empty(1000), 3)
     check(small, 1)
     check(again, 3)
-    return {"segments": [s["total_size"] // MIB for s in pool.snapshot()]}
+    segments = torch.cuda.memory_snapshot()
+    own = [s for s in segments if s["segment_pool_id"] == pool.id]
+    return {"segments": [segment["total_size"] // MIB for segment in own]}
 
 
 def record_stream():
