@@ -16,10 +16,12 @@ static struct allocator_switch {
 	/* "variable=value". It is in the environment itself, not as a copy. */
 	char entry[64];
 } switches[FRAMEWORK_COUNT] = {
-	[FRAMEWORK_TENSORFLOW] = {"TF_GPU_ALLOCATOR", "cuda_malloc_async",
-				  "VRAMPOOL_SWITCHED_TENSORFLOW"},
-	[FRAMEWORK_JAX] = {"XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async",
-			   "VRAMPOOL_SWITCHED_JAX"},
+	[FRAMEWORK_TENSORFLOW] = {.variable = "TF_GPU_ALLOCATOR",
+				  .value = "cuda_malloc_async",
+				  .marker = "VRAMPOOL_SWITCHED_TENSORFLOW"},
+	[FRAMEWORK_JAX] = {.variable = "XLA_PYTHON_CLIENT_ALLOCATOR",
+			   .value = "cuda_async",
+			   .marker = "VRAMPOOL_SWITCHED_JAX"},
 };
 
 static bool
