@@ -63,6 +63,13 @@ hash_insert(struct hash *hash, struct hash_link *link, uint64_t key)
 	hash_push(hash, link);
 }
 
+/* No later insert allocates. */
+static inline void
+hash_stop_growing(struct hash *hash)
+{
+	hash->count_limit = SIZE_MAX;
+}
+
 /* Finds a member and removes it, or gives NULL. */
 static inline struct hash_link *
 hash_take(struct hash *hash, uint64_t key)

@@ -290,6 +290,55 @@ no_page_goes_after_a_report_that_makes_no_sense(void **state)
 	close_pool();
 }
 
+/* Nothing looks at the pool until the last report, however many there are. */
+static struct framework_stats
+stats_after_reports(int count, bool wants_serial)
+{
+	open_pool(&plain);
+	uint64_t segment = add_segment(64 * MIB);
+	bool is_live[64] = {0};
+	uint64_t own_seed = 7;
+	for (int i = 0; i < count; i++) {
+		uint64_t slot = random_below(&own_seed, 64);
+		struct pool_tensor tensor = {segment + slot * MIB,
+					     MIB - 512 * (slot % 3),
+					     .wants_serial = wants_serial};
+		if (is_live[slot])
+			pool_remove_tensor(pool, &tensor);
+		else
+			assert_true(pool_add_tensor(pool, &tensor));
+		is_live[slot] = !is_live[slot];
+		assert_true(!wants_serial || tensor.serial > 0);
+	}
+	struct pool_stats stats;
+	pool_sample_stats(pool, true, &stats);
+	assert_int_equal(free_segment(segment), CUDA_SUCCESS);
+	close_pool();
+	return stats.tensors;
+}
+
+static void
+queued_reports_give_the_same_figures_as_answered_ones(void **state)
+{
+	(void)state;
+	for (int count = 1; count < 20000; count *= 2) {
+		struct framework_stats queued =
+			stats_after_reports(count, false);
+		struct framework_stats answered =
+			stats_after_reports(count, true);
+		assert_int_equal(queued.traffic, count);
+		assert_true(queued.peak_live_bytes > 0);
+		assert_int_equal(queued.peak_live_bytes,
+				 answered.peak_live_bytes);
+		assert_int_equal(queued.peak_stranded_bytes,
+				 answered.peak_stranded_bytes);
+		assert_memory_equal(&queued.now, &answered.now,
+				    sizeof(queued.now));
+		assert_memory_equal(&queued.at_peak, &answered.at_peak,
+				    sizeof(queued.at_peak));
+	}
+}
+
 static struct pool_block segments[SEGMENTS];
 static struct tensor tensors[TENSORS];
 
@@ -469,6 +518,8 @@ main(void)
 			a_pinned_segment_gets_all_its_pages_and_keeps_them),
 		cmocka_unit_test(
 			no_page_goes_after_a_report_that_makes_no_sense),
+		cmocka_unit_test(
+			queued_reports_give_the_same_figures_as_answered_ones),
 		VARIANT("no floor", .page_bytes = 2 * MIB),
 		VARIANT("a floor, deferred", 2 * MIB, CAP_BYTES,
 			.defers_frees = true),

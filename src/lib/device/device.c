@@ -10,7 +10,7 @@ device_first(void)
 	return devices;
 }
 
-struct device *
+__attribute__((hot)) struct device *
 device_find(int ordinal)
 {
 	struct device *recent = this_thread.device;

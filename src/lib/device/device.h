@@ -21,10 +21,10 @@ struct refusal_burst {
 struct device {
 	struct device *_Atomic next; /* By ordinal. */
 	int ordinal;
+	struct pool *pool;
 	char uuid[DRIVER_UUID_BYTES];
 	struct state_counters *counters; /* In the state file, or NULL. */
 	struct budget budget;
-	struct pool *pool;
 	uint64_t floor_bytes;
 	bool pools_plain;   /* Whether the pool serves cuMemAlloc, */
 	bool pools_ordered; /* and the default pool's stream-ordered calls. */

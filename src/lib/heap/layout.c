@@ -304,7 +304,7 @@ struct layout_block *
 layout_add_tensor(struct layout *layout, uint64_t start, uint64_t size_bytes)
 {
 	struct range *range = range_at(layout, start);
-	if (!object_pool_reserve(&layout->records, 2) ||
+	if (!layout_reserve(layout, 1) ||
 	    (range && (!range->bins || start + size_bytes > end_of(range))))
 		return NULL;
 	layout->live_bytes += size_bytes;

@@ -73,6 +73,13 @@ void layout_add_unit(struct layout *layout, uint64_t start,
 		     uint64_t size_bytes);
 void layout_remove_unit(struct layout *layout, uint64_t start);
 
+/* Takes the records for that many more tensors now. */
+static inline bool
+layout_reserve(struct layout *layout, size_t tensor_count)
+{
+	return object_pool_reserve(&layout->records, 2 * tensor_count);
+}
+
 /* NULL without host memory, or if part of the tensor is not free. */
 struct layout_block *layout_add_tensor(struct layout *layout, uint64_t start,
 				       uint64_t size_bytes);

@@ -43,7 +43,7 @@ is_wanted(struct place place)
 	       settings.framework != MODE_IGNORE;
 }
 
-void
+__attribute__((hot)) void
 report_tensor(void *address, int64_t size_bytes, size_t live_bytes,
 	      size_t reserved_bytes, struct place place)
 {

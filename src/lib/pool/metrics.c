@@ -282,6 +282,11 @@ pool_sample_stats(struct pool *pool, bool is_urgent, struct pool_stats *stats)
 {
 	bool is_locked = lock_wait(&pool->lock, is_urgent ? URGENT_LOCK_LIMIT_MS
 							  : UINT64_MAX);
+	/* An exit may come from a signal handler, which must not allocate. */
+	if (is_locked && is_urgent)
+		hash_stop_growing(&pool->tensors.layout.blocks);
+	if (is_locked)
+		pool_catch_up_locked(pool);
 	/* Counters can be read in mid-change; lists cannot be walked. */
 	struct pool_sample sample = {
 		.live_bytes = pool->counters.total.live_bytes,

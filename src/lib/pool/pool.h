@@ -211,9 +211,11 @@ void pool_shrink_segment(struct pool *pool, uint64_t address);
 
 struct pool_tensor {
 	uint64_t address;
-	uint64_t size_bytes;     /* The pool sets it at a removal. */
+	uint64_t size_bytes;
 	uint64_t reserved_bytes; /* Of all of PyTorch's segments, or 0. */
-	uint64_t serial; /* The pool sets it: to 0 while it is not counted. */
+	/* If set, the pool gives the serial, and at a removal the size too. */
+	bool wants_serial;
+	uint64_t serial; /* 0 while the tensor is not counted. */
 };
 
 /* After false, nothing may use the tensor until pool_back_tensor() succeeds. */

@@ -1,6 +1,10 @@
 /*
  * Each tensor passes through here twice, under its framework's lock. Nothing
  * here calls the driver.
+ *
+ * Between two reports, the framework's own work pushes our records out of the
+ * CPU's cache. So reports that need no answer wait in a queue, until it is full
+ * or anyone else takes the pool's lock.
  */
 #include "pool/tensors.h"
 
@@ -12,6 +16,9 @@
 #include "pool/lookup.h"
 #include "pool/metrics.h"
 #include "pool/segment_pages.h"
+
+/* The graph mark of a tensor that is freed during a capture. */
+#define MARK_IN_CAPTURE UINT64_MAX
 
 static struct segment_pages *
 new_pages_locked(struct pool *pool, uint64_t address, uint64_t size_bytes)
@@ -112,100 +119,154 @@ lose_track_locked(struct pool *pool, const struct layout_segment *segment)
 		pool->device);
 }
 
-static void
-count_locked(struct pool *pool, struct tensor_table *table,
-	     struct layout_block *block, struct pool_tensor *tensor)
+/* Returns the tensor's serial. */
+static uint64_t
+count_locked(struct pool *pool, struct layout_block *block)
 {
-	tensor->serial = block->range.epoch = ++pool->tensor_serial;
-	metrics_note_tensors_locked(pool, table);
+	block->range.epoch = ++pool->tensor_serial;
+	metrics_note_tensors_locked(pool, &pool->tensors);
+	return block->range.epoch;
 }
 
 void
 tensors_note_backed_locked(struct pool *pool, struct pool_tensor *tensor)
 {
-	struct tensor_table *table = &pool->tensors;
 	struct layout_block *block =
-		layout_find_tensor(&table->layout, tensor->address);
+		layout_find_tensor(&pool->tensors.layout, tensor->address);
 	if (block && block->range.epoch == 0)
-		count_locked(pool, table, block, tensor);
+		tensor->serial = count_locked(pool, block);
 }
 
 static bool
-add_locked(struct pool *pool, struct pool_tensor *tensor)
+add_locked(struct pool *pool, const struct tensor_report *report,
+	   struct pool_tensor *answer)
 {
 	struct tensor_table *table = &pool->tensors;
 	struct layout *layout = &table->layout;
 	table->traffic++;
 	pool->paging.version++;
 	table->unseen_bytes =
-		sub_saturating(tensor->reserved_bytes, layout->segment_bytes);
+		sub_saturating(report->reserved_bytes, layout->segment_bytes);
 	struct layout_block *block =
-		layout_add_tensor(layout, tensor->address, tensor->size_bytes);
+		layout_add_tensor(layout, report->address, report->size_bytes);
 	if (!block) {
 		struct layout_segment *segment =
-			layout_segment_at(layout, tensor->address);
+			layout_segment_at(layout, report->address);
 		lose_track_locked(pool, segment);
 		return !segment || !segment->pages;
 	}
 
 	block->range.epoch = 0;
-	block->mark = capture_graph_count;
+	block->mark = report->graph_mark;
 	const struct layout_segment *segment = block->range.region;
 	if (table->is_paged && segment && segment->pages &&
 	    (segment->absent_bytes > 0 || pool->paging.is_tight) &&
-	    !segment_pages_suit(segment->pages, tensor->address,
-				tensor->size_bytes))
+	    !segment_pages_suit(segment->pages, report->address,
+				report->size_bytes))
 		return false;
-	count_locked(pool, table, block, tensor);
+	answer->serial = count_locked(pool, block);
 	return true;
 }
 
-/* The device's counters do not change, so they are not published again. */
-__attribute__((flatten)) bool
-pool_add_tensor(struct pool *pool, struct pool_tensor *tensor)
-{
-	pool_lock(pool);
-	tensor->serial = 0;
-	bool is_backed = add_locked(pool, tensor);
-	lock_drop(&pool->lock);
-	return is_backed;
-}
-
 static void
-remove_locked(struct pool *pool, struct pool_tensor *tensor)
+remove_locked(struct pool *pool, const struct tensor_report *report,
+	      struct pool_tensor *answer)
 {
 	struct tensor_table *table = &pool->tensors;
 	struct layout *layout = &table->layout;
 	struct layout_block *block =
-		layout_find_tensor(layout, tensor->address);
+		layout_find_tensor(layout, report->address);
 	if (!block) {
 		lose_track_locked(pool,
-				  layout_segment_at(layout, tensor->address));
+				  layout_segment_at(layout, report->address));
 		return;
 	}
 
 	table->traffic++;
 	pool->paging.version++;
-	tensor->serial = block->range.epoch;
-	tensor->size_bytes = block->range.size_bytes;
+	answer->serial = block->range.epoch;
+	answer->size_bytes = block->range.size_bytes;
 	const struct layout_segment *segment = block->range.region;
 	/* A refused tensor has no serial, and nothing has used it. */
-	if (table->is_paged && segment && segment->pages && tensor->serial) {
-		bool is_in_graph = capture_is_under_way() ||
-				   block->mark != capture_graph_count;
+	if (table->is_paged && segment && segment->pages && answer->serial) {
+		bool is_in_graph = block->mark != report->graph_mark;
 		segment_pages_stamp(
-			segment->pages, tensor->address, tensor->size_bytes,
+			segment->pages, report->address, answer->size_bytes,
 			is_in_graph ? STAMP_PINNED : ++pool->paging.clock);
 	}
 	layout_remove_tensor(layout, block);
 	metrics_note_stranded(table);
 }
 
+static bool
+apply_locked(struct pool *pool, const struct tensor_report *report,
+	     struct pool_tensor *answer)
+{
+	if (report->size_bytes > 0)
+		return add_locked(pool, report, answer);
+	remove_locked(pool, report, answer);
+	return true;
+}
+
 __attribute__((flatten)) void
+tensors_apply_reports_locked(struct pool *pool)
+{
+	struct hash *blocks = &pool->tensors.layout.blocks;
+	const struct tensor_report *reports = pool->reports;
+	unsigned count = pool->report_count;
+	pool->report_count = 0;
+	for (unsigned i = 0; i < count; i++)
+		__builtin_prefetch(*hash_bucket(blocks, reports[i].address));
+	for (unsigned i = 0; i < count; i++)
+		apply_locked(pool, &reports[i], &(struct pool_tensor){0});
+}
+
+/*
+ * A queue begins only if any tensor would have its pages. That stays true while
+ * it lasts, since whoever could change it ends the queue first. Its records are
+ * reserved, since the summary may be written from a signal handler.
+ */
+static bool
+may_queue_locked(struct pool *pool)
+{
+	return pool->report_count > 0 ||
+	       (pool_absent_bytes(pool) == 0 && !pool->paging.is_tight &&
+		layout_reserve(&pool->tensors.layout, REPORT_QUEUE_LIMIT));
+}
+
+/* The device's counters do not change, so they are not published again. */
+__attribute__((always_inline)) static inline bool
+take_report(struct pool *pool, struct pool_tensor *tensor, uint64_t size_bytes,
+	    uint64_t graph_mark)
+{
+	bool is_backed = true;
+	lock_take(&pool->lock);
+	bool must_answer = tensor->wants_serial || !may_queue_locked(pool);
+	if (must_answer)
+		pool_catch_up_locked(pool);
+	struct tensor_report *report = &pool->reports[pool->report_count];
+	*report = (struct tensor_report){tensor->address, size_bytes,
+					 tensor->reserved_bytes, graph_mark};
+	tensor->serial = 0;
+	if (must_answer)
+		is_backed = apply_locked(pool, report, tensor);
+	else if (++pool->report_count == REPORT_QUEUE_LIMIT)
+		tensors_apply_reports_locked(pool);
+	lock_drop(&pool->lock);
+	return is_backed;
+}
+
+__attribute__((hot)) bool
+pool_add_tensor(struct pool *pool, struct pool_tensor *tensor)
+{
+	return take_report(pool, tensor, tensor->size_bytes,
+			   capture_graph_count);
+}
+
+__attribute__((hot)) void
 pool_remove_tensor(struct pool *pool, struct pool_tensor *tensor)
 {
-	pool_lock(pool);
-	tensor->serial = 0;
-	remove_locked(pool, tensor);
-	lock_drop(&pool->lock);
+	take_report(pool, tensor, 0,
+		    capture_is_under_way() ? MARK_IN_CAPTURE
+					   : capture_graph_count);
 }

@@ -195,6 +195,16 @@ struct tensor_table { /* tensors.c, and for the peaks metrics.c */
 	struct layout layout;
 };
 
+/* A tensor was made or, with a size of 0, freed. */
+struct tensor_report {
+	uint64_t address;
+	uint64_t size_bytes;
+	uint64_t reserved_bytes;
+	uint64_t graph_mark;
+};
+
+#define REPORT_QUEUE_LIMIT 2048
+
 struct paging { /* See segment_pages.h for stamps. */
 	uint64_t clock;
 	/* The device and its peers have passed the frees up to this stamp. */
@@ -210,6 +220,7 @@ struct paging { /* See segment_pages.h for stamps. */
 struct pool {
 	struct lock lock;
 	unsigned unlocked_count; /* Operations that have let go of the lock. */
+	unsigned report_count;   /* Beside the lock, as each taker reads it. */
 	int device;
 	bool defers_frees;
 	struct budget *budget;
@@ -228,7 +239,8 @@ struct pool {
 	struct segments segments;
 	uint64_t tensor_serial;
 	struct paging paging;
-	struct tensor_table tensors; /* PyTorch's. */
+	struct tensor_table tensors;                      /* PyTorch's. */
+	struct tensor_report reports[REPORT_QUEUE_LIMIT]; /* tensors.c */
 };
 
 static inline struct block *
@@ -285,10 +297,21 @@ tensor_table_free_bytes(const struct tensor_table *table)
 /* The ready ranges of the vmm arena, whose pages any request may have. */
 #define READY_PAGES(pool) (&(pool)->arenas[ARENA_VMM].ready.large)
 
+void tensors_apply_reports_locked(struct pool *pool);
+
+/* Whoever has the lock sees every tensor that has been reported. */
+static inline void
+pool_catch_up_locked(struct pool *pool)
+{
+	if (__builtin_expect(pool->report_count > 0, false))
+		tensors_apply_reports_locked(pool);
+}
+
 static inline void
 pool_lock(struct pool *pool)
 {
 	lock_take(&pool->lock);
+	pool_catch_up_locked(pool);
 }
 
 static inline void

@@ -248,7 +248,7 @@ pytorch_note_free(void)
 		pool_release_free_pages(device->pool);
 }
 
-void
+__attribute__((hot)) void
 pytorch_note_tensor(int ordinal, uint64_t address, int64_t size_bytes,
 		    uint64_t reserved_bytes)
 {
@@ -256,7 +256,8 @@ pytorch_note_tensor(int ordinal, uint64_t address, int64_t size_bytes,
 	if (!device)
 		return;
 	struct pool_tensor tensor = {address, (uint64_t)size_bytes,
-				     reserved_bytes, 0};
+				     reserved_bytes,
+				     .wants_serial = trace_is_on};
 	if (size_bytes < 0) {
 		tensors_remove(device, &tensor);
 		return;
