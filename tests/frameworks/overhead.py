@@ -47,6 +47,8 @@ def serve_turns() -> None:
         own = own_threads_seconds() - own
         spent = [time.perf_counter() - wall, time.process_time() - cpu, own]
         print(json.dumps(spent), flush=True)
+    # PyTorch aborts if Python ends before its autograd thread has had the core.
+    time.sleep(0.2)
 
 
 def take_turn(job: subprocess.Popen) -> list[float]:
