@@ -89,10 +89,19 @@ def test_its_own_fraction_multiplies_the_cap(torch):
 
 
 def test_without_nvml_the_error_is_plain_and_explained(torch):
+    # PyTorch 2.11 asserts that NVML starts while it words its own error.
+    asserts = torch.name == "torch-2.11"
     done = torch.run(
-        "torch_cases.py", "fill", POOL_LIMIT="1G", SIMGPU_DENY="nvml", POOL_LOG=None
+        *["torch_cases.py", "fill"],
+        status=int(asserts),
+        POOL_LIMIT="1G",
+        SIMGPU_DENY="nvml",
+        POOL_LOG=None,
     )
-    assert done.said[0]["got"] == GIB
+    if asserts:
+        assert "nvmlInit_v2_() INTERNAL ASSERT FAILED" in done.stderr
+    else:
+        assert done.said[0]["got"] == GIB
     assert done.stderr.count("out of memory on device 0") == 1
     assert "cause: cap" in done.stderr
     assert "raise POOL_LIMIT" in done.stderr

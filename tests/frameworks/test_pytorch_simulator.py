@@ -1,5 +1,7 @@
 """What the simulator lets real PyTorch do, and what it catches it doing."""
 
+import re
+
 import pytest
 
 EXPANDABLE = {"PYTORCH_ALLOC_CONF": "expandable_segments:True"}
@@ -29,8 +31,8 @@ def test_it_trains_while_streams_run_unasked(torch):
         ("layer_norm", "layer_norm"),
         ("cat", "CatArray"),
         ("optimizer", "multi_tensor_apply"),
-        ("matmul", "cublasGemmEx"),
-        ("batched", "cublasGemmStridedBatchedEx"),
+        ("matmul", "cublas(GemmEx|Sgemm_v2)"),
+        ("batched", "cublas(Gemm|Sgemm)StridedBatched"),
         ("linear", "cublasLtMatmul"),
         ("convolution", "cudnnBackendExecute"),
     ],
@@ -39,5 +41,5 @@ def test_an_operand_on_an_absent_page_faults(torch, operation, kernel):
     done = torch.run("torch_absent.py", operation, pool=False, status=1, **EXPANDABLE)
     (address,) = done.said
     (fault,) = (line for line in done.stderr.splitlines() if "simgpu: " in line)
-    assert kernel in fault
+    assert re.search(kernel, fault)
     assert f"reads {address:#x}, which is not mapped" in fault

@@ -7,7 +7,8 @@
 void
 probe_note_free_memory(uint64_t free_bytes)
 {
-	this_thread.probe_bytes = free_bytes;
+	bool is_allocator = holders_framework_of_caller() == FRAMEWORK_PYTORCH;
+	this_thread.probe_bytes = is_allocator ? free_bytes : 0;
 	this_thread.was_probe_refused = false;
 }
 

@@ -6,10 +6,11 @@
  * halves the request until it succeeds, and frees the block unused. To map that
  * would take seconds, fill the card, and become the job's peak.
  *
- * So a request for exactly what PyTorch was just told is free is refused once.
- * For a tensor, PyTorch asks for the same again, and is served. The probe asks
- * for half, and gets managed memory: that is usable, yet costs nothing until it
- * is touched.
+ * So a request for exactly what that allocator was just told is free is refused
+ * once. The probe then asks for half, and gets managed memory: that is usable,
+ * yet costs nothing until it is touched. For a tensor, PyTorch 2.16 asks for the
+ * same again, and is served. 2.11 does not, so a query from any other library,
+ * as torch.cuda.mem_get_info() is, starts no probe.
  */
 #pragma once
 
