@@ -53,7 +53,8 @@ def test_pages_that_went_back_return_for_a_tensor(torch, paged):
 def test_a_job_that_fits_behaves_as_stock(torch, paged, paged_mode):
     (stock,) = torch.run("torch_paged.py", "steady", card="2G", pool=False).said
     assert stock["statistics"]["num_alloc_retries"] > 0
-    said = paged("steady", GROWTH_MODE=paged_mode, POOL_IDLE_MS=-1)
+    # The job nearly fills the card, so a release could land in any later step.
+    said = paged("steady", GROWTH_MODE=paged_mode, POOL_IDLE_MS=-1, POOL_PRESSURE=0)
     assert said["last_calls"] == [0, 0, 0]
     # Older versions choose between equal blocks by address, which a floor changes.
     if paged_mode == "elastic" or torch.name == "torch":
