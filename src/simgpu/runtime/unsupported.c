@@ -12,9 +12,11 @@
 	}
 
 REFUSES(cudaGetSymbolAddress)
+REFUSES(cudaGraphAddEmptyNode)
 REFUSES(cudaGraphAddNode)
 REFUSES(cudaGraphConditionalHandleCreate)
 REFUSES(cudaGraphNodeGetDependencies)
+REFUSES(cudaGraphNodeGetType)
 REFUSES(cudaGraphRetainUserObject)
 REFUSES(cudaKernelSetAttributeForDevice)
 REFUSES(cudaLibraryGetKernelCount)
