@@ -19,8 +19,6 @@
 /* The largest of these many large free blocks is within 3% of the truth. */
 #define PEAK_LOOK_LIMIT 64
 
-#define URGENT_LOCK_LIMIT_MS 500
-
 uint64_t
 metrics_free_bytes_locked(const struct pool *pool)
 {
@@ -199,8 +197,8 @@ note_map_locked(struct pool *pool)
 }
 
 /* A free block that is partly absent counts only as far as memory is free. */
-static struct framework_sample
-measure_tensors(const struct tensor_table *table, size_t look_limit)
+struct framework_sample
+metrics_measure_tensors(const struct tensor_table *table, size_t look_limit)
 {
 	const struct layout *layout = &table->layout;
 	return (struct framework_sample){
@@ -217,7 +215,8 @@ void
 metrics_note_tensor_peak_locked(struct pool *pool, struct tensor_table *table)
 {
 	struct framework_stats *peaks = &table->stats;
-	struct framework_sample now = measure_tensors(table, PEAK_LOOK_LIMIT);
+	struct framework_sample now =
+		metrics_measure_tensors(table, PEAK_LOOK_LIMIT);
 	if (framework_is_higher(&now, &peaks->at_peak))
 		peaks->at_peak = now;
 	peaks->peak_held_bytes = peaks->at_peak.held_bytes;
@@ -225,25 +224,6 @@ metrics_note_tensor_peak_locked(struct pool *pool, struct tensor_table *table)
 		peaks->peak_live_bytes = now.live_bytes;
 		note_map_locked(pool);
 	}
-}
-
-static struct framework_stats
-tensor_stats(const struct tensor_table *table, bool is_locked)
-{
-	struct framework_stats stats = table->stats;
-	if (table->traffic == 0)
-		return stats;
-	stats.name = framework_names[FRAMEWORK_PYTORCH];
-	stats.allocator =
-		table->is_expandable ? ALLOCATOR_EXPANDABLE : "native";
-	stats.is_paged = table->is_paged;
-	stats.absent_bytes = table->layout.absent_bytes;
-	stats.traffic = table->traffic;
-	if (is_locked)
-		stats.now = measure_tensors(table, SIZE_MAX);
-	else
-		stats.now = (struct framework_sample)FRAMEWORK_SAMPLE_UNKNOWN;
-	return stats;
 }
 
 void
@@ -277,40 +257,10 @@ metrics_note_locked(struct pool *pool)
 	}
 }
 
-void
-pool_sample_stats(struct pool *pool, bool is_urgent, struct pool_stats *stats)
+struct pool_sample
+metrics_sample_locked(struct pool *pool)
 {
-	bool is_locked = lock_wait(&pool->lock, is_urgent ? URGENT_LOCK_LIMIT_MS
-							  : UINT64_MAX);
-	/* An exit may come from a signal handler, which must not allocate. */
-	if (is_locked && is_urgent)
-		hash_stop_growing(&pool->tensors.layout.blocks);
-	if (is_locked)
-		pool_catch_up_locked(pool);
-	/* Counters can be read in mid-change; lists cannot be walked. */
-	struct pool_sample sample = {
-		.live_bytes = pool->counters.total.live_bytes,
-		.held_bytes = pool->budget->held_bytes,
-		.free_bytes = metrics_free_bytes_locked(pool)};
-	if (is_locked) {
-		sample = measure_locked(pool);
-		record_locked(pool, &sample);
-	}
-	*stats = pool->metrics.peaks;
-	stats->now = sample;
-	stats->counters = pool->counters;
-	stats->peak_held_bytes = pool->budget->peak_held_bytes;
-	stats->paging = pool->paging.counts;
-	stats->tensors = tensor_stats(&pool->tensors, is_locked);
-	if (is_locked)
-		pool_unlock(pool);
-}
-
-void
-pool_read_free(struct pool *pool, uint64_t *free_bytes, uint64_t *usable_bytes)
-{
-	pool_lock(pool);
-	*free_bytes = metrics_free_bytes_locked(pool);
-	*usable_bytes = *free_bytes - metrics_stranded_bytes_locked(pool);
-	pool_unlock(pool);
+	struct pool_sample sample = measure_locked(pool);
+	record_locked(pool, &sample);
+	return sample;
 }

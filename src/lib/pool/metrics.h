@@ -6,6 +6,12 @@
 uint64_t metrics_free_bytes_locked(const struct pool *pool);
 uint64_t metrics_stranded_bytes_locked(const struct pool *pool);
 
+/* Measures the pool, and records any peak that this shows. */
+struct pool_sample metrics_sample_locked(struct pool *pool);
+
+struct framework_sample
+metrics_measure_tensors(const struct tensor_table *table, size_t look_limit);
+
 /* Call after a change that may be a peak. */
 void metrics_note_locked(struct pool *pool);
 

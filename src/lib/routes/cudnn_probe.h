@@ -8,9 +8,9 @@
  *
  * So a request for exactly what that allocator was just told is free is refused
  * once. The probe then asks for half, and gets managed memory: that is usable,
- * yet costs nothing until it is touched. For a tensor, PyTorch 2.16 asks for the
- * same again, and is served. 2.11 does not, so a query from any other library,
- * as torch.cuda.mem_get_info() is, starts no probe.
+ * yet costs nothing until it is touched. For a tensor, PyTorch 2.16 asks for
+ * the same again, and is served. 2.11 does not, so a query from any other
+ * library, as torch.cuda.mem_get_info() is, starts no probe.
  */
 #pragma once
 
