@@ -1,10 +1,9 @@
 """What the simulator lets real PyTorch do, and what it catches it doing."""
 
-import re
-
 import pytest
 
 EXPANDABLE = {"PYTORCH_ALLOC_CONF": "expandable_segments:True"}
+KERNELS_OF_2_11 = {"matmul": "cublasSgemm_v2", "batched": "cublasSgemmStridedBatched"}
 
 
 @pytest.mark.parametrize("pool", [False, True], ids=["no_pool", "pool"])
@@ -31,8 +30,8 @@ def test_it_trains_while_streams_run_unasked(torch):
         ("layer_norm", "layer_norm"),
         ("cat", "CatArray"),
         ("optimizer", "multi_tensor_apply"),
-        ("matmul", "cublas(GemmEx|Sgemm_v2)"),
-        ("batched", "cublas(Gemm|Sgemm)StridedBatched"),
+        ("matmul", "cublasGemmEx"),
+        ("batched", "cublasGemmStridedBatchedEx"),
         ("linear", "cublasLtMatmul"),
         ("convolution", "cudnnBackendExecute"),
     ],
@@ -41,5 +40,7 @@ def test_an_operand_on_an_absent_page_faults(torch, operation, kernel):
     done = torch.run("torch_absent.py", operation, pool=False, status=1, **EXPANDABLE)
     (address,) = done.said
     (fault,) = (line for line in done.stderr.splitlines() if "simgpu: " in line)
-    assert re.search(kernel, fault)
+    if torch.name == "torch-2.11":
+        kernel = KERNELS_OF_2_11.get(operation, kernel)
+    assert kernel in fault
     assert f"reads {address:#x}, which is not mapped" in fault
