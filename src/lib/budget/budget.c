@@ -78,9 +78,11 @@ budget_reserve(struct budget *budget, uint64_t bytes)
 {
 	if (bytes == 0)
 		return true;
-	uint64_t own_bytes = sub_saturating(
-		budget->cap_bytes,
-		budget_is_capped(budget) ? budget->overhead_bytes : 0);
+	/* With no cap the driver decides. Under WSL2 it can pass the total. */
+	uint64_t own_bytes = budget_is_capped(budget)
+				     ? sub_saturating(budget->cap_bytes,
+						      budget->overhead_bytes)
+				     : UINT64_MAX;
 	uint64_t charged = budget->charged_bytes;
 	do {
 		if (bytes > sub_saturating(own_bytes, charged))
