@@ -1,0 +1,3 @@
+layer_sources += files(
+  'budget.c', 'group.c', 'ledger.c', 'requests.c', 'wakeup.c',
+)

@@ -1,0 +1,3 @@
+layer_sources += files(
+  'bins.c', 'heap.c', 'layout.c',
+)

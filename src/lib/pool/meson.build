@@ -1,0 +1,7 @@
+layer_sources += files(
+  'alloc.c', 'backing.c', 'block.c', 'cache_trim.c', 'check.c', 'chunk.c',
+  'compact.c', 'context.c', 'evict.c', 'floor.c', 'free.c', 'lookup.c', 'map.c',
+  'metrics.c', 'paged_free.c', 'pages.c', 'paging.c', 'pin.c', 'placement.c',
+  'pool.c', 'query.c', 'reserve.c', 'sample.c', 'segment.c', 'slab.c',
+  'stream_cache.c', 'tensors.c', 'trim.c',
+)

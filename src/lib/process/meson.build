@@ -1,0 +1,3 @@
+layer_sources += files(
+  'background.c', 'lifecycle.c',
+)

@@ -1,0 +1,3 @@
+layer_sources += files(
+  'idle.c', 'neighbours.c', 'paged.c', 'pressure.c', 'release.c', 'retry.c',
+)

@@ -1,0 +1,3 @@
+layer_sources += files(
+  'frameworks.c', 'holders.c',
+)
