@@ -1,0 +1,2 @@
+/* Jobs that check what is charged and reported. */
+#include "job.h"

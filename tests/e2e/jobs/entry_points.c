@@ -1,0 +1,2 @@
+/* Jobs that use the less common driver calls. */
+#include "job.h"

@@ -1,0 +1,2 @@
+/* Jobs that run long enough for leftovers to pile up. */
+#include "job.h"

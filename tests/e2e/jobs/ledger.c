@@ -1,0 +1,2 @@
+/* Jobs whose ledger or context size is disturbed. */
+#include "job.h"

@@ -1,0 +1,2 @@
+/* Jobs whose log, trace or standard error is disturbed. */
+#include "job.h"

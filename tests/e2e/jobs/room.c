@@ -1,0 +1,2 @@
+/* Jobs whose requests fit, and must not be refused. */
+#include "job.h"

@@ -1,0 +1,2 @@
+/* Jobs whose calls must not wait for stalled work. */
+#include "job.h"
