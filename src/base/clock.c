@@ -3,6 +3,11 @@
 #include <pthread.h>
 #include <time.h>
 
+#include "base/units.h"
+
+#define SHORTEST_SLEEP_US 20
+#define LONGEST_SLEEP_US 10000
+
 uint64_t *clock_injected_us;
 
 uint64_t
@@ -34,4 +39,21 @@ clock_sleep_us(uint64_t duration_us)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
 	nanosleep(&duration, NULL);
 	pthread_setcancelstate(state, NULL);
+}
+
+bool
+backoff_sleep(struct backoff *backoff)
+{
+	uint64_t now_us = clock_now_us();
+	if (backoff->sleep_count++ == 0)
+		backoff->began_us = now_us;
+	uint64_t waited_us = now_us - backoff->began_us;
+	uint64_t left_us =
+		backoff->limit_ms == UINT64_MAX
+			? UINT64_MAX
+			: sub_saturating(backoff->limit_ms * 1000, waited_us);
+	if (left_us > 0)
+		clock_sleep_us(min_u64(SHORTEST_SLEEP_US + waited_us / 4,
+				       min_u64(left_us, LONGEST_SLEEP_US)));
+	return left_us > 0;
 }

@@ -1,6 +1,7 @@
 /* clock.h: monotonic time and sleeps. All policy reads the time from here. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* For tests: if set, this is the time, and a sleep only adds to it. */
@@ -11,3 +12,13 @@ uint64_t clock_now_ms(void);
 
 /* Unlike nanosleep(), this is no cancellation point. */
 void clock_sleep_us(uint64_t duration_us);
+
+/* Paces a wait for something that gives no signal. Start with {limit_ms}. */
+struct backoff {
+	uint64_t limit_ms; /* UINT64_MAX is no limit. */
+	uint64_t began_us;
+	uint64_t sleep_count;
+};
+
+/* Sleeps longer each time. False, with no sleep, once the limit has passed. */
+bool backoff_sleep(struct backoff *backoff);

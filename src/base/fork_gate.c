@@ -48,15 +48,12 @@ fork_gate_enter(void)
 	pthread_once(&once, watch_forks);
 
 	/* Bounded: the caller may hold a lock that a fork handler wants. */
-	uint64_t deadline_ms = 0;
+	struct backoff backoff = {2 * FORK_WAIT_LIMIT_MS};
 	while (!gate_try_enter(&gate)) {
-		if (!deadline_ms)
-			deadline_ms = clock_now_ms() + 2 * FORK_WAIT_LIMIT_MS;
-		if (clock_now_ms() >= deadline_ms) {
+		if (!backoff_sleep(&backoff)) {
 			gate.inside_count++;
 			return;
 		}
-		clock_sleep_us(GATE_POLL_US);
 	}
 }
 

@@ -10,8 +10,6 @@
 
 #include "base/clock.h"
 
-#define GATE_POLL_US 50
-
 struct gate {
 	atomic_uint inside_count;
 	atomic_uint closer_count; /* It is open again when this is back at 0. */
@@ -34,8 +32,7 @@ gate_try_enter(struct gate *gate)
 static inline void
 gate_drain(struct gate *gate, unsigned own_count, uint64_t limit_ms)
 {
-	uint64_t began_ms = clock_now_ms();
-	while (gate->inside_count > own_count &&
-	       clock_now_ms() - began_ms < limit_ms)
-		clock_sleep_us(GATE_POLL_US);
+	struct backoff backoff = {limit_ms};
+	while (gate->inside_count > own_count && backoff_sleep(&backoff))
+		;
 }

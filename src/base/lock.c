@@ -1,15 +1,18 @@
 #include "base/lock.h"
 
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 
-/* Most holds last under a microsecond; the rest map memory. */
-#define SPIN_ROUNDS 10
-#define POLL_US 20
+/* Most holds last under a microsecond, which is not worth a sleep. */
+#define SPIN_ROUNDS 8
 
 /* A waiter may have to wait for a processor first. */
-#define GIVE_WAY_POLLS 5000
+#define GIVE_WAY_LIMIT_MS 100
 
 #ifndef NDEBUG
 static _Thread_local int held_counts[LOCK_RANK_COUNT]
@@ -58,37 +61,68 @@ relax(int round)
 }
 
 static bool
-try_take(struct lock *lock)
+spin(struct lock *lock)
 {
-	return !atomic_load_explicit(&lock->is_held, memory_order_relaxed) &&
-	       !atomic_exchange_explicit(&lock->is_held, true,
-					 memory_order_acquire);
+	for (int round = 0; round < SPIN_ROUNDS; round++) {
+		if (atomic_load_explicit(&lock->state, memory_order_relaxed) ==
+			    LOCK_OPEN &&
+		    lock_try(lock))
+			return true;
+		relax(round);
+	}
+	return false;
+}
+
+/* The job may be about to read errno. */
+static void
+call_futex(struct lock *lock, int operation, unsigned value,
+	   const struct timespec *limit)
+{
+	int saved = errno;
+	syscall(SYS_futex, &lock->state, operation, value, limit);
+	errno = saved;
+}
+
+/* It cannot know whether others sleep too, so it takes the lock as contended.
+ */
+static bool
+sleep_until_taken(struct lock *lock, uint64_t limit_ms)
+{
+	uint64_t began_ms = clock_now_ms();
+	while (atomic_exchange(&lock->state, LOCK_CONTENDED) != LOCK_OPEN) {
+		uint64_t waited_ms = clock_now_ms() - began_ms;
+		if (waited_ms >= limit_ms)
+			return false;
+		uint64_t left_ms = limit_ms - waited_ms;
+		struct timespec left = {(time_t)(left_ms / 1000),
+					(long)(left_ms % 1000 * 1000000)};
+		call_futex(lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED,
+			   limit_ms == UINT64_MAX ? NULL : &left);
+	}
+	return true;
 }
 
 bool
 lock_wait(struct lock *lock, uint64_t limit_ms)
 {
 	lock->waiter_count++;
-	bool is_taken = try_take(lock);
-	for (int round = 0; round < SPIN_ROUNDS && !is_taken; round++) {
-		relax(round);
-		is_taken = try_take(lock);
-	}
-	for (uint64_t began_ms = is_taken ? 0 : clock_now_ms();
-	     !is_taken && clock_now_ms() - began_ms < limit_ms;) {
-		clock_sleep_us(POLL_US);
-		is_taken = try_take(lock);
-	}
+	bool is_taken = spin(lock) || sleep_until_taken(lock, limit_ms);
 	lock->waiter_count--;
 	lock_track(LOCK_POOL, is_taken);
 	return is_taken;
 }
 
 void
+lock_wake(struct lock *lock)
+{
+	call_futex(lock, FUTEX_WAKE_PRIVATE, 1, NULL);
+}
+
+void
 lock_give_way(struct lock *lock)
 {
-	for (int i = 0;
-	     i < GIVE_WAY_POLLS && lock->waiter_count > 0 && !lock->is_held;
-	     i++)
-		clock_sleep_us(POLL_US);
+	struct backoff backoff = {GIVE_WAY_LIMIT_MS};
+	while (lock->waiter_count > 0 && lock->state == LOCK_OPEN &&
+	       backoff_sleep(&backoff))
+		;
 }

@@ -58,35 +58,50 @@ mutex_unlock(struct mutex *mutex)
 bool mutex_lock_within(struct mutex *mutex, uint64_t limit_ms);
 
 /*
- * The pool's lock, which is taken millions of times and rarely contended.
- * Unlocking is a plain store, where a mutex needs a second atomic exchange to
- * find its sleepers. The price is that a waiter polls. A zeroed one is open.
+ * The pool's lock, which is taken millions of times and rarely contended, so
+ * that case is inline. A waiter sleeps. A zeroed one is open.
  */
+enum lock_state {
+	LOCK_OPEN,
+	LOCK_HELD,
+	LOCK_CONTENDED, /* It is held, and some waiter may be asleep. */
+};
+
 struct lock {
-	atomic_bool is_held;
+	atomic_uint state; /* enum lock_state */
 	atomic_uint waiter_count;
 };
 
 /* Gives up after `limit_ms`, unless that is UINT64_MAX. */
 bool lock_wait(struct lock *lock, uint64_t limit_ms);
+void lock_wake(struct lock *lock);
 
 /* For one that has just let go: returns when a waiter, if any, has got in. */
 void lock_give_way(struct lock *lock);
+
+static inline bool
+lock_try(struct lock *lock)
+{
+	return atomic_compare_exchange_strong_explicit(
+		&lock->state, &(unsigned){LOCK_OPEN}, LOCK_HELD,
+		memory_order_acquire, memory_order_relaxed);
+}
 
 static inline void
 lock_take(struct lock *lock)
 {
 	assert(!lock_holds_from(LOCK_POOL));
-	if (atomic_exchange_explicit(&lock->is_held, true,
-				     memory_order_acquire))
-		lock_wait(lock, UINT64_MAX);
-	else
+	if (lock_try(lock))
 		lock_track(LOCK_POOL, 1);
+	else
+		lock_wait(lock, UINT64_MAX);
 }
 
 static inline void
 lock_drop(struct lock *lock)
 {
 	lock_track(LOCK_POOL, -1);
-	atomic_store_explicit(&lock->is_held, false, memory_order_release);
+	if (atomic_exchange_explicit(&lock->state, LOCK_OPEN,
+				     memory_order_release) == LOCK_CONTENDED)
+		lock_wake(lock);
 }

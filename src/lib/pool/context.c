@@ -69,9 +69,10 @@ pool_forget_context(struct pool *pool, CUcontext context,
 		    void *argument)
 {
 	pool_lock(pool);
+	struct backoff backoff = {UINT64_MAX};
 	while (pool->context == context && pool->unlocked_count > 0) {
 		pool_unlock(pool);
-		clock_sleep_us(100);
+		backoff_sleep(&backoff);
 		pool_lock(pool);
 	}
 
