@@ -1,6 +1,7 @@
 /* The counts of live blocks, as callers read and add to them. */
 #include "pool/block.h"
 
+#include "pool/floor.h"
 #include "pool/metrics.h"
 
 uint64_t
@@ -13,6 +14,8 @@ pool_count_unpooled(struct pool *pool, struct origin origin,
 	if (is_added) {
 		serial = counters_add(&pool->counters, origin, size_bytes);
 		metrics_note_change_locked(pool, size_bytes, true);
+		if (pool->floor.is_to_take && origin.route != ROUTE_MANAGED)
+			floor_take_here_may_unlock(pool);
 	} else {
 		counters_remove(&pool->counters, origin, size_bytes);
 	}

@@ -67,6 +67,18 @@ floor_take_may_unlock(struct pool *pool)
 }
 
 void
+floor_take_here_may_unlock(struct pool *pool)
+{
+	struct stream_ref current;
+	if (!pool->context && driver_is_loaded() &&
+	    stream_ref_of_thread(&current) == CUDA_SUCCESS &&
+	    current.device == pool->device)
+		pool->context = current.context;
+	if (pool->context)
+		floor_take_may_unlock(pool);
+}
+
+void
 floor_map_reserve_locked(struct pool *pool, struct range *block)
 {
 	/* The rest of a traded reserve goes just above the block. */
@@ -104,4 +116,12 @@ pool_set_floor(struct pool *pool, enum arena_kind arena, uint64_t bytes)
 	pool->floor.arena = arena;
 	pool->floor.bytes = round_down(bytes, pool->arenas[arena].chunk_bytes);
 	floor_reset_locked(pool);
+}
+
+void
+pool_suspend_floor(struct pool *pool, bool is_suspended)
+{
+	pool_lock(pool);
+	pool->floor.is_suspended = is_suspended;
+	pool_unlock(pool);
 }

@@ -7,6 +7,10 @@
 uint64_t floor_refill_bytes(const struct pool *pool);
 
 void floor_take_may_unlock(struct pool *pool);
+
+/* The same, in this thread's context if the pool has none yet. */
+void floor_take_here_may_unlock(struct pool *pool);
+
 void floor_refill_may_unlock(struct pass *pass);
 
 /* Maps what the floor lacks after reserves were traded for `block`. */

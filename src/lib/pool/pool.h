@@ -16,8 +16,11 @@ enum arena_kind {
 	ARENA_COUNT,
 };
 
-/* The pool's answer for a context or an address that is not its business. */
-#define POOL_NOT_MINE CUDA_ERROR_NOT_FOUND
+/*
+ * The pool's answer for a context or an address that is not its business. No
+ * driver gives this code, so a driver's error is never taken for it.
+ */
+#define POOL_NOT_MINE ((CUresult)(CUDA_ERROR_UNKNOWN + 1))
 
 struct pool;
 
@@ -35,6 +38,9 @@ void pool_publish_to(struct pool *pool, struct state_counters *counters);
 
 /* The floor is taken at the first allocation. */
 void pool_set_floor(struct pool *pool, enum arena_kind arena, uint64_t bytes);
+
+/* While it is suspended the floor counts as 0, so a trim gives it back. */
+void pool_suspend_floor(struct pool *pool, bool is_suspended);
 
 /* What callers know of a live block. */
 struct pool_block {
@@ -99,7 +105,8 @@ CUresult pool_extent_at(struct pool *pool, uint64_t address,
 
 /*
  * The pool's lock guards the device's counters, so blocks that the driver
- * serves are counted here too. Returns an added block's serial.
+ * serves are counted here too. Returns an added block's serial. The first one
+ * takes the floor, as a pooled block would.
  */
 uint64_t pool_count_unpooled(struct pool *pool, struct origin origin,
 			     uint64_t size_bytes, bool is_added);

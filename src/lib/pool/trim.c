@@ -362,9 +362,10 @@ pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
 	}
 
 	uint64_t reserved_bytes = block_ordered_reserved_bytes(pool);
-	uint64_t surplus_bytes = min_u64(
-		sub_saturating(reserved_bytes, kept_bytes),
-		sub_saturating(pool->budget->charged_bytes, pool->floor.bytes));
+	uint64_t surplus_bytes =
+		min_u64(sub_saturating(reserved_bytes, kept_bytes),
+			sub_saturating(pool->budget->charged_bytes,
+				       pool_floor_bytes(pool)));
 	pages_release_locked(pool,
 			     round_down(surplus_bytes, pool_page_bytes(pool)));
 	pool_unlock(pool);

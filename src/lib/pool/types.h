@@ -172,6 +172,7 @@ struct page_table {     /* pages.c */
 
 struct floor { /* floor.c, and for the last two reserve.c */
 	bool is_to_take;
+	bool is_suspended;
 	enum arena_kind arena;
 	uint64_t bytes;
 	struct reserve *reserves;
@@ -347,7 +348,10 @@ pool_headroom_bytes(const struct pool *pool)
 static inline uint64_t
 pool_floor_bytes(const struct pool *pool)
 {
-	return min_u64(pool->floor.bytes, budget_allowance_bytes(pool->budget));
+	return pool->floor.is_suspended
+		       ? 0
+		       : min_u64(pool->floor.bytes,
+				 budget_allowance_bytes(pool->budget));
 }
 
 static inline struct bins *
