@@ -13,7 +13,7 @@ uint64_t clock_now_ms(void);
 /* Unlike nanosleep(), this is no cancellation point. */
 void clock_sleep_us(uint64_t duration_us);
 
-/* Paces a wait for something that gives no signal. Start with {limit_ms}. */
+/* Paces a wait for something that gives no signal. Set only the limit. */
 struct backoff {
 	uint64_t limit_ms; /* UINT64_MAX is no limit. */
 	uint64_t began_us;

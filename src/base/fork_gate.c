@@ -48,7 +48,7 @@ fork_gate_enter(void)
 	pthread_once(&once, watch_forks);
 
 	/* Bounded: the caller may hold a lock that a fork handler wants. */
-	struct backoff backoff = {2 * FORK_WAIT_LIMIT_MS};
+	struct backoff backoff = {.limit_ms = 2 * FORK_WAIT_LIMIT_MS};
 	while (!gate_try_enter(&gate)) {
 		if (!backoff_sleep(&backoff)) {
 			gate.inside_count++;

@@ -32,7 +32,7 @@ gate_try_enter(struct gate *gate)
 static inline void
 gate_drain(struct gate *gate, unsigned own_count, uint64_t limit_ms)
 {
-	struct backoff backoff = {limit_ms};
+	struct backoff backoff = {.limit_ms = limit_ms};
 	while (gate->inside_count > own_count && backoff_sleep(&backoff))
 		;
 }

@@ -121,7 +121,7 @@ lock_wake(struct lock *lock)
 void
 lock_give_way(struct lock *lock)
 {
-	struct backoff backoff = {GIVE_WAY_LIMIT_MS};
+	struct backoff backoff = {.limit_ms = GIVE_WAY_LIMIT_MS};
 	while (lock->waiter_count > 0 && lock->state == LOCK_OPEN &&
 	       backoff_sleep(&backoff))
 		;

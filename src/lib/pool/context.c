@@ -69,7 +69,7 @@ pool_forget_context(struct pool *pool, CUcontext context,
 		    void *argument)
 {
 	pool_lock(pool);
-	struct backoff backoff = {UINT64_MAX};
+	struct backoff backoff = {.limit_ms = UINT64_MAX};
 	while (pool->context == context && pool->unlocked_count > 0) {
 		pool_unlock(pool);
 		backoff_sleep(&backoff);
