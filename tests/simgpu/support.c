@@ -37,16 +37,15 @@ join(pid_t child)
 void
 run_isolated(void **body)
 {
-	static const char *const inherited[] = {
-		"CUDA_VISIBLE_DEVICES",   "SIMGPU_CARDS",
-		"SIMGPU_COSTS",           "SIMGPU_DENY",
-		"SIMGPU_DRIVER_VERSION",  "SIMGPU_FAIL",
-		"SIMGPU_MAX_RESERVATION", "SIMGPU_PACE",
-		"SIMGPU_STATE",           "SIMGPU_STATS",
-		"SIMGPU_CONTEXT_BYTES",   NULL,
-	};
-	for (size_t i = 0; inherited[i]; i++)
-		unsetenv(inherited[i]);
+	unsetenv("CUDA_VISIBLE_DEVICES");
+	for (size_t i = 0; environ[i];) {
+		char name[64];
+		if (strncmp(environ[i], "SIMGPU_", strlen("SIMGPU_")) == 0 &&
+		    sscanf(environ[i], "%63[^=]=", name) == 1 && getenv(name))
+			unsetenv(name);
+		else
+			i++;
+	}
 	join(spawn((void (*)(void)) * body));
 }
 
@@ -65,6 +64,24 @@ start(const char *cards)
 	setenv("SIMGPU_CARDS", cards, 1);
 	OK(cuInit(0));
 	return enter(0);
+}
+
+CUresult
+create_context(CUcontext *context)
+{
+#if CUDA_VERSION >= 13000
+	return cuCtxCreate(context, NULL, 0, 0);
+#else
+	return cuCtxCreate(context, 0, 0);
+#endif
+}
+
+CUcontext
+new_context(void)
+{
+	CUcontext context;
+	OK(create_context(&context));
+	return context;
 }
 
 CUdeviceptr

@@ -40,6 +40,10 @@ CUcontext start(const char *cards);
 /* Retains a device's primary context and makes it current. */
 CUcontext enter(int device);
 
+/* These make a context on device 0, which becomes current. */
+CUresult create_context(CUcontext *context);
+CUcontext new_context(void);
+
 CUdeviceptr allocate(size_t size);
 CUstream new_stream(unsigned flags, enum simgpu_pace pace);
 CUevent record(CUstream stream);

@@ -7,8 +7,27 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "simgpu/newer_types.h"
+
 /* Every row has the signature that NVIDIA gives that name at that version. */
 #if CUDA_VERSION >= 13000
+#if CUDA_VERSION < 13030
+/* These rows are newer than the header, which cannot check them. */
+typedef CUresult (*PFN_cuStreamBeginRecaptureToGraph_v13030)(
+	CUstream, CUstreamCaptureMode, CUgraph, recapture_callback, void *);
+typedef CUresult (*PFN_cuStreamBeginCaptureToCig_v13010)(
+	CUstream, struct CUstreamCigCaptureParams_st *);
+typedef CUresult (*PFN_cuStreamEndCaptureToCig_v13010)(CUstream);
+typedef CUresult (*PFN_cuMulticastBindMem_v13010)(CUmemGenericAllocationHandle,
+						  CUdevice, size_t,
+						  CUmemGenericAllocationHandle,
+						  size_t, size_t,
+						  unsigned long long);
+typedef CUresult (*PFN_cuMulticastBindAddr_v13010)(CUmemGenericAllocationHandle,
+						   CUdevice, size_t,
+						   CUdeviceptr, size_t,
+						   unsigned long long);
+#endif
 #define ROW(form, name, suffix, since, rules, function, ...)                   \
 	_Static_assert(__builtin_types_compatible_p(PFN_cu##name##_v##since,   \
 						    CUresult(*)(__VA_ARGS__)), \
@@ -47,6 +66,7 @@ check_export(const char *name, const char *symbol, int since,
 static void
 lookups_give_the_export_of_each_abi(void)
 {
+	setenv("SIMGPU_DRIVER_VERSION", "13030", 1);
 #define ROW(form, name, suffix, since, ...)                                    \
 	check_export("cu" #name, "cu" #name #suffix, since, FLAVOUR_##form);
 #include "simgpu/entry_points.inc"
@@ -59,7 +79,7 @@ lookups_give_the_export_of_each_abi(void)
 	CUdriverProcAddressQueryResult status;
 	OK(cuGetProcAddress_v2("cuMemCreate", &function, 10000, 0, &status));
 	assert_int_equal(status, CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT);
-	FAILS(cuGetProcAddress_v2("cuInit", &function, 13010, 0, NULL),
+	FAILS(cuGetProcAddress_v2("cuInit", &function, 13040, 0, NULL),
 	      INVALID_VALUE);
 	const void *table;
 	FAILS(cuGetExportTable(&table, &(CUuuid){{0}}), NOT_SUPPORTED);
@@ -129,6 +149,9 @@ bad_settings_are_explained(void)
 		{"SIMGPU_FAIL", "cuMemCreat:1"},
 		{"SIMGPU_FAIL", "cuMemCreate"},
 		{"SIMGPU_MAX_RESERVATION", "big"},
+		{"SIMGPU_NOT_READY", "often"},
+		{"SIMGPU_SPILL", "some"},
+		{"SIMGPU_VMM_WAITS", "2"},
 		{"SIMGPU_STATE", "/dev/null/none"},
 	};
 	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {

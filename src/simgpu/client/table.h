@@ -7,6 +7,8 @@
 #include <cuda.h>
 #include <stdbool.h>
 
+#include "../newer_types.h"
+
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Every library's statuses are ints, and 0 is success. */
@@ -16,11 +18,6 @@
 		if (tried)                                                     \
 			return tried;                                          \
 	} while (0)
-
-/* Older headers lack these. */
-struct CUctxCreateParams_st;
-struct CUgraphEdgeData_st;
-struct CUgreenCtx_st;
 
 /* An entry that the driver lacks fails with "not supported". */
 struct driver {

@@ -6,6 +6,7 @@
 #include "costs.h"
 #include "device.h"
 #include "pool.h"
+#include "settings.h"
 #include "space.h"
 
 #define LARGEST_SMALL_BYTES MIB
@@ -321,12 +322,13 @@ CUresult
 alloc_get_info(size_t *free_bytes, size_t *total_bytes)
 {
 	int device = context_current()->device;
+	uint64_t total = device_total_bytes(device);
+	uint64_t shown = memory_used_bytes(device) + settings.page_cache_bytes;
 	cost_add(COST_GET_INFO, 0);
 	if (free_bytes)
-		*free_bytes =
-			device_total_bytes(device) - memory_used_bytes(device);
+		*free_bytes = total - smaller(shown, total);
 	if (total_bytes)
-		*total_bytes = device_total_bytes(device);
+		*total_bytes = total;
 	return CUDA_SUCCESS;
 }
 

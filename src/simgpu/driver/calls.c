@@ -264,7 +264,7 @@ simgpu_memory_call_count(void)
 uint64_t
 simgpu_wait_call_count(void)
 {
-	return count_with_rule(WAITS);
+	return count_with_rule(settings.vmm_waits ? WAITS | VMM_WAITS : WAITS);
 }
 
 void

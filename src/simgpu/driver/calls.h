@@ -13,24 +13,21 @@
 #include <cuda.h>
 #include <stdio.h>
 
+#include "../newer_types.h"
 #include "../simgpu.h"
 #include "base.h"
 
 enum call_rule {
 	ANYTIME = 1 << 0, /* Works before cuInit, and takes no lock. */
 	UNLOCKED = 1 << 1,
-	CONTEXT = 1 << 2, /* Needs a usable current context. */
-	UNSAFE = 1 << 3,  /* A stream capture may forbid it. */
-	MEMORY = 1 << 4,  /* Counts in simgpu_memory_call_count(). */
-	WAITS = 1 << 5,   /* Counts in simgpu_wait_call_count(). */
-	VMM = 1 << 6,     /* SIMGPU_DENY=vmm refuses it. */
-	POOLS = 1 << 7,   /* SIMGPU_DENY=pools refuses it. */
+	CONTEXT = 1 << 2,   /* Needs a usable current context. */
+	UNSAFE = 1 << 3,    /* A stream capture may forbid it. */
+	MEMORY = 1 << 4,    /* Counts in simgpu_memory_call_count(). */
+	WAITS = 1 << 5,     /* Counts in simgpu_wait_call_count(). */
+	VMM = 1 << 6,       /* SIMGPU_DENY=vmm refuses it. */
+	POOLS = 1 << 7,     /* SIMGPU_DENY=pools refuses it. */
+	VMM_WAITS = 1 << 8, /* As WAITS, with SIMGPU_VMM_WAITS. */
 };
-
-/* Older headers lack these. */
-struct CUctxCreateParams_st;
-struct CUgraphEdgeData_st;
-struct CUgreenCtx_st;
 
 enum row {
 #define ROW(form, name, suffix, ...) ROW_##name##suffix,

@@ -94,8 +94,9 @@ involves(const struct capture *capture, const struct context *context,
 	LIST_FOR_EACH (link, &capture->streams) {
 		const struct stream *stream =
 			CONTAINER(link, struct stream, capture_link);
-		if (stream->context == context &&
-		    (!blocking_only || stream_is_blocking(stream)))
+		if (blocking_only ? stream->scope == context &&
+					    stream_is_blocking(stream)
+				  : stream_is_in(stream, context))
 			return true;
 	}
 	return false;
@@ -125,7 +126,7 @@ CUresult
 capture_check_stream(const struct stream *stream)
 {
 	if (stream_is_legacy(stream))
-		return invalidate_within(stream->context, true,
+		return invalidate_within(stream->scope, true,
 					 CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
 	return stream->capture && stream->capture->invalidated
 		       ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
@@ -136,8 +137,17 @@ void
 capture_add(struct stream *stream, const struct step *step)
 {
 	struct frontier *frontier = &stream->frontier;
-	CUgraphNode node = graph_add(stream->capture->graph, step,
-				     frontier->nodes, frontier->count);
+	struct capture *capture = stream->capture;
+	CUgraphNode node =
+		capture->again.graph
+			? recapture_step(&capture->again, step, frontier)
+			: graph_add(capture->graph, step, frontier->nodes,
+				    frontier->count);
+	if (!node || (capture->is_for_graphics &&
+		      step->work.kind == WORK_HOST_FUNCTION)) {
+		capture->invalidated = true;
+		return;
+	}
 	frontier->count = 0;
 	frontier_add(frontier, node);
 }
@@ -146,7 +156,17 @@ CUresult
 capture_add_alloc(struct stream *stream, int device, uint64_t size,
 		  const uint8_t *access, CUdeviceptr *address)
 {
-	struct graph_memory *memory = graph_memory_new(device, size);
+	struct capture *capture = stream->capture;
+	if (capture->is_for_graphics)
+		return capture_invalidate(
+			capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+	struct graph_memory *memory =
+		capture->again.graph
+			? recapture_memory(&capture->again, device, size)
+			: graph_memory_new(device, size);
+	if (!memory && capture->again.graph)
+		return capture_invalidate(
+			capture, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 	if (!memory)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	memcpy(memory->region->access, access, (size_t)device_count);
@@ -160,7 +180,14 @@ CUresult
 capture_add_free(struct stream *stream, uint64_t address)
 {
 	struct step step;
-	TRY(graph_free_step(stream->capture->graph, address, &step));
+	struct capture *capture = stream->capture;
+	if (capture->is_for_graphics)
+		return capture_invalidate(
+			capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+	/* A graph that is captured again has this free already. */
+	TRY(graph_free_step(capture->again.graph ? &(struct graph){0}
+						 : capture->graph,
+			    address, &step));
 	capture_add(stream, &step);
 	return CUDA_SUCCESS;
 }
@@ -279,13 +306,46 @@ capture_begin_to_graph(CUstream stream, CUgraph handle,
 	return begin(stream, mode, graph, dependencies, count);
 }
 
+CUresult
+capture_begin_again(CUstream handle, CUstreamCaptureMode mode,
+		    CUgraph graph_handle, recapture_callback callback,
+		    void *argument)
+{
+	struct graph *graph;
+	struct stream *stream;
+	TRY(graph_find(graph_handle, &graph));
+	TRY(stream_find(handle, &stream));
+	TRY(begin(handle, mode, graph, NULL, 0));
+	stream->capture->first_node = 0;
+	stream->capture->again = (struct recapture){
+		.graph = graph, .callback = callback, .argument = argument};
+	return CUDA_SUCCESS;
+}
+
+CUresult
+capture_begin_to_graphics(CUstream handle,
+			  struct CUstreamCigCaptureParams_st *parameters)
+{
+	struct stream *stream;
+	TRY(stream_find(handle, &stream));
+	if (!parameters)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (!stream->context->is_for_graphics)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	TRY(begin(handle, CU_STREAM_CAPTURE_MODE_RELAXED, NULL, NULL, 0));
+	stream->capture->is_for_graphics = true;
+	return CUDA_SUCCESS;
+}
+
 static CUresult
 verdict(const struct capture *capture)
 {
 	if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
 	    capture->thread != caller.id)
 		return CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
-	if (capture->invalidated)
+	if (capture->invalidated ||
+	    (capture->again.graph &&
+	     capture->again.matched < capture->graph->count))
 		return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 	for (size_t i = capture->first_node; i < capture->graph->count; i++) {
 		const struct node *node = capture->graph->nodes[i];
@@ -304,7 +364,7 @@ capture_end(CUstream handle, CUgraph *graph)
 	if (graph)
 		*graph = NULL;
 	struct capture *capture = stream->capture;
-	if (!capture)
+	if (!capture || capture->is_for_graphics)
 		return CUDA_ERROR_ILLEGAL_STATE;
 	if (capture->origin != stream)
 		return capture_invalidate(capture,
@@ -315,6 +375,20 @@ capture_end(CUstream handle, CUgraph *graph)
 	if (delivered)
 		*graph = capture->graph->handle;
 	finish(capture, delivered);
+	return result;
+}
+
+/* No graphics client runs the command list, so the work is dropped. */
+CUresult
+capture_end_to_graphics(CUstream handle)
+{
+	struct stream *stream;
+	TRY(stream_find(handle, &stream));
+	struct capture *capture = stream->capture;
+	if (!capture || !capture->is_for_graphics || capture->origin != stream)
+		return CUDA_ERROR_INVALID_VALUE;
+	CUresult result = verdict(capture);
+	finish(capture, false);
 	return result;
 }
 
@@ -340,7 +414,7 @@ capture_get_info(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id,
 		return CUDA_ERROR_INVALID_VALUE;
 	TRY(stream_find(handle, &stream));
 	if (stream_is_legacy(stream))
-		TRY(check_legacy_query(stream->context));
+		TRY(check_legacy_query(stream->scope));
 	const struct capture *capture = stream->capture;
 	if (!capture || capture->invalidated) {
 		*status = capture ? CU_STREAM_CAPTURE_STATUS_INVALIDATED

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph.h"
+#include "recapture.h"
 
 struct capture {
 	struct link link;
@@ -14,6 +15,8 @@ struct capture {
 	struct graph *graph;
 	bool owns_graph;
 	size_t first_node; /* The graph's earlier nodes were not captured. */
+	struct recapture again; /* Its graph is NULL in other captures. */
+	bool is_for_graphics;   /* The work goes to a graphics command list. */
 };
 
 /* Each check that fails also invalidates the captures that are in the way. */

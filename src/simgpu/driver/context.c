@@ -1,6 +1,7 @@
 #include "context.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "capture.h"
 #include "device.h"
@@ -19,20 +20,38 @@ static _Thread_local struct {
 	struct context *entries[STACK_DEPTH];
 } stack;
 
+/* With SIMGPU_REUSE_CONTEXTS, the next context takes its place. */
+static struct context *last_destroyed;
+
+static struct context *
+top_of_stack(void)
+{
+	return stack.depth ? stack.entries[stack.depth - 1] : NULL;
+}
+
 struct context *
 context_current(void)
 {
-	return stack.depth ? stack.entries[stack.depth - 1] : NULL;
+	struct context *top = top_of_stack();
+	return top ? top->owner : NULL;
+}
+
+CUresult
+context_find_scope(CUcontext handle, struct context **found)
+{
+	*found =
+		handle ? handle_object(HANDLE_CONTEXT, handle) : top_of_stack();
+	if (!*found)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	return (*found)->id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 CUresult
 context_find(CUcontext handle, struct context **found)
 {
-	*found = handle ? handle_object(HANDLE_CONTEXT, handle)
-			: context_current();
-	if (!*found)
-		return CUDA_ERROR_INVALID_CONTEXT;
-	return (*found)->id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+	TRY(context_find_scope(handle, found));
+	*found = (*found)->owner;
+	return CUDA_SUCCESS;
 }
 
 CUresult
@@ -59,12 +78,12 @@ context_wait(struct context *context)
 	fence_clear(&fence);
 }
 
-static struct context *
-new_context(int device, bool primary)
+struct context *
+context_new(int device, struct context *owner)
 {
 	struct context *context = must_calloc(1, sizeof(*context));
 	context->device = device;
-	context->primary = primary;
+	context->owner = owner ? owner : context;
 	context->handle = handle_open(HANDLE_CONTEXT, context, NULL);
 	list_add(&contexts, &context->link);
 	return context;
@@ -73,8 +92,7 @@ new_context(int device, bool primary)
 static CUresult
 activate(struct context *context)
 {
-	if (settings.context_bytes &&
-	    !memory_charge(context->device, settings.context_bytes))
+	if (!memory_charge(context->device, settings.context_bytes))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	context->legacy_stream = stream_new(context, CU_STREAM_DEFAULT);
 	context->id = unique_id();
@@ -87,7 +105,7 @@ deactivate(struct context *context)
 	/* Other threads may queue more while the wait drops the lock. */
 	while (context->busy_streams.first)
 		context_wait(context);
-	if (context->id && settings.context_bytes)
+	if (context->id)
 		memory_credit(context->device, settings.context_bytes);
 	context->id = 0;
 	LIST_FOR_EACH (link, &context->possessions) {
@@ -96,6 +114,9 @@ deactivate(struct context *context)
 		possession->destroy(possession);
 	}
 	context->legacy_stream = NULL;
+	context->gate = NULL;
+	context->attachments = 0;
+	memset(context->limits, 0, sizeof(context->limits));
 	context->fault = CUDA_SUCCESS;
 	free(context->peer_ids);
 	context->peer_ids = NULL;
@@ -110,8 +131,10 @@ find_primary(CUdevice device, struct context **found)
 		return CUDA_ERROR_INVALID_DEVICE;
 	if (!primaries)
 		primaries = must_calloc((size_t)device_count, sizeof(void *));
-	if (!primaries[device])
-		primaries[device] = new_context(device, true);
+	if (!primaries[device]) {
+		primaries[device] = context_new(device, NULL);
+		primaries[device]->primary = true;
+	}
 	*found = primaries[device];
 	return CUDA_SUCCESS;
 }
@@ -185,9 +208,13 @@ context_create(CUcontext *handle, unsigned flags, CUdevice device)
 		return CUDA_ERROR_INVALID_VALUE;
 	if (stack.depth == STACK_DEPTH)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	struct context *context = new_context(device, false);
+	struct context *context =
+		last_destroyed ? last_destroyed : context_new(device, NULL);
+	context->device = device;
 	context->flags = flags;
+	context->is_for_graphics = false;
 	TRY(activate(context));
+	last_destroyed = NULL;
 	*handle = context->handle;
 	return context_push(context->handle);
 }
@@ -206,8 +233,18 @@ CUresult
 context_create_v4(CUcontext *handle, struct CUctxCreateParams_st *parameters,
 		  unsigned flags, CUdevice device)
 {
-	(void)parameters;
-	return context_create(handle, flags, device);
+	/* CUctxCreateParams, which older headers lack. */
+	struct {
+		CUexecAffinityParam *affinities;
+		int count;
+		void *graphics;
+	} given = {0};
+	if (parameters)
+		memcpy(&given, parameters, sizeof(given));
+	TRY(context_create_v3(handle, given.affinities, given.count, flags,
+			      device));
+	context_current()->is_for_graphics = given.graphics != NULL;
+	return CUDA_SUCCESS;
 }
 
 CUresult
@@ -222,6 +259,34 @@ context_destroy(CUcontext handle)
 	deactivate(context);
 	if (context_current() == context)
 		stack.depth--;
+	if (settings.reuses_contexts)
+		last_destroyed = context;
+	return CUDA_SUCCESS;
+}
+
+CUresult
+context_attach(CUcontext *handle, unsigned flags)
+{
+	struct context *context;
+	if (!handle || flags)
+		return CUDA_ERROR_INVALID_VALUE;
+	TRY(context_find_scope(NULL, &context));
+	context->attachments++;
+	*handle = context->handle;
+	return CUDA_SUCCESS;
+}
+
+/* The use that cuCtxCreate counts is the last to go. */
+CUresult
+context_detach(CUcontext handle)
+{
+	struct context *context;
+	TRY(context_find_scope(NULL, &context));
+	if (context->handle != handle)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	if (!context->attachments)
+		return context_destroy(handle);
+	context->attachments--;
 	return CUDA_SUCCESS;
 }
 
@@ -230,7 +295,7 @@ context_get_current(CUcontext *handle)
 {
 	if (!handle)
 		return CUDA_ERROR_INVALID_VALUE;
-	struct context *context = context_current();
+	struct context *context = top_of_stack();
 	*handle = context ? context->handle : NULL;
 	return CUDA_SUCCESS;
 }
@@ -283,7 +348,8 @@ context_pop(CUcontext *handle)
 static CUresult
 find_for_query(CUcontext handle, const void *answer, struct context **found)
 {
-	return answer ? context_find(handle, found) : CUDA_ERROR_INVALID_VALUE;
+	return answer ? context_find_scope(handle, found)
+		      : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult
@@ -315,25 +381,7 @@ context_get_flags(unsigned *flags)
 {
 	struct context *context;
 	TRY(find_for_query(NULL, flags, &context));
-	*flags = context->flags;
-	return CUDA_SUCCESS;
-}
-
-CUresult
-context_get_limit(size_t *value, CUlimit limit)
-{
-	if (!value || (unsigned)limit >= CU_LIMIT_MAX)
-		return CUDA_ERROR_INVALID_VALUE;
-	*value = context_current()->limits[limit];
-	return CUDA_SUCCESS;
-}
-
-CUresult
-context_set_limit(CUlimit limit, size_t value)
-{
-	if ((unsigned)limit >= CU_LIMIT_MAX)
-		return CUDA_ERROR_INVALID_VALUE;
-	context_current()->limits[limit] = value;
+	*flags = context->owner->flags;
 	return CUDA_SUCCESS;
 }
 
@@ -341,11 +389,12 @@ CUresult
 context_synchronize(CUcontext handle)
 {
 	struct context *context;
-	TRY(context_find_usable(handle, &context));
+	TRY(context_find_scope(handle, &context));
+	TRY(context->owner->fault);
 	TRY(capture_check_context(context));
 	context_wait(context);
 	pools_release_excess();
-	return context->fault;
+	return context->owner->fault;
 }
 
 CUresult

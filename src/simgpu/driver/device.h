@@ -7,6 +7,8 @@
 #include "calls.h"
 
 #define NO_DEVICE (-1)
+#define MULTIPROCESSORS 108
+#define THREADS_PER_MULTIPROCESSOR 2048
 
 extern int device_count;
 

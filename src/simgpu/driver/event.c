@@ -164,15 +164,45 @@ event_record_context(CUcontext context_handle, CUevent handle)
 {
 	struct context *context;
 	struct event *event;
-	TRY(context_find_usable(context_handle, &context));
+	TRY(context_find_scope(context_handle, &context));
+	TRY(context->owner->fault);
 	TRY(find(handle, &event));
-	if (event->context != context)
+	if (event->context != context->owner)
 		return CUDA_ERROR_INVALID_HANDLE;
 	if (event->shared)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	TRY(capture_check_context(context));
 	begin_record(event);
 	fence_add_context(&event->fence, context);
+	return CUDA_SUCCESS;
+}
+
+static void
+queue_waits_for(struct stream *stream, const struct event *event)
+{
+	for (size_t i = 0; i < event->fence.count; i++)
+		queue_add_wait(stream, event->fence.points[i]);
+	if (event->shared)
+		shared_event_order(event->shared, stream);
+	queue_relieve(stream);
+}
+
+CUresult
+event_order_context(CUcontext context_handle, CUevent handle)
+{
+	struct context *context;
+	struct event *event;
+	TRY(context_find_scope(context_handle, &context));
+	TRY(context->owner->fault);
+	TRY(find(handle, &event));
+	TRY(capture_check_context(context));
+	if (event->capture_id)
+		return capture_invalidate(
+			capture_with_id(event->capture_id),
+			CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+	if (!context->gate)
+		context->gate = stream_new(context, CU_STREAM_NON_BLOCKING);
+	queue_waits_for(context->gate, event);
 	return CUDA_SUCCESS;
 }
 
@@ -192,11 +222,7 @@ event_order_stream(CUstream stream_handle, CUevent handle, unsigned flags)
 		return capture_invalidate(stream->capture,
 					  CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
 
-	for (size_t i = 0; i < event->fence.count; i++)
-		queue_add_wait(stream, event->fence.points[i]);
-	if (event->shared)
-		shared_event_order(event->shared, stream);
-	queue_relieve(stream);
+	queue_waits_for(stream, event);
 	return CUDA_SUCCESS;
 }
 

@@ -1,8 +1,7 @@
 /* function.c: what may be asked about a kernel. The answers do not vary. */
-#include "calls.h"
+#include "device.h"
 #include "handles.h"
 
-#define THREADS_PER_MULTIPROCESSOR 2048
 #define BLOCKS_PER_MULTIPROCESSOR 32
 
 static CUresult

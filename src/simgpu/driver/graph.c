@@ -5,8 +5,10 @@
 
 #include "capture.h"
 #include "handles.h"
+#include "settings.h"
 
 struct executable {
+	struct charge charge;
 	bool frees_on_launch;
 	bool has_memory_steps;
 	size_t count;
@@ -38,6 +40,14 @@ drop_step(struct step *step)
 		graph_memory_release(step->memory);
 	else if (step->work.kind == WORK_KERNEL)
 		launch_release(step->work.launch);
+}
+
+void
+graph_replace_step(struct node *node, const struct step *step)
+{
+	struct step old = node->step;
+	store_step(&node->step, step);
+	drop_step(&old);
 }
 
 void
@@ -162,6 +172,11 @@ graph_instantiate(CUgraphExec *answer, CUgraph handle, unsigned long long flags)
 
 	struct executable *executable = must_calloc(
 		1, sizeof(*executable) + graph->count * sizeof(struct step));
+	if (charge_set(&executable->charge, context_current(),
+		       settings.graph_bytes) != CUDA_SUCCESS) {
+		free(executable);
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	}
 	executable->frees_on_launch =
 		flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
 	executable->count = graph->count;
@@ -213,6 +228,7 @@ graph_exec_destroy(CUgraphExec handle)
 	TRY(find_executable(handle, &executable));
 	for (size_t i = 0; i < executable->count; i++)
 		drop_step(&executable->steps[i]);
+	charge_clear(&executable->charge);
 	handle_close(handle);
 	free(executable);
 	return CUDA_SUCCESS;

@@ -55,6 +55,7 @@ CUresult graph_check_nodes(const struct graph *graph, const CUgraphNode *nodes,
 			   size_t count);
 CUgraphNode graph_add(struct graph *graph, const struct step *step,
 		      const CUgraphNode *dependencies, size_t count);
+void graph_replace_step(struct node *node, const struct step *step);
 
 /* Describes the free of an address, which must be a graph's allocation. */
 CUresult graph_free_step(const struct graph *graph, uint64_t address,

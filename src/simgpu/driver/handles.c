@@ -5,8 +5,8 @@
 
 #include "base.h"
 
-/* From the top: 28 bits of generation, 4 of kind, 28 of index, 4 of zeros. */
-#define GENERATION_SHIFT 36
+/* From the top: 27 bits of generation, 5 of kind, 28 of index, 4 of zeros. */
+#define GENERATION_SHIFT 37
 #define KIND_SHIFT 32
 #define INDEX_SHIFT 4
 #define SHELF_SLOTS 4096
@@ -83,7 +83,7 @@ handle_close(const void *handle)
 static struct slot *
 find(enum handle_kind kind, const void *handle)
 {
-	if (((uintptr_t)handle >> KIND_SHIFT & 0xf) != kind ||
+	if (((uintptr_t)handle >> KIND_SHIFT & 0x1f) != kind ||
 	    !shelves[index_of(handle) / SHELF_SLOTS])
 		return NULL;
 	struct slot *slot = slot_at(index_of(handle));

@@ -21,6 +21,8 @@ enum handle_kind {
 	HANDLE_GRAPH,
 	HANDLE_NODE,
 	HANDLE_EXECUTABLE,
+	HANDLE_GREEN,
+	HANDLE_RESOURCES,
 };
 
 /* Opening and closing need the driver lock. */

@@ -74,12 +74,18 @@ take_seat(void)
 	return true;
 }
 
+static uint64_t
+capacity_bytes(int card)
+{
+	return settings.card_bytes[card] + settings.spill_bytes;
+}
+
 static bool
 agree_on_cards(void)
 {
 	uint64_t ours = 0;
 	for (int card = 0; card < settings.card_count; card++)
-		ours = mix(ours + settings.card_bytes[card]) | 1;
+		ours = mix(ours + capacity_bytes(card)) | 1;
 	uint64_t theirs = 0;
 	return atomic_compare_exchange_strong(&ledger->signature, &theirs,
 					      ours) ||
@@ -182,7 +188,7 @@ bool
 ledger_charge(int card, uint64_t bytes)
 {
 	struct account *account = &ledger->accounts[card];
-	uint64_t total = settings.card_bytes[card];
+	uint64_t total = capacity_bytes(card);
 	for (int attempt = 0; attempt < CHARGE_ATTEMPTS; attempt++) {
 		/* Only a refusal or a new peak is worth a search for the dead.
 		 */
@@ -217,7 +223,7 @@ ledger_used_bytes(int card)
 {
 	/* A racing charge may be about to be taken back. */
 	return smaller(sum_living_seats(&ledger->accounts[card]),
-		       settings.card_bytes[card]);
+		       capacity_bytes(card));
 }
 
 uint64_t

@@ -57,6 +57,8 @@ collect_lingering(void)
 bool
 memory_charge(int device, uint64_t size)
 {
+	if (!size)
+		return true;
 	collect_lingering();
 	return ledger_charge(device_card(device), size);
 }

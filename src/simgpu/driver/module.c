@@ -8,14 +8,20 @@
 #include "handles.h"
 #include "image.h"
 #include "memory.h"
-
-#define MODULE_BYTES PAGE_BYTES
+#include "settings.h"
 
 struct library {
 	CUlibrary handle; /* NULL for cuModuleLoad's, which has one module. */
 	struct image image;
 	struct list kernels;
 	struct list modules;
+	struct list shares;
+};
+
+/* What a library took in one context as it was loaded. */
+struct share {
+	struct link link;
+	struct charge charge;
 };
 
 /* A variable gets its block when it is first asked for. */
@@ -59,6 +65,11 @@ delete_library(struct library *library)
 		handle_close(kernel->handle);
 		signature_free(&kernel->own_signature);
 		free(kernel);
+	}
+	LIST_FOR_EACH (link, &library->shares) {
+		struct share *share = CONTAINER(link, struct share, link);
+		charge_clear(&share->charge);
+		free(share);
 	}
 	image_free(&library->image);
 	free(library);
@@ -108,11 +119,12 @@ destroy_module(struct possession *possession)
 		struct function *function =
 			CONTAINER(link, struct function, module_link);
 		list_remove(&function->kernel_link);
+		memory_credit(module->context->device, settings.function_bytes);
 		handle_close(function->handle);
 		free(function);
 	}
-	cost_add(COST_FREE_PAGES, MODULE_BYTES);
-	memory_credit(module->context->device, MODULE_BYTES);
+	cost_add(COST_FREE_PAGES, settings.module_bytes);
+	memory_credit(module->context->device, settings.module_bytes);
 	free_variables(module->variables, false);
 	handle_close(module->handle);
 	list_remove(&possession->link);
@@ -145,9 +157,9 @@ load(struct library *library, struct context *context, struct module **found)
 		if ((*found)->context == context)
 			return CUDA_SUCCESS;
 	}
-	if (!memory_charge(context->device, MODULE_BYTES))
+	if (!memory_charge(context->device, settings.module_bytes))
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	cost_add(COST_ALLOC_PAGES, MODULE_BYTES);
+	cost_add(COST_ALLOC_PAGES, settings.module_bytes);
 	struct module *module = must_calloc(1, sizeof(*module));
 	module->library = library;
 	module->context = context;
@@ -159,22 +171,28 @@ load(struct library *library, struct context *context, struct module **found)
 	return CUDA_SUCCESS;
 }
 
-static CUfunction
-function_of(struct kernel *kernel, struct module *module)
+/* Under lazy loading, a kernel takes its room when it is first named. */
+static CUresult
+load_function(struct kernel *kernel, struct module *module, CUfunction *handle)
 {
 	LIST_FOR_EACH (link, &kernel->functions) {
 		struct function *function =
 			CONTAINER(link, struct function, kernel_link);
-		if (function->module == module)
-			return function->handle;
+		if (function->module == module) {
+			*handle = function->handle;
+			return CUDA_SUCCESS;
+		}
 	}
+	if (!memory_charge(module->context->device, settings.function_bytes))
+		return CUDA_ERROR_OUT_OF_MEMORY;
 	struct function *function = must_calloc(1, sizeof(*function));
 	function->module = module;
 	function->kernel = kernel;
 	function->handle = handle_open(HANDLE_FUNCTION, function, NULL);
 	list_add(&module->functions, &function->module_link);
 	list_add(&kernel->functions, &function->kernel_link);
-	return function->handle;
+	*handle = function->handle;
+	return CUDA_SUCCESS;
 }
 
 CUresult
@@ -188,9 +206,12 @@ module_find_kernel(CUfunction handle, struct context *context,
 		return CUDA_SUCCESS;
 	}
 	struct module *module;
-	*found = handle_object(HANDLE_KERNEL, handle);
-	return *found ? load((*found)->library, context, &module)
-		      : CUDA_ERROR_INVALID_HANDLE;
+	struct kernel *kernel = handle_object(HANDLE_KERNEL, handle);
+	if (!kernel)
+		return CUDA_ERROR_INVALID_HANDLE;
+	*found = kernel;
+	TRY(load(kernel->library, context, &module));
+	return load_function(kernel, module, &handle);
 }
 
 CUresult
@@ -289,8 +310,8 @@ module_get_function(CUfunction *function, CUmodule handle, const char *name)
 		return CUDA_ERROR_INVALID_HANDLE;
 	if (!function || !name)
 		return CUDA_ERROR_INVALID_VALUE;
-	*function = function_of(kernel_named(module->library, name), module);
-	return CUDA_SUCCESS;
+	return load_function(kernel_named(module->library, name), module,
+			     function);
 }
 
 CUresult
@@ -299,6 +320,21 @@ module_get_loading_mode(CUmoduleLoadingMode *mode)
 	if (!mode)
 		return CUDA_ERROR_INVALID_VALUE;
 	*mode = CU_MODULE_LAZY_LOADING;
+	return CUDA_SUCCESS;
+}
+
+static CUresult
+take_shares(struct library *library)
+{
+	LIST_FOR_EACH (link, &contexts) {
+		struct context *context = CONTAINER(link, struct context, link);
+		if (!context->id || context->green_handle)
+			continue;
+		struct share *share = must_calloc(1, sizeof(*share));
+		list_add(&library->shares, &share->link);
+		TRY(charge_set(&share->charge, context,
+			       settings.library_bytes));
+	}
 	return CUDA_SUCCESS;
 }
 
@@ -311,6 +347,10 @@ library_load(CUlibrary *handle, const void *image, CUjit_option *jit_options,
 	    (count && (!options || !values)))
 		return CUDA_ERROR_INVALID_VALUE;
 	struct library *library = new_library(image);
+	if (take_shares(library) != CUDA_SUCCESS) {
+		delete_library(library);
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	}
 	*handle = library->handle = handle_open(HANDLE_LIBRARY, library, NULL);
 	return CUDA_SUCCESS;
 }
@@ -387,6 +427,5 @@ library_get_function(CUfunction *function, CUkernel handle)
 	if (!function)
 		return CUDA_ERROR_INVALID_VALUE;
 	TRY(load(kernel->library, context_current(), &module));
-	*function = function_of(kernel, module);
-	return CUDA_SUCCESS;
+	return load_function(kernel, module, function);
 }

@@ -1,6 +1,6 @@
 /*
- * module.h: libraries, modules and their kernels. A library holds an image and
- * takes no room. A module is a library that has been loaded into a context.
+ * module.h: libraries, modules and their kernels. A library holds an image. A
+ * module is a library that has been loaded into a context.
  */
 #pragma once
 

@@ -9,6 +9,7 @@
 #include "handles.h"
 
 #define STEP_BYTES (32 * MIB)
+#define ALLOCATION_TYPE_MANAGED 2 /* Older headers lack it. */
 
 struct pool {
 	CUmemoryPool handle; /* NULL once destroyed; it lives on while used. */
@@ -481,4 +482,51 @@ pool_set_current(CUdevice device, CUmemoryPool handle)
 		return CUDA_ERROR_INVALID_VALUE;
 	pools_of(device)->current = pool;
 	return CUDA_SUCCESS;
+}
+
+/* The simulator has no pools of host or managed memory. */
+static CUresult
+check_location(const CUmemLocation *location, CUmemAllocationType type)
+{
+	if (!location)
+		return CUDA_ERROR_INVALID_VALUE;
+	if ((unsigned)type == ALLOCATION_TYPE_MANAGED)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	if (type != CU_MEM_ALLOCATION_TYPE_PINNED)
+		return CUDA_ERROR_INVALID_VALUE;
+	switch (location->type) {
+	case CU_MEM_LOCATION_TYPE_DEVICE:
+		return CUDA_SUCCESS;
+	case CU_MEM_LOCATION_TYPE_HOST:
+	case CU_MEM_LOCATION_TYPE_HOST_NUMA:
+		return CUDA_ERROR_NOT_SUPPORTED;
+	default:
+		return CUDA_ERROR_INVALID_VALUE;
+	}
+}
+
+CUresult
+pool_get_default_at(CUmemoryPool *handle, CUmemLocation *location,
+		    CUmemAllocationType type)
+{
+	TRY(check_location(location, type));
+	return pool_get_default(handle, location->id);
+}
+
+CUresult
+pool_get_current_at(CUmemoryPool *handle, CUmemLocation *location,
+		    CUmemAllocationType type)
+{
+	TRY(check_location(location, type));
+	return pool_get_current(handle, location->id);
+}
+
+CUresult
+pool_set_current_at(CUmemLocation *location, CUmemAllocationType type,
+		    CUmemoryPool handle)
+{
+	/* Where no pool can be, the one given does not match. */
+	if (check_location(location, type) != CUDA_SUCCESS)
+		return CUDA_ERROR_INVALID_VALUE;
+	return pool_set_current(location->id, handle);
 }

@@ -55,16 +55,21 @@ void
 queue_order(struct stream *stream)
 {
 	struct context *context = stream->context;
+	if (context->gate)
+		follow(stream, context->gate, &stream->gate_awaited[0]);
+	if (stream->scope != context && stream->scope->gate)
+		follow(stream, stream->scope->gate, &stream->gate_awaited[1]);
 	if (!stream_is_legacy(stream)) {
 		if (stream_is_blocking(stream))
-			follow(stream, context->legacy_stream,
+			follow(stream, stream->scope->legacy_stream,
 			       &stream->legacy_awaited);
 		return;
 	}
 	LIST_FOR_EACH (link, &context->busy_streams) {
 		struct stream *other =
 			CONTAINER(link, struct stream, busy_link);
-		if (other != stream && stream_is_blocking(other))
+		if (other != stream && other->scope == stream->scope &&
+		    stream_is_blocking(other))
 			follow(stream, other, &other->awaited_by_legacy);
 	}
 }
@@ -203,9 +208,12 @@ fence_add_stream(struct fence *fence, struct stream *stream)
 void
 fence_add_context(struct fence *fence, struct context *context)
 {
-	LIST_FOR_EACH (link, &context->busy_streams)
-		fence_add_stream(fence,
-				 CONTAINER(link, struct stream, busy_link));
+	LIST_FOR_EACH (link, &context->owner->busy_streams) {
+		struct stream *stream =
+			CONTAINER(link, struct stream, busy_link);
+		if (stream_is_in(stream, context))
+			fence_add_stream(fence, stream);
+	}
 }
 
 void

@@ -14,6 +14,7 @@
 struct settings settings = {
 	.driver_version = 13000,
 	.max_reservation_bytes = LARGEST_BYTES,
+	.module_bytes = PAGE_BYTES,
 };
 
 static char *
@@ -153,11 +154,42 @@ accept_reservation(char *item)
 	return parse_size(item, &settings.max_reservation_bytes);
 }
 
+/* Where the next two store a value. Settings are read by one thread. */
+static uint64_t *size_to_set;
+static bool *switch_to_set;
+
 static bool
-accept_context(char *item)
+accept_size(char *item)
 {
-	return strcmp(item, "0") == 0 ||
-	       parse_size(item, &settings.context_bytes);
+	*size_to_set = 0;
+	return strcmp(item, "0") == 0 || parse_size(item, size_to_set);
+}
+
+static bool
+accept_switch(char *item)
+{
+	*switch_to_set = strcmp(item, "1") == 0;
+	return *switch_to_set || strcmp(item, "0") == 0;
+}
+
+static bool
+read_size(const char *name, uint64_t *bytes)
+{
+	size_to_set = bytes;
+	return settings_read_list(name, accept_size, "a size, such as 300M");
+}
+
+static bool
+read_switch(const char *name, bool *is_on)
+{
+	switch_to_set = is_on;
+	return settings_read_list(name, accept_switch, "0 or 1");
+}
+
+static bool
+accept_not_ready(char *item)
+{
+	return settings_parse_number(item, &settings.not_ready_period);
 }
 
 static bool
@@ -203,8 +235,19 @@ settings_read(void)
 				   "some of vmm,reserve,peer,pools,rdma,nvml");
 	good &= settings_read_list("SIMGPU_MAX_RESERVATION", accept_reservation,
 				   "a size, such as 8G");
-	good &= settings_read_list("SIMGPU_CONTEXT_BYTES", accept_context,
-				   "a size, such as 300M");
+	good &= read_size("SIMGPU_PAGE_CACHE", &settings.page_cache_bytes);
+	good &= read_size("SIMGPU_SPILL", &settings.spill_bytes);
+	good &= read_size("SIMGPU_CONTEXT_BYTES", &settings.context_bytes);
+	good &= read_size("SIMGPU_LIBRARY_BYTES", &settings.library_bytes);
+	good &= read_size("SIMGPU_MODULE_BYTES", &settings.module_bytes);
+	good &= read_size("SIMGPU_FUNCTION_BYTES", &settings.function_bytes);
+	good &= read_size("SIMGPU_GRAPH_BYTES", &settings.graph_bytes);
+	good &= read_switch("SIMGPU_LIMITS_TAKE_MEMORY",
+			    &settings.limits_take_memory);
+	good &= read_switch("SIMGPU_VMM_WAITS", &settings.vmm_waits);
+	good &= read_switch("SIMGPU_REUSE_CONTEXTS", &settings.reuses_contexts);
+	good &= settings_read_list("SIMGPU_NOT_READY", accept_not_ready,
+				   "a number of calls, such as 3");
 	good &= settings_read_list("SIMGPU_PACE", accept_pace,
 				   "lazy or background");
 	good &= costs_read();

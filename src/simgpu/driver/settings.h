@@ -22,7 +22,17 @@ struct settings {
 	uint64_t *card_bytes;
 	unsigned denied;
 	uint64_t max_reservation_bytes;
+	uint64_t page_cache_bytes;
+	uint64_t spill_bytes;
 	uint64_t context_bytes;
+	uint64_t library_bytes;
+	uint64_t module_bytes;
+	uint64_t function_bytes;
+	uint64_t graph_bytes;
+	uint64_t not_ready_period;
+	bool limits_take_memory;
+	bool vmm_waits;
+	bool reuses_contexts;
 	bool in_background;
 	char *state_folder;
 	char *stats_path;

@@ -39,17 +39,27 @@ destroy(struct possession *possession)
 }
 
 struct stream *
-stream_new(struct context *context, unsigned flags)
+stream_new(struct context *scope, unsigned flags)
 {
 	struct stream *stream = must_calloc(1, sizeof(*stream));
 	stream->id = unique_id();
-	stream->context = context;
+	stream->context = scope->owner;
+	stream->scope = scope;
 	stream->references = 1;
 	stream->flags = flags;
 	stream->pace = settings.in_background ? SIMGPU_BACKGROUND : SIMGPU_LAZY;
-	stream->handle = handle_open(HANDLE_STREAM, stream, context);
-	context_possess(context, &stream->possession, destroy);
+	stream->handle = handle_open(HANDLE_STREAM, stream, scope);
+	context_possess(scope->owner, &stream->possession, destroy);
 	return stream;
+}
+
+void
+stream_set_priority(struct stream *stream, int priority)
+{
+	if (priority < 0)
+		stream->priority = priority < GREATEST_PRIORITY
+					   ? GREATEST_PRIORITY
+					   : priority;
 }
 
 static struct stream *
@@ -106,18 +116,40 @@ is_special(CUstream handle)
 	       handle == CU_STREAM_PER_THREAD;
 }
 
+static bool
+is_per_thread(CUstream handle)
+{
+	return handle ? handle == CU_STREAM_PER_THREAD
+		      : caller.per_thread_default;
+}
+
+/* A green context has no per-thread stream. Needs no lock. */
+static CUresult
+find_scope(CUstream handle, struct context **found)
+{
+	if (is_special(handle)) {
+		TRY(context_find_scope(NULL, found));
+		return (*found)->green_handle && is_per_thread(handle)
+			       ? CUDA_ERROR_INVALID_HANDLE
+			       : CUDA_SUCCESS;
+	}
+	*found = handle_owner(HANDLE_STREAM, handle);
+	if (!*found)
+		return CUDA_ERROR_INVALID_HANDLE;
+	return (*found)->id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
 CUresult
 stream_find(CUstream handle, struct stream **found)
 {
-	if (!is_special(handle)) {
+	struct context *scope;
+	TRY(find_scope(handle, &scope));
+	if (!is_special(handle))
 		*found = handle_object(HANDLE_STREAM, handle);
-		return *found ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
-	}
-	struct context *context;
-	TRY(context_find(NULL, &context));
-	bool per_thread = handle ? handle == CU_STREAM_PER_THREAD
-				 : caller.per_thread_default;
-	*found = per_thread ? thread_stream(context) : context->legacy_stream;
+	else if (is_per_thread(handle))
+		*found = thread_stream(scope);
+	else
+		*found = scope->legacy_stream;
 	return CUDA_SUCCESS;
 }
 
@@ -130,9 +162,15 @@ stream_find_usable(CUstream handle, struct stream **found)
 }
 
 bool
+stream_is_in(const struct stream *stream, const struct context *context)
+{
+	return stream->context == context || stream->scope == context;
+}
+
+bool
 stream_is_legacy(const struct stream *stream)
 {
-	return stream == stream->context->legacy_stream;
+	return stream == stream->scope->legacy_stream;
 }
 
 bool
@@ -157,11 +195,10 @@ stream_create_with_priority(CUstream *handle, unsigned flags, int priority)
 {
 	if (!handle || flags & ~(unsigned)CU_STREAM_NON_BLOCKING)
 		return CUDA_ERROR_INVALID_VALUE;
-	struct stream *stream = stream_new(context_current(), flags);
-	if (priority < 0)
-		stream->priority = priority < GREATEST_PRIORITY
-					   ? GREATEST_PRIORITY
-					   : priority;
+	struct context *scope;
+	TRY(context_find_scope(NULL, &scope));
+	struct stream *stream = stream_new(scope, flags);
+	stream_set_priority(stream, priority);
 	*handle = stream->handle;
 	return CUDA_SUCCESS;
 }
@@ -185,9 +222,10 @@ stream_priority_range(int *least, int *greatest)
 CUresult
 stream_destroy(CUstream handle)
 {
-	struct stream *stream = handle_object(HANDLE_STREAM, handle);
-	if (!stream)
+	struct stream *stream;
+	if (is_special(handle))
 		return CUDA_ERROR_INVALID_HANDLE;
+	TRY(stream_find(handle, &stream));
 	destroy(&stream->possession);
 	return CUDA_SUCCESS;
 }
@@ -223,19 +261,28 @@ stream_synchronize(CUstream handle)
 	return CUDA_SUCCESS;
 }
 
+static bool
+is_from_green_call(CUstream handle)
+{
+	driver_lock();
+	const struct stream *stream = handle_object(HANDLE_STREAM, handle);
+	bool is_so = stream && stream->is_from_green_call;
+	driver_unlock();
+	return is_so;
+}
+
 CUresult
 stream_get_context(CUstream handle, CUcontext *answer)
 {
-	struct context *context;
+	struct context *scope;
 	if (!answer)
 		return CUDA_ERROR_INVALID_VALUE;
-	if (is_special(handle))
-		TRY(context_find(NULL, &context));
-	else
-		context = handle_owner(HANDLE_STREAM, handle);
-	if (!context)
-		return CUDA_ERROR_INVALID_HANDLE;
-	*answer = context->handle;
+	TRY(find_scope(handle, &scope));
+	/* CUDA 12's header says so, and CUDA 13's gives the green context. */
+	if (scope->green_handle && settings.driver_version < 13000 &&
+	    is_from_green_call(handle))
+		return CUDA_ERROR_NOT_SUPPORTED;
+	*answer = scope->handle;
 	return CUDA_SUCCESS;
 }
 
@@ -243,9 +290,22 @@ CUresult
 stream_get_context_v2(CUstream handle, CUcontext *answer,
 		      struct CUgreenCtx_st **green)
 {
+	struct context *scope;
+	if (!answer)
+		return CUDA_ERROR_INVALID_VALUE;
+	TRY(find_scope(handle, &scope));
+	*answer = scope->owner->handle;
 	if (green)
-		*green = NULL;
-	return stream_get_context(handle, answer);
+		*green = scope->green_handle;
+	return CUDA_SUCCESS;
+}
+
+CUresult
+stream_get_green(CUstream handle, struct CUgreenCtx_st **green)
+{
+	CUcontext owner;
+	return green ? stream_get_context_v2(handle, &owner, green)
+		     : CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUresult

@@ -58,7 +58,9 @@ struct frontier {
 struct stream {
 	CUstream handle;
 	uint64_t id;
-	struct context *context;
+	struct context *context; /* Never a green one. */
+	struct context *scope;   /* Its green context, or else the same. */
+	bool is_from_green_call; /* cuGreenCtxStreamCreate made it. */
 	struct possession possession;
 	unsigned references;
 	unsigned flags;
@@ -76,6 +78,7 @@ struct stream {
 	struct link busy_link;
 	uint64_t legacy_awaited; /* How much legacy work it already follows. */
 	uint64_t awaited_by_legacy; /* And the reverse. */
+	uint64_t gate_awaited[2]; /* Likewise, of its context and its scope. */
 
 	struct capture *capture;
 	struct link capture_link;
@@ -89,12 +92,16 @@ enum run_mode {
 
 /* stream.c */
 
-struct stream *stream_new(struct context *context, unsigned flags);
+struct stream *stream_new(struct context *scope, unsigned flags);
+void stream_set_priority(struct stream *stream, int priority);
 void stream_release(struct stream *stream);
 CUresult stream_find(CUstream handle, struct stream **found);
 
 /* Also checks that a fault or a capture does not stop it from taking work. */
 CUresult stream_find_usable(CUstream handle, struct stream **found);
+
+/* A primary context includes the streams of its green contexts. */
+bool stream_is_in(const struct stream *stream, const struct context *context);
 
 bool stream_is_legacy(const struct stream *stream);
 bool stream_is_blocking(const struct stream *stream);
@@ -108,7 +115,7 @@ void stream_submit(struct stream *stream, const struct work *work);
 void queue_add(struct stream *stream, const struct work *work);
 void queue_add_wait(struct stream *stream, struct point awaited);
 
-/* Adds the waits that the legacy stream implies for the next work. */
+/* Adds the waits that the legacy stream and gates imply for the next work. */
 void queue_order(struct stream *stream);
 
 /* Runs the work up to `count`, and what it awaits. True if it got there. */

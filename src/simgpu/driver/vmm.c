@@ -1,4 +1,4 @@
-/* vmm.c: reservations, handles and mappings. Nothing here waits for work. */
+/* vmm.c: reservations, handles and mappings. */
 #include "vmm.h"
 
 #include <fcntl.h>
@@ -9,19 +9,12 @@
 #include "device.h"
 #include "handles.h"
 #include "settings.h"
+#include "stream.h"
+#include "team.h"
 
 struct reservation {
 	struct tree_node node; /* Keyed by address. */
 	uint64_t size;
-};
-
-/* It lives while it is retained or mapped, under one handle value. */
-struct physical {
-	void *handle;
-	struct memory *memory;
-	CUmemAllocationProp properties;
-	unsigned retains;
-	unsigned mappings;
 };
 
 static struct tree reservations;
@@ -134,7 +127,7 @@ vmm_get_granularity(size_t *granularity, const CUmemAllocationProp *properties,
 	return CUDA_SUCCESS;
 }
 
-static CUmemGenericAllocationHandle
+static struct physical *
 new_physical(struct memory *memory, const CUmemAllocationProp *properties)
 {
 	struct physical *physical = must_calloc(1, sizeof(*physical));
@@ -143,6 +136,21 @@ new_physical(struct memory *memory, const CUmemAllocationProp *properties)
 	physical->retains = 1;
 	physical->handle = handle_open(HANDLE_PHYSICAL, physical, NULL);
 	live_objects.handles++;
+	return physical;
+}
+
+CUmemGenericAllocationHandle
+vmm_adopt_team(struct team *team)
+{
+	const CUmulticastObjectProp *given = team_properties(team);
+	CUmemAllocationProp properties = {
+		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+		.requestedHandleTypes =
+			(CUmemAllocationHandleType)given->handleTypes,
+	};
+	struct physical *physical = new_physical(
+		memory_create_uncharged(NO_DEVICE, given->size), &properties);
+	physical->team = team;
 	return (uintptr_t)physical->handle;
 }
 
@@ -153,16 +161,29 @@ destroy_if_unused(struct physical *physical)
 		return;
 	cost_add(COST_RELEASE, physical->memory->bytes.size);
 	memory_release(physical->memory);
+	if (physical->team)
+		team_close(physical->team);
 	handle_close(physical->handle);
 	free(physical);
 }
 
-static CUresult
-find(CUmemGenericAllocationHandle handle, struct physical **found)
+CUresult
+vmm_find(CUmemGenericAllocationHandle handle, struct physical **found)
 {
 	*found = handle_object(HANDLE_PHYSICAL, (void *)handle);
 	return *found && (*found)->retains ? CUDA_SUCCESS
 					   : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult
+vmm_find_complete(CUmemGenericAllocationHandle handle, struct physical **found)
+{
+	for (;;) {
+		TRY(vmm_find(handle, found));
+		if (!(*found)->team || team_is_complete((*found)->team))
+			return CUDA_SUCCESS;
+		driver_sleep_briefly();
+	}
 }
 
 CUresult
@@ -181,7 +202,7 @@ vmm_create(CUmemGenericAllocationHandle *handle, size_t size,
 	if (!memory)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	cost_add(COST_CREATE, size);
-	*handle = new_physical(memory, properties);
+	*handle = (uintptr_t)new_physical(memory, properties)->handle;
 	return CUDA_SUCCESS;
 }
 
@@ -189,7 +210,7 @@ CUresult
 vmm_release(CUmemGenericAllocationHandle handle)
 {
 	struct physical *physical;
-	TRY(find(handle, &physical));
+	TRY(vmm_find(handle, &physical));
 	physical->retains--;
 	live_objects.handles--;
 	destroy_if_unused(physical);
@@ -201,7 +222,7 @@ vmm_map(CUdeviceptr address, size_t size, size_t offset,
 	CUmemGenericAllocationHandle handle, unsigned long long flags)
 {
 	struct physical *physical;
-	TRY(find(handle, &physical));
+	TRY(vmm_find_complete(handle, &physical));
 	if (flags || address % PAGE_BYTES || !is_whole_pages(size) ||
 	    size > physical->memory->bytes.size)
 		return CUDA_ERROR_INVALID_VALUE;
@@ -248,10 +269,32 @@ check_mapped(uint64_t address, uint64_t size)
 	return CUDA_SUCCESS;
 }
 
+/* Waits for the memory's device, and for those that have access to it. */
+static CUresult
+wait_if_synchronous(uint64_t address, uint64_t size)
+{
+	TRY(check_mapped(address, size));
+	if (!settings.vmm_waits)
+		return CUDA_SUCCESS;
+	const struct region *mapping = region_at(address);
+	struct fence fence = {0};
+	LIST_FOR_EACH (link, &contexts) {
+		struct context *context = CONTAINER(link, struct context, link);
+		int device = context->device;
+		if (!context->green_handle &&
+		    (device == mapping->memory->device ||
+		     mapping->access[device]))
+			fence_add_context(&fence, context);
+	}
+	fence_run(&fence, RUN_WAITING);
+	fence_clear(&fence);
+	return check_mapped(address, size);
+}
+
 CUresult
 vmm_unmap(CUdeviceptr address, size_t size)
 {
-	TRY(check_mapped(address, size));
+	TRY(wait_if_synchronous(address, size));
 	for (uint64_t end = address + size; address < end;) {
 		struct region *mapping = region_at(address);
 		struct physical *physical = mapping->owner;
@@ -269,9 +312,13 @@ CUresult
 vmm_set_access(CUdeviceptr address, size_t size, const CUmemAccessDesc *wanted,
 	       size_t count)
 {
+	static uint64_t call_count;
 	if (!wanted || !count)
 		return CUDA_ERROR_INVALID_VALUE;
-	TRY(check_mapped(address, size));
+	if (settings.not_ready_period &&
+	    ++call_count % settings.not_ready_period == 0)
+		return CUDA_ERROR_NOT_READY;
+	TRY(wait_if_synchronous(address, size));
 	for (uint64_t at = address; at < address + size;) {
 		const struct region *mapping = region_at(at);
 		TRY(device_check_access(wanted, count,
@@ -322,7 +369,7 @@ vmm_get_properties(CUmemAllocationProp *properties,
 		   CUmemGenericAllocationHandle handle)
 {
 	struct physical *physical;
-	TRY(find(handle, &physical));
+	TRY(vmm_find(handle, &physical));
 	if (!properties)
 		return CUDA_ERROR_INVALID_VALUE;
 	*properties = physical->properties;
@@ -334,14 +381,17 @@ vmm_export(void *shareable, CUmemGenericAllocationHandle handle,
 	   CUmemAllocationHandleType type, unsigned long long flags)
 {
 	struct physical *physical;
-	TRY(find(handle, &physical));
+	TRY(vmm_find(handle, &physical));
 	if (!shareable || flags ||
 	    !(physical->properties.requestedHandleTypes & type))
 		return CUDA_ERROR_INVALID_VALUE;
 	if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
 		return CUDA_ERROR_NOT_SUPPORTED;
-	TRY(memory_share(physical->memory));
-	int file = memory_open_file(getpid(), physical->memory->file);
+	if (!physical->team)
+		TRY(memory_share(physical->memory));
+	int file = physical->team
+			   ? team_export(physical->team)
+			   : memory_open_file(getpid(), physical->memory->file);
 	if (file < 0)
 		return CUDA_ERROR_OPERATING_SYSTEM;
 	*(int *)shareable = file;
@@ -356,6 +406,11 @@ vmm_import(CUmemGenericAllocationHandle *handle, void *shareable,
 		return CUDA_ERROR_INVALID_VALUE;
 	if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
 		return CUDA_ERROR_NOT_SUPPORTED;
+	struct team *team = team_import((int)(intptr_t)shareable);
+	if (team) {
+		*handle = vmm_adopt_team(team);
+		return CUDA_SUCCESS;
+	}
 	struct memory *memory;
 	TRY(memory_import(fcntl((int)(intptr_t)shareable, F_DUPFD_CLOEXEC, 0),
 			  &memory));
@@ -369,6 +424,6 @@ vmm_import(CUmemGenericAllocationHandle *handle, void *shareable,
 		properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
 		properties.location.id = memory->device;
 	}
-	*handle = new_physical(memory, &properties);
+	*handle = (uintptr_t)new_physical(memory, &properties)->handle;
 	return CUDA_SUCCESS;
 }
