@@ -89,6 +89,7 @@ budget_reserve(struct budget *budget, uint64_t bytes)
 			return false;
 	} while (!atomic_compare_exchange_weak(&budget->charged_bytes, &charged,
 					       charged + bytes));
+	budget->grown_bytes += bytes;
 
 	if (!has_group(budget) || group_charge(budget->neighbours, bytes))
 		return true;
@@ -111,6 +112,7 @@ budget_commit(struct budget *budget, uint64_t reserved_bytes,
 	      uint64_t taken_bytes)
 {
 	budget->charged_bytes += taken_bytes - reserved_bytes;
+	budget->grown_bytes += sub_saturating(taken_bytes, reserved_bytes);
 	add_held(budget, taken_bytes);
 	adjust_group(budget, reserved_bytes, taken_bytes);
 }
@@ -128,6 +130,7 @@ void
 budget_add_managed(struct budget *budget, uint64_t bytes)
 {
 	budget->managed_bytes += bytes;
+	budget->grown_bytes += bytes;
 	add_held(budget, bytes);
 }
 

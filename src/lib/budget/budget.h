@@ -21,9 +21,15 @@ struct budget {
 	_Atomic uint64_t held_bytes;
 	_Atomic uint64_t peak_held_bytes;
 	_Atomic uint64_t managed_bytes;
+	/* All that was ever reserved or added. It never falls. */
+	_Atomic uint64_t grown_bytes;
 	/* What the context itself costs. It counts against the cap too. */
 	_Atomic uint64_t overhead_bytes;
 	atomic_bool is_overhead_known;
+	/* Whether NVML's figure is shown to be ours, and the tries at that. */
+	atomic_bool is_overhead_proven;
+	atomic_uint proof_count;
+	_Atomic uint64_t next_proof_ms;
 };
 
 void budget_init(struct budget *budget, uint64_t total_bytes,

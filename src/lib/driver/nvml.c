@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -10,6 +13,13 @@
 
 #define LOAD_WAIT_MS 3000
 #define PROCESS_LIMIT 2048
+
+/* The kernel gives its first PID namespace this number. */
+#define HOST_NAMESPACE_INODE 0xeffffffc
+
+#define CARD_PREFIX "GPU-"
+#define INSTANCE_PREFIX "MIG-"
+#define PREFIX_LENGTH 4
 
 static int (*find_card)(const char *uuid, void **card);
 static int (*list_processes)(void *card, unsigned *count,
@@ -46,23 +56,53 @@ nvml_await(void)
 	}
 }
 
-bool
-nvml_process_bytes(const char *uuid, uint64_t *bytes)
+/* CUDA does not say whether its UUID is a whole card's or a MIG instance's. */
+static bool
+find_card_or_instance(const char *uuid, void **card)
 {
+	if (find_card(uuid, card) == 0)
+		return true;
+	char name[96];
+	snprintf(name, sizeof(name), INSTANCE_PREFIX "%s",
+		 uuid + PREFIX_LENGTH);
+	return find_card(name, card) == 0;
+}
+
+void
+nvml_rename_card(char *uuid)
+{
+	if (strncmp(uuid, INSTANCE_PREFIX, PREFIX_LENGTH) == 0)
+		for (int i = 0; i < PREFIX_LENGTH; i++)
+			uuid[i] = CARD_PREFIX[i];
+}
+
+bool
+nvml_read_rows(const char *uuid, struct nvml_rows *rows)
+{
+	rows->count = 0;
 	void *card;
-	if (!is_usable || find_card(uuid, &card) != 0)
+	if (!is_usable || !*uuid || !find_card_or_instance(uuid, &card))
 		return false;
 	unsigned count = PROCESS_LIMIT;
 	struct nvml_process *processes = malloc(count * sizeof(*processes));
 	if (!processes || list_processes(card, &count, processes) != 0)
 		count = 0;
 
-	bool is_found = false;
-	for (unsigned i = 0; i < count && !is_found; i++) {
-		is_found = processes[i].pid == (unsigned)getpid() &&
-			   processes[i].used_bytes != ~0ull;
-		*bytes = processes[i].used_bytes;
+	/* No context is free of charge, so 0 is unknown too. */
+	unsigned pid = (unsigned)getpid();
+	for (unsigned i = 0; i < count && rows->count < NVML_ROW_LIMIT; i++) {
+		unsigned long long bytes = processes[i].used_bytes;
+		if (processes[i].pid == pid && bytes != 0 && bytes != ~0ull)
+			rows->used_bytes[rows->count++] = bytes;
 	}
 	free(processes);
-	return is_found;
+	return rows->count > 0;
+}
+
+bool
+nvml_has_host_pid(void)
+{
+	struct stat status;
+	return stat("/proc/self/ns/pid", &status) == 0 &&
+	       status.st_ino == HOST_NAMESPACE_INODE;
 }

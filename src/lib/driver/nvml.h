@@ -36,5 +36,23 @@ void nvml_load(void);
 /* Waits a bounded time for another thread's nvml_load(). */
 void nvml_await(void);
 
-/* False without NVML, or where it cannot name this process. */
-bool nvml_process_bytes(const char *uuid, uint64_t *bytes);
+#define NVML_ROW_LIMIT 16
+
+/*
+ * What NVML shows under this process's id. Its ids may be those of another PID
+ * namespace, so any of these may be another process's. Unknown sizes are left
+ * out.
+ */
+struct nvml_rows {
+	int count;
+	uint64_t used_bytes[NVML_ROW_LIMIT];
+};
+
+/* `uuid` is as driver_uuid() gives it. False if there is no row. */
+bool nvml_read_rows(const char *uuid, struct nvml_rows *rows);
+
+/* Whether this process is in the host's PID namespace, where ids are unique. */
+bool nvml_has_host_pid(void);
+
+/* Turns NVML's name for a card or a MIG instance into driver_uuid()'s. */
+void nvml_rename_card(char *uuid);

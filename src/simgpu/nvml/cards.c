@@ -1,4 +1,5 @@
 /* cards.c: finding a card, and what it is called. */
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,23 @@ struct pci_address {
 	unsigned product_id, subsystem_id;
 	char text[32];
 };
+
+static atomic_bool are_instances;
+
+/* From now on the cards are named as MIG instances are. */
+EXPORTED void
+simgpu_nvml_name_instances(void)
+{
+	are_instances = true;
+}
+
+static const char *
+uuid_of(struct simgpu_card *card)
+{
+	for (int i = 0; are_instances && i < 3; i++)
+		card->uuid[i] = "MIG"[i];
+	return card->uuid;
+}
 
 EXPORTED int
 nvmlDeviceGetCount_v2(unsigned *count)
@@ -37,7 +55,7 @@ nvmlDeviceGetHandleByUUID(const char *uuid, uintptr_t *handle)
 	TRY(call_check(uuid ? handle : NULL));
 	struct simgpu_card card;
 	for (uintptr_t next = 1; !call_read_card(next, handle, &card); next++) {
-		if (strcasecmp(card.uuid, uuid) == 0) {
+		if (strcasecmp(uuid_of(&card), uuid) == 0) {
 			*handle = next;
 			return SUCCESS;
 		}
@@ -90,5 +108,5 @@ nvmlDeviceGetUUID(uintptr_t handle, char *text, unsigned capacity)
 {
 	struct simgpu_card card;
 	TRY(call_read_card(handle, text, &card));
-	return call_give_text(text, capacity, card.uuid);
+	return call_give_text(text, capacity, uuid_of(&card));
 }

@@ -46,6 +46,28 @@ nvmlDeviceGetMemoryInfo_v2(uintptr_t handle, struct memory_v2 *memory)
 	return SUCCESS;
 }
 
+/* A test's function, which runs around each reading of the processes. */
+static void (*_Atomic observer)(struct process_v2 *row);
+
+/*
+ * `observe` is called with NULL before and after a list is read, and with each
+ * row, which it may change. So a test can act while a slow driver answers, or
+ * show the process ids of another PID namespace.
+ */
+EXPORTED void
+simgpu_nvml_observe(void (*observe)(struct process_v2 *row))
+{
+	observer = observe;
+}
+
+static void
+tell_observer(struct process_v2 *row)
+{
+	void (*observe)(struct process_v2 *) = observer;
+	if (observe)
+		observe(row);
+}
+
 static int
 list_processes(uintptr_t handle, unsigned *count, char *rows, size_t row_bytes)
 {
@@ -53,12 +75,15 @@ list_processes(uintptr_t handle, unsigned *count, char *rows, size_t row_bytes)
 	unsigned capacity = rows ? *count : 0;
 	*count = 0;
 	struct simgpu_user user = {0};
+	tell_observer(NULL);
 	for (; simgpu_next_user((int)handle - 1, &user); ++*count) {
 		struct process_v2 row = {
 			{(unsigned)user.pid, user.used_bytes}, ~0U, ~0U};
+		tell_observer(&row);
 		if (*count < capacity)
 			memcpy(rows + *count * row_bytes, &row, row_bytes);
 	}
+	tell_observer(NULL);
 	return *count > capacity ? INSUFFICIENT_SIZE : SUCCESS;
 }
 
