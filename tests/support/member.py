@@ -1,5 +1,8 @@
 """Drives the job `member` of tests/e2e/jobs/groups.c."""
 
+import os
+import signal
+
 
 class Member:
     """Calling it sends a verb and a number, and gives the number that comes back."""
@@ -22,6 +25,13 @@ class Member:
         for _ in range(4):
             assert self("take", mib)
             self("drop")
+
+    def stop(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def finish(self):
         self.process.communicate()

@@ -8,9 +8,15 @@
 struct neighbours {
 	struct mutex lock; /* Guards all but the atomics. */
 	struct ledger ledger;
+	int unlisted_count; /* Members with a claim, but no readable entry. */
+	/* What has been waited for in vain. */
 	uint64_t abandoned_request;
+	bool has_abandoned_unlisted;
+	bool has_abandoned_unreadable;
+	bool has_sibling_asked;
 	_Atomic uint64_t available_bytes;
 	_Atomic uint64_t group_bytes; /* Charged to the other members. */
+	atomic_bool is_floor_suspended;
 	bool has_group;
 };
 
@@ -34,3 +40,11 @@ uint64_t group_sum_locked(struct neighbours *neighbours);
 
 /* Reads the others again, and releases what the dead were charged. */
 void group_refresh(struct neighbours *neighbours);
+
+/*
+ * For a process that has not joined: what the members hold, and their limit if
+ * that is lower. False if they show neither. It starts no thread.
+ */
+bool group_observe(const char *folder_setting, const char *card,
+		   const char *group, uint64_t *limit_bytes,
+		   uint64_t *charged_bytes);

@@ -1,11 +1,17 @@
 #include "budget/requests.h"
 
+#include "base/clock.h"
 #include "base/units.h"
 
 static bool
-is_awaited_locked(const struct neighbours *neighbours, uint64_t request)
+is_awaited_locked(struct neighbours *neighbours, uint64_t request)
 {
 	const struct ledger *ledger = &neighbours->ledger;
+	/* After damage, a running member soon has an entry again. */
+	group_sum_locked(neighbours);
+	if (neighbours->unlisted_count > 0 &&
+	    !neighbours->has_abandoned_unlisted)
+		return true;
 	for (int i = 0; i < ledger->entry_count; i++) {
 		const struct ledger_entry *entry = &ledger->others[i];
 		if (entry->limit_bytes > 0 && entry->answered < request &&
@@ -26,6 +32,8 @@ requests_ask(struct neighbours *neighbours)
 		request = 1 + max_u64(ledger_newest_request(ledger, true),
 				      max_u64(ledger->own.asked,
 					      ledger->own.answered));
+		/* The time also passes the numbers that a new file lacks. */
+		request = max_u64(request, clock_now_us());
 		ledger->own.asked = request;
 		ledger_exchange(ledger);
 	}
@@ -49,6 +57,7 @@ requests_give_up(struct neighbours *neighbours, uint64_t request)
 {
 	mutex_lock(&neighbours->lock);
 	neighbours->abandoned_request = request;
+	neighbours->has_abandoned_unlisted = true;
 	mutex_unlock(&neighbours->lock);
 }
 

@@ -12,29 +12,45 @@
 
 #include "base/clock.h"
 #include "base/state_folder.h"
+#include "budget/file_thread.h"
 
 /* A word that stays 0. Only the kernel reads it, so it cannot fault us. */
 static void *_Atomic word;
 
+/* These are the file thread's. The bell stays open, so its number is unique. */
+static char path[PATH_MAX + 16];
+static struct own_file bell;
+
+void
+wakeup_follow(void)
+{
+	struct own_file file;
+	if (!*path || (own_file_check(&bell) && own_file_is_at(&bell, path)) ||
+	    !state_folder_may_write(sizeof(uint32_t)) ||
+	    own_file_open(&file, path, O_RDWR | O_CREAT) != 0)
+		return;
+	void *mapping =
+		own_file_write(&file, &(uint32_t){0}, 4, 0) == 4
+			? own_file_map(&file, word, PROT_READ | PROT_WRITE)
+			: MAP_FAILED;
+	own_file_close(mapping == MAP_FAILED ? &file : &bell);
+	if (mapping != MAP_FAILED) {
+		word = mapping;
+		bell = file;
+	}
+}
+
+static void
+open_bell(void *folder)
+{
+	snprintf(path, sizeof(path), "%s/bell", (const char *)folder);
+	wakeup_follow();
+}
+
 void
 wakeup_open(const char *folder)
 {
-	if (!state_folder_may_write(sizeof(uint32_t)))
-		return;
-	char path[PATH_MAX + 16];
-	snprintf(path, sizeof(path), "%s/bell", folder);
-	int descriptor = open(
-		path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
-		0666);
-	if (descriptor < 0)
-		return;
-	void *mapping = pwrite(descriptor, &(uint32_t){0}, 4, 0) == 4
-				? mmap(NULL, 4, PROT_READ | PROT_WRITE,
-				       MAP_SHARED, descriptor, 0)
-				: MAP_FAILED;
-	close(descriptor);
-	if (mapping != MAP_FAILED)
-		word = mapping;
+	file_thread_run(open_bell, (void *)folder);
 }
 
 void

@@ -16,5 +16,11 @@ struct neighbour_request {
  */
 bool neighbours_ask(struct device *device, struct neighbour_request *request);
 
+/*
+ * Suspends a floor that has hardly been used while other ranks of the job need
+ * the room, and resumes it after. Returns whether this call suspended it.
+ */
+bool neighbours_share_floor(struct device *device);
+
 /* For the background thread. */
 void neighbours_answer(struct device *device);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "job.h"
@@ -87,6 +89,34 @@ nvml_mib(uint64_t field)
 	return first[field] / MIB;
 }
 
+/*
+ * Call it before CUDA is used. The child takes that much, and
+ * lives as long as its parent.
+ */
+static uint64_t
+fork_worker(uint64_t mib)
+{
+	int ends[2];
+	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	char has_taken = 0;
+	if (fork() == 0) {
+		close(ends[0]);
+		has_taken = (char)take(mib);
+		EQUAL(write(ends[1], &has_taken, 1), 1);
+		_exit((int)read(ends[1], &has_taken, 1));
+	}
+	EQUAL(read(ends[0], &has_taken, 1), 1);
+	return (uint64_t)has_taken;
+}
+
+/* No descriptor from that number on can be opened. */
+static uint64_t
+limit_descriptors(uint64_t count)
+{
+	return (uint64_t)setrlimit(RLIMIT_NOFILE,
+				   &(struct rlimit){count, count});
+}
+
 static uint64_t
 run_command(const char *verb, uint64_t number)
 {
@@ -106,6 +136,13 @@ run_command(const char *verb, uint64_t number)
 		return simgpu_peak_used_bytes(0) / MIB;
 	if (strcmp(verb, "device") == 0)
 		return cudaSetDevice((int)number);
+	if (strcmp(verb, "fork") == 0)
+		return fork_worker(number);
+	if (strcmp(verb, "descriptors") == 0)
+		return limit_descriptors(number);
+	if (strcmp(verb, "file_size") == 0)
+		return (uint64_t)setrlimit(RLIMIT_FSIZE,
+					   &(struct rlimit){number, number});
 	if (strcmp(verb, "module") == 0) {
 		CUmodule module;
 		return cuModuleLoadData(&module, ".version 8.0");
