@@ -101,6 +101,41 @@ every_spelling_reads_the_same(void **state)
 }
 
 static void
+a_last_line_that_is_cut_anywhere_is_skipped(void **state)
+{
+	(void)state;
+	static const char whole[] = "op,id,bytes,stream,device,time_us\n"
+				    "alloc,1,512,0,0,5\n";
+	static const char last[] = "alloc,22,4096,33,12";
+	for (int length = 1; length < (int)sizeof(last); length++) {
+		char text[128];
+		snprintf(text, sizeof(text), "%s%.*s", whole, length, last);
+		struct trace trace = read_valid(text);
+		assert_int_equal(trace.totals.events, 1);
+		assert_int_equal(trace.gaps.cut_line, 3);
+		trace_destroy(&trace);
+	}
+}
+
+static void
+only_a_note_excuses_a_free_of_an_unknown_block(void **state)
+{
+	(void)state;
+	struct trace trace =
+		read_valid(HEADER "alloc,1,8,0\n"
+				  "# vrampool: 7 events were lost here\n"
+				  "free,2,8,0\nfree,1,8,0\n");
+	assert_int_equal(trace.totals.events, 2);
+	assert_int_equal(trace.gaps.lost_events, 7);
+	assert_int_equal(trace.gaps.skipped_frees, 1);
+	trace_destroy(&trace);
+
+	static const char early[] =
+		HEADER "free,2,8,0\n# vrampool: 7 events were lost here\n";
+	expect_error(early, strlen(early), 2, "never allocated");
+}
+
+static void
 each_fault_names_its_line_and_cause(void **state)
 {
 	(void)state;
@@ -257,6 +292,9 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_spelling_reads_the_same),
 		cmocka_unit_test(each_fault_names_its_line_and_cause),
+		cmocka_unit_test(a_last_line_that_is_cut_anywhere_is_skipped),
+		cmocka_unit_test(
+			only_a_note_excuses_a_free_of_an_unknown_block),
 		cmocka_unit_test(a_nul_byte_does_not_cut_a_line_short),
 		cmocka_unit_test(a_line_may_reach_its_limits_but_not_pass_them),
 		cmocka_unit_test(a_reused_id_is_a_new_block),

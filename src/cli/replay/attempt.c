@@ -54,7 +54,8 @@ player_command(char **arguments)
 		return CLI_USAGE;
 	}
 
-	struct trace trace = {shared_play->totals, shared_play->events};
+	struct trace trace = {.totals = shared_play->totals,
+			      .events = shared_play->events};
 	player_play(&trace, &shared_play->settings, &shared_play->result);
 	return CLI_OK;
 }

@@ -55,6 +55,27 @@ say_at_line(const char *name, uint64_t line, const char *message)
 		cli_say("%s: %s", name, message);
 }
 
+static void
+warn_of_gaps(const char *name, const struct trace_gaps *gaps)
+{
+	if (gaps->begins_mid_run)
+		cli_say("warning: %s: this trace begins mid-run, so it lacks the blocks that were live by then",
+			name);
+	if (gaps->lost_events > 0)
+		cli_say("warning: %s: %" PRIu64
+			" events were lost while this trace was written",
+			name, gaps->lost_events);
+	if (gaps->skipped_frees > 0)
+		cli_say("warning: %s: skipped %" PRIu64
+			" free%s of blocks whose allocation is missing",
+			name, gaps->skipped_frees,
+			gaps->skipped_frees == 1 ? "" : "s");
+	if (gaps->cut_line)
+		cli_say("warning: %s:%" PRIu64
+			": skipped the last line, which is cut off",
+			name, gaps->cut_line);
+}
+
 static bool
 read_any_format(FILE *file, struct replay *replay, struct trace_error *error)
 {
@@ -89,6 +110,8 @@ read_trace(struct replay *replay, struct trace_error *error)
 			: read_any_format(file, replay, error);
 	if (file != stdin)
 		fclose(file);
+	if (read)
+		warn_of_gaps(path, &replay->trace.gaps);
 	return read;
 }
 

@@ -1,8 +1,12 @@
 #include "cli/trace/csv.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#include "base/trace_notes.h"
+#include "base/units.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
@@ -42,6 +46,7 @@ read_line(struct csv *csv)
 		csv->text[length++] = (char)byte;
 	}
 	csv->text[length] = '\0';
+	csv->lacks_line_end = byte == EOF;
 	if (byte == '\r')
 		skip_line_feed(csv->file);
 	if (ferror(csv->file))
@@ -160,6 +165,19 @@ holds_no_data(const struct csv *csv, char *line)
 	return line[strspn(line, SEPARATORS " \"" NO_BREAK_SPACE)] == '\0';
 }
 
+static bool
+take_note(struct csv *csv, const char *line)
+{
+	if (strncmp(line, TRACE_NOTE_PREFIX, strlen(TRACE_NOTE_PREFIX)) != 0)
+		return false;
+	char *rest;
+	uint64_t count = strtoull(line + strlen(TRACE_NOTE_PREFIX), &rest, 10);
+	if (strstr(rest, TRACE_NOTE_LOST) == rest)
+		csv->lost_events += min_u64(count, UINT32_MAX);
+	csv->is_continued |= strstr(rest, TRACE_NOTE_CONTINUED) == rest;
+	return true;
+}
+
 enum csv_status
 csv_next_row(struct csv *csv)
 {
@@ -169,7 +187,7 @@ csv_next_row(struct csv *csv)
 		char *line = csv->text;
 		while (strncmp(line, BYTE_ORDER_MARK, 3) == 0)
 			line += 3;
-		if (holds_no_data(csv, line))
+		if (take_note(csv, line) || holds_no_data(csv, line))
 			continue;
 		if (!csv->separator)
 			csv->separator = guess_separator(line);

@@ -4,7 +4,7 @@
  * It takes what editors and spreadsheets write: any line ending, a byte order
  * mark, quotes, and spaces round a field. Blank rows are skipped, as are lines
  * that start with # above the first row, which decides between commas,
- * semicolons and tabs.
+ * semicolons and tabs. Notes of vrampool's own may be anywhere.
  */
 #pragma once
 
@@ -27,6 +27,9 @@ struct csv {
 	char separator;
 	uint64_t line; /* Of the last row or error, from 1. */
 	const char *error;
+	bool lacks_line_end;  /* The file ends in this row. */
+	bool is_continued;    /* As a note of vrampool's above it says. */
+	uint64_t lost_events; /* As such notes say. */
 	int field_count;
 	const char *fields[CSV_MAX_FIELDS]; /* These point into text. */
 	char text[CSV_MAX_LINE_BYTES + 1];

@@ -51,6 +51,7 @@ struct reader {
 	struct trace_builder builder;
 	struct trace_error *error;
 	int header_fields;
+	bool is_recorded; /* By a program, which fills in every field. */
 	int positions[COLUMN_COUNT]; /* -1 if the column is absent. */
 };
 
@@ -103,6 +104,9 @@ read_header(struct reader *reader)
 				  ? &rmm_dialect
 				  : &own_dialect;
 	reader->header_fields = csv->field_count;
+	reader->is_recorded =
+		reader->dialect == &rmm_dialect || has_field(csv, "time_us");
+	reader->builder.trace.gaps.begins_mid_run = csv->is_continued;
 	for (int column = 0; column < COLUMN_COUNT; column++) {
 		if (!find_column(reader, column))
 			return false;
@@ -217,12 +221,46 @@ read_fields(struct reader *reader, struct trace_record *record)
 				   &record->device);
 }
 
+/* A full disk or a crash may end a recording in the middle of a line. */
+static bool
+is_cut_off(const struct reader *reader)
+{
+	const struct csv *csv = &reader->csv;
+	if (!csv->lacks_line_end || reader->builder.trace.totals.events == 0)
+		return false;
+	int count = csv->field_count - !*csv->fields[csv->field_count - 1];
+	bool lacks_a_column = false;
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		lacks_a_column |= reader->positions[column] >= count;
+	/* Only a later field shows that the last number is whole. */
+	return reader->is_recorded
+		       ? lacks_a_column ||
+				 csv->field_count < reader->header_fields
+		       : lacks_a_column &&
+				 csv->field_count < reader->header_fields;
+}
+
+/* The parts of a rotated trace may be joined, each with its header. */
+static bool
+is_later_header(const struct reader *reader)
+{
+	const struct csv *csv = &reader->csv;
+	return csv->is_continued && csv->field_count == reader->header_fields &&
+	       strcmp(csv->fields[reader->positions[COLUMN_OP]],
+		      reader->dialect->columns[COLUMN_OP]) == 0;
+}
+
 static bool
 read_row(struct reader *reader)
 {
 	const struct dialect *dialect = reader->dialect;
 	struct trace_record record = {.line = reader->csv.line};
+	struct trace_gaps *gaps = &reader->builder.trace.gaps;
 
+	if (is_cut_off(reader))
+		gaps->cut_line = record.line;
+	if (gaps->cut_line || is_later_header(reader))
+		return true;
 	if (!check_width(reader))
 		return false;
 	if (dialect->failure &&
@@ -236,6 +274,12 @@ read_row(struct reader *reader)
 	/* Every request for 0 bytes gets the same null pointer. */
 	if (dialect->has_pointers && record.id == 0 && record.size_bytes == 0)
 		return true;
+	if ((reader->csv.is_continued || reader->csv.lost_events > 0) &&
+	    record.op == TRACE_FREE &&
+	    !trace_builder_is_live(&reader->builder, record.id)) {
+		gaps->skipped_frees++;
+		return true;
+	}
 	return trace_builder_add(&reader->builder, &record, reader->error);
 }
 
@@ -267,6 +311,7 @@ trace_read_csv(FILE *file, struct trace *trace, struct trace_error *error)
 
 	bool read = read_header(reader) && read_rows(reader);
 	*trace = trace_builder_finish(&reader->builder);
+	trace->gaps.lost_events = reader->csv.lost_events;
 	if (!read)
 		trace_destroy(trace);
 	free(reader);

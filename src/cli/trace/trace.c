@@ -156,6 +156,12 @@ trace_builder_add(struct trace_builder *builder,
 	return true;
 }
 
+bool
+trace_builder_is_live(struct trace_builder *builder, uint64_t id)
+{
+	return find_entry(&builder->live_ids, id);
+}
+
 struct trace
 trace_builder_finish(struct trace_builder *builder)
 {

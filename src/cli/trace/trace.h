@@ -40,7 +40,16 @@ struct trace_totals {
 	uint64_t device_peak_live_bytes[TRACE_MAX_DEVICES];
 };
 
+/* What a file is known to lack. */
+struct trace_gaps {
+	bool begins_mid_run;
+	uint64_t lost_events;
+	uint64_t skipped_frees; /* Of blocks whose allocation is missing. */
+	uint64_t cut_line;      /* The last, if it is cut off; or 0. */
+};
+
 struct trace {
+	struct trace_gaps gaps;
 	struct trace_totals totals;
 	struct trace_event *events; /* Owned. */
 };
@@ -74,6 +83,8 @@ struct trace_builder {
 bool trace_builder_add(struct trace_builder *builder,
 		       const struct trace_record *record,
 		       struct trace_error *error);
+
+bool trace_builder_is_live(struct trace_builder *builder, uint64_t id);
 
 /* Ends the builder. The caller owns the trace. */
 struct trace trace_builder_finish(struct trace_builder *builder);
