@@ -16,7 +16,7 @@ enum message_level {
 void message_set_sink(enum message_level level,
 		      void (*sink)(enum message_level level, const char *text));
 
-/* `format` gives one line, with no newline. */
+/* `format` gives one line, with no newline. Frequent warnings thin out. */
 void message(enum message_level level, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
