@@ -16,7 +16,7 @@
 #define STATE_DEVICE_LIMIT 64
 #define STATE_SAMPLE_BYTES (48 * 1024)
 
-/* A dead process's file is kept for this long. */
+/* A dead process's file is kept for at most this long. */
 #define STATE_KEPT_SECONDS (7 * 24 * 3600)
 
 /* `vrampool run` sets this variable, to recognise its job's files. */
@@ -62,7 +62,9 @@ struct state_file {
 	char program[128];
 	char command[1024];
 	char run[64];
-	char padding[400];
+	/* The process ended by itself, but its summary was not written. */
+	_Atomic uint32_t has_exited;
+	char padding[396];
 	struct state_device devices[STATE_DEVICE_LIMIT];
 	char samples[2][STATE_SAMPLE_BYTES];
 };

@@ -1,5 +1,6 @@
 """State files, and what `run`, `report`, `top` and `metrics` make of them."""
 
+import fcntl
 import os
 import pty
 import re
@@ -143,6 +144,25 @@ def test_metrics_give_the_living_and_the_lately_killed(vrampool):
     assert live == 300 * MIB and found["cap_bytes"][labels] == 2 * GIB
     assert f'pid="{pid}"' in labels and r'job_id="a\"b\\c?d"' in labels
     assert 'library="libsteady.so"' in next(iter(found["library_live_bytes"]))
+
+
+def test_no_series_is_repeated(vrampool):
+    kill_worker(vrampool, "hold=1", "leak=2", "await_state=leaky")
+    (file,) = vrampool.state.glob("*.state")
+    data = file.read_bytes().replace(b"libsteady.so", b"lib\xc2\x80same.so")
+    file.write_bytes(data.replace(b"libleaky.so", b"lib\xe9same.so"))
+    with file.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        text = vrampool("metrics", vrampool.state, vrampool.state).stdout
+    names = [line.rpartition(" ")[0] for line in text.splitlines() if line[0] != "#"]
+    assert len(names) == len(set(names))
+    assert sorted(series(text)["library_live_bytes"].values()) == [MIB, 2 * MIB]
+
+
+def test_run_prints_the_figures_of_a_job_that_closed_its_stderr(vrampool):
+    done = vrampool(*vrampool.worker("hold=100", "close=2"))
+    assert "could not write its summary" in done.stderr
+    assert "peak 100.0 MiB live" in done.stderr
 
 
 def test_the_metrics_file_is_replaced_and_not_rewritten(vrampool, tmp_path):

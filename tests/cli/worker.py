@@ -49,10 +49,11 @@ def train(leaked_mib):
         write_sample()
 
 
-def await_state(_):
+def await_state(holder):
     folder = Path(os.environ["POOL_STATE_DIR"])
     (file,) = folder.glob(f"{os.getpid()}-*.state")
-    wait_until(lambda: b"libsteady.so" in file.read_bytes())
+    name = f"lib{holder or 'steady'}.so".encode()
+    wait_until(lambda: name in file.read_bytes())
 
 
 def pause(_):
@@ -62,6 +63,8 @@ def pause(_):
 
 STEPS = {
     "hold": lambda mib: steady.take(float(mib)),
+    "leak": lambda mib: leaky.take(float(mib)),
+    "close": lambda number: os.close(int(number)),
     "touch": lambda mib: steady.give(steady.take(float(mib))),
     "train": train,
     "await_state": await_state,

@@ -1,5 +1,6 @@
 #include "cli/logs/record.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -144,6 +145,24 @@ by_peak(const void *left, const void *right)
 	return strcmp(a->name, b->name);
 }
 
+/* Two names may be the same once they are cleaned, or cut short. */
+static void
+tell_apart(struct usage *usages, int last)
+{
+	char *name = usages[last].name;
+	char whole[sizeof(usages->name)];
+	memcpy(whole, name, sizeof(whole));
+	for (int i = 0, number = 1; i < last; i++) {
+		if (strcmp(usages[i].name, name) != 0)
+			continue;
+		text_clean(name, sizeof(whole) - sizeof(" (999)"), whole);
+		size_t length = strlen(name);
+		snprintf(name + length, sizeof(whole) - length, " (%d)",
+			 ++number);
+		i = -1;
+	}
+}
+
 static int
 read_usages(struct object *device, const char *key, const char *name_key,
 	    struct usage *usages, int limit)
@@ -155,6 +174,7 @@ read_usages(struct object *device, const char *key, const char *name_key,
 	while (next_item(&items, found, limit, &item)) {
 		struct usage *usage = &usages[found++];
 		STRING(&item, name_key, usage->name);
+		tell_apart(usages, found - 1);
 		usage->live_bytes = count(&item, "live_bytes");
 		usage->peak_live_bytes = count(&item, "peak_live_bytes");
 		usage->live_blocks = count(&item, "live_blocks");

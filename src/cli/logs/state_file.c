@@ -100,8 +100,8 @@ add_counters(struct process_device *device, struct state_device *slot)
 }
 
 static struct process *
-process_of(struct history *history, struct state_file *file, enum ending ending,
-	   const struct state_filter *filter)
+process_of(struct history *history, struct state_file *file, const char *name,
+	   enum ending ending, const struct state_filter *filter)
 {
 	struct origin origin = {
 		.pid = (uint32_t)file->pid,
@@ -114,9 +114,12 @@ process_of(struct history *history, struct state_file *file, enum ending ending,
 	CLEAN(origin.command, file->command);
 
 	const struct process *known = history_find(history, &origin);
-	if ((filter->run &&
+	/* A folder may be named twice, or by a link. */
+	if ((known && strcmp(known->state_name, basename(name)) == 0) ||
+	    (filter->run &&
 	     strncmp(file->run, filter->run, sizeof(file->run)) != 0) ||
 	    (filter->only_known && (!known || *known->state_name)) ||
+	    (filter->skips_exited && ending == ENDING_EXITED) ||
 	    (ending != ENDING_RUNNING &&
 	     (int64_t)file->updated_unix_ms < filter->dead_since_ms))
 		return NULL;
@@ -127,7 +130,8 @@ static void
 add_file(struct history *history, struct state_file *file, const char *name,
 	 enum ending ending, const struct state_filter *filter)
 {
-	struct process *process = process_of(history, file, ending, filter);
+	struct process *process =
+		process_of(history, file, name, ending, filter);
 	if (!process)
 		return;
 
@@ -185,6 +189,8 @@ state_file_read(struct history *history, int descriptor, const char *name,
 	bool has_just_exited = ending == ENDING_KILLED &&
 			       access(name, F_OK) != 0 &&
 			       strcmp(name, "-") != 0;
+	if (ending == ENDING_KILLED && file->has_exited)
+		ending = ENDING_EXITED;
 	if (!is_whole)
 		*reason = cli_format("this state file is cut off or damaged");
 	else if (!has_just_exited)

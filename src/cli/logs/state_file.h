@@ -6,8 +6,9 @@
 
 /* All zeroes takes every process. */
 struct state_filter {
-	const char *run; /* Only those that this `vrampool run` started. */
-	bool only_known; /* Only those that the history already has. */
+	const char *run;   /* Only those that this `vrampool run` started. */
+	bool only_known;   /* Only those that the history already has. */
+	bool skips_exited; /* They keep a file if their summary is lost. */
 	int64_t dead_since_ms; /* Of the dead, only those seen since then. */
 };
 

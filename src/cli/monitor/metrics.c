@@ -239,7 +239,8 @@ metrics_command(char **arguments)
 	if (!flags_parse(&syntax, arguments, &status))
 		return status;
 
-	struct state_filter filter = {.dead_since_ms = state_now_unix_ms() -
+	struct state_filter filter = {.skips_exited = true,
+				      .dead_since_ms = state_now_unix_ms() -
 						       KILLED_SHOWN_MS};
 	status = state_folders_read(&history, arguments, &filter);
 	if (status == CLI_OK && output)

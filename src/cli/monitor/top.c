@@ -249,7 +249,8 @@ top_command(char **arguments)
 		return CLI_BAD_SETTING;
 	}
 
-	struct state_filter filter = {.dead_since_ms = all ? 0 : INT64_MAX};
+	struct state_filter filter = {.skips_exited = true,
+				      .dead_since_ms = all ? 0 : INT64_MAX};
 	const char *terminal = getenv("TERM");
 	if (once || !isatty(STDOUT_FILENO) ||
 	    (terminal && strcmp(terminal, "dumb") == 0))

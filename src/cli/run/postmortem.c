@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/output.h"
 #include "base/state_layout.h"
 #include "cli/logs/state_file.h"
 #include "cli/util/format.h"
@@ -23,11 +24,11 @@ postmortem_mark_run(void)
 }
 
 static void
-print_device(const struct process_device *device)
+print_device(FILE *out, const struct process_device *device)
 {
 	const struct device_stats *stats = &device->stats;
 
-	fprintf(stderr,
+	fprintf(out,
 		"  device %-7" PRIu64
 		" peak %s live, %s held; last %s live; cap %s; refusals %" PRIu64
 		"\n",
@@ -35,25 +36,42 @@ print_device(const struct process_device *device)
 		SIZE(stats->peak_held_bytes), SIZE(stats->now.live_bytes),
 		SIZE(stats->cap_bytes), stats->refusals);
 	if (stats->holder_count > 0)
-		fprintf(stderr, "  held by        %s: peak %s\n",
+		fprintf(out, "  held by        %s: peak %s\n",
 			stats->holders[0].name,
 			SIZE(stats->holders[0].peak_live_bytes));
 }
 
 static void
-print_process(const struct process *process, const char *folder)
+print_process(FILE *out, const struct process *process, const char *folder)
 {
 	const struct origin *origin = &process->origin;
 
-	fprintf(stderr, "vrampool[%" PRIu64 "]: %s", origin->pid,
-		origin->program);
+	fprintf(out, "vrampool[%" PRIu64 "]: %s", origin->pid, origin->program);
 	if (origin->rank >= 0)
-		fprintf(stderr, ", rank %" PRId64 ",", origin->rank);
-	fputs(" ended without a summary; its state file says:\n", stderr);
+		fprintf(out, ", rank %" PRId64 ",", origin->rank);
+	fprintf(out, " %s; its state file says:\n",
+		process->ending == ENDING_EXITED ? "could not write its summary"
+						 : "ended without a summary");
 	for (size_t i = 0; i < process->device_count; i++)
-		print_device(process->devices[i]);
-	fprintf(stderr, "  more           vrampool report %s/%s\n", folder,
+		print_device(out, process->devices[i]);
+	fprintf(out, "  more           vrampool report %s/%s\n", folder,
 		process->state_name);
+}
+
+/* A reader that has stalled must not keep the job's status from its caller. */
+static bool
+say(const struct process *process, const char *folder)
+{
+	char *text;
+	size_t length;
+	FILE *out = open_memstream(&text, &length);
+	if (!out)
+		return false;
+	print_process(out, process, folder);
+	bool is_said =
+		fclose(out) == 0 && output_write_stderr(text, length) == 0;
+	free(text);
+	return is_said;
 }
 
 static bool
@@ -76,8 +94,10 @@ postmortem_print(void)
 		state_folder_read(&history, folder, &filter);
 	for (size_t i = 0; folder && i < history.process_count; i++) {
 		const struct process *process = history.processes[i];
-		if (process->ending == ENDING_KILLED && process->device_count)
-			print_process(process, folder);
+		bool has_ended = process->ending == ENDING_KILLED ||
+				 process->ending == ENDING_EXITED;
+		if (has_ended && process->device_count && !say(process, folder))
+			break;
 	}
 	history_destroy(&history);
 	free(folder);

@@ -5,6 +5,14 @@
 #include "pool/pool.h"
 #include "stats/frameworks.h"
 
+enum refusal_record {
+	RECORD_AT_ONCE,
+	RECORD_RECOVERED,
+	RECORD_UNRECOVERED,
+	RECORD_FRAMEWORKS_ERROR,
+	RECORD_KIND_COUNT,
+};
+
 /* A run of refusals with one cause, which the log records once. */
 struct refusal_burst {
 	struct mutex lock; /* Guards the rest, but for the atomic. */
@@ -15,6 +23,9 @@ struct refusal_burst {
 	uint64_t began_ms;
 	uint64_t latest_ms;
 	struct refusal latest;
+	/* No burst that begins before then gets such a record. */
+	uint64_t quiet_until_ms[RECORD_KIND_COUNT][FRAMEWORK_COUNT + 1]
+			       [CAUSE_GROUP + 1];
 };
 
 /* Devices last as long as the process. Plain fields are constant. */

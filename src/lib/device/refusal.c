@@ -48,14 +48,36 @@ cause_of(const struct device *device, uint64_t requested_bytes,
 					    : CAUSE_CARD_FULL;
 }
 
-static void
-log_outcome_locked(struct refusal_burst *burst)
+/* Causes that take turns begin a burst each time. */
+static bool
+is_due_locked(struct refusal_burst *burst, enum refusal_record kind,
+	      const struct refusal *refusal)
 {
-	if (burst->is_unlogged)
+	uint64_t *quiet_until_ms =
+		&burst->quiet_until_ms[kind][refusal->framework]
+				      [refusal->cause];
+	if (burst->began_ms < *quiet_until_ms)
+		return false;
+	*quiet_until_ms = burst->began_ms + BURST_MS;
+	return true;
+}
+
+static void
+log_outcome_as_locked(struct refusal_burst *burst, enum refusal_record kind)
+{
+	if (burst->is_unlogged && is_due_locked(burst, kind, &burst->latest))
 		log_refusal_outcome(&burst->latest);
 	burst->has_logged_error |=
 		burst->is_unlogged && !burst->latest.is_recovered;
 	burst->is_unlogged = false;
+}
+
+static void
+log_outcome_locked(struct refusal_burst *burst)
+{
+	log_outcome_as_locked(burst, burst->latest.is_recovered
+					     ? RECORD_RECOVERED
+					     : RECORD_UNRECOVERED);
 }
 
 static struct refusal
@@ -122,7 +144,8 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 			log_outcome_locked(burst);
 		burst->began_ms = now_ms;
 		burst->has_logged_error = false;
-		log_refusal(&refusal);
+		if (is_due_locked(burst, RECORD_AT_ONCE, &refusal))
+			log_refusal(&refusal);
 	}
 	if (device->counters)
 		device->counters->refusals = refusal.ordinal;
@@ -131,6 +154,7 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 	burst->is_unlogged = !burst->has_logged_error;
 	burst->awaits_recovery = true;
 	mutex_unlock(&burst->lock);
+	log_flush();
 }
 
 static int
@@ -179,8 +203,9 @@ refusal_note_error(struct device *device, enum framework framework,
 	burst->error_cause = refusal.cause;
 	burst->latest = refusal;
 	burst->awaits_recovery = false;
-	log_outcome_locked(burst);
+	log_outcome_as_locked(burst, RECORD_FRAMEWORKS_ERROR);
 	mutex_unlock(&burst->lock);
+	log_flush();
 }
 
 void
@@ -207,4 +232,6 @@ refusal_settle(struct device *device, bool is_exiting)
 		burst->awaits_recovery = false;
 	}
 	mutex_unlock(&burst->lock);
+	if (!is_exiting)
+		log_flush();
 }

@@ -6,12 +6,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/parse.h"
-#include "base/path.h"
+
+/* A job may write a title over its arguments, as Ray and vLLM do. */
+static char program[sizeof(((struct identity *)NULL)->program)];
+
+void
+identity_remember_program(void)
+{
+	snprintf(program, sizeof(program), "%s", program_invocation_short_name);
+}
 
 static bool
 first_set(const char *const *names, char *(*lookup)(const char *name),
@@ -47,7 +57,9 @@ read_command(char *command, size_t capacity)
 		return;
 	ssize_t length = read(descriptor, command, capacity - 1);
 	close(descriptor);
-	for (ssize_t i = 0; i < length - 1; i++)
+	while (length > 0 && command[length - 1] == '\0')
+		length--;
+	for (ssize_t i = 0; i < length; i++)
 		if (command[i] == '\0')
 			command[i] = ' ';
 }
@@ -65,7 +77,9 @@ identity_read(struct identity *identity, char *(*lookup)(const char *name))
 	first_set(job_names, lookup, identity->job, sizeof(identity->job));
 	read_command(identity->command, sizeof(identity->command));
 	snprintf(identity->program, sizeof(identity->program), "%s",
-		 program_invocation_short_name);
+		 *program ? program : program_invocation_short_name);
+	if (!*identity->program)
+		prctl(PR_GET_NAME, identity->program);
 }
 
 /* A name must not add folders to the path. */
@@ -117,10 +131,9 @@ identity_expand_path(const struct identity *identity, const char *pattern,
 	}
 
 	bool fits = !path.is_cut && path.length < capacity;
-	if (fits) {
+	*out = '\0';
+	if (fits)
 		memcpy(out, path.text, path.length + 1);
-		path_make_parents(out);
-	}
 	buffer_destroy(&path);
 	return fits;
 }

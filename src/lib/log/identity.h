@@ -15,13 +15,16 @@ struct identity {
 	uint64_t started_us;
 };
 
+/* Call at start-up. */
+void identity_remember_program(void);
+
 /* `lookup` is as getenv. */
 void identity_read(struct identity *identity,
 		   char *(*lookup)(const char *name));
 
 /*
  * Replaces %p, %h, %r, %j and %%. A folder gets a file of this process's own,
- * with the given extension. Missing folders are made. False if it is too long.
+ * with the given extension. False, with an empty path, if it is too long.
  */
 bool identity_expand_path(const struct identity *identity, const char *pattern,
 			  const char *extension, char *path, size_t capacity);

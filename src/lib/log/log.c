@@ -1,18 +1,19 @@
 #include "log/log.h"
 
-#include <errno.h>
+#include <pthread.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
-#include "base/output.h"
+#include "base/units.h"
 #include "log/format.h"
+#include "log/writer.h"
 
 /* Set once, by log_open(). */
 static const struct identity *self;
 static const struct format *format;
-static struct output file;
 
-static atomic_bool is_to_file;
+static struct writer writer;
 
 bool
 log_wants(enum message_level level)
@@ -20,35 +21,21 @@ log_wants(enum message_level level)
 	return self && (int)level <= settings.log_level;
 }
 
-static void
-warn_unwritable(const char *path, int error)
+static bool
+names_stderr(const char *path)
 {
-	struct buffer text;
-	struct buffer out;
-	buffer_init(&text);
-	buffer_init(&out);
-	buffer_add(&text, "cannot write POOL_LOG %s (%s); using stderr", path,
-		   strerror(error));
-	format->message(&out, self, LEVEL_WARN, text.text);
-	output_write_stderr(out.text, out.length);
-	buffer_destroy(&text);
-	buffer_destroy(&out);
+	return !*path || strcasecmp(path, "stderr") == 0 ||
+	       strcmp(path, "/dev/stderr") == 0 ||
+	       strcmp(path, "/dev/fd/2") == 0 ||
+	       strcmp(path, "/proc/self/fd/2") == 0;
 }
 
 static void
-emit(struct buffer *out)
+enqueue(const struct buffer *out, bool is_last)
 {
 	/* Half a record would spoil the line for every reader. */
-	bool is_done = out->is_cut;
-	if (!is_done && is_to_file) {
-		int error = output_write(&file, out->text, out->length);
-		is_done = error == 0;
-		if (!is_done && atomic_exchange(&is_to_file, false))
-			warn_unwritable(file.path, error);
-	}
-	if (!is_done)
-		output_write_stderr(out->text, out->length);
-	buffer_destroy(out);
+	writer_add(&writer, out->is_cut ? NULL : out->text, out->length, 1,
+		   is_last);
 }
 
 #define EMIT(kind, ...)                                                        \
@@ -56,13 +43,43 @@ emit(struct buffer *out)
 		struct buffer out;                                             \
 		buffer_init(&out);                                             \
 		format->kind(&out, __VA_ARGS__);                               \
-		emit(&out);                                                    \
+		enqueue(&out, false);                                          \
+		buffer_destroy(&out);                                          \
 	} while (0)
+
+void
+log_flush(void)
+{
+	if (log_wants(LEVEL_ERROR) && writer.done_count < writer.added_count)
+		writer_flush(&writer);
+}
 
 static void
 log_message(enum message_level level, const char *text)
 {
+	/* A child of fork() has no writer, and a disk may stop answering. */
+	if (getpid() != writer.pid ||
+	    (level <= LEVEL_WARN && writer_is_stuck(&writer) &&
+	     !names_stderr(settings.log))) {
+		struct buffer out;
+		buffer_init(&out);
+		format->message(&out, self, level, text);
+		output_write_stderr(out.text, out.length);
+		buffer_destroy(&out);
+		return;
+	}
 	EMIT(message, self, level, text);
+	/* A warning may explain the crash that follows it. */
+	if (level <= LEVEL_WARN)
+		writer_flush(&writer);
+	else
+		writer_wake(&writer);
+}
+
+static void
+format_note(struct buffer *out, const char *text)
+{
+	format->message(out, self, LEVEL_WARN, text);
 }
 
 static bool
@@ -75,22 +92,12 @@ is_json(void)
 			     strcasecmp(extension, ".jsonl") == 0);
 }
 
-static void
-open_file(void)
+static void *
+run_writer(void *unused)
 {
-	const char *pattern = settings.log;
-	if (!*pattern || strcasecmp(pattern, "stderr") == 0 ||
-	    strcmp(pattern, "/dev/stderr") == 0)
-		return;
-	int error =
-		identity_expand_path(self, pattern,
-				     format == &json_format ? ".jsonl" : ".log",
-				     file.path, sizeof(file.path))
-			? output_open(&file)
-			: ENAMETOOLONG;
-	if (error)
-		warn_unwritable(pattern, error);
-	is_to_file = error == 0;
+	(void)unused;
+	pthread_setname_np(pthread_self(), "vrampool-log");
+	writer_run(&writer);
 }
 
 void
@@ -100,11 +107,24 @@ log_open(const struct identity *identity)
 	format = is_json() ? &json_format : &text_format;
 	if (settings.log_level == LEVEL_OFF)
 		return;
-	open_file();
+	writer.limit_bytes = 4 * MIB;
+	writer.delivery.setting = "POOL_LOG";
+	writer.delivery.format_note = format_note;
+	bool is_too_long = !names_stderr(settings.log) &&
+			   !identity_expand_path(
+				   self, settings.log,
+				   format == &json_format ? ".jsonl" : ".log",
+				   writer.delivery.file.path, PATH_MAX);
+	writer_start(&writer, run_writer);
 	message_set_sink(settings.log_level, log_message);
+	if (is_too_long)
+		log_message(
+			LEVEL_WARN,
+			"cannot write POOL_LOG (its path is too long); using stderr");
 
 	if (log_wants(format == &json_format ? LEVEL_SUMMARY : LEVEL_EVENTS))
 		EMIT(start, self);
+	log_flush();
 }
 
 void
@@ -112,21 +132,41 @@ log_sample(struct snapshot_source *devices)
 {
 	if (log_wants(LEVEL_ERROR))
 		EMIT(sample, self, devices);
+	log_flush();
 }
 
-void
-log_summary(struct snapshot_source *devices)
+bool
+log_finish(struct snapshot_source *devices)
 {
-	if (log_wants(LEVEL_SUMMARY))
-		EMIT(summary, self, devices);
+	if (!log_wants(LEVEL_ERROR))
+		return true;
+	struct buffer out;
+	buffer_init(&out);
+	if (log_wants(LEVEL_SUMMARY)) {
+		format->summary(&out, self, devices);
+		enqueue(&out, true);
+	}
+	enum writer_end end = writer_finish(&writer);
+	if (end == WRITER_STUCK && !names_stderr(settings.log)) {
+		format_note(
+			&out,
+			"POOL_LOG does not answer, so it may lack its last records");
+		if (!out.is_cut &&
+		    output_write_stderr(out.text, out.length) == 0)
+			end = WRITER_DONE;
+	}
+	buffer_destroy(&out);
+	return end == WRITER_DONE && !out.is_cut;
 }
 
 void
 log_defrag(const struct device_snapshot *before,
 	   const struct device_snapshot *after, const char *trigger)
 {
-	if (log_wants(LEVEL_EVENTS))
-		EMIT(defrag, self, before, after, trigger);
+	if (!log_wants(LEVEL_EVENTS))
+		return;
+	EMIT(defrag, self, before, after, trigger);
+	writer_wake(&writer);
 }
 
 static bool

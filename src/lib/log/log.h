@@ -11,7 +11,6 @@ void log_open(const struct identity *identity);
 bool log_wants(enum message_level level);
 
 void log_sample(struct snapshot_source *devices);
-void log_summary(struct snapshot_source *devices);
 void log_defrag(const struct device_snapshot *before,
 		const struct device_snapshot *after, const char *trigger);
 
@@ -19,7 +18,13 @@ void log_defrag(const struct device_snapshot *before,
  * A refusal comes here twice: when it happens, which is when JSON records it,
  * and when its outcome is known, which is when the text log may raise the
  * alarm. Refusals are routine for a framework, so JSON too waits for its
- * outcome.
+ * outcome. These two only queue it, so call log_flush() after them.
  */
 void log_refusal(const struct refusal *refusal);
 void log_refusal_outcome(const struct refusal *refusal);
+
+/* Has the queued records written. Hold no lock, since it may wait briefly. */
+void log_flush(void);
+
+/* Writes the summary and all before it. False if it could go nowhere. */
+bool log_finish(struct snapshot_source *devices);

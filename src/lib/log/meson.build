@@ -1,4 +1,4 @@
 layer_sources += files(
-  'advice.c', 'identity.c', 'json.c', 'log.c', 'state_file.c', 'text.c',
-  'trace.c',
+  'advice.c', 'delivery.c', 'identity.c', 'json.c', 'log.c', 'state_file.c',
+  'state_prune.c', 'text.c', 'trace.c', 'writer.c',
 )

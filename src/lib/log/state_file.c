@@ -1,6 +1,5 @@
 #include "log/state_file.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,14 +11,24 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/state_folder.h"
 #include "log/format.h"
+#include "log/state_prune.h"
 
-/* Set once, by state_open(). */
+#define FIRST_PRUNE_MS 20
+#define COUNTER_COUNT (sizeof(struct state_counters) / sizeof(uint64_t))
+
+/* Set once, by state_open(). The file behind the mapping may be replaced. */
 static struct state_file *file;
 static const struct identity *self;
+static char setting[PATH_MAX];
 static char folder[PATH_MAX];
 static char path[PATH_MAX + 128];
+
+/* Keeps a new device out of a file that is being replaced. */
+static struct mutex lock = MUTEX(LOCK_LEAF);
+static atomic_bool is_finished;
 
 static uint64_t
 unix_ms(void)
@@ -29,22 +38,16 @@ unix_ms(void)
 	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
+/* Sizes and maps a new file. Closes the descriptor. */
 static int
-create_mapped(void)
+map_new(int descriptor, struct state_file **mapped)
 {
-	if (!state_folder_may_write(sizeof(*file)))
-		return EFBIG;
-
-	/* Containers that share the folder may well share a pid too. */
-	snprintf(path, sizeof(path), "%s/%d-XXXXXX" STATE_EXTENSION, folder,
-		 self->pid);
-	int descriptor = mkostemps(path, strlen(STATE_EXTENSION), O_CLOEXEC);
 	if (descriptor < 0)
 		return errno;
-
 	/* With its space taken now, a full disk cannot fault a later write. */
 	void *mapping = MAP_FAILED;
-	int error = flock(descriptor, LOCK_EX) != 0
+	int error = !state_folder_may_write(sizeof(*file)) ? EFBIG
+		    : flock(descriptor, LOCK_EX) != 0
 			    ? errno
 			    : posix_fallocate(descriptor, 0, sizeof(*file));
 	if (!error)
@@ -59,7 +62,7 @@ create_mapped(void)
 		return error;
 	}
 	madvise(mapping, sizeof(*file), MADV_DONTFORK);
-	file = mapping;
+	*mapped = mapping;
 	return 0;
 }
 
@@ -68,8 +71,19 @@ state_open(const char *folder_setting, const struct identity *identity)
 {
 	self = identity;
 	int error = state_folder_open(folder_setting, folder);
-	if (!error)
-		error = create_mapped();
+	if (!error) {
+		/* A short life may end before the background thread runs. */
+		state_prune_folder(folder, self->host, FIRST_PRUNE_MS);
+		/* The job may change its working folder. */
+		if (*folder_setting)
+			memcpy(setting, folder, sizeof(setting));
+		/* Containers that share the folder may well share a pid too. */
+		snprintf(path, sizeof(path), "%s/%d-XXXXXX" STATE_EXTENSION,
+			 folder, self->pid);
+		error = map_new(
+			mkostemps(path, strlen(STATE_EXTENSION), O_CLOEXEC),
+			&file);
+	}
 	if (error) {
 		message(*folder_setting ? LEVEL_WARN : LEVEL_EVENTS,
 			"cannot keep a state file in %s (%s); a killed job will leave no figures",
@@ -98,12 +112,14 @@ state_add_device(int device, const char *uuid, const struct budget *budget)
 {
 	if (!file || file->device_count >= STATE_DEVICE_LIMIT)
 		return NULL;
+	mutex_lock(&lock);
 	struct state_device *slot = &file->devices[file->device_count];
 	slot->device = device;
 	slot->total_bytes = budget->total_bytes;
 	slot->cap_bytes = budget->cap_bytes;
 	snprintf(slot->uuid, sizeof(slot->uuid), "%s", uuid);
 	file->device_count++;
+	mutex_unlock(&lock);
 	return &slot->counters;
 }
 
@@ -124,54 +140,100 @@ state_write_sample(struct snapshot_source *devices)
 	buffer_destroy(&out);
 }
 
-static bool
-is_old_and_dead(int descriptor)
-{
-	struct stat status;
-	char magic[sizeof(file->magic)];
-	return fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
-	       time(NULL) - status.st_mtime > STATE_KEPT_SECONDS &&
-	       read(descriptor, magic, sizeof(magic)) == sizeof(magic) &&
-	       memcmp(magic, STATE_MAGIC, sizeof(magic)) == 0 &&
-	       flock(descriptor, LOCK_SH | LOCK_NB) == 0;
-}
-
-static bool
-was_updated_lately(int descriptor)
-{
-	/* Writes through a mapping need not change the file's own time. */
-	uint64_t updated_ms;
-	return pread(descriptor, &updated_ms, sizeof(updated_ms),
-		     offsetof(struct state_file, updated_unix_ms)) ==
-		       sizeof(updated_ms) &&
-	       updated_ms / 1000 + STATE_KEPT_SECONDS > unix_ms() / 1000;
-}
-
 void
 state_prune(void)
 {
-	DIR *entries = file ? opendir(folder) : NULL;
-	for (struct dirent *entry; entries && (entry = readdir(entries));) {
-		const char *extension = strrchr(entry->d_name, '.');
-		if (!extension || strcmp(extension, STATE_EXTENSION) != 0)
-			continue;
-		int descriptor =
-			openat(dirfd(entries), entry->d_name,
-			       O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-		if (descriptor < 0)
-			continue;
-		if (!was_updated_lately(descriptor) &&
-		    is_old_and_dead(descriptor))
-			unlinkat(dirfd(entries), entry->d_name, 0);
-		close(descriptor);
+	if (*path)
+		state_prune_folder(folder, self->host, UINT64_MAX);
+}
+
+static _Atomic uint64_t *
+counters_of(struct state_file *owner, uint32_t device)
+{
+	return (_Atomic uint64_t *)&owner->devices[device].counters;
+}
+
+/* The pools go on storing counters, so the address stays the same. */
+static bool
+replace_locked(struct state_file *fresh)
+{
+	uint64_t copied[STATE_DEVICE_LIMIT][COUNTER_COUNT];
+	uint32_t count = file->device_count;
+	fresh->device_count = count;
+	for (uint32_t i = 0; i < count; i++) {
+		size_t skipped = sizeof(struct state_counters);
+		memcpy((char *)&fresh->devices[i] + skipped,
+		       (char *)&file->devices[i] + skipped,
+		       sizeof(struct state_device) - skipped);
+		for (size_t j = 0; j < COUNTER_COUNT; j++)
+			counters_of(fresh, i)[j] = copied[i][j] =
+				counters_of(file, i)[j];
 	}
-	if (entries)
-		closedir(entries);
+	memcpy(fresh->magic, STATE_MAGIC, sizeof(fresh->magic));
+
+	/* A second view of the old file shows what is stored meanwhile. */
+	struct state_file *old = mremap(file, 0, sizeof(*file), MREMAP_MAYMOVE);
+	bool is_moved =
+		mremap(fresh, sizeof(*file), sizeof(*file),
+		       MREMAP_MAYMOVE | MREMAP_FIXED, file) != MAP_FAILED;
+	if (old == MAP_FAILED)
+		return is_moved;
+	for (uint32_t i = 0; is_moved && i < count; i++)
+		for (size_t j = 0; j < COUNTER_COUNT; j++)
+			atomic_compare_exchange_strong(&counters_of(file, i)[j],
+						       &copied[i][j],
+						       counters_of(old, i)[j]);
+	munmap(old, sizeof(*old));
+	return is_moved;
 }
 
 void
-state_remove(void)
+state_restore(void)
+{
+	struct stat status;
+	char reopened[PATH_MAX];
+	if (!file || is_finished || lstat(path, &status) == 0 ||
+	    errno != ENOENT || state_folder_open(setting, reopened) != 0 ||
+	    strcmp(reopened, folder) != 0)
+		return;
+	struct state_file *fresh = NULL;
+	map_new(open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
+		&fresh);
+	if (!fresh)
+		return;
+
+	/* Touched now, these pages do not fault under the lock. */
+	memset(fresh->devices, 0, sizeof(fresh->devices));
+	size_t from = offsetof(struct state_file, started_unix_ms);
+	memcpy((char *)fresh + from, (char *)file + from,
+	       offsetof(struct state_file, has_exited) - from);
+	memcpy(fresh->samples, file->samples, sizeof(file->samples));
+	fresh->version = file->version;
+	fresh->pid = file->pid;
+	fresh->rank = file->rank;
+	mutex_lock(&lock);
+	bool is_moved = replace_locked(fresh);
+	mutex_unlock(&lock);
+	if (!is_moved)
+		munmap(fresh, sizeof(*fresh));
+	if (!is_moved || is_finished)
+		unlink(path);
+}
+
+void
+state_finish(bool is_kept)
+{
+	is_finished = true;
+	if (file)
+		file->has_exited = true;
+	if (file && !is_kept)
+		unlink(path);
+}
+
+void
+state_resume(void)
 {
 	if (file)
-		unlink(path);
+		file->has_exited = false;
+	is_finished = false;
 }

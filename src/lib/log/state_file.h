@@ -12,9 +12,17 @@ void state_open(const char *folder_setting, const struct identity *identity);
 struct state_counters *state_add_device(int device, const char *uuid,
 					const struct budget *budget);
 
-/* These two are for the background thread. */
+/* These three are for the background thread. The last two use the disk. */
 void state_write_sample(struct snapshot_source *devices);
 void state_prune(void);
+/* Makes the file again, and its folder, if it has been removed. */
+void state_restore(void);
 
-/* The summary has been written. The mapping stays, for late frees. */
-void state_remove(void);
+/*
+ * Removes the file, unless it is kept in place of a summary. The mapping stays,
+ * for late frees.
+ */
+void state_finish(bool is_kept);
+
+/* The process goes on after all. */
+void state_resume(void);

@@ -1,21 +1,24 @@
 #include "log/trace.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/lock.h"
 #include "base/message.h"
-#include "base/output.h"
+#include "base/trace_notes.h"
+#include "base/units.h"
+#include "log/writer.h"
 
 #define LINE_LIMIT 128
 
 /* Serials are per device; this keeps the ids of devices apart. */
 #define IDS_PER_DEVICE UINT64_C(1000000000000)
+
+/* Past this, all are forgotten, and one that is still in use is renumbered. */
+#define STREAM_LIMIT 16384
 
 struct stream_number {
 	struct hash_link link;
@@ -24,73 +27,67 @@ struct stream_number {
 
 atomic_bool trace_is_on;
 
+static struct writer writer;
+
 static struct mutex lock = MUTEX(LOCK_LEAF);
 /* All guarded by lock. */
-static struct output file;
 static struct hash stream_numbers;
-static char lines[64 * 1024];
+static size_t last_stream_number;
+static char lines[63 * 1024];
 static size_t length;
+static uint64_t line_count;
 static uint64_t started_us;
 
 static void
-flush_locked(void)
+enqueue_locked(bool is_last)
 {
-	int error = trace_is_on ? output_write(&file, lines, length) : 0;
+	if (length > 0)
+		writer_add(&writer, lines, length, line_count, is_last);
 	length = 0;
-	if (error) {
-		trace_is_on = false;
-		message(LEVEL_WARN,
-			"cannot write POOL_TRACE %s (%s); the trace ends here",
-			file.path, strerror(error));
-	}
+	line_count = 0;
 }
 
-/* Two processes cannot share a trace, and an old one is not ours to erase. */
-static int
-open_beside(int pid)
+static void
+format_note(struct buffer *out, const char *text)
 {
-	char wanted[PATH_MAX];
-	memcpy(wanted, file.path, sizeof(wanted));
-	const char *extension = strrchr(wanted, '.');
-	if (!extension || strchr(extension, '/'))
-		extension = wanted + strlen(wanted);
+	buffer_add(out, TRACE_NOTE_PREFIX "%s\n", text);
+}
 
-	int error = EEXIST;
-	for (int i = 0; i < 1000 && error == EEXIST; i++) {
-		if (snprintf(file.path, sizeof(file.path), "%.*s.%d%s%.0d%s",
-			     (int)(extension - wanted), wanted, pid,
-			     i > 0 ? "-" : "", i,
-			     extension) >= (int)sizeof(file.path))
-			return ENAMETOOLONG;
-		error = output_open_alone(&file);
-	}
-	if (!error)
-		message(LEVEL_WARN, "%s has a trace already; writing %s",
-			wanted, file.path);
-	return error;
+static void *
+run_writer(void *unused)
+{
+	(void)unused;
+	pthread_setname_np(pthread_self(), "vrampool-trace");
+	writer_run(&writer);
 }
 
 void
 trace_open(const char *pattern, const struct identity *identity)
 {
-	int error = identity_expand_path(identity, pattern, ".csv", file.path,
-					 sizeof(file.path))
-			    ? output_open_alone(&file)
-			    : ENAMETOOLONG;
-	if (error == EEXIST)
-		error = open_beside(identity->pid);
-	if (error) {
+	struct delivery *delivery = &writer.delivery;
+	if (!identity_expand_path(identity, pattern, ".csv",
+				  delivery->file.path, PATH_MAX)) {
 		message(LEVEL_WARN,
-			"cannot write POOL_TRACE %s (%s); there is no trace",
-			pattern, strerror(error));
+			"cannot write POOL_TRACE (its path is too long); there is no trace");
 		return;
 	}
-
+	/* Two processes cannot share a trace, nor may one erase an old one. */
+	delivery->file.is_exclusive = true;
+	delivery->setting = "POOL_TRACE";
+	delivery->header = "op,id,bytes,stream,device,time_us\n";
+	delivery->format_note = format_note;
+	writer.limit_bytes = 64 * MIB;
+	writer_start(&writer, run_writer);
 	started_us = identity->started_us;
-	length = (size_t)snprintf(lines, sizeof(lines),
-				  "op,id,bytes,stream,device,time_us\n");
 	trace_is_on = true;
-	flush_locked();
+}
+
+static void
+forget_stream(struct hash_link *link, void *unused)
+{
+	(void)unused;
+	hash_remove(&stream_numbers, link);
+	free(link);
 }
 
 static size_t
@@ -104,11 +101,13 @@ stream_number_locked(const struct stream_ref *stream)
 	if (link)
 		return ((struct stream_number *)link)->number;
 
+	if (stream_numbers.count == STREAM_LIMIT)
+		hash_for_each(&stream_numbers, forget_stream, NULL);
 	struct stream_number *entry = malloc(sizeof(*entry));
 	if (!entry)
 		return 0;
 	hash_insert(&stream_numbers, &entry->link, key);
-	entry->number = stream_numbers.count;
+	entry->number = ++last_stream_number;
 	return entry->number;
 }
 
@@ -124,17 +123,40 @@ trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
 				   (uint64_t)device * IDS_PER_DEVICE + serial,
 				   bytes, stream_number_locked(stream), device,
 				   clock_now_us() - started_us);
-	if (length + LINE_LIMIT > sizeof(lines))
-		flush_locked();
+	line_count++;
+	bool is_full = length + LINE_LIMIT > sizeof(lines);
+	if (is_full)
+		enqueue_locked(false);
 	mutex_unlock(&lock);
+	if (is_full)
+		writer_wake(&writer);
 }
 
 void
 trace_flush(void)
 {
-	if (!trace_is_on || !mutex_lock_within(&lock, 500))
+	if (!trace_is_on)
 		return;
-	if (length > 0)
-		flush_locked();
+	mutex_lock(&lock);
+	/* While the file is behind, only full batches are worth their room. */
+	if (writer.done_count == writer.added_count)
+		enqueue_locked(false);
 	mutex_unlock(&lock);
+	writer_wake(&writer);
+}
+
+void
+trace_finish(void)
+{
+	if (!trace_is_on)
+		return;
+	/* A signal handler may have interrupted the lock's holder. */
+	bool is_whole = mutex_lock_within(&lock, 500);
+	if (is_whole) {
+		enqueue_locked(true);
+		mutex_unlock(&lock);
+	}
+	if (writer_finish(&writer) == WRITER_STUCK || !is_whole)
+		message(LEVEL_WARN,
+			"POOL_TRACE could not be finished, so it may lack its last events");
 }

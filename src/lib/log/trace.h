@@ -16,5 +16,8 @@ void trace_open(const char *pattern, const struct identity *identity);
 void trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
 		 const struct stream_ref *stream);
 
-/* Gives up after a moment if another thread is stuck in the trace. */
+/* Has the latest events written soon. It does not wait. */
 void trace_flush(void);
+
+/* Writes what is left, or warns of what is lost. It never waits long. */
+void trace_finish(void);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/standard_error.h"
 #include "common/background_lock.h"
 #include "common/config.h"
 #include "device/refusal.h"
@@ -14,6 +15,7 @@
 #include "log/trace.h"
 
 static struct identity identity;
+static atomic_bool is_finished;
 
 static void
 hint_at_near_misses(void)
@@ -43,6 +45,14 @@ stop_background(void)
 		background_stop(true);
 }
 
+void
+process_load(void)
+{
+	standard_error_remember();
+	identity_remember_program();
+	config_remember_environment();
+}
+
 static void
 activate(void)
 {
@@ -54,6 +64,7 @@ activate(void)
 	state_open(settings.state_dir, &identity);
 	pthread_atfork(NULL, NULL, after_fork_in_child);
 	atexit(stop_background);
+	at_quick_exit(process_finish);
 	process_state = PROCESS_ACTIVE;
 }
 
@@ -66,20 +77,47 @@ process_activate(void)
 		pthread_once(&once, activate);
 }
 
+static bool
+begin_finishing(void)
+{
+	/* A child of vfork() shares our memory, but not our pid. */
+	return process_state == PROCESS_ACTIVE && getpid() == identity.pid &&
+	       !atomic_exchange(&is_finished, true);
+}
+
+static void
+write_last_output(void)
+{
+	DEVICE_FOR_EACH (device)
+		refusal_settle(device, true);
+	trace_finish();
+	struct snapshot_source devices = device_snapshots(true);
+	state_finish(!log_finish(&devices));
+}
+
 void
 process_finish(void)
 {
-	/* A child of vfork() shares our memory, but not our pid. */
-	static atomic_flag is_finished = ATOMIC_FLAG_INIT;
-	if (process_state != PROCESS_ACTIVE || getpid() != identity.pid ||
-	    atomic_flag_test_and_set(&is_finished))
+	if (!begin_finishing())
 		return;
 	background_stop(false);
+	write_last_output();
+}
 
-	DEVICE_FOR_EACH (device)
-		refusal_settle(device, true);
-	struct snapshot_source devices = device_snapshots(true);
-	log_summary(&devices);
-	trace_flush();
-	state_remove();
+bool
+process_finish_tentatively(void)
+{
+	bool is_ours = begin_finishing();
+	if (is_ours)
+		write_last_output();
+	return is_ours;
+}
+
+void
+process_resume(void)
+{
+	if (getpid() != identity.pid)
+		return;
+	state_resume();
+	is_finished = false;
 }
