@@ -16,6 +16,8 @@ struct object_pool_link {
 struct object_pool {
 	size_t record_bytes;
 	size_t spare_count;
+	/* Reserved by operations that have let go of the owner's lock. */
+	size_t kept_count;
 	struct object_pool_link *spare;
 	struct object_pool_link *batches;
 };
@@ -28,7 +30,7 @@ bool object_pool_add_batch(struct object_pool *objects);
 static inline bool
 object_pool_reserve(struct object_pool *objects, size_t count)
 {
-	while (objects->spare_count < count)
+	while (objects->spare_count < count + objects->kept_count)
 		if (!object_pool_add_batch(objects))
 			return false;
 	return true;

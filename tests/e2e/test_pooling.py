@@ -215,3 +215,11 @@ def test_loading_mpi_later_is_a_warning(machine):
     mpi = machine.programs / "libmpi_lookalike.so"
     with machine.paused_job("load_a_library_later", mpi, **FIXED_4G):
         machine.wait_for(lambda: "POOL_BACKING=driver" in machine.messages())
+
+
+def test_takeover_warns_of_a_transport_library(machine):
+    mpi = machine.programs / "libmpi_lookalike.so"
+    machine.job("load_a_library_first", mpi)
+    assert "libmpi" not in machine.messages()
+    machine.job("load_a_library_first", mpi, POOL_FRAMEWORK="takeover")
+    assert "POOL_FRAMEWORK=cooperate" in machine.messages()

@@ -72,6 +72,35 @@ only_whole_pages_are_releasable(void **state)
 }
 
 static void
+a_whole_page_is_found_behind_ranges_that_straddle_two(void **state)
+{
+	(void)state;
+	struct range *whole[3];
+	struct range *straddling[3];
+	for (int i = 0; i < 3; i++) {
+		whole[i] = take(2 * MIB);
+		take(MIB);
+		straddling[i] = take(2 * MIB);
+		take(MIB);
+	}
+	take(REGION_BYTES - 18 * MIB);
+	for (int i = 0; i < 3; i++) {
+		heap_free(&records, whole[i], &ready, 0);
+		heap_free(&records, straddling[i], &ready, 0);
+		assert_null(bins_check(&ready));
+	}
+	for (int left = 3; left > 0; left--) {
+		struct range *found = bins_find_page(&ready, NULL);
+		assert_int_equal(bins_releasable_bytes(&ready, found), 2 * MIB);
+		struct range *other = bins_find_page(&ready, found);
+		assert_true(left > 1 ? other && other != found : !other);
+		bins_remove(found);
+		assert_null(bins_check(&ready));
+	}
+	assert_null(bins_find_page(&ready, NULL));
+}
+
+static void
 a_merged_range_waits_for_its_latest_part(void **state)
 {
 	(void)state;
@@ -79,7 +108,7 @@ a_merged_range_waits_for_its_latest_part(void **state)
 	struct range *b = take(MIB);
 	heap_free(&records, b, &pending, 2);
 	heap_free(&records, a, &pending, 1);
-	assert_int_equal(heap_longest_run(&pending), REGION_BYTES);
+	assert_int_equal(heap_longest_run(&pending, &ready), REGION_BYTES);
 
 	heap_transfer(&records, &pending, &ready, 1);
 	assert_int_equal(pending.free_bytes, 2 * MIB);
@@ -154,6 +183,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(the_smallest_range_that_fits_is_chosen),
 		TEST(only_whole_pages_are_releasable),
+		TEST(a_whole_page_is_found_behind_ranges_that_straddle_two),
 		TEST(a_merged_range_waits_for_its_latest_part),
 		TEST(random_use_keeps_every_invariant),
 		TEST(the_checkers_notice_damage),

@@ -51,7 +51,6 @@ static void
 close_pool(void)
 {
 	assert_sound(pool_check(pool));
-	assert_true(capture_exclude());
 	pool_wait_for_frees(pool);
 	pool_reclaim_step(pool, POOL_WAIT_FOR_TENSORS,
 			  &(struct stream_ref){.context = context},
@@ -59,7 +58,6 @@ close_pool(void)
 	pool_trim(pool,
 		  &(struct pool_trim){.may_wait = true,
 				      .interruptions = &no_interruptions});
-	capture_allow();
 	assert_int_equal(simgpu_used_bytes(0), 0);
 	assert_int_equal(budget.charged_bytes, 0);
 	pool_destroy(pool);
@@ -70,7 +68,7 @@ static bool
 make_room(struct pool_request *request)
 {
 	static const enum pool_step steps[] = {POOL_COLLECT_FREES,
-					       POOL_WAIT_FOR_STREAM,
+					       POOL_WAIT_FOR_STREAMS,
 					       POOL_WAIT_FOR_TENSORS};
 	assert_sound(pool_check(pool));
 	if (request->is_last_try)
@@ -133,7 +131,6 @@ static uint64_t
 give_back(void)
 {
 	uint64_t bytes;
-	assert_true(capture_exclude());
 	pool_trim_cache(
 		pool,
 		&(struct pool_cache_trim){{.keeps_floor = true,
@@ -141,7 +138,6 @@ give_back(void)
 					   .interruptions = &no_interruptions},
 					  .freed_by_ms = UINT64_MAX},
 		&bytes);
-	capture_allow();
 	return bytes;
 }
 

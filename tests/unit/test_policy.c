@@ -125,10 +125,10 @@ an_idle_period_of_minus_one_never_ends(void **state)
 
 /* The pool's lock is free here, as it is for another thread's request. */
 static CUresult
-free_during_a_request(CUdeviceptr address)
+free_during_a_request(CUdeviceptr address, CUstream stream)
 {
 	take(4 * KIB);
-	return cuMemFree(address);
+	return cuMemFreeAsync(address, stream);
 }
 
 static void
@@ -139,13 +139,13 @@ an_idle_pass_stops_at_the_next_request(void **state)
 	take(100 * MIB);
 	cache(8 * MIB);
 	cache(16 * MIB);
-	uint64_t frees = simgpu_call_count("cuMemFree");
+	uint64_t frees = simgpu_call_count("cuMemFreeAsync");
 	struct driver simulated = driver;
-	driver.mem_free = free_during_a_request;
+	driver.mem_free_async = free_during_a_request;
 	tick_idle(&idle, 0);
 	tick_idle(&idle, 1000);
 	driver = simulated;
-	assert_int_equal(simgpu_call_count("cuMemFree"), frees + 1);
+	assert_int_equal(simgpu_call_count("cuMemFreeAsync"), frees + 1);
 }
 
 /* A busy job retakes its chunk at once. Returns when that next goes back. */

@@ -84,7 +84,7 @@ static bool
 make_room(const struct pool_request *request)
 {
 	uint64_t wanted_bytes = 8 * MIB;
-	for (enum pool_step step = 0; step <= POOL_WAIT_FOR_RELEASES; step++)
+	for (enum pool_step step = 0; step <= POOL_WAIT_FOR_TRANSFERS; step++)
 		if ((step != POOL_RELEASE_PAGES ||
 		     request->arena != ARENA_VMM) &&
 		    pool_reclaim_step(pool, step, &request->stream,
@@ -134,24 +134,29 @@ release(struct model *model)
 
 	struct stream_ref order = stream_ref_on(model->stream);
 	struct pool_block freed;
-	if (pool_free(pool, model->block.address,
-		      random_below(&seed, 4) > 0 ? &order : NULL,
-		      &freed) == CUDA_SUCCESS) {
-		assert_int_equal(freed.size_bytes, model->block.size_bytes);
-		model->block.address = 0;
+	bool is_ordered = random_below(&seed, 4) > 0;
+	/* Before a plain free of such a block, the job has to wait. */
+	if (!is_ordered && model->block.is_ordered)
+		cuStreamSynchronize(model->stream);
+	if (pool_free(pool, model->block.address, is_ordered ? &order : NULL,
+		      &freed) != CUDA_SUCCESS)
+		return;
+	assert_int_equal(freed.size_bytes, model->block.size_bytes);
+	model->block.address = 0;
+	if (freed.pending_bytes > 0) {
+		cuStreamSynchronize(model->stream);
+		budget_release(&budget, freed.pending_bytes);
 	}
 }
 
 static void
 trim_until(bool keeps_floor, const atomic_uint *interruptions)
 {
-	assert_true(capture_exclude());
 	if (!keeps_floor)
 		pool_wait_for_frees(pool);
 	pool_trim(pool, &(struct pool_trim){.keeps_floor = keeps_floor,
 					    .may_wait = true,
 					    .interruptions = interruptions});
-	capture_allow();
 }
 
 static void
@@ -161,11 +166,12 @@ trim(bool keeps_floor)
 }
 
 static const char *const fallible[] = {
-	"cuMemCreate",  "cuMemMap",         "cuMemSetAccess",
-	"cuMemUnmap",   "cuMemRelease",     "cuMemAlloc",
-	"cuMemFree",    "cuEventCreate",    "cuEventRecord",
-	"cuEventQuery", "cuCtxRecordEvent", "cuEventSynchronize",
-	"cuMemGetInfo", "cuCtxSynchronize", "cuMemAddressReserve"};
+	"cuMemCreate",    "cuMemMap",         "cuMemSetAccess",
+	"cuMemUnmap",     "cuMemRelease",     "cuMemAlloc",
+	"cuMemFree",      "cuEventCreate",    "cuEventRecord",
+	"cuEventQuery",   "cuCtxRecordEvent", "cuEventSynchronize",
+	"cuMemGetInfo",   "cuCtxSynchronize", "cuMemAddressReserve",
+	"cuMemFreeAsync", "cuStreamCreate"};
 #define FALLIBLE_COUNT (sizeof(fallible) / sizeof(*fallible))
 
 static void

@@ -23,6 +23,8 @@ struct thread_state {
 	uint8_t holder;
 	/* Tells a runtime export that its call came back through a hook. */
 	bool was_served;
+	/* It is reading a framework's figures for the log. */
+	bool is_sampling;
 	/* The last ones used. Neither kind of record is ever freed. */
 	struct device *device;
 	struct mempool *default_mempool;

@@ -5,6 +5,7 @@
 #include "device/pending_frees.h"
 #include "device/setup.h"
 #include "driver/capture.h"
+#include "driver/fence.h"
 
 /* It is held across queries and trims, which do not wait for the device. */
 static struct mutex lock = MUTEX(LOCK_TABLE);
@@ -128,7 +129,7 @@ static uint64_t
 reserved_bytes_locked(const struct mempool *mempool)
 {
 	if (mempool->is_destroyed)
-		return mempool->used_bytes;
+		return mempool->charged_bytes;
 	cuuint64_t bytes;
 	CUresult result =
 		mempool->handle
@@ -163,14 +164,42 @@ refresh_locked(struct mempool *mempool)
 	commit_locked(mempool, 0, reserved_bytes_locked(mempool));
 }
 
-void
-mempool_note_free(struct mempool *mempool, uint64_t size_bytes)
+/*
+ * A destroyed pool keeps all its memory until its last block is freed, and the
+ * streams have got to every free. Returns what is left to those frees.
+ */
+static uint64_t
+hand_over_locked(struct mempool *mempool)
 {
+	uint64_t bytes = mempool->is_destroyed && mempool->used_bytes == 0
+				 ? mempool->charged_bytes
+				 : 0;
+	mempool->charged_bytes -= bytes;
+	return bytes;
+}
+
+static void
+credit_later(struct device *device, CUcontext context, uint64_t bytes)
+{
+	if (bytes == 0)
+		return;
+	struct stream_ref whole = {.context = context};
+	if (context || (stream_ref_of_thread(&whole) == CUDA_SUCCESS))
+		pending_frees_add(device, &whole, bytes);
+	else
+		budget_release(&device->budget, bytes);
+}
+
+void
+mempool_note_free(struct mempool *mempool, uint64_t size_bytes,
+		  const struct stream_ref *stream)
+{
+	struct device *device = mempool->device;
 	mutex_lock(&lock);
 	mempool->used_bytes -= size_bytes;
-	if (mempool->is_destroyed)
-		refresh_locked(mempool);
+	uint64_t bytes = hand_over_locked(mempool);
 	mutex_unlock(&lock);
+	credit_later(device, stream ? stream->context : NULL, bytes);
 }
 
 void
@@ -180,24 +209,6 @@ mempool_drop_promise(struct mempool *mempool)
 	mempool->promised_bytes = mempool->used_bytes;
 	refresh_locked(mempool);
 	mutex_unlock(&lock);
-}
-
-CUresult
-mempool_destroy(CUmemoryPool handle)
-{
-	/* Under the lock, so that no other thread queries a dead handle. */
-	mutex_lock(&lock);
-	CUresult result = driver.mempool_destroy(handle);
-	struct mempool *mempool =
-		result == CUDA_SUCCESS ? find_locked(handle, NULL) : NULL;
-	if (mempool)
-		mempool->is_destroyed = true;
-	if (mempool && mempool->device) {
-		refresh_locked(mempool);
-		mempool->device->current_mempool = NULL;
-	}
-	mutex_unlock(&lock);
-	return result;
 }
 
 enum trim {
@@ -210,7 +221,7 @@ static void
 trim_locked(struct mempool *mempool, enum trim trim)
 {
 	cuuint64_t kept_bytes = 0;
-	if (trim == TRIM_NOTHING || mempool->is_destroyed)
+	if (trim == TRIM_NOTHING)
 		return;
 	if (mempool->handle) {
 		if (trim == TRIM_ALL ||
@@ -224,6 +235,30 @@ trim_locked(struct mempool *mempool, enum trim trim)
 	}
 }
 
+CUresult
+mempool_destroy(CUmemoryPool handle)
+{
+	/* Under the lock, so that no other thread queries a dead handle. */
+	mutex_lock(&lock);
+	struct mempool *mempool = handle ? find_locked(handle, NULL) : NULL;
+	struct device *device = mempool ? mempool->device : NULL;
+	if (device && !mempool->is_served) {
+		trim_locked(mempool, TRIM_ALL);
+		refresh_locked(mempool);
+	}
+	CUresult result = driver.mempool_destroy(handle);
+	uint64_t bytes = 0;
+	if (mempool && result == CUDA_SUCCESS) {
+		mempool->is_destroyed = true;
+		bytes = hand_over_locked(mempool);
+	}
+	if (device)
+		device->current_mempool = NULL;
+	mutex_unlock(&lock);
+	credit_later(device, NULL, bytes);
+	return result;
+}
+
 static uint64_t
 trim_all(struct device *device, enum trim trim)
 {
@@ -234,6 +269,7 @@ trim_all(struct device *device, enum trim trim)
 			CONTAINER_OF(link, struct mempool, link);
 		struct context_guard guard;
 		if (mempool->device != device || mempool->is_served ||
+		    mempool->is_destroyed ||
 		    context_enter(&guard, NULL) != CUDA_SUCCESS)
 			continue;
 		if (mempool->charged_bytes > mempool->used_bytes)
@@ -265,10 +301,8 @@ mempool_make_room(struct device *device, CUcontext context, bool may_wait)
 	uint64_t spare_bytes = mempool_refresh(device);
 	if (spare_bytes == 0)
 		return false;
-	if (may_wait && context && capture_exclude()) {
-		context_wait(context);
-		capture_allow();
-	}
+	if (may_wait && context)
+		fence_finish(context, NULL);
 	return trim_all(device, TRIM_ALL) < spare_bytes;
 }
 
@@ -289,7 +323,7 @@ breaks_cap_locked(const struct mempool *mempool, uint64_t now_bytes,
  */
 static CUresult
 hold_to_cap_may_unlock(struct mempool *mempool, CUdeviceptr address,
-		       CUstream stream, uint64_t reserved_bytes,
+		       const struct stream_ref *stream, uint64_t reserved_bytes,
 		       uint64_t *now_bytes)
 {
 	if (!mempool->handle ||
@@ -298,14 +332,11 @@ hold_to_cap_may_unlock(struct mempool *mempool, CUdeviceptr address,
 	trim_locked(mempool, TRIM_ALL);
 	*now_bytes = reserved_bytes_locked(mempool);
 	if (!breaks_cap_locked(mempool, *now_bytes, reserved_bytes) ||
-	    driver.mem_free_async(address, stream) != CUDA_SUCCESS)
+	    driver.mem_free_async(address, stream->handle) != CUDA_SUCCESS)
 		return CUDA_SUCCESS;
 
 	mutex_unlock(&lock);
-	if (capture_exclude()) {
-		driver.stream_synchronize(stream);
-		capture_allow();
-	}
+	fence_finish(stream->context, stream->handle);
 	mutex_lock(&lock);
 	trim_locked(mempool, TRIM_ALL);
 	*now_bytes = reserved_bytes_locked(mempool);
@@ -317,7 +348,7 @@ mempool_reserve(struct mempool *mempool, uint64_t size_bytes,
 		uint64_t *reserved_bytes)
 {
 	struct budget *budget = &mempool->device->budget;
-	if (size_bytes > budget->cap_bytes)
+	if (budget_is_capped(budget) && size_bytes > budget->cap_bytes)
 		return false;
 
 	mutex_lock(&lock);
@@ -336,7 +367,7 @@ mempool_reserve(struct mempool *mempool, uint64_t size_bytes,
 CUresult
 mempool_commit(struct mempool *mempool, uint64_t size_bytes,
 	       uint64_t reserved_bytes, CUresult result, CUdeviceptr address,
-	       CUstream stream)
+	       const struct stream_ref *stream)
 {
 	mutex_lock(&lock);
 	if (result == CUDA_SUCCESS && !mempool->handle)

@@ -50,7 +50,8 @@ mempool_is_on_card(const CUmemPoolProps *properties)
 	       properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
 }
 
-void mempool_note_free(struct mempool *mempool, uint64_t size_bytes);
+void mempool_note_free(struct mempool *mempool, uint64_t size_bytes,
+		       const struct stream_ref *stream);
 
 /* Brings a device's charges up to date. Returns what its pools hold free. */
 uint64_t mempool_refresh(struct device *device);
@@ -79,4 +80,4 @@ bool mempool_reserve(struct mempool *mempool, uint64_t size_bytes,
 		     uint64_t *reserved_bytes);
 CUresult mempool_commit(struct mempool *mempool, uint64_t size_bytes,
 			uint64_t reserved_bytes, CUresult result,
-			CUdeviceptr address, CUstream stream);
+			CUdeviceptr address, const struct stream_ref *stream);

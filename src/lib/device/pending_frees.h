@@ -6,11 +6,20 @@
 
 #include "device/device.h"
 
-/* Call after the driver has queued the free. */
+/*
+ * Call after the driver has queued the free. If `stream` has no handle, the
+ * memory goes back after all the work of its context.
+ */
 void pending_frees_add(struct device *device, const struct stream_ref *stream,
 		       uint64_t charged_bytes);
 
 /* Credits what has gone. Returns the bytes that are still pending. */
 uint64_t pending_frees_collect(struct device *device);
+
+/*
+ * Waits for the device's oldest frees until its cap has that much room. Returns
+ * whether it has waited.
+ */
+bool pending_frees_wait(struct device *device, uint64_t size_bytes);
 
 void pending_frees_forget_context(CUcontext context);

@@ -53,6 +53,26 @@ vmm_suits_plain_calls(int ordinal, const char *transport)
 	return false;
 }
 
+/* A framework that we have switched from cudaMalloc did not ask for this. */
+static bool
+may_have_switched(const struct device *device)
+{
+	return device->pools_ordered &&
+	       (settings.framework == MODE_TAKEOVER ||
+		settings.growth_mode == GROWTH_ELASTIC);
+}
+
+static void
+warn_of_ordered_memory(const struct device *device, const char *transport)
+{
+	struct pool_ordered_use use;
+	pool_read_ordered_use(device->pool, &use);
+	if (settings.framework == MODE_TAKEOVER || use.peak_used_bytes > 0)
+		WARN_ONCE(
+			"%s is loaded, and may fail to register the mapped memory that serves stream-ordered allocations; if transfers fail, set POOL_FRAMEWORK=cooperate",
+			transport);
+}
+
 static uint64_t
 choose_page_bytes(const struct device *device)
 {
@@ -166,6 +186,8 @@ add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
 		device_publish(device);
 	}
 	mutex_unlock(&setup_lock);
+	if (device && transport && may_have_switched(device))
+		warn_of_ordered_memory(device, transport);
 	*out = this_thread.device = device;
 	return device ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -205,16 +227,24 @@ void
 device_watch_libraries(void)
 {
 	static uint64_t seen_generation;
-	bool is_at_risk = false;
-	DEVICE_FOR_EACH (device)
-		is_at_risk |= device->plain_arena == ARENA_VMM;
-	if (!is_at_risk || settings.backing != BACKING_AUTO ||
-	    seen_generation == elf_generation())
+	static const char *transport;
+	bool maps_plain = false;
+	bool maps_any = false;
+	DEVICE_FOR_EACH (device) {
+		maps_plain |= device->plain_arena == ARENA_VMM;
+		maps_any |= device->pools_ordered;
+	}
+	if (maps_any && !transport && seen_generation != elf_generation()) {
+		seen_generation = elf_generation();
+		transport = elf_loaded_library(transport_libraries);
+	}
+	if (!transport)
 		return;
 
-	seen_generation = elf_generation();
-	const char *transport = elf_loaded_library(transport_libraries);
-	if (!transport)
+	DEVICE_FOR_EACH (device)
+		if (may_have_switched(device))
+			warn_of_ordered_memory(device, transport);
+	if (!maps_plain || settings.backing != BACKING_AUTO)
 		return;
 	/* It may register pages unseen, and would go on using moved ones. */
 	bool was_paging = false;

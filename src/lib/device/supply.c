@@ -17,7 +17,10 @@ supply_measure(struct device *device, CUcontext context)
 		sub_saturating(budget->held_bytes, budget->managed_bytes);
 	budget_refresh(budget);
 	supply.available_bytes =
-		sub_saturating(budget_allowance_bytes(budget), held_bytes);
+		budget_is_capped(budget)
+			? sub_saturating(budget_allowance_bytes(budget),
+					 held_bytes)
+			: SUPPLY_UNLIMITED_BYTES;
 
 	if (!context)
 		context = pool_context(device->pool);

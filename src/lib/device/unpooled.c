@@ -44,7 +44,7 @@ retire(struct unpooled_block *record, const struct stream_ref *stream)
 	device_note_free(device, &record->allocation, stream);
 	if (record->mempool)
 		mempool_note_free(record->mempool,
-				  record->allocation.size_bytes);
+				  record->allocation.size_bytes, stream);
 	else if (record->allocation.origin.route == ROUTE_MANAGED)
 		budget_remove_managed(&device->budget, record->charged_bytes);
 	else if (stream)

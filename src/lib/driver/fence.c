@@ -44,7 +44,6 @@ fence_mark(struct fence *fence, CUstream stream)
 bool
 fence_has_passed(const struct fence *fence)
 {
-	assert(capture_gate.inside_count > 0);
 	return CONTEXT_CALL(fence->context, driver.event_query(fence->event)) ==
 	       CUDA_SUCCESS;
 }
@@ -52,7 +51,7 @@ fence_has_passed(const struct fence *fence)
 CUresult
 fence_wait(const struct fence *fence)
 {
-	assert(!lock_holds_from(LOCK_TABLE) && capture_gate.inside_count > 0);
+	assert(!lock_holds_from(LOCK_TABLE));
 	return CONTEXT_CALL(fence->context,
 			    driver.event_synchronize(fence->event));
 }
@@ -70,8 +69,11 @@ bool
 fence_poll_context(CUcontext context, uint64_t limit_us)
 {
 	struct fence fence = {.context = context};
+	if (!capture_exclude())
+		return false;
 	bool is_marked = fence_covers_contexts() &&
 			 fence_mark(&fence, NULL) == CUDA_SUCCESS;
+	capture_allow();
 	bool is_idle =
 		is_marked ? fence_has_passed(&fence) : !fence_covers_contexts();
 	for (uint64_t us = 0; is_marked && !is_idle && us < limit_us;
@@ -81,4 +83,20 @@ fence_poll_context(CUcontext context, uint64_t limit_us)
 	}
 	fence_destroy(&fence);
 	return is_idle;
+}
+
+CUresult
+fence_finish(CUcontext context, CUstream stream)
+{
+	struct fence fence = {.context = context};
+	if (!capture_exclude())
+		return FENCE_IN_CAPTURE;
+	bool is_marked = (stream || fence_covers_contexts()) &&
+			 fence_mark(&fence, stream) == CUDA_SUCCESS;
+	CUresult result = is_marked ? CUDA_SUCCESS : context_wait(context);
+	capture_allow();
+	if (is_marked)
+		result = fence_wait(&fence);
+	fence_destroy(&fence);
+	return result;
 }

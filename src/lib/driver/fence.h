@@ -1,8 +1,9 @@
 /*
  * fence.h: marks queued work, to learn later whether it has finished.
  *
- * Querying, waiting, and marking a whole context can all ruin a stream capture,
- * so callers hold capture_exclude() for those.
+ * Marking can ruin a stream capture, so callers hold capture_exclude() for it,
+ * unless they know that the stream is in none. A fence that is set may be
+ * queried and waited for at any time.
  */
 #pragma once
 
@@ -30,6 +31,16 @@ void fence_destroy(struct fence *fence);
 
 /*
  * Whether a context finishes its queued work within `limit_us`. A driver that
- * cannot mark a context cannot say, and then the answer is true.
+ * cannot mark a context cannot say, and then the answer is true. During a
+ * capture it is false.
  */
 bool fence_poll_context(CUcontext context, uint64_t limit_us);
+
+/* The answer of a wait that a stream capture has ruled out. */
+#define FENCE_IN_CAPTURE ((CUresult)(CUDA_ERROR_UNKNOWN + 2))
+
+/*
+ * Waits for the work queued so far on a stream; with NULL, in the whole
+ * context. A capture may begin meanwhile, unless the driver cannot mark that.
+ */
+CUresult fence_finish(CUcontext context, CUstream stream);

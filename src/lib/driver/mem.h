@@ -12,5 +12,9 @@ uint64_t native_cost_bytes(uint64_t size_bytes);
 
 CUresult native_alloc(CUcontext context, uint64_t size_bytes, uint64_t *start);
 
-/* This waits for the device, so the caller has excluded captures. */
+/*
+ * Frees memory that no queued work uses. Where the device has stream-ordered
+ * frees it asks for no wait. Elsewhere it waits for the device, and fails
+ * during a capture.
+ */
 CUresult native_free(CUcontext context, uint64_t start);

@@ -4,7 +4,6 @@
 
 #include "base/lock.h"
 #include "base/units.h"
-#include "driver/capture.h"
 #include "driver/fence.h"
 
 static struct mutex lock = MUTEX(LOCK_LEAF);
@@ -65,12 +64,11 @@ peers_exist(int device)
 CUresult
 peers_wait(CUcontext context, int device)
 {
-	assert(capture_gate.inside_count > 0);
-	CUresult result = context_wait(context);
+	CUresult result = fence_finish(context, NULL);
 	struct peer peer;
 	for (size_t i = SIZE_MAX;
 	     result == CUDA_SUCCESS && peers_next(device, &i, &peer);) {
-		result = context_wait(peer.user.context);
+		result = fence_finish(peer.user.context, NULL);
 		if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
 			result = CUDA_SUCCESS;
 	}
@@ -85,4 +83,13 @@ peers_poll_until_idle(CUcontext context, int device, uint64_t limit_us)
 	for (size_t i = SIZE_MAX; is_idle && peers_next(device, &i, &peer);)
 		is_idle = fence_poll_context(peer.user.context, limit_us);
 	return is_idle;
+}
+
+/* Without a fence a poll can miss work, so a wait confirms what it has seen. */
+bool
+peers_finish_within(CUcontext context, int device, uint64_t limit_us)
+{
+	return peers_poll_until_idle(context, device, limit_us) &&
+	       (fence_covers_contexts() ||
+		peers_wait(context, device) == CUDA_SUCCESS);
 }

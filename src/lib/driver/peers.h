@@ -18,6 +18,9 @@ void peers_forget_context(CUcontext context);
 bool peers_next(int device, size_t *cursor, struct peer *peer);
 bool peers_exist(int device);
 
-/* These cover a context and its device's peers, and need capture_exclude(). */
+/* As fence_finish() and fence_poll_context(), for a context and its peers. */
 CUresult peers_wait(CUcontext context, int device);
 bool peers_poll_until_idle(CUcontext context, int device, uint64_t limit_us);
+
+/* Whether all their queued work has certainly finished within `limit_us`. */
+bool peers_finish_within(CUcontext context, int device, uint64_t limit_us);

@@ -3,8 +3,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/message.h"
 #include "base/units.h"
+#include "driver/mem.h"
+
+#define NOT_READY_LIMIT_MS 5000
+
+static CUmemAllocationProp
+properties_on(int device)
+{
+	return (CUmemAllocationProp){
+		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+		.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
+	};
+}
 
 const char *
 vmm_open(struct vmm *vmm, int device, uint64_t page_bytes)
@@ -15,9 +28,7 @@ vmm_open(struct vmm *vmm, int device, uint64_t page_bytes)
 		    CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED))
 		return "it has no virtual memory management";
 
-	vmm->properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-	vmm->properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-	vmm->properties.location.id = device;
+	vmm->properties = properties_on(device);
 	vmm->properties.allocFlags.gpuDirectRDMACapable = driver_attribute(
 		device,
 		CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
@@ -42,16 +53,19 @@ vmm_open(struct vmm *vmm, int device, uint64_t page_bytes)
 		return "the driver reserves no addresses";
 	vmm_unreserve(&probe);
 
-	if (vmm_add_device(vmm, device) != CUDA_SUCCESS)
-		return "the host is out of memory";
+	vmm_add_device(vmm, device);
 	return NULL;
 }
 
-void
-vmm_close(struct vmm *vmm)
+bool
+vmm_probe(int device, uint64_t size_bytes)
 {
-	free(vmm->access);
-	*vmm = (struct vmm){0};
+	CUmemAllocationProp properties = properties_on(device);
+	CUmemGenericAllocationHandle handle;
+	size_bytes = native_cost_bytes(max_u64(size_bytes, NATIVE_PAGE_BYTES));
+	return driver.mem_create(&handle, size_bytes, &properties, 0) ==
+		       CUDA_SUCCESS &&
+	       vmm_release(handle);
 }
 
 CUresult
@@ -127,28 +141,33 @@ vmm_handle_span(const struct vmm *vmm, const struct va_range *va,
 }
 
 /* One call may unmap several handles, as in NVIDIA's vectorAddMMAP sample. */
-static CUresult
-unmap(struct span span)
+CUresult
+vmm_unmap(struct span span)
 {
 	return span_bytes(span) == 0 ? CUDA_SUCCESS
 				     : DRIVER_UNDO(driver.mem_unmap(
 					       span.start, span_bytes(span)));
 }
 
-CUresult
-vmm_unmap(const struct vmm *vmm, struct va_range *va, struct span span,
-	  CUmemGenericAllocationHandle *pages)
+void
+vmm_enter(struct vmm *vmm, struct va_range *va, struct span span,
+	  const CUmemGenericAllocationHandle *handles, uint64_t handle_bytes)
 {
-	CUresult result = unmap(span);
-	if (result != CUDA_SUCCESS)
-		return result;
+	for (uint64_t at = span.start; at < span.end; at += vmm->page_bytes)
+		*vmm_page_at(vmm, va, at) =
+			handles[(at - span.start) / handle_bytes];
+	vmm->has_mapped |= span_bytes(span) > 0;
+}
+
+void
+vmm_withdraw(const struct vmm *vmm, struct va_range *va, struct span span,
+	     CUmemGenericAllocationHandle *pages)
+{
 	CUmemGenericAllocationHandle *entries =
 		vmm_page_at(vmm, va, span.start);
 	size_t bytes = span_bytes(span) / vmm->page_bytes * sizeof(*entries);
-	if (pages)
-		memcpy(pages, entries, bytes);
+	memcpy(pages, entries, bytes);
 	memset(entries, 0, bytes);
-	return CUDA_SUCCESS;
 }
 
 CUresult
@@ -156,7 +175,7 @@ vmm_discard(const struct vmm *vmm, struct va_range *va, struct span span,
 	    uint64_t *released_bytes)
 {
 	*released_bytes = 0;
-	CUresult result = unmap(span);
+	CUresult result = vmm_unmap(span);
 	while (result == CUDA_SUCCESS && span.start < span.end) {
 		CUmemGenericAllocationHandle *entries =
 			vmm_page_at(vmm, va, span.start);
@@ -169,28 +188,37 @@ vmm_discard(const struct vmm *vmm, struct va_range *va, struct span span,
 	return result;
 }
 
+/* WSL2's driver sometimes answers that it is not ready, until asked again. */
 CUresult
-vmm_map(struct vmm *vmm, struct va_range *va, struct span span,
+vmm_set_access(const struct vmm *vmm, struct span span)
+{
+	if (span_bytes(span) == 0)
+		return CUDA_SUCCESS;
+	struct backoff backoff = {.limit_ms = NOT_READY_LIMIT_MS};
+	CUresult result;
+	do
+		result = driver.mem_set_access(span.start, span_bytes(span),
+					       vmm->access, vmm->access_count);
+	while (result == CUDA_ERROR_NOT_READY && backoff_sleep(&backoff));
+	return result;
+}
+
+CUresult
+vmm_map(const struct vmm *vmm, struct span span,
 	const CUmemGenericAllocationHandle *handles, uint64_t handle_bytes)
 {
 	CUresult result = CUDA_SUCCESS;
 	struct span mapped = {span.start, span.start};
-	for (; mapped.end < span.end; handles++) {
-		result = driver.mem_map(mapped.end, handle_bytes, 0, *handles,
+	for (; mapped.end < span.end; mapped.end += handle_bytes) {
+		result = driver.mem_map(mapped.end, handle_bytes, 0, *handles++,
 					0);
 		if (result != CUDA_SUCCESS)
 			break;
-		for (uint64_t end = mapped.end + handle_bytes; mapped.end < end;
-		     mapped.end += vmm->page_bytes)
-			*vmm_page_at(vmm, va, mapped.end) = *handles;
 	}
-	if (result == CUDA_SUCCESS && span_bytes(span) > 0) {
-		result = driver.mem_set_access(span.start, span_bytes(span),
-					       vmm->access, vmm->access_count);
-		vmm->has_mapped |= result == CUDA_SUCCESS;
-	}
+	if (result == CUDA_SUCCESS)
+		result = vmm_set_access(vmm, span);
 	if (result != CUDA_SUCCESS)
-		vmm_unmap(vmm, va, mapped, NULL);
+		vmm_unmap(mapped);
 	return result;
 }
 
@@ -214,15 +242,12 @@ vmm_add_device(struct vmm *vmm, int device)
 		if (vmm->access[i].location.id == device)
 			return CUDA_SUCCESS;
 
-	CUmemAccessDesc *access =
-		realloc(vmm->access, (vmm->access_count + 1) * sizeof(*access));
-	if (!access)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-	access[vmm->access_count++] = (CUmemAccessDesc){
+	if (vmm->access_count == VMM_DEVICE_LIMIT)
+		return CUDA_ERROR_TOO_MANY_PEERS;
+	vmm->access[vmm->access_count++] = (CUmemAccessDesc){
 		.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
 		.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
 	};
-	vmm->access = access;
 	return CUDA_SUCCESS;
 }
 
@@ -241,12 +266,9 @@ vmm_refresh_access(const struct vmm *vmm, const struct va_range *va)
 	for (uint64_t first = 0, end; first < count; first = end + 1) {
 		for (end = first; end < count && va->pages[end];)
 			end++;
-		if (end == first)
-			continue;
-		CUresult result = driver.mem_set_access(
-			va->start + first * vmm->page_bytes,
-			(end - first) * vmm->page_bytes, vmm->access,
-			vmm->access_count);
+		CUresult result = vmm_set_access(
+			vmm, (struct span){va->start + first * vmm->page_bytes,
+					   va->start + end * vmm->page_bytes});
 		if (result != CUDA_SUCCESS)
 			return result;
 	}

@@ -9,13 +9,16 @@
 
 #include "driver/driver.h"
 
+#define VMM_DEVICE_LIMIT 64
+
+/* A copy may be used without the lock. */
 struct vmm {
 	CUmemAllocationProp properties;
 	uint64_t page_bytes;
 	bool has_mapped; /* Whether these properties are known to work. */
 	/* The devices that may use the pages, starting with the owner. */
-	CUmemAccessDesc *access;
 	size_t access_count;
+	CUmemAccessDesc access[VMM_DEVICE_LIMIT];
 };
 
 struct span {
@@ -47,7 +50,13 @@ struct va_range {
  * is `page_bytes`, a power of two, unless the card's own are larger.
  */
 const char *vmm_open(struct vmm *vmm, int device, uint64_t page_bytes);
-void vmm_close(struct vmm *vmm);
+
+/*
+ * Whether the driver would give that much now. Its figure of free memory can be
+ * too low: it leaves out the page cache on Jetson, and the host's memory on
+ * WSL2.
+ */
+bool vmm_probe(int device, uint64_t size_bytes);
 
 /* The page that is mapped at an address, or 0. */
 static inline CUmemGenericAllocationHandle *
@@ -71,14 +80,22 @@ CUresult vmm_create(const struct vmm *vmm, uint64_t size_bytes,
 /* False if the driver would not take the page back. */
 bool vmm_release(CUmemGenericAllocationHandle page);
 
-/* Fills a span with handles of one size and makes them usable: all, or none. */
-CUresult vmm_map(struct vmm *vmm, struct va_range *va, struct span span,
+/*
+ * Fills a span with handles of one size and makes them usable: all, or none.
+ * These three leave the table of pages alone.
+ */
+CUresult vmm_map(const struct vmm *vmm, struct span span,
 		 const CUmemGenericAllocationHandle *handles,
 		 uint64_t handle_bytes);
+CUresult vmm_unmap(struct span span);
+CUresult vmm_set_access(const struct vmm *vmm, struct span span);
 
-/* Unmaps pages. If `pages` is not NULL, it gets their handles. */
-CUresult vmm_unmap(const struct vmm *vmm, struct va_range *va, struct span span,
-		   CUmemGenericAllocationHandle *pages);
+/* These enter a span's handles in the table, and move them out to `pages`. */
+void vmm_enter(struct vmm *vmm, struct va_range *va, struct span span,
+	       const CUmemGenericAllocationHandle *handles,
+	       uint64_t handle_bytes);
+void vmm_withdraw(const struct vmm *vmm, struct va_range *va, struct span span,
+		  CUmemGenericAllocationHandle *pages);
 
 /* Unmaps whole handles and releases them, as far as the driver takes them. */
 CUresult vmm_discard(const struct vmm *vmm, struct va_range *va,

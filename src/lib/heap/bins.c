@@ -62,6 +62,7 @@ bins_init(struct bins *bins, uint64_t page_bytes, bool is_backed)
 	memset(bins, 0, sizeof(*bins));
 	bins->page_bytes = page_bytes;
 	bins->is_backed = is_backed;
+	bins->page_level = page_bytes ? bin_of(page_bytes) / BINS_STEPS : -1;
 }
 
 uint64_t
@@ -74,16 +75,36 @@ bins_releasable_bytes(const struct bins *bins, const struct range *range)
 		round_up(range->start, bins->page_bytes));
 }
 
+/* The range that a new one goes after, or NULL for the head of its bin. */
+static struct range *
+place_in_page_level(struct bins *bins, int bin, struct range *range)
+{
+	const struct range *head = bins->heads[bin];
+	struct range **tail = &bins->tails[bin % BINS_STEPS];
+	bool has_page = bins_releasable_bytes(bins, range) > 0;
+	struct range *prev =
+		head && has_page && bins_releasable_bytes(bins, head) == 0
+			? *tail
+			: NULL;
+	if (!head || prev)
+		*tail = range;
+	return prev;
+}
+
 void
 bins_insert(struct bins *bins, struct range *range)
 {
 	int bin = bin_of(range->size_bytes);
 	range->bins = bins;
-	range->prev = NULL;
-	range->next = bins->heads[bin];
+	range->prev = bin / BINS_STEPS == bins->page_level
+			      ? place_in_page_level(bins, bin, range)
+			      : NULL;
+	struct range **place =
+		range->prev ? &range->prev->next : &bins->heads[bin];
+	range->next = *place;
 	if (range->next)
 		range->next->prev = range;
-	bins->heads[bin] = range;
+	*place = range;
 	bins->step_maps[bin / BINS_STEPS] |= 1u << bin % BINS_STEPS;
 	bins->level_map |= UINT64_C(1) << bin / BINS_STEPS;
 
@@ -96,13 +117,15 @@ void
 bins_remove(struct range *range)
 {
 	struct bins *bins = range->bins;
+	int bin = bin_of(range->size_bytes);
+	int level = bin / BINS_STEPS;
 	if (range->next)
 		range->next->prev = range->prev;
+	else if (level == bins->page_level)
+		bins->tails[bin % BINS_STEPS] = range->prev;
 	if (range->prev) {
 		range->prev->next = range->next;
 	} else {
-		int bin = bin_of(range->size_bytes);
-		int level = bin / BINS_STEPS;
 		bins->heads[bin] = range->next;
 		if (!range->next)
 			bins->step_maps[level] &= ~(1u << bin % BINS_STEPS);
@@ -164,6 +187,38 @@ bins_smaller(const struct range *range)
 	return head_at_or_below(range->bins, bin_of(range->size_bytes) - 1);
 }
 
+struct range *
+bins_largest(const struct bins *bins, size_t look_limit)
+{
+	struct range *largest = bins_top(bins);
+	for (struct range *range = largest; range && look_limit-- > 0;
+	     range = range->next)
+		if (range->size_bytes > largest->size_bytes)
+			largest = range;
+	return largest;
+}
+
+struct range *
+bins_find_page(const struct bins *bins, const struct range *spared)
+{
+	if (bins->releasable_bytes == 0)
+		return NULL;
+	struct range *range = bins_from(bins, 2 * bins->page_bytes);
+	if (range && range == spared)
+		range = bins_larger(range);
+	for (int step = 0; !range && step < BINS_STEPS; step++) {
+		range = bins->heads[bins->page_level * BINS_STEPS + step];
+		if (range && (range == spared ||
+			      bins_releasable_bytes(bins, range) == 0))
+			range = bins->tails[step];
+		if (range && range == spared)
+			range = range->prev;
+		if (range && bins_releasable_bytes(bins, range) == 0)
+			range = NULL;
+	}
+	return range;
+}
+
 static const char *
 check_range(const struct bins *bins, int bin, const struct range *range)
 {
@@ -171,6 +226,11 @@ check_range(const struct bins *bins, int bin, const struct range *range)
 		return "a range is in the wrong bin";
 	if (range->next && range->next->prev != range)
 		return "a bin's links disagree";
+	if (bin / BINS_STEPS == bins->page_level &&
+	    (range->next ? bins_releasable_bytes(bins, range) >
+				   bins_releasable_bytes(bins, range->next)
+			 : bins->tails[bin % BINS_STEPS] != range))
+		return "the ranges that have a whole page do not come last";
 	if ((range->below && range->below->bins == bins) ||
 	    (range->above && range->above->bins == bins))
 		return "free neighbours are not merged";

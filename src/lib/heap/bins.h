@@ -50,6 +50,12 @@ struct bins {
 	uint64_t releasable_bytes;
 	uint64_t level_map;
 	uint32_t step_maps[BINS_LEVELS];
+	/*
+	 * A range of one page to two may straddle two pages, and have neither.
+	 * In those bins such ranges come first, and these are the last ranges.
+	 */
+	int page_level;
+	struct range *tails[BINS_STEPS];
 	struct range *heads[BINS_LEVELS * BINS_STEPS];
 };
 
@@ -68,6 +74,16 @@ struct range *bins_from(const struct bins *bins, uint64_t size_bytes);
 struct range *bins_larger(const struct range *range);
 struct range *bins_top(const struct bins *bins);
 struct range *bins_smaller(const struct range *range);
+
+/* The largest of the top step's first `look_limit` ranges, or NULL. */
+struct range *bins_largest(const struct bins *bins, size_t look_limit);
+
+/*
+ * A range other than `spared` that has a whole page, or NULL. It is the
+ * smallest of those that have two pages' worth, if there are any.
+ */
+struct range *bins_find_page(const struct bins *bins,
+			     const struct range *spared);
 
 /* The part of a range that could be given back, by the rule of `bins`. */
 uint64_t bins_releasable_bytes(const struct bins *bins,

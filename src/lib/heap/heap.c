@@ -111,11 +111,14 @@ is_backed_and_free(const struct range *range)
 }
 
 uint64_t
-heap_longest_run(const struct bins *bins)
+heap_longest_run(const struct bins *bins, const struct bins *other)
 {
 	uint64_t longest_bytes = 0;
-	for (const struct range *first = bins_top(bins); first;
-	     first = bins_smaller(first)) {
+	for (const struct range *member = bins_top(bins); member;
+	     member = bins_smaller(member)) {
+		const struct range *first =
+			is_in(member->below, other, UINT64_MAX) ? member->below
+								: member;
 		if (is_backed_and_free(first->below))
 			continue;
 		uint64_t run_bytes = 0;

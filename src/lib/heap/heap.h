@@ -40,10 +40,10 @@ void heap_transfer(struct object_pool *records, struct bins *from,
 		   struct bins *to, uint64_t epoch);
 
 /*
- * The longest run of backed free ranges, of any set, that starts with a range
- * of `bins`. This visits every range of `bins`.
+ * The longest run of backed free ranges, of any set, in which the first range
+ * that is not in `other` is in `bins`. This visits every range of `bins`.
  */
-uint64_t heap_longest_run(const struct bins *bins);
+uint64_t heap_longest_run(const struct bins *bins, const struct bins *other);
 
 /* Checks that the ranges around `member` tile a region. NULL if they do. */
 const char *heap_check_region(const struct range *member, uint64_t start,

@@ -345,11 +345,8 @@ layout_add_absent(struct layout *layout, struct layout_segment *segment,
 uint64_t
 layout_largest_free_bytes(const struct layout *layout, size_t look_limit)
 {
-	uint64_t bytes = 0;
-	for (const struct range *range = bins_top(&layout->free);
-	     range && look_limit-- > 0; range = range->next)
-		bytes = max_u64(bytes, range->size_bytes);
-	return bytes;
+	const struct range *range = bins_largest(&layout->free, look_limit);
+	return range ? range->size_bytes : 0;
 }
 
 static const char *

@@ -75,7 +75,8 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	metrics_note_locked(pool);
 
 	/* A cache may go whenever caches are polled or the lock is let go. */
-	if (stream_caches_poll_locked(pool) && !is_placed(request)) {
+	if (stream_caches_poll_locked(pool, POLLS_PER_REQUEST) &&
+	    !is_placed(request)) {
 		*block = take_locked(pool, arena,
 				     own_cache_locked(pool, request),
 				     size_bytes);
@@ -103,7 +104,7 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	}
 
 	struct range *range;
-	CUresult result = placement_take_large_locked(
+	CUresult result = placement_take_large_may_unlock(
 		pool, request, own_cache_locked(pool, request), &range);
 	if (result == CUDA_SUCCESS)
 		*block = block_of(range);
@@ -118,7 +119,8 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 		pool->context = request->stream.context;
 	if (!request->stream.handle && request->stream.context != pool->context)
 		return POOL_NOT_MINE;
-	if (request->size_bytes > pool->budget->cap_bytes ||
+	if ((request->size_bytes > pool->budget->cap_bytes &&
+	     budget_is_capped(pool->budget)) ||
 	    request->size_bytes >= HEAP_LIMIT_BYTES / 2)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
@@ -131,12 +133,15 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 	    block_tier(request->arena, request->size_bytes) == TIER_LARGE)
 		segment_note_request_locked(pool, request->size_bytes);
 
-	struct block *block =
-		is_placed(request)
-			? NULL
-			: take_locked(pool, request->arena,
-				      own_cache_locked(pool, request),
-				      request->size_bytes);
+	struct stream_cache *cache = own_cache_locked(pool, request);
+	bool had_cache = cache != NULL;
+	if (!cache && request->stream.handle && !request->stream.thread_id)
+		stream_cache_open_locked(pool, &request->stream, &cache);
+	uint32_t cache_id = cache ? cache->id : 0;
+	struct block *block = is_placed(request)
+				      ? NULL
+				      : take_locked(pool, request->arena, cache,
+						    request->size_bytes);
 	if (!block) {
 		CUresult result = take_slowly_may_unlock(pool, request, &block);
 		if (result != CUDA_SUCCESS)
@@ -145,6 +150,8 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 	if (growth_count == pool->growth_count)
 		pool->counters.hits++;
 	block_make_live_locked(pool, block, request);
+	block->is_reused = had_cache;
+	block->cache_id = cache_id;
 	block_describe(block, out);
 	return CUDA_SUCCESS;
 }

@@ -28,7 +28,7 @@ measure_room(const struct pool *pool, CUcontext context, struct room *room)
 	CUresult result = context_card_free(context, &card_free_bytes);
 	if (result != CUDA_SUCCESS)
 		return result;
-	uint64_t available_bytes = budget_available_bytes(pool->budget);
+	uint64_t available_bytes = pool_allowed_bytes(pool);
 	uint64_t spare_bytes =
 		sub_saturating(card_free_bytes, pool_headroom_bytes(pool));
 	*room = (struct room){
@@ -38,6 +38,17 @@ measure_room(const struct pool *pool, CUcontext context, struct room *room)
 			   pool_page_bytes(pool)),
 	};
 	return CUDA_SUCCESS;
+}
+
+/* The card's figure can be too low, so the driver has the last word. */
+static bool
+has_room(const struct pool *pool, struct room *room, uint64_t wanted_bytes)
+{
+	if (wanted_bytes > room->all_bytes &&
+	    wanted_bytes <= pool_allowed_bytes(pool) &&
+	    vmm_probe(pool->device, wanted_bytes))
+		room->all_bytes = wanted_bytes;
+	return wanted_bytes <= room->all_bytes;
 }
 
 static uint64_t
@@ -61,12 +72,16 @@ evict_lacking_locked(struct pool *pool, const struct pool_request *request,
 		*uses_headroom = true;
 		return CUDA_SUCCESS;
 	}
+	uint64_t lacking_bytes = sub_saturating(missing_bytes, spare_bytes);
+	if (*uses_headroom && !has_room(pool, &room, lacking_bytes))
+		has_room(pool, &room,
+			 sub_saturating(lacking_bytes,
+					evict_count_locked(
+						pool, pool->paging.fenced)));
 
-	uint64_t wanted_bytes =
-		sub_saturating(missing_bytes, room.easy_bytes + spare_bytes);
+	uint64_t wanted_bytes = sub_saturating(lacking_bytes, room.easy_bytes);
 	uint64_t least_bytes =
-		*uses_headroom ? sub_saturating(missing_bytes,
-						room.all_bytes + spare_bytes)
+		*uses_headroom ? sub_saturating(lacking_bytes, room.all_bytes)
 			       : wanted_bytes;
 	uint64_t evicted_bytes =
 		wanted_bytes ? evict_locked(pool, wanted_bytes, least_bytes)
@@ -83,32 +98,35 @@ evict_lacking_locked(struct pool *pool, const struct pool_request *request,
 }
 
 static CUresult
-fill_with_pages_locked(struct pool *pool, CUcontext context,
-		       const struct holes *holes, uint64_t missing_bytes,
-		       bool uses_headroom)
+fill_with_pages_may_unlock(struct pool *pool,
+			   const struct pool_request *request,
+			   const struct holes *holes, uint64_t missing_bytes,
+			   bool uses_headroom)
 {
 	/* A reserve is traded only for a request that can fit. */
-	if (missing_bytes <=
-	    budget_available_bytes(pool->budget) + own_spare_bytes(pool))
+	if (missing_bytes <= pool_allowed_bytes(pool) + own_spare_bytes(pool))
 		for (uint64_t bytes = 0, traded_bytes = 1;
 		     bytes < missing_bytes && traded_bytes > 0;
 		     bytes += traded_bytes)
 			traded_bytes = reserve_release_one_locked(pool);
 
 	struct room room;
-	CUresult result = measure_room(pool, context, &room);
+	CUresult result = measure_room(pool, request->stream.context, &room);
 	if (result != CUDA_SUCCESS)
 		return result;
 	uint64_t new_bytes =
 		missing_bytes -
 		min_u64(READY_PAGES(pool)->releasable_bytes,
 			sub_saturating(missing_bytes, room.easy_bytes));
-	if (new_bytes > (uses_headroom ? room.all_bytes : room.easy_bytes))
+	if (new_bytes > room.easy_bytes &&
+	    !(uses_headroom && has_room(pool, &room, new_bytes)))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	struct page_supply supply = {new_bytes / pool_page_bytes(pool),
-				     .may_move_more = true};
-	return pages_back_locked(pool, holes->va, holes->spans, holes->count,
-				 &supply);
+				     .may_move_more = true,
+				     .keeps_lock = holes->are_absent,
+				     .charges_at_once = request->is_retry};
+	return pages_back_may_unlock(pool, holes->va, holes->spans,
+				     holes->count, &supply);
 }
 
 static CUresult
@@ -123,31 +141,33 @@ fill_one_locked(struct pool *pool, struct va_range *va, struct span hole,
 	struct span ends[] = {{hole.start, large.start}, {large.end, hole.end}};
 	struct page_supply supply = {
 		.new_count =
-			(span_bytes(hole) - span_bytes(large)) / page_bytes};
+			(span_bytes(hole) - span_bytes(large)) / page_bytes,
+		.keeps_lock = true};
 
 	bool has_large = span_bytes(large) > 0;
 	CUresult result = has_large ? pages_back_as_one_locked(pool, va, large)
 				    : CUDA_SUCCESS;
 	if (result != CUDA_SUCCESS)
 		return result;
-	result = pages_back_locked(pool, va, ends, 2, &supply);
+	result = pages_back_may_unlock(pool, va, ends, 2, &supply);
 	if (result != CUDA_SUCCESS && has_large)
 		pages_discard_locked(pool, va, large);
 	return result;
 }
 
 static CUresult
-fill_with_handles_locked(struct pool *pool, CUcontext context,
+fill_with_handles_locked(struct pool *pool, const struct pool_request *request,
 			 const struct holes *holes, uint64_t missing_bytes,
 			 bool uses_headroom)
 {
 	struct room room;
-	CUresult result = measure_room(pool, context, &room);
+	CUresult result = measure_room(pool, request->stream.context, &room);
 	if (result != CUDA_SUCCESS)
 		return result;
-	if (missing_bytes >
-	    own_spare_bytes(pool) +
-		    (uses_headroom ? room.all_bytes : room.easy_bytes))
+	uint64_t new_bytes =
+		sub_saturating(missing_bytes, own_spare_bytes(pool));
+	if (new_bytes > room.easy_bytes &&
+	    !(uses_headroom && has_room(pool, &room, new_bytes)))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	pages_release_locked(pool,
 			     sub_saturating(missing_bytes, room.easy_bytes));
@@ -166,8 +186,8 @@ fill_with_handles_locked(struct pool *pool, CUcontext context,
 }
 
 static CUresult
-fill_locked(struct pool *pool, const struct pool_request *request,
-	    const struct holes *holes, uint64_t missing_bytes)
+fill_may_unlock(struct pool *pool, const struct pool_request *request,
+		const struct holes *holes, uint64_t missing_bytes)
 {
 	bool uses_headroom = request->is_last_try;
 	if (request->may_evict) {
@@ -183,19 +203,18 @@ fill_locked(struct pool *pool, const struct pool_request *request,
 	bool takes_handles =
 		pool->paging.is_tight && request->origin.cache >= CACHE_PAGED;
 	return (takes_handles ? fill_with_handles_locked
-			      : fill_with_pages_locked)(
-		pool, request->stream.context, holes, missing_bytes,
-		uses_headroom);
+			      : fill_with_pages_may_unlock)(
+		pool, request, holes, missing_bytes, uses_headroom);
 }
 
 CUresult
-backing_fill_locked(struct pool *pool, const struct pool_request *request,
-		    const struct holes *holes)
+backing_fill_may_unlock(struct pool *pool, const struct pool_request *request,
+			const struct holes *holes)
 {
 	uint64_t missing_bytes = 0;
 	for (size_t i = 0; i < holes->count; i++)
 		missing_bytes += span_bytes(holes->spans[i]);
 	return missing_bytes == 0
 		       ? CUDA_SUCCESS
-		       : fill_locked(pool, request, holes, missing_bytes);
+		       : fill_may_unlock(pool, request, holes, missing_bytes);
 }

@@ -14,7 +14,8 @@ struct holes {
 	struct span unshared;
 };
 
-/* Puts memory behind all of them, or none. */
-CUresult backing_fill_locked(struct pool *pool,
-			     const struct pool_request *request,
-			     const struct holes *holes);
+/* Puts memory behind all of them, or none. For absent ones it keeps the lock.
+ */
+CUresult backing_fill_may_unlock(struct pool *pool,
+				 const struct pool_request *request,
+				 const struct holes *holes);

@@ -65,12 +65,12 @@ count_in_chunk_locked(struct pool *pool, struct block *block, bool is_live)
 	struct block_table *blocks = &pool->blocks;
 	if (is_live) {
 		blocks->chunk_used_bytes += block->range.size_bytes;
-		if (chunk->live_count++ == 0)
-			blocks->busy_chunk_bytes += chunk->interval.size_bytes;
+		pool->arenas[block->arena].busy_chunk_count +=
+			chunk->live_count++ == 0;
 	} else {
 		blocks->chunk_used_bytes -= block->range.size_bytes;
-		if (--chunk->live_count == 0)
-			blocks->busy_chunk_bytes -= chunk->interval.size_bytes;
+		pool->arenas[block->arena].busy_chunk_count -=
+			--chunk->live_count == 0;
 	}
 }
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "driver/capture.h"
 #include "driver/peers.h"
 #include "pool/check.h"
 #include "pool/compact.h"
@@ -11,9 +10,9 @@
 #include "pool/metrics.h"
 #include "pool/segment_pages.h"
 #include "pool/stream_cache.h"
+#include "pool/trim.h"
 
-/* How long the device may take to count as idle, and to help a neighbour. */
-#define IDLE_LIMIT_US 2000
+/* How long the device may take, when a neighbour needs the memory. */
 #define URGENT_LIMIT_US 100000
 
 uint64_t
@@ -30,11 +29,8 @@ cache_poll_may_unlock(struct pool *pool, uint64_t limit_us)
 	CUcontext context = pool->context;
 	uint64_t clock = pool->paging.clock;
 	pool_unlock_for_driver(pool);
-	/* A driver that cannot mark a context answers that it is idle. */
 	bool has_passed =
-		context &&
-		peers_poll_until_idle(context, pool->device, limit_us) &&
-		fence_covers_contexts();
+		context && peers_finish_within(context, pool->device, limit_us);
 	pool_relock(pool);
 	if (has_passed)
 		pool->paging.fenced = max_u64(pool->paging.fenced, clock);
@@ -51,8 +47,7 @@ cache_wait_may_unlock(struct pool *pool)
 static bool
 fence_may_unlock(struct pool *pool, const struct pool_cache_trim *options)
 {
-	if (options->trim.may_wait ||
-	    (options->is_quiet && !fence_covers_contexts()))
+	if (options->trim.may_wait)
 		return cache_wait_may_unlock(pool);
 	return cache_poll_may_unlock(pool, options->trim.is_urgent
 						   ? URGENT_LIMIT_US

@@ -7,8 +7,8 @@
 uint64_t cache_unfenced_bytes_locked(struct pool *pool);
 
 /*
- * These two need capture_exclude(). The first never blocks for longer than the
- * limit, and returns whether every free so far is now fenced.
+ * Both return whether every free so far is now fenced. The first never blocks
+ * for longer than the limit.
  */
 bool cache_poll_may_unlock(struct pool *pool, uint64_t limit_us);
 bool cache_wait_may_unlock(struct pool *pool);

@@ -1,5 +1,6 @@
 #include "pool/check.h"
 
+#include "pool/metrics.h"
 #include "pool/pin.h"
 #include "pool/segment_pages.h"
 
@@ -20,8 +21,8 @@ struct totals {
 	uint64_t held_bytes[ARENA_COUNT];
 	uint64_t used_bytes[ARENA_COUNT];
 	uint64_t absent_bytes;
-	uint64_t chunk_bytes;
-	uint64_t busy_chunk_bytes;
+	size_t chunk_counts[ARENA_COUNT];
+	size_t busy_chunk_counts[ARENA_COUNT];
 	uint64_t cached_bytes;
 	uint64_t floor_segment_bytes;
 	size_t live_count;
@@ -80,9 +81,8 @@ check_chunk(struct pool *pool, const struct region *chunk,
 	REQUIRE(totals->live_count - live_before == chunk->live_count,
 		"a chunk miscounts its blocks");
 
-	totals->chunk_bytes += chunk->interval.size_bytes;
-	if (chunk->live_count > 0)
-		totals->busy_chunk_bytes += chunk->interval.size_bytes;
+	totals->chunk_counts[chunk->arena]++;
+	totals->busy_chunk_counts[chunk->arena] += chunk->live_count > 0;
 	if (chunk->arena == ARENA_DRIVER)
 		totals->held_bytes[ARENA_DRIVER] += chunk->interval.size_bytes;
 	return NULL;
@@ -189,6 +189,25 @@ check_lists(const struct free_lists *lists, struct totals *totals)
 	return NULL;
 }
 
+static const char *
+check_pending(const struct pool *pool)
+{
+	struct pending_totals left = metrics_pending_locked(pool);
+	size_t count = 0;
+	LIST_FOR_EACH (link, &pool->streams.all) {
+		struct pending_totals own = pending_totals_of(cache_of(link));
+		left.bytes -= own.bytes;
+		left.stranded_bytes -= own.stranded_bytes;
+		left.large_count -= own.large_count;
+		count++;
+	}
+	REQUIRE(count == pool->streams.count && left.bytes == 0 &&
+			left.stranded_bytes == 0 && left.large_count == 0,
+		"the stream caches' totals are wrong");
+	REQUIRE(pool->pages.transfer_bytes == 0, "a moved page is lost");
+	return NULL;
+}
+
 struct tensor_check {
 	const struct vmm *vmm;
 	bool lacks_page;
@@ -248,6 +267,10 @@ check_pool_locked(struct pool *pool)
 			"an arena's held bytes are wrong");
 		REQUIRE(arena->used_bytes == totals.used_bytes[i],
 			"an arena's used bytes are wrong");
+		REQUIRE(arena->chunk_count == totals.chunk_counts[i] &&
+				arena->busy_chunk_count ==
+					totals.busy_chunk_counts[i],
+			"an arena miscounts its chunks");
 		held_bytes += arena->held_bytes;
 	}
 
@@ -255,10 +278,7 @@ check_pool_locked(struct pool *pool)
 			pool->blocks.live.count,
 		"a live block lies in no region");
 	REQUIRE(totals.pending_slot_count == 0, "a slot is lost");
-	REQUIRE(totals.chunk_bytes == pool->regions.chunk_bytes &&
-			totals.busy_chunk_bytes ==
-				pool->blocks.busy_chunk_bytes,
-		"the chunks' totals are wrong");
+	PASS_ON(check_pending(pool));
 	REQUIRE(totals.cached_bytes == pool->segments.cached_bytes &&
 			totals.floor_segment_bytes ==
 				pool->segments.floor_bytes,

@@ -11,20 +11,21 @@
 #include "pool/segment.h"
 
 static CUresult
-new_vmm_chunk_locked(struct pool *pool, const struct pool_request *request,
-		     struct region **out)
+new_vmm_chunk_may_unlock(struct pool *pool, const struct pool_request *request,
+			 struct region **out)
 {
 	struct region *chunk = calloc(1, sizeof(*chunk));
 	if (!chunk)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	CUresult result =
-		placement_take_page_locked(pool, request, &chunk->page);
+		placement_take_page_may_unlock(pool, request, &chunk->page);
 	if (result != CUDA_SUCCESS) {
 		free(chunk);
 		return result;
 	}
 
 	chunk->kind = REGION_CHUNK;
+	chunk->arena = ARENA_VMM;
 	chunk->interval.start = chunk->page->start;
 	chunk->interval.size_bytes = chunk->page->size_bytes;
 	chunk->first =
@@ -40,16 +41,15 @@ chunk_add_may_unlock(struct pool *pool, const struct pool_request *request)
 {
 	struct arena *arena = &pool->arenas[request->arena];
 	struct region *chunk;
-	CUresult result = request->arena == ARENA_VMM
-				  ? new_vmm_chunk_locked(pool, request, &chunk)
-				  : segment_new_region_may_unlock(
-					    pool, request, REGION_CHUNK,
-					    arena->chunk_bytes, &chunk);
-	if (result == CUDA_SUCCESS) {
-		chunk->arena = request->arena;
+	CUresult result =
+		request->arena == ARENA_VMM
+			? new_vmm_chunk_may_unlock(pool, request, &chunk)
+			: segment_new_region_may_unlock(
+				  pool, request, REGION_CHUNK,
+				  arena->chunk_bytes, &chunk);
+	if (result == CUDA_SUCCESS)
 		heap_free(&pool->blocks.records, chunk->first,
 			  &arena->ready.medium, 0);
-	}
 	return result;
 }
 

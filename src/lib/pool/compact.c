@@ -28,16 +28,6 @@ pass_yield_may_unlock(struct pass *pass)
 	return !pass->is_stopped;
 }
 
-static struct range *
-largest_in(const struct bins *bins)
-{
-	struct range *largest = bins_top(bins);
-	for (struct range *range = largest; range; range = range->next)
-		if (range->size_bytes > largest->size_bytes)
-			largest = range;
-	return largest;
-}
-
 bool
 compact_fill_hole_may_unlock(struct pass *pass, struct range *run,
 			     struct range *hole, uint64_t new_bytes,
@@ -63,9 +53,9 @@ compact_fill_hole_may_unlock(struct pass *pass, struct range *run,
 		struct range *piece = heap_carve(&pool->blocks.records, hole,
 						 hole->start, step_bytes);
 		struct span span = {piece->start, piece->start + step_bytes};
-		if (pages_back_locked(pool,
-				      &((struct region *)piece->region)->va,
-				      &span, 1, &supply) != CUDA_SUCCESS) {
+		if (pages_back_may_unlock(pool,
+					  &((struct region *)piece->region)->va,
+					  &span, 1, &supply) != CUDA_SUCCESS) {
 			heap_free(&pool->blocks.records, piece,
 				  &pool->pages.unmapped, 0);
 			return false;
@@ -105,7 +95,7 @@ compact_pages_may_unlock(struct pass *pass, uint64_t new_bytes)
 {
 	struct pool *pool = pass->pool;
 	struct bins *ready = READY_PAGES(pool);
-	struct range *run = largest_in(ready);
+	struct range *run = bins_largest(ready, SIZE_MAX);
 	uint64_t run_bytes = run ? bins_releasable_bytes(ready, run) : 0;
 	uint64_t moved_bytes = ready->releasable_bytes - run_bytes;
 	if (moved_bytes <= run_bytes / WORTH_DIVISOR)
@@ -121,7 +111,7 @@ compact_pages_may_unlock(struct pass *pass, uint64_t new_bytes)
 		 * that was cut short finds its run again, instead of starting
 		 * over.
 		 */
-		hole = largest_in(&pool->pages.unmapped);
+		hole = bins_largest(&pool->pages.unmapped, SIZE_MAX);
 		run = hole && hole->below && hole->below->bins == ready
 			      ? hole->below
 			      : NULL;

@@ -8,7 +8,7 @@
 
 struct pass {
 	struct pool *pool;
-	/* With NULL, the pass is one step and keeps the lock. */
+	/* With NULL, the pass is one step. */
 	const struct pool_trim *options;
 	uint64_t activity; /* At its start. */
 	bool has_changed;

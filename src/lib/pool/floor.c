@@ -79,7 +79,7 @@ floor_take_here_may_unlock(struct pool *pool)
 }
 
 void
-floor_map_reserve_locked(struct pool *pool, struct range *block)
+floor_map_reserve_may_unlock(struct pool *pool, struct range *block)
 {
 	/* The rest of a traded reserve goes just above the block. */
 	uint64_t new_bytes = floor_refill_bytes(pool);
@@ -88,11 +88,13 @@ floor_map_reserve_locked(struct pool *pool, struct range *block)
 		run = NULL;
 	struct range *hole = run ? run->above : block->above;
 	struct pass pass = {.pool = pool};
+	pool->pages.transfer_bytes += block->size_bytes;
 	if (hole && hole->bins == &pool->pages.unmapped &&
 	    hole->size_bytes >= new_bytes)
 		compact_fill_hole_may_unlock(&pass, run, hole, new_bytes, 0);
 	else
 		compact_map_runs_may_unlock(&pass, new_bytes);
+	pool->pages.transfer_bytes -= block->size_bytes;
 }
 
 void

@@ -14,7 +14,7 @@ void floor_take_here_may_unlock(struct pool *pool);
 void floor_refill_may_unlock(struct pass *pass);
 
 /* Maps what the floor lacks after reserves were traded for `block`. */
-void floor_map_reserve_locked(struct pool *pool, struct range *block);
+void floor_map_reserve_may_unlock(struct pool *pool, struct range *block);
 
 /* Takes what the floor lacks as a reserve, where paging has released it. */
 void floor_hold_locked(struct pool *pool);

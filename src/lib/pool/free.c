@@ -2,7 +2,6 @@
 #include "pool/free.h"
 
 #include "base/clock.h"
-#include "driver/capture.h"
 #include "driver/peers.h"
 #include "pool/block.h"
 #include "pool/lookup.h"
@@ -44,15 +43,14 @@ free_after_wait_may_unlock(struct pool *pool, struct block *block,
 	if (goes_back && !peers_exist(pool->device))
 		return segment_free_to_driver_may_unlock(pool, block, NULL);
 
+	CUresult result =
+		stream_caches_wait_context_may_unlock(pool, pool->context);
 	/* Only the driver can wait for the device during a capture. */
-	if (!capture_exclude())
+	if (result == FENCE_IN_CAPTURE)
 		return is_segment ? segment_free_to_driver_may_unlock(
 					    pool, block, NULL)
 				  : free_pending_locked(pool, block,
 							whole_context);
-
-	CUresult result =
-		stream_caches_wait_context_may_unlock(pool, pool->context);
 	if (result == CUDA_SUCCESS && goes_back) {
 		result = segment_free_to_driver_may_unlock(pool, block, NULL);
 	} else if (result == CUDA_SUCCESS) {
@@ -60,8 +58,23 @@ free_after_wait_may_unlock(struct pool *pool, struct block *block,
 		if (is_segment)
 			segment_bound_cache_may_unlock(pool);
 	}
-	capture_allow();
 	return result;
+}
+
+/*
+ * cuMemFree does not wait for a stream-ordered block: the job must have. It
+ * is freed in its stream's order, where its previous owner's work may be
+ * queued.
+ */
+static CUresult
+free_ordered_locked(struct pool *pool, struct block *block,
+		    const struct stream_ref *whole_context)
+{
+	struct stream_cache *cache = stream_cache_of_block_locked(pool, block);
+	if (block->is_reused && !cache)
+		return free_pending_locked(pool, block, whole_context);
+	free_block_locked(pool, block, cache);
+	return CUDA_SUCCESS;
 }
 
 /* Frees as cuMemFree does. */
@@ -76,6 +89,8 @@ free_plainly_may_unlock(struct pool *pool, struct block *block)
 
 	struct stream_ref whole_context = {pool->context,
 					   .device = pool->device};
+	if (block->is_ordered)
+		return free_ordered_locked(pool, block, &whole_context);
 	if (pool->defers_frees && !peers_exist(pool->device) &&
 	    fence_covers_contexts())
 		return free_pending_locked(pool, block, &whole_context);
@@ -102,14 +117,18 @@ free_may_unlock(struct pool *pool, uint64_t address,
 	block_note_activity_locked(pool);
 
 	CUresult result;
-	if (block->is_pinned)
+	if (block->is_pinned) {
 		result = pin_keep_may_unlock(pool, block, stream);
-	else if (block->is_exported)
+	} else if (block->is_exported ||
+		   (stream && block_is_segment(block) &&
+		    !segment_note_free_locked(pool, block))) {
+		out->pending_bytes = stream ? block->range.size_bytes : 0;
 		result = segment_free_to_driver_may_unlock(pool, block, stream);
-	else if (stream)
+	} else if (stream) {
 		result = free_pending_locked(pool, block, stream);
-	else
+	} else {
 		result = free_plainly_may_unlock(pool, block);
+	}
 	if (result != CUDA_SUCCESS)
 		hash_insert(&pool->blocks.live, link, address);
 	return result;

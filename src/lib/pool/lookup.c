@@ -12,7 +12,7 @@ lookup_add_locked(struct pool *pool, struct region *region)
 {
 	interval_set_insert(set_of(pool, region), &region->interval);
 	if (region->kind == REGION_CHUNK)
-		pool->regions.chunk_bytes += region->interval.size_bytes;
+		pool->arenas[region->arena].chunk_count++;
 }
 
 void
@@ -20,7 +20,7 @@ lookup_remove_locked(struct pool *pool, struct region *region)
 {
 	interval_set_remove(set_of(pool, region), &region->interval);
 	if (region->kind == REGION_CHUNK)
-		pool->regions.chunk_bytes -= region->interval.size_bytes;
+		pool->arenas[region->arena].chunk_count--;
 }
 
 struct region *

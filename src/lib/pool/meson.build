@@ -3,5 +3,5 @@ layer_sources += files(
   'compact.c', 'context.c', 'evict.c', 'floor.c', 'free.c', 'lookup.c', 'map.c',
   'metrics.c', 'paged_free.c', 'pages.c', 'paging.c', 'pin.c', 'placement.c',
   'pool.c', 'query.c', 'reserve.c', 'sample.c', 'segment.c', 'slab.c',
-  'stream_cache.c', 'tensors.c', 'trim.c',
+  'stream_cache.c', 'tensors.c', 'transfer.c', 'trim.c', 'reclaim.c',
 )

@@ -10,14 +10,14 @@
 #define INDEX_TOLERANCE 0.5
 
 /*
- * Finding the largest run visits every free range. Each change earns a few
+ * Finding the largest run visits every pending range. Each change earns a few
  * visits, which keeps the cost per request constant.
  */
 #define VISITS_PER_CHANGE 16
 #define VISIT_DEBT_LIMIT 65536
 
 /* The largest of these many large free blocks is within 3% of the truth. */
-#define PEAK_LOOK_LIMIT 64
+#define LOOK_LIMIT 64
 
 uint64_t
 metrics_free_bytes_locked(const struct pool *pool)
@@ -30,59 +30,84 @@ metrics_free_bytes_locked(const struct pool *pool)
 	return free_bytes;
 }
 
-/* Walks the ready lists and then each stream cache's. Start with 0. */
-struct lists_walk {
-	const struct list *link;
-	int arena;
-};
-
-static const struct free_lists *
-next_lists(const struct pool *pool, struct lists_walk *walk)
+struct pending_totals
+metrics_pending_locked(const struct pool *pool)
 {
-	if (walk->arena == ARENA_COUNT) {
-		walk->link =
-			walk->link ? walk->link->next : pool->streams.all.next;
-		walk->arena = 0;
-	}
-	if (!walk->link)
-		return &pool->arenas[walk->arena++].ready;
-	if (walk->link == &pool->streams.all)
-		return NULL;
-	return &CONTAINER_OF(walk->link, struct stream_cache, in_pool)
-			->lists[walk->arena++];
+	const struct stream_caches *streams = &pool->streams;
+	return streams->last
+		       ? pending_totals_with(streams->totals, streams->last)
+		       : streams->totals;
+}
+
+uint64_t
+metrics_ready_bytes_locked(const struct pool *pool)
+{
+	return metrics_free_bytes_locked(pool) -
+	       metrics_pending_locked(pool).bytes;
 }
 
 uint64_t
 metrics_stranded_bytes_locked(const struct pool *pool)
 {
-	uint64_t bytes =
-		pool->blocks.busy_chunk_bytes - pool->blocks.chunk_used_bytes;
-	struct lists_walk walk = {0};
-	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
-		bytes +=
-			lists->large.free_bytes - lists->large.releasable_bytes;
-	return bytes;
+	uint64_t bytes = metrics_pending_locked(pool).stranded_bytes;
+	for (int i = 0; i < ARENA_COUNT; i++) {
+		const struct arena *arena = &pool->arenas[i];
+		bytes += arena->busy_chunk_count * arena->chunk_bytes +
+			 arena->ready.large.free_bytes -
+			 arena->ready.large.releasable_bytes;
+	}
+	return bytes - pool->blocks.chunk_used_bytes;
 }
 
 static uint64_t
-top_bytes(const struct bins *bins)
+largest_in(const struct bins *bins, size_t look_limit)
 {
-	const struct range *top = bins_top(bins);
-	return top ? top->size_bytes : 0;
+	const struct range *range = bins_largest(bins, look_limit);
+	return range ? range->size_bytes : 0;
 }
 
-/* No more than the largest free block. The floor's pieces count as one. */
+/* The floor's pieces count as one block, as does what is being moved. */
+static uint64_t
+largest_outside_bins(const struct pool *pool)
+{
+	return max_u64(
+		max_u64(pool->segments.floor_bytes, pool->floor.reserve_bytes),
+		pool->pages.transfer_bytes);
+}
+
+/* No more than the largest free block. */
 static uint64_t
 largest_at_least_locked(const struct pool *pool)
 {
-	uint64_t bytes =
-		max_u64(pool->segments.floor_bytes, pool->floor.reserve_bytes);
+	uint64_t bytes = largest_outside_bins(pool);
+	const struct stream_cache *last = pool->streams.last;
 	for (int i = 0; i < ARENA_COUNT; i++) {
-		bytes = max_u64(bytes, top_bytes(&pool->arenas[i].ready.large));
-		if (pool->streams.last)
-			bytes = max_u64(
-				bytes,
-				top_bytes(&pool->streams.last->lists[i].large));
+		bytes = max_u64(bytes,
+				largest_in(&pool->arenas[i].ready.large, 1));
+		if (last)
+			bytes = max_u64(bytes,
+					largest_in(&last->lists[i].large, 1));
+	}
+	return bytes;
+}
+
+/* Only a run that has a pending range can be longer than one range. */
+static uint64_t
+largest_in_arena_locked(const struct pool *pool, enum arena_kind kind)
+{
+	const struct arena *arena = &pool->arenas[kind];
+	uint64_t bytes = max_u64(largest_in(&arena->ready.large, LOOK_LIMIT),
+				 largest_in(&arena->ready.medium, 1));
+	/* A chunk with no live block is whole, whatever slabs it has kept. */
+	if (arena->chunk_count > arena->busy_chunk_count)
+		bytes = max_u64(bytes, arena->chunk_bytes);
+	if (metrics_pending_locked(pool).bytes == 0)
+		return bytes;
+	LIST_FOR_EACH (link, &pool->streams.all) {
+		const struct free_lists *lists = &cache_of(link)->lists[kind];
+		bytes = max_u64(bytes, heap_longest_run(&lists->large,
+							&arena->ready.large));
+		bytes = max_u64(bytes, largest_in(&lists->medium, 1));
 	}
 	return bytes;
 }
@@ -90,21 +115,9 @@ largest_at_least_locked(const struct pool *pool)
 static uint64_t
 largest_locked(const struct pool *pool)
 {
-	uint64_t bytes =
-		max_u64(pool->segments.floor_bytes, pool->floor.reserve_bytes);
-	struct lists_walk walk = {0};
-	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
-		bytes = max_u64(bytes, heap_longest_run(&lists->large));
-
-	uint64_t chunk_bytes = pool->arenas[ARENA_VMM].chunk_bytes;
-	if (bytes >= chunk_bytes)
-		return bytes;
-	/* A chunk with no live block is whole, whatever slabs it has kept. */
-	if (pool->regions.chunk_bytes > pool->blocks.busy_chunk_bytes)
-		return pool->arenas[ARENA_DRIVER].chunk_bytes;
-	walk = (struct lists_walk){0};
-	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
-		bytes = max_u64(bytes, top_bytes(&lists->medium));
+	uint64_t bytes = largest_outside_bins(pool);
+	for (int i = 0; i < ARENA_COUNT; i++)
+		bytes = max_u64(bytes, largest_in_arena_locked(pool, i));
 	return bytes;
 }
 
@@ -169,16 +182,10 @@ may_be_peak_index(const struct pool *pool)
 static bool
 pay_for_walk_locked(struct pool *pool)
 {
-	uint64_t credit = VISIT_DEBT_LIMIT - pool->metrics.walk_debt;
-	uint64_t visits = pool->streams.by_stream.count;
-	if (visits > credit)
-		return false;
-	struct lists_walk walk = {0};
-	for (const struct free_lists *lists; (lists = next_lists(pool, &walk));)
-		visits += lists->large.count;
-	bool can_pay = visits <= credit;
-	pool->metrics.walk_debt +=
-		can_pay ? visits : pool->streams.by_stream.count;
+	uint64_t visits =
+		pool->streams.count + metrics_pending_locked(pool).large_count;
+	bool can_pay = visits <= VISIT_DEBT_LIMIT - pool->metrics.walk_debt;
+	pool->metrics.walk_debt += can_pay ? visits : 0;
 	return can_pay;
 }
 
@@ -189,8 +196,9 @@ note_map_locked(struct pool *pool)
 	uint64_t live_bytes =
 		sub_saturating(pool->counters.total.live_bytes,
 			       tensor_table_free_bytes(&pool->tensors));
-	if (live_bytes >
-	    pool->metrics.map_live_bytes + pool->metrics.map_live_bytes / 32) {
+	if (pool->transfers_begun == pool->transfers_ended &&
+	    live_bytes > pool->metrics.map_live_bytes +
+				 pool->metrics.map_live_bytes / 32) {
 		pool->metrics.map_live_bytes = live_bytes;
 		map_draw_locked(pool, &pool->metrics.peaks);
 	}
@@ -216,7 +224,7 @@ metrics_note_tensor_peak_locked(struct pool *pool, struct tensor_table *table)
 {
 	struct framework_stats *peaks = &table->stats;
 	struct framework_sample now =
-		metrics_measure_tensors(table, PEAK_LOOK_LIMIT);
+		metrics_measure_tensors(table, LOOK_LIMIT);
 	if (framework_is_higher(&now, &peaks->at_peak))
 		peaks->at_peak = now;
 	peaks->peak_held_bytes = peaks->at_peak.held_bytes;

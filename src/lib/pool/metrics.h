@@ -3,7 +3,39 @@
 
 #include "pool/types.h"
 
+static inline struct pending_totals
+pending_totals_of(const struct stream_cache *cache)
+{
+	struct pending_totals totals = {0};
+	for (int i = 0; i < ARENA_COUNT; i++) {
+		const struct bins *large = &cache->lists[i].large;
+		totals.bytes +=
+			large->free_bytes + cache->lists[i].medium.free_bytes;
+		totals.stranded_bytes +=
+			large->free_bytes - large->releasable_bytes;
+		totals.large_count += large->count;
+	}
+	return totals;
+}
+
+/* The totals, with that cache's part brought up to date. */
+static inline struct pending_totals
+pending_totals_with(struct pending_totals totals,
+		    const struct stream_cache *cache)
+{
+	struct pending_totals now = pending_totals_of(cache);
+	totals.bytes += now.bytes - cache->counted.bytes;
+	totals.stranded_bytes +=
+		now.stranded_bytes - cache->counted.stranded_bytes;
+	totals.large_count += now.large_count - cache->counted.large_count;
+	return totals;
+}
+
+struct pending_totals metrics_pending_locked(const struct pool *pool);
+
+/* All that is free; the part that is not pending; the part that is stranded. */
 uint64_t metrics_free_bytes_locked(const struct pool *pool);
+uint64_t metrics_ready_bytes_locked(const struct pool *pool);
 uint64_t metrics_stranded_bytes_locked(const struct pool *pool);
 
 /* Measures the pool, and records any peak that this shows. */

@@ -1,29 +1,12 @@
-/* Only pages that lie wholly inside a ready range are ever moved. */
 #include "pool/pages.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #include "pool/lookup.h"
 #include "pool/reserve.h"
+#include "pool/transfer.h"
 
-struct range *
-pages_find_free_locked(struct pool *pool, const struct range *spared)
-{
-	const struct bins *ready = READY_PAGES(pool);
-	if (ready->releasable_bytes == 0)
-		return NULL;
-
-	/* Two pages' worth always has a whole page; less may straddle two. */
-	for (uint64_t pages = 2; pages > 0; pages--)
-		for (struct range *range =
-			     bins_from(ready, pages * ready->page_bytes);
-		     range; range = bins_larger(range))
-			if (range != spared &&
-			    bins_releasable_bytes(ready, range) > 0)
-				return range;
-	return NULL;
-}
+#define RELEASE_BATCH_PAGES 64
 
 struct range *
 pages_find_hole_locked(struct pool *pool, uint64_t size_bytes)
@@ -68,163 +51,232 @@ pages_drop_empty_ranges_locked(struct pool *pool)
 		lookup_remove_locked(pool, region);
 		list_remove(link);
 		vmm_unreserve(&region->va);
+		free(region->hints);
 		free(region);
 	}
 }
 
-/* Unmaps up to `count` ready pages, and returns how many are in `pages`. */
+/* Returns the bytes that the driver has taken back. */
 static uint64_t
-gather_locked(struct pool *pool, CUmemGenericAllocationHandle *pages,
-	      uint64_t count, const struct range *spared)
+release_handles(const CUmemGenericAllocationHandle *pages, uint64_t count,
+		uint64_t page_bytes)
 {
-	uint64_t page_bytes = pool_page_bytes(pool);
-	uint64_t gathered = 0;
-	while (gathered < count) {
-		struct range *range = pages_find_free_locked(pool, spared);
-		if (!range || !object_pool_reserve(&pool->blocks.records,
-						   RECORDS_PER_STEP + 2))
-			break;
-
-		assert(range->bins == READY_PAGES(pool));
-		struct region *region = range->region;
-		uint64_t size_bytes =
-			min_u64(bins_releasable_bytes(range->bins, range),
-				(count - gathered) * page_bytes);
-		uint64_t end = round_down(range->start + range->size_bytes,
-					  page_bytes);
-		struct span span = {end - size_bytes, end};
-		if (vmm_unmap(&pool->pages.vmm, &region->va, span,
-			      &pages[gathered]) != CUDA_SUCCESS)
-			break;
-		gathered += size_bytes / page_bytes;
-		heap_free(&pool->blocks.records,
-			  heap_carve(&pool->blocks.records, range, span.start,
-				     size_bytes),
-			  &pool->pages.unmapped, 0);
-	}
-	return gathered;
-}
-
-/* Gives back unmapped pages that the arena is charged for. */
-static void
-drop_locked(struct pool *pool, const CUmemGenericAllocationHandle *pages,
-	    uint64_t count)
-{
-	uint64_t released = 0;
+	uint64_t bytes = 0;
 	for (uint64_t i = 0; i < count; i++)
-		released += vmm_release(pages[i]);
-	pool->arenas[ARENA_VMM].held_bytes -= count * pool_page_bytes(pool);
-	budget_release(pool->budget, released * pool_page_bytes(pool));
+		bytes += vmm_release(pages[i]) ? page_bytes : 0;
+	return bytes;
 }
 
 static uint64_t
-release_locked(struct pool *pool, uint64_t wanted_bytes)
+release_some_may_unlock(struct pool *pool, uint64_t count, bool keeps_lock)
 {
-	CUmemGenericAllocationHandle pages[64];
+	CUmemGenericAllocationHandle pages[RELEASE_BATCH_PAGES];
 	uint64_t page_bytes = pool_page_bytes(pool);
+	struct transfer transfer = {pool, pages, .keeps_lock = keeps_lock};
+	transfer_take_locked(&transfer, min_u64(count, RELEASE_BATCH_PAGES),
+			     NULL);
+	if (transfer.taken_count == 0)
+		return 0;
+	transfer_unlock(&transfer);
+	transfer_unmap(&transfer);
+	budget_release(
+		pool->budget,
+		release_handles(pages, transfer.unmapped_count, page_bytes));
+	transfer_relock(&transfer);
+	transfer_end_locked(&transfer);
+	uint64_t bytes = transfer.unmapped_count * page_bytes;
+	pool->arenas[ARENA_VMM].held_bytes -= bytes;
+	return bytes;
+}
+
+static uint64_t
+release_may_unlock(struct pool *pool, uint64_t wanted_bytes, bool keeps_lock)
+{
+	struct context_guard guard;
+	uint64_t page_bytes = pool_page_bytes(pool);
+	if (wanted_bytes == 0 || page_bytes == 0 ||
+	    context_enter(&guard, NULL) != CUDA_SUCCESS)
+		return 0;
 	uint64_t released_bytes = 0;
-	while (released_bytes < wanted_bytes && pool->floor.reserves) {
-		uint64_t bytes = reserve_release_one_locked(pool);
-		if (bytes == 0)
-			break;
-		released_bytes += bytes;
-	}
-	while (page_bytes > 0 && released_bytes < wanted_bytes) {
+	for (uint64_t bytes = 1; bytes > 0 && released_bytes < wanted_bytes;
+	     released_bytes += bytes) {
 		uint64_t count =
 			(wanted_bytes - released_bytes - 1) / page_bytes + 1;
-		count = gather_locked(pool, pages, min_u64(count, 64), NULL);
-		if (count == 0)
-			break;
-		drop_locked(pool, pages, count);
-		released_bytes += count * page_bytes;
+		bytes = reserve_release_one_locked(pool);
+		if (bytes == 0)
+			bytes = release_some_may_unlock(pool, count,
+							keeps_lock);
 	}
+	context_leave(&guard);
 	return released_bytes;
+}
+
+uint64_t
+pages_release_may_unlock(struct pool *pool, uint64_t wanted_bytes)
+{
+	return release_may_unlock(pool, wanted_bytes, false);
 }
 
 uint64_t
 pages_release_locked(struct pool *pool, uint64_t wanted_bytes)
 {
-	struct context_guard guard;
-	if (wanted_bytes == 0 || context_enter(&guard, NULL) != CUDA_SUCCESS)
-		return 0;
-	uint64_t released_bytes = release_locked(pool, wanted_bytes);
-	context_leave(&guard);
-	return released_bytes;
+	return release_may_unlock(pool, wanted_bytes, true);
+}
+
+/* One try at backing holes. Moved pages start the array, and new ones end it.
+ */
+struct fill {
+	struct transfer transfer;
+	struct vmm vmm; /* As it was when the lock was let go. */
+	const struct span *holes;
+	size_t hole_count;
+	uint64_t count;
+	uint64_t reserved_bytes;
+	uint64_t created_count;
+};
+
+static bool
+charge(struct fill *fill, uint64_t count)
+{
+	uint64_t bytes = count * fill->vmm.page_bytes;
+	if (fill->reserved_bytes == 0 &&
+	    budget_reserve(fill->transfer.pool->budget, bytes))
+		fill->reserved_bytes = bytes;
+	return fill->reserved_bytes == bytes;
 }
 
 static CUresult
-map_holes_locked(struct pool *pool, struct va_range *va,
-		 const struct span *holes, size_t hole_count,
-		 const CUmemGenericAllocationHandle *pages)
+create_pages(struct fill *fill, uint64_t count)
 {
-	struct vmm *vmm = &pool->pages.vmm;
-	for (size_t i = 0; i < hole_count; i++) {
-		CUresult result =
-			vmm_map(vmm, va, holes[i], pages, vmm->page_bytes);
-		if (result != CUDA_SUCCESS) {
-			while (i-- > 0)
-				vmm_unmap(vmm, va, holes[i], NULL);
+	if (!charge(fill, count))
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	CUmemGenericAllocationHandle *end = fill->transfer.pages + fill->count;
+	for (; fill->created_count < count; fill->created_count++) {
+		CUresult result = vmm_create(&fill->vmm, fill->vmm.page_bytes,
+					     end - 1 - fill->created_count);
+		if (result != CUDA_SUCCESS)
 			return result;
-		}
-		pages += span_bytes(holes[i]) / vmm->page_bytes;
 	}
 	return CUDA_SUCCESS;
 }
 
-static CUresult
-back_with_locked(struct pool *pool, struct va_range *va,
-		 const struct span *holes, size_t hole_count,
-		 const struct page_supply *supply,
-		 CUmemGenericAllocationHandle *pages, uint64_t count)
+/* Takes ready pages for all but `new_count` of the holes' pages, or no more. */
+static bool
+take_rest_locked(struct fill *fill, uint64_t new_count,
+		 const struct range *spared)
 {
-	uint64_t page_bytes = pool_page_bytes(pool);
-	uint64_t reserved_bytes = supply->new_count * page_bytes;
-	if (!budget_reserve(pool->budget, reserved_bytes))
-		return CUDA_ERROR_OUT_OF_MEMORY;
+	struct transfer *transfer = &fill->transfer;
+	uint64_t count = fill->count - new_count - transfer->taken_count;
+	if (count * fill->vmm.page_bytes <=
+	    READY_PAGES(transfer->pool)->releasable_bytes)
+		transfer_take_locked(transfer, count, spared);
+	return transfer->taken_count + new_count == fill->count;
+}
 
-	/* Creating comes first, because it is easier to undo than moving. */
-	CUresult result = CUDA_SUCCESS;
-	uint64_t created = 0;
-	while (created < supply->new_count &&
-	       (result = vmm_create(&pool->pages.vmm, page_bytes,
-				    &pages[created])) == CUDA_SUCCESS)
-		created++;
+static void
+unmap_holes(const struct fill *fill, size_t count)
+{
+	while (count-- > 0)
+		vmm_unmap(fill->holes[count]);
+}
 
-	const struct bins *ready = READY_PAGES(pool);
-	if (result == CUDA_ERROR_OUT_OF_MEMORY && supply->may_move_more &&
-	    (count - created) * page_bytes <= ready->releasable_bytes)
-		result = CUDA_SUCCESS;
-
-	uint64_t moved = 0;
-	if (result == CUDA_SUCCESS) {
-		moved = gather_locked(pool, pages + created, count - created,
-				      supply->spared);
-		result = created + moved < count
-				 ? CUDA_ERROR_OUT_OF_MEMORY
-				 : map_holes_locked(pool, va, holes, hole_count,
-						    pages);
+static CUresult
+map_holes(const struct fill *fill)
+{
+	const CUmemGenericAllocationHandle *pages = fill->transfer.pages;
+	uint64_t page_bytes = fill->vmm.page_bytes;
+	for (size_t i = 0; i < fill->hole_count; i++) {
+		CUresult result =
+			vmm_map(&fill->vmm, fill->holes[i], pages, page_bytes);
+		if (result != CUDA_SUCCESS) {
+			unmap_holes(fill, i);
+			return result;
+		}
+		pages += span_bytes(fill->holes[i]) / page_bytes;
 	}
+	return CUDA_SUCCESS;
+}
 
+/* A peer that was given access meanwhile has missed these pages. */
+static CUresult
+enter_holes_locked(const struct fill *fill, struct va_range *va)
+{
+	struct vmm *vmm = &fill->transfer.pool->pages.vmm;
+	bool has_new_peer = vmm->access_count != fill->vmm.access_count;
+	for (size_t i = 0; has_new_peer && i < fill->hole_count; i++) {
+		CUresult result = vmm_set_access(vmm, fill->holes[i]);
+		if (result != CUDA_SUCCESS) {
+			unmap_holes(fill, fill->hole_count);
+			return result;
+		}
+	}
+	const CUmemGenericAllocationHandle *pages = fill->transfer.pages;
+	for (size_t i = 0; i < fill->hole_count; i++) {
+		vmm_enter(vmm, va, fill->holes[i], pages, vmm->page_bytes);
+		pages += span_bytes(fill->holes[i]) / vmm->page_bytes;
+	}
+	return CUDA_SUCCESS;
+}
+
+/* Creating comes first, because it is easier to undo than moving. */
+static CUresult
+create_and_map_may_unlock(struct fill *fill, const struct page_supply *supply)
+{
+	struct transfer *transfer = &fill->transfer;
+	transfer_unlock(transfer);
+	CUresult result = create_pages(fill, supply->new_count);
+	if (result == CUDA_ERROR_OUT_OF_MEMORY && supply->may_move_more) {
+		transfer_relock(transfer);
+		if (take_rest_locked(fill, fill->created_count, NULL))
+			result = CUDA_SUCCESS;
+		transfer_unlock(transfer);
+	}
+	if (result == CUDA_SUCCESS)
+		result = transfer_unmap(transfer) ? map_holes(fill)
+						  : CUDA_ERROR_OUT_OF_MEMORY;
+	transfer_relock(transfer);
+	return result;
+}
+
+static CUresult
+fill_may_unlock(struct fill *fill, struct va_range *va,
+		const struct page_supply *supply)
+{
+	struct transfer *transfer = &fill->transfer;
+	struct pool *pool = transfer->pool;
+	CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+	if (supply->charges_at_once)
+		charge(fill, supply->new_count);
+	if (take_rest_locked(fill, supply->new_count, supply->spared))
+		result = create_and_map_may_unlock(fill, supply);
+	transfer_end_locked(transfer);
+	if (result == CUDA_SUCCESS)
+		result = enter_holes_locked(fill, va);
+
+	uint64_t page_bytes = fill->vmm.page_bytes;
+	uint64_t new_bytes = fill->created_count * page_bytes;
 	if (result == CUDA_SUCCESS) {
-		budget_commit(pool->budget, reserved_bytes,
-			      created * page_bytes);
-		pool->arenas[ARENA_VMM].held_bytes += created * page_bytes;
+		pool->arenas[ARENA_VMM].held_bytes += new_bytes;
 		pool->growth_count++;
-		return CUDA_SUCCESS;
+	} else {
+		new_bytes -= release_handles(transfer->pages + fill->count -
+						     fill->created_count,
+					     fill->created_count, page_bytes);
+		pool->arenas[ARENA_VMM].held_bytes -=
+			transfer->unmapped_count * page_bytes;
+		budget_release(pool->budget,
+			       release_handles(transfer->pages,
+					       transfer->unmapped_count,
+					       page_bytes));
 	}
-
-	uint64_t stuck_bytes = 0;
-	for (uint64_t i = 0; i < created; i++)
-		stuck_bytes += vmm_release(pages[i]) ? 0 : page_bytes;
-	budget_commit(pool->budget, reserved_bytes, stuck_bytes);
-	drop_locked(pool, pages + created, moved);
+	budget_commit(pool->budget, fill->reserved_bytes, new_bytes);
 	return result;
 }
 
 CUresult
-pages_back_locked(struct pool *pool, struct va_range *va,
-		  const struct span *holes, size_t hole_count,
-		  const struct page_supply *supply)
+pages_back_may_unlock(struct pool *pool, struct va_range *va,
+		      const struct span *holes, size_t hole_count,
+		      const struct page_supply *supply)
 {
 	uint64_t count = 0;
 	for (size_t i = 0; i < hole_count; i++)
@@ -238,11 +290,16 @@ pages_back_locked(struct pool *pool, struct va_range *va,
 	struct context_guard guard;
 	CUresult result = context_enter(&guard, NULL);
 	if (result == CUDA_SUCCESS) {
-		do
-			result = back_with_locked(pool, va, holes, hole_count,
-						  supply, pages, count);
-		while (result != CUDA_SUCCESS &&
-		       vmm_simplify(&pool->pages.vmm, result));
+		do {
+			struct fill fill = {
+				{pool, pages, .keeps_lock = supply->keeps_lock},
+				pool->pages.vmm,
+				holes,
+				hole_count,
+				.count = count};
+			result = fill_may_unlock(&fill, va, supply);
+		} while (result != CUDA_SUCCESS &&
+			 vmm_simplify(&pool->pages.vmm, result));
 		context_leave(&guard);
 	}
 	free(pages);
@@ -260,8 +317,9 @@ back_as_one_locked(struct pool *pool, struct va_range *va, struct span hole)
 	CUresult result = vmm_create(vmm, size_bytes, &handle);
 	bool is_held = result == CUDA_SUCCESS;
 	if (is_held)
-		result = vmm_map(vmm, va, hole, &handle, size_bytes);
+		result = vmm_map(vmm, hole, &handle, size_bytes);
 	if (result == CUDA_SUCCESS) {
+		vmm_enter(vmm, va, hole, &handle, size_bytes);
 		pool->arenas[ARENA_VMM].held_bytes += size_bytes;
 		pool->growth_count++;
 	} else if (is_held) {

@@ -5,21 +5,21 @@
 
 struct page_supply {
 	uint64_t new_count;   /* How many pages to create; the rest move. */
-	bool may_move_more;   /* If the driver cannot create that many. */
+	bool may_move_more;   /* If that many cannot be created. */
 	struct range *spared; /* A ready range to take no page from. */
+	/* Another thread could fill the same holes. */
+	bool keeps_lock;
+	/* No other thread may take the cap's room first. */
+	bool charges_at_once;
 };
-
-/* A ready range that has a whole page, small ones first; or NULL. */
-struct range *pages_find_free_locked(struct pool *pool,
-				     const struct range *spared);
 
 /* A hole of at least that size, in new addresses if need be; or NULL. */
 struct range *pages_find_hole_locked(struct pool *pool, uint64_t size_bytes);
 
 /* Puts pages behind holes that are in no bins: all of them, or none. */
-CUresult pages_back_locked(struct pool *pool, struct va_range *va,
-			   const struct span *holes, size_t hole_count,
-			   const struct page_supply *supply);
+CUresult pages_back_may_unlock(struct pool *pool, struct va_range *va,
+			       const struct span *holes, size_t hole_count,
+			       const struct page_supply *supply);
 
 /* The same with one new handle, which only a paged segment may have. */
 CUresult pages_back_as_one_locked(struct pool *pool, struct va_range *va,
@@ -29,6 +29,7 @@ CUresult pages_back_as_one_locked(struct pool *pool, struct va_range *va,
 bool pages_discard_locked(struct pool *pool, struct va_range *va,
 			  struct span span);
 
-/* Returns the bytes given back, rounding the request up to pages. */
+/* These return the bytes given back, rounding the request up to pages. */
+uint64_t pages_release_may_unlock(struct pool *pool, uint64_t wanted_bytes);
 uint64_t pages_release_locked(struct pool *pool, uint64_t wanted_bytes);
 void pages_drop_empty_ranges_locked(struct pool *pool);

@@ -1,11 +1,10 @@
 /* Putting pages back under a paged segment, for a tensor or for good. */
-#include "driver/capture.h"
 #include "pool/backing.h"
 #include "pool/block.h"
+#include "pool/cache_trim.h"
 #include "pool/evict.h"
 #include "pool/floor.h"
 #include "pool/segment_pages.h"
-#include "pool/stream_cache.h"
 #include "pool/tensors.h"
 
 /* The holes that are filled at a time. */
@@ -74,7 +73,7 @@ fill_locked(struct pool *pool, struct pool_request *request,
 		     next_hole(pool, pages->va, &rest, &spans[holes.count]);
 		     holes.count++)
 			bytes += (int64_t)span_bytes(spans[holes.count]);
-		result = backing_fill_locked(pool, request, &holes);
+		result = backing_fill_may_unlock(pool, request, &holes);
 		if (result == CUDA_SUCCESS) {
 			layout_add_absent(&pool->tensors.layout,
 					  target->segment, -bytes);
@@ -156,10 +155,8 @@ back_may_unlock(struct pool *pool, struct pool_request *request,
 	struct target target;
 	if (!find_locked(pool, bytes, &target))
 		return CUDA_SUCCESS;
-	if (!evict_shared_handles_locked(pool, &target) && capture_exclude()) {
-		pool->paging.counts.waits++;
-		stream_caches_wait_context_may_unlock(pool, pool->context);
-		capture_allow();
+	if (!evict_shared_handles_locked(pool, &target)) {
+		pool->paging.counts.waits += cache_wait_may_unlock(pool);
 		if (!find_locked(pool, bytes, &target))
 			return CUDA_ERROR_CONTEXT_IS_DESTROYED;
 		evict_shared_handles_locked(pool, &target);

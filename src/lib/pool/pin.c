@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "driver/capture.h"
 #include "pool/block.h"
 #include "pool/stream_cache.h"
 
@@ -100,11 +99,11 @@ pin_keep_may_unlock(struct pool *pool, struct block *block,
 	struct pool_pin *pin = find_locked(pool, block->range.start);
 	CUresult result = CUDA_SUCCESS;
 	pin->count++;
-	if (!stream && !pool->defers_frees && capture_exclude()) {
+	if (!stream && !pool->defers_frees && !block->is_ordered)
 		result = stream_caches_wait_context_may_unlock(pool,
 							       pool->context);
-		capture_allow();
-	}
+	if (result == FENCE_IN_CAPTURE)
+		result = CUDA_SUCCESS;
 	if (result == CUDA_SUCCESS) {
 		pin->is_freed = true;
 		pin->stream = (struct stream_ref){

@@ -7,6 +7,7 @@
 #include "pool/backing.h"
 #include "pool/floor.h"
 #include "pool/pages.h"
+#include "pool/stream_cache.h"
 
 /* These keep the search to constant time. */
 #define ANCHOR_LIMIT 8 /* The largest ranges of a set that are tried. */
@@ -17,7 +18,8 @@
 
 struct search {
 	struct pool *pool;
-	const struct bins *own; /* The requesting stream's, or NULL. */
+	struct stream_cache *cache; /* The requesting stream's, or NULL. */
+	const struct bins *own;     /* Its large ranges. */
 	uint64_t size_bytes;
 	uint64_t alignment_bytes;
 	bool prefers_top;
@@ -134,10 +136,31 @@ unshared_part(const struct search *search)
 		round_down(search->start + search->size_bytes - 1, page_bytes)};
 }
 
+/* Other threads may run while a window's free memory is out of its bins. */
+static void
+hold_window_locked(const struct search *search, uint64_t backed_bytes)
+{
+	search->pool->pages.transfer_bytes += backed_bytes;
+	if (search->cache) {
+		search->cache->waiter_count++;
+		stream_cache_count_locked(search->pool, search->cache);
+	}
+}
+
+static void
+release_window_locked(const struct search *search, uint64_t backed_bytes)
+{
+	search->pool->pages.transfer_bytes -= backed_bytes;
+	if (search->cache) {
+		search->cache->waiter_count--;
+		stream_cache_count_locked(search->pool, search->cache);
+	}
+}
+
 /* The window is taken first, so that no page is moved out of it. */
 static CUresult
-fill_window_locked(const struct search *search,
-		   const struct pool_request *request, struct range **out)
+fill_window_may_unlock(const struct search *search,
+		       const struct pool_request *request, struct range **out)
 {
 	struct pool *pool = search->pool;
 	struct object_pool *records = &pool->blocks.records;
@@ -147,6 +170,7 @@ fill_window_locked(const struct search *search,
 	struct holes holes = {&((struct region *)search->first->region)->va,
 			      spans, .unshared = unshared_part(search)};
 	size_t piece_count = 0;
+	uint64_t backed_bytes = 0;
 	uint64_t window_end = search->start + search->size_bytes;
 	struct range *range = search->first;
 	uint64_t end;
@@ -157,18 +181,20 @@ fill_window_locked(const struct search *search,
 		range = heap_carve(records, range, start, end - start);
 		if (origins[piece_count] == &pool->pages.unmapped)
 			spans[holes.count++] = (struct span){start, end};
+		else
+			backed_bytes += end - start;
 		pieces[piece_count++] = range;
 		range = range->above;
 	} while (end < window_end);
 
 	uint64_t reserve_bytes = pool->floor.reserve_bytes;
-	CUresult result = backing_fill_locked(pool, request, &holes);
-	if (result != CUDA_SUCCESS) {
-		for (size_t i = 0; i < piece_count; i++)
-			heap_free(records, pieces[i], origins[i],
-				  pieces[i]->epoch);
+	hold_window_locked(search, backed_bytes);
+	CUresult result = backing_fill_may_unlock(pool, request, &holes);
+	for (size_t i = 0; result != CUDA_SUCCESS && i < piece_count; i++)
+		heap_free(records, pieces[i], origins[i], pieces[i]->epoch);
+	release_window_locked(search, backed_bytes);
+	if (result != CUDA_SUCCESS)
 		return result;
-	}
 
 	/* What sticks out of the window is part of a page just mapped. */
 	struct bins *ready = READY_PAGES(pool);
@@ -185,7 +211,7 @@ fill_window_locked(const struct search *search,
 	if (pool->paging.is_tight)
 		floor_hold_locked(pool);
 	else if (pool->floor.reserve_bytes < reserve_bytes)
-		floor_map_reserve_locked(pool, block);
+		floor_map_reserve_may_unlock(pool, block);
 	*out = block;
 	return CUDA_SUCCESS;
 }
@@ -203,12 +229,14 @@ follows_drivers_order(const struct pool *pool,
 }
 
 CUresult
-placement_take_large_locked(struct pool *pool,
-			    const struct pool_request *request,
-			    struct stream_cache *cache, struct range **range)
+placement_take_large_may_unlock(struct pool *pool,
+				const struct pool_request *request,
+				struct stream_cache *cache,
+				struct range **range)
 {
 	struct search search = {
 		.pool = pool,
+		.cache = cache,
 		.own = cache ? &cache->lists[ARENA_VMM].large : NULL,
 		.size_bytes = round_up(request->size_bytes, HEAP_UNIT_BYTES),
 		.alignment_bytes = placement_alignment_bytes(pool, request),
@@ -232,18 +260,18 @@ placement_take_large_locked(struct pool *pool,
 			return CUDA_ERROR_OUT_OF_MEMORY;
 		try_around(&search, hole);
 	}
-	return fill_window_locked(&search, request, range);
+	return fill_window_may_unlock(&search, request, range);
 }
 
 CUresult
-placement_take_page_locked(struct pool *pool,
-			   const struct pool_request *request,
-			   struct range **range)
+placement_take_page_may_unlock(struct pool *pool,
+			       const struct pool_request *request,
+			       struct range **range)
 {
 	/* The top of a range keeps chunks out of the way of large blocks. */
 	uint64_t page_bytes = pool_page_bytes(pool);
 	struct search search = {.pool = pool, .size_bytes = page_bytes};
-	search.first = pages_find_free_locked(pool, NULL);
+	search.first = bins_find_page(READY_PAGES(pool), NULL);
 	if (!search.first) {
 		search.first = pages_find_hole_locked(pool, page_bytes);
 		search.missing_bytes = page_bytes;
@@ -252,5 +280,5 @@ placement_take_page_locked(struct pool *pool,
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	search.start =
 		round_down(end_of(search.first), page_bytes) - page_bytes;
-	return fill_window_locked(&search, request, range);
+	return fill_window_may_unlock(&search, request, range);
 }

@@ -14,10 +14,10 @@ placement_alignment_bytes(const struct pool *pool,
 		       : HEAP_UNIT_BYTES;
 }
 
-CUresult placement_take_large_locked(struct pool *pool,
-				     const struct pool_request *request,
-				     struct stream_cache *cache,
-				     struct range **range);
-CUresult placement_take_page_locked(struct pool *pool,
-				    const struct pool_request *request,
-				    struct range **range);
+CUresult placement_take_large_may_unlock(struct pool *pool,
+					 const struct pool_request *request,
+					 struct stream_cache *cache,
+					 struct range **range);
+CUresult placement_take_page_may_unlock(struct pool *pool,
+					const struct pool_request *request,
+					struct range **range);

@@ -38,11 +38,11 @@ pool_destroy(struct pool *pool)
 {
 	stream_caches_drop_empty_locked(pool);
 	pages_drop_empty_ranges_locked(pool);
-	vmm_close(&pool->pages.vmm);
 	layout_destroy(&pool->tensors.layout);
 	hash_clear(&pool->pins);
 	hash_clear(&pool->blocks.live);
 	hash_clear(&pool->streams.by_stream);
+	hash_clear(&pool->streams.by_id);
 	object_pool_destroy(&pool->blocks.records);
 	free(pool);
 }
@@ -53,7 +53,7 @@ pool_open_vmm(struct pool *pool, uint64_t least_page_bytes)
 	const char *obstacle =
 		vmm_open(&pool->pages.vmm, pool->device, least_page_bytes);
 	if (obstacle) {
-		vmm_close(&pool->pages.vmm);
+		pool->pages.vmm.page_bytes = 0;
 		return obstacle;
 	}
 	uint64_t page_bytes = pool_page_bytes(pool);

@@ -51,6 +51,11 @@ struct pool_block {
 	struct origin origin;
 	bool is_segment; /* It is one whole cuMemAlloc. */
 	bool is_ordered;
+	/*
+	 * After a free: what the driver will take back when the stream gets
+	 * there. It is still charged, and the caller must credit it.
+	 */
+	uint64_t pending_bytes;
 };
 
 struct pool_request {
@@ -116,20 +121,24 @@ enum pool_step {
 	POOL_COLLECT_FREES, /* Finished frees, and empty slabs and chunks. */
 	POOL_RELEASE_PAGES,
 	POOL_RELEASE_SEGMENTS,
-	POOL_EVICT_PAGES,       /* The fenced free pages of paged segments. */
-	POOL_WAIT_FOR_TENSORS,  /* For the device, to fence the others. */
-	POOL_WAIT_FOR_STREAM,   /* For one stream's pending frees. */
-	POOL_WAIT_FOR_RELEASES, /* For those that other threads have begun. */
+	POOL_EVICT_PAGES,        /* The fenced free pages of paged segments. */
+	POOL_WAIT_FOR_TENSORS,   /* For the device, to fence the others. */
+	POOL_WAIT_FOR_STREAMS,   /* For their pending frees. */
+	POOL_WAIT_FOR_TRANSFERS, /* For other threads' calls to the driver. */
 };
 
 /*
  * Returns whether the step gained anything. A release stops at `wanted_bytes`,
- * and lowers that by what it gave back. `stream` is the requester's.
+ * and lowers that by what it gave back. A wait for streams stops when that much
+ * is ready. `stream` is the requester's.
  */
 bool pool_reclaim_step(struct pool *pool, enum pool_step step,
 		       const struct stream_ref *stream, uint64_t *wanted_bytes);
 
-/* If memory is short, frees what a stream capture would lock in. */
+/*
+ * Keeps free memory in reach of a capture's requests. It waits only for a paged
+ * cache, and only if the job is short of memory without that.
+ */
 void pool_prepare_for_capture(struct pool *pool);
 
 struct pool_trim {
@@ -142,8 +151,8 @@ struct pool_trim {
 };
 
 /*
- * These three need capture_exclude(). A trim gives free memory back, refills
- * the floor and defragments it. It returns whether anything changed.
+ * A trim gives free memory back, refills the floor and defragments it. It stops
+ * when a capture begins, and returns whether anything changed.
  */
 bool pool_trim(struct pool *pool, const struct pool_trim *options);
 void pool_wait_for_frees(struct pool *pool);
@@ -264,9 +273,8 @@ struct pool_cache_trim {
 };
 
 /*
- * Gives back free pages of paged segments, and says how much. It needs
- * capture_exclude(). Returns false if the GPU or the job kept it from
- * finishing.
+ * Gives back free pages of paged segments, and says how much. Returns false if
+ * the GPU or the job kept it from finishing.
  */
 bool pool_trim_cache(struct pool *pool, const struct pool_cache_trim *options,
 		     uint64_t *bytes);

@@ -22,6 +22,7 @@
 #define REUSE_WINDOW_MS 10000
 
 #define FLOOR_SEGMENT_BYTES (256 * MIB)
+#define COLDEST_LOOK_LIMIT 64
 
 static struct size_history *
 history_of(struct pool *pool, uint64_t size_bytes)
@@ -100,23 +101,27 @@ allocate_may_unlock(struct pool *pool, enum region_kind kind,
 		    uint64_t size_bytes, struct region **out)
 {
 	struct region *region = calloc(1, sizeof(*region));
-	if (!region || !object_pool_reserve(&pool->blocks.records, 1) ||
-	    !budget_reserve(pool->budget, size_bytes)) {
+	if (!region || !object_pool_reserve(&pool->blocks.records, 1)) {
 		free(region);
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	}
 	region->kind = kind;
+	region->arena = ARENA_DRIVER;
 	region->interval.size_bytes = size_bytes;
 	region->first = heap_add(&pool->blocks.records, region, 0, size_bytes);
 	list_init(&region->link);
 
 	CUcontext context = pool->context;
-	pool_unlock_for_driver(pool);
-	CUresult result =
-		native_alloc(context, size_bytes, &region->interval.start);
-	pool_relock(pool);
+	CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+	pool_begin_transfer(pool);
+	if (budget_reserve(pool->budget, size_bytes)) {
+		result = native_alloc(context, size_bytes,
+				      &region->interval.start);
+		if (result != CUDA_SUCCESS)
+			budget_commit(pool->budget, size_bytes, 0);
+	}
+	pool_end_transfer(pool);
 	if (result != CUDA_SUCCESS) {
-		budget_commit(pool->budget, size_bytes, 0);
 		object_pool_give(&pool->blocks.records, region->first);
 		free(region);
 		return result;
@@ -131,12 +136,11 @@ allocate_may_unlock(struct pool *pool, enum region_kind kind,
 	return CUDA_SUCCESS;
 }
 
-/* The region has left the index, and the driver no longer has its memory. */
+/* The region has left the index. The caller credits its memory. */
 static void
 discard_locked(struct pool *pool, struct region *region)
 {
 	pool->arenas[ARENA_DRIVER].held_bytes -= region->interval.size_bytes;
-	budget_release(pool->budget, region->interval.size_bytes);
 	object_pool_give(&pool->blocks.records, region->first);
 	free(region);
 }
@@ -178,11 +182,11 @@ release_may_unlock(struct pool *pool, struct region *region)
 	CUcontext context = pool->context;
 	assert(region->kind == REGION_FLOOR || region->first->bins);
 	withdraw_locked(pool, region);
-	pool->segments.releases_begun++;
-	pool_unlock_for_driver(pool);
+	pool_begin_transfer(pool);
 	CUresult result = native_free(context, region->interval.start);
-	pool_relock(pool);
-	pool->segments.releases_ended++;
+	if (result == CUDA_SUCCESS)
+		budget_release(pool->budget, size_bytes);
+	pool_end_transfer(pool);
 
 	if (result == CUDA_SUCCESS) {
 		discard_locked(pool, region);
@@ -199,13 +203,16 @@ coldest_locked(struct pool *pool)
 	const struct bins *ready = &pool->arenas[ARENA_DRIVER].ready.large;
 	if (ready->count == 0)
 		return NULL;
-	/* Blocks that are still pending are the latest, so this is short. */
+	/* Blocks that are still pending are usually the latest. */
+	int look_count = 0;
 	LIST_FOR_EACH (link, &pool->segments.cached) {
 		struct region *region = CONTAINER_OF(link, struct region, link);
 		if (region->first->bins == ready)
 			return region;
+		if (++look_count == COLDEST_LOOK_LIMIT)
+			break;
 	}
-	return NULL;
+	return bins_top(ready)->region;
 }
 
 static struct region *
@@ -240,12 +247,13 @@ segment_forget_locked(struct pool *pool)
 	for (struct region *region;
 	     (region = segment_next_spare_locked(pool, true));) {
 		withdraw_locked(pool, region);
+		budget_release(pool->budget, region->interval.size_bytes);
 		discard_locked(pool, region);
 	}
 }
 
 /*
- * Releasing waits for the device. A job expects that of a free and not of an
+ * Releasing may wait for the device. A job expects that of a free and not of an
  * allocation, so this is where the cache is cut back.
  */
 void
@@ -255,7 +263,8 @@ segment_bound_cache_may_unlock(struct pool *pool)
 	while (arena->used_bytes + pool->segments.cached_bytes >
 	       max_u64(arena->peak_used_bytes / 2 * 3, floor_of(pool))) {
 		struct region *region = coldest_locked(pool);
-		if (!region || !release_may_unlock(pool, region))
+		if (!region || capture_is_under_way() ||
+		    !release_may_unlock(pool, region))
 			return;
 	}
 }
@@ -263,25 +272,27 @@ segment_bound_cache_may_unlock(struct pool *pool)
 static void
 release_floor_may_unlock(struct pool *pool, uint64_t size_bytes)
 {
-	if (pool->segments.floor_bytes == 0 || !capture_exclude())
-		return;
-	while (pool->segments.floor_bytes > 0 &&
+	while (pool->segments.floor_bytes > 0 && !capture_is_under_way() &&
 	       pool->budget->charged_bytes + size_bytes > floor_of(pool) &&
 	       release_may_unlock(pool, last_floor_segment_locked(pool)))
 		;
-	capture_allow();
 }
 
-/* Whether growing would leave our spare memory in place of the headroom. */
+/*
+ * Whether growing would leave our spare memory in place of the headroom. Where
+ * that memory could not help, the driver is asked at once.
+ */
 static bool
 would_crowd_card_locked(struct pool *pool, uint64_t size_bytes)
 {
+	uint64_t spare_bytes = metrics_free_bytes_locked(pool) -
+			       metrics_stranded_bytes_locked(pool);
 	uint64_t card_free_bytes;
-	return metrics_free_bytes_locked(pool) >
-		       metrics_stranded_bytes_locked(pool) &&
+	return spare_bytes > 0 &&
 	       context_card_free(pool->context, &card_free_bytes) ==
 		       CUDA_SUCCESS &&
-	       card_free_bytes < size_bytes + pool_headroom_bytes(pool);
+	       card_free_bytes < size_bytes + pool_headroom_bytes(pool) &&
+	       card_free_bytes + spare_bytes >= size_bytes;
 }
 
 CUresult
@@ -291,8 +302,7 @@ segment_new_region_may_unlock(struct pool *pool,
 			      struct region **region)
 {
 	/* A request that cannot fit must not cost the floor. */
-	if (size_bytes >
-	    budget_available_bytes(pool->budget) + pool->segments.floor_bytes)
+	if (size_bytes > pool_allowed_bytes(pool) + pool->segments.floor_bytes)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	release_floor_may_unlock(pool, size_bytes);
 	if (!request->is_last_try && would_crowd_card_locked(pool, size_bytes))
@@ -310,6 +320,8 @@ segment_free_to_driver_may_unlock(struct pool *pool, struct block *block,
 	CUresult result = stream ? driver.mem_free_async(region->interval.start,
 							 stream->handle)
 				 : driver.mem_free(region->interval.start);
+	if (result == CUDA_SUCCESS && !stream)
+		budget_release(pool->budget, region->interval.size_bytes);
 	pool_relock(pool);
 
 	if (result == CUDA_SUCCESS) {

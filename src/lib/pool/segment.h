@@ -20,7 +20,7 @@ CUresult segment_new_region_may_unlock(struct pool *pool,
 /* Adds one segment, of that size at most. */
 bool segment_add_floor_may_unlock(struct pool *pool, uint64_t size_bytes);
 
-/* Frees a live block by the job's own kind of call. */
+/* Frees a live block by the job's own call. With a stream it stays charged. */
 CUresult segment_free_to_driver_may_unlock(struct pool *pool,
 					   struct block *block,
 					   const struct stream_ref *stream);
@@ -28,7 +28,7 @@ CUresult segment_free_to_driver_may_unlock(struct pool *pool,
 /* The ready region that would be released next, or NULL. */
 struct region *segment_next_spare_locked(struct pool *pool, bool takes_floor);
 
-/* These two need capture_exclude(). The first gives back one region. */
+/* The first gives back one region, and returns its size. */
 uint64_t segment_release_may_unlock(struct pool *pool, bool takes_floor);
 void segment_bound_cache_may_unlock(struct pool *pool);
 

@@ -9,7 +9,14 @@
 
 #include "driver/capture.h"
 #include "driver/peers.h"
+#include "pool/metrics.h"
 #include "pool/slab.h"
+
+/* Beyond this many caches, a poll drops the empty ones of live streams too. */
+#define KEPT_LIMIT 64
+
+/* More than 1, so that dead streams' caches go faster than new ones come. */
+#define POLLS_PER_NEW_CACHE 4
 
 void
 free_lists_init(struct free_lists *lists, uint64_t page_bytes)
@@ -27,6 +34,21 @@ key_of(const struct stream_ref *stream)
 	       (stream->thread_id << 4);
 }
 
+void
+stream_cache_count_locked(struct pool *pool, struct stream_cache *cache)
+{
+	pool->streams.totals = pending_totals_with(pool->streams.totals, cache);
+	cache->counted = pending_totals_of(cache);
+}
+
+static struct stream_cache *
+make_last_locked(struct pool *pool, struct stream_cache *cache)
+{
+	if (pool->streams.last)
+		stream_cache_count_locked(pool, pool->streams.last);
+	return pool->streams.last = cache;
+}
+
 struct stream_cache *
 stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream)
 {
@@ -36,47 +58,21 @@ stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream)
 		struct stream_cache *cache =
 			CONTAINER_OF(link, struct stream_cache, link);
 		if (stream_cache_is_at(cache, stream))
-			return pool->streams.last = cache;
+			return make_last_locked(pool, cache);
 	}
 	return NULL;
 }
 
-static struct stream_cache *
-add_cache_locked(struct pool *pool, const struct stream_ref *stream)
+struct stream_cache *
+stream_cache_of_block_locked(struct pool *pool, const struct block *block)
 {
-	struct stream_cache *cache = calloc(1, sizeof(*cache));
-	if (!cache)
-		return NULL;
-	cache->stream = *stream;
-	cache->fence.context = stream->context;
-	cache->epoch = 1;
-	free_lists_init(&cache->lists[ARENA_DRIVER], 0);
-	free_lists_init(&cache->lists[ARENA_VMM], pool_page_bytes(pool));
-	hash_insert(&pool->streams.by_stream, &cache->link, key_of(stream));
-	list_append(&pool->streams.all, &cache->in_pool);
-	return cache;
-}
-
-CUresult
-stream_cache_open_locked(struct pool *pool, const struct stream_ref *stream,
-			 struct stream_cache **out)
-{
-	struct stream_cache *cache = stream_cache_find_locked(pool, stream);
-	if (!cache)
-		cache = add_cache_locked(pool, stream);
-	if (!cache)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-
-	/* No other thread can name this stream, so its fence is set now. */
-	if (stream->thread_id) {
-		CUresult result = fence_mark(&cache->fence, stream->handle);
-		if (result != CUDA_SUCCESS)
-			return result;
-		cache->marked_epoch = ++cache->epoch;
-		cache->is_fence_final = true;
-	}
-	*out = cache;
-	return CUDA_SUCCESS;
+	struct hash_link *link =
+		hash_find(&pool->streams.by_id, block->cache_id);
+	struct stream_cache *cache =
+		link ? CONTAINER_OF(link, struct stream_cache, id_link) : NULL;
+	return cache && cache->id != UINT32_MAX && !cache->stream.thread_id
+		       ? make_last_locked(pool, cache)
+		       : NULL;
 }
 
 bool
@@ -94,18 +90,23 @@ stream_cache_has_memory(const struct stream_cache *cache)
 static void
 detach_locked(struct pool *pool, struct stream_cache *cache)
 {
-	if (!cache->is_detached)
+	if (!cache->is_detached) {
 		hash_remove(&pool->streams.by_stream, &cache->link);
+		hash_remove(&pool->streams.by_id, &cache->id_link);
+	}
 	cache->is_detached = true;
 	if (pool->streams.last == cache)
-		pool->streams.last = NULL;
+		make_last_locked(pool, NULL);
 }
 
 static void
 drop_locked(struct pool *pool, struct stream_cache *cache)
 {
 	detach_locked(pool, cache);
+	if (pool->streams.next_polled == &cache->in_pool)
+		pool->streams.next_polled = cache->in_pool.next;
 	list_remove(&cache->in_pool);
+	pool->streams.count--;
 	fence_destroy(&cache->fence);
 	free(cache);
 }
@@ -131,6 +132,7 @@ stream_cache_retire_arena_locked(struct pool *pool, struct stream_cache *cache,
 	heap_transfer(&pool->blocks.records, &lists->medium, &ready->medium,
 		      epoch);
 	slab_retire_locked(pool, lists, epoch);
+	stream_cache_count_locked(pool, cache);
 }
 
 static void
@@ -164,8 +166,10 @@ can_mark(const struct pool *pool, const struct stream_cache *cache)
 static bool
 mark_locked(struct pool *pool, struct stream_cache *cache)
 {
-	if (cache->is_fence_final)
+	if (cache->is_fence_final) {
+		cache->marked_epoch = cache->epoch;
 		return true;
+	}
 	if (!can_mark(pool, cache) ||
 	    fence_mark(&cache->fence, cache->stream.handle) != CUDA_SUCCESS)
 		return false;
@@ -182,29 +186,134 @@ retire_if_passed_locked(struct pool *pool, struct stream_cache *cache)
 	return true;
 }
 
-bool
-stream_caches_poll_locked(struct pool *pool)
+/* Its stream or its thread may be gone for good. */
+static bool
+may_be_orphan(const struct stream_cache *cache)
 {
-	if (list_is_empty(&pool->streams.all) || !capture_exclude())
+	return cache->is_detached || cache->is_fence_final;
+}
+
+static bool
+poll_locked(struct pool *pool, struct stream_cache *cache)
+{
+	bool has_retired = stream_cache_has_memory(cache) &&
+			   retire_if_passed_locked(pool, cache);
+	if (stream_cache_has_memory(cache) && !cache->marked_epoch &&
+	    mark_locked(pool, cache))
+		has_retired |= retire_if_passed_locked(pool, cache);
+	if (!stream_cache_has_memory(cache)) {
+		cache->marked_epoch = 0;
+		if (cache->waiter_count == 0 &&
+		    (may_be_orphan(cache) || pool->streams.count > KEPT_LIMIT))
+			drop_locked(pool, cache);
+	}
+	return has_retired;
+}
+
+static bool
+poll_next_locked(struct pool *pool, size_t limit, bool takes_only_orphans)
+{
+	struct stream_caches *streams = &pool->streams;
+	if (streams->count == 0 || !capture_exclude())
 		return false;
 
 	bool has_retired = false;
-	LIST_FOR_EACH (link, &pool->streams.all) {
-		struct stream_cache *cache = cache_of(link);
-		if (stream_cache_has_memory(cache))
-			has_retired |= retire_if_passed_locked(pool, cache);
-		if (!stream_cache_has_memory(cache)) {
-			cache->marked_epoch = 0;
-			/* Its stream or its thread may be gone for good. */
-			if ((cache->is_detached || cache->is_fence_final) &&
-			    cache->waiter_count == 0)
-				drop_locked(pool, cache);
-		} else if (!cache->marked_epoch && mark_locked(pool, cache)) {
-			has_retired |= retire_if_passed_locked(pool, cache);
-		}
+	for (size_t left = min_u64(limit, streams->count); left > 0; left--) {
+		if (!streams->next_polled ||
+		    streams->next_polled == &streams->all)
+			streams->next_polled = streams->all.next;
+		struct stream_cache *cache = cache_of(streams->next_polled);
+		streams->next_polled = cache->in_pool.next;
+		if (!takes_only_orphans || may_be_orphan(cache))
+			has_retired |= poll_locked(pool, cache);
 	}
 	capture_allow();
 	return has_retired;
+}
+
+bool
+stream_caches_poll_locked(struct pool *pool, size_t limit)
+{
+	return poll_next_locked(pool, limit, false);
+}
+
+void
+stream_caches_mark_locked(struct pool *pool)
+{
+	if (!capture_exclude())
+		return;
+	LIST_FOR_EACH (link, &pool->streams.all)
+		if (stream_cache_has_memory(cache_of(link)))
+			mark_locked(pool, cache_of(link));
+	capture_allow();
+}
+
+static struct stream_cache *
+add_cache_locked(struct pool *pool, const struct stream_ref *stream)
+{
+	struct stream_caches *streams = &pool->streams;
+	if (streams->count >= POLLS_PER_REQUEST)
+		poll_next_locked(pool, POLLS_PER_NEW_CACHE, true);
+	struct stream_cache *cache = calloc(1, sizeof(*cache));
+	if (!cache)
+		return NULL;
+	cache->stream = *stream;
+	cache->fence.context = stream->context;
+	cache->epoch = 1;
+	/* When the ids run out, the last one stands for an unknown cache. */
+	streams->last_id += streams->last_id < UINT32_MAX;
+	cache->id = streams->last_id;
+	free_lists_init(&cache->lists[ARENA_DRIVER], 0);
+	free_lists_init(&cache->lists[ARENA_VMM], pool_page_bytes(pool));
+	hash_insert(&streams->by_stream, &cache->link, key_of(stream));
+	hash_insert(&streams->by_id, &cache->id_link, cache->id);
+	list_append(&streams->all, &cache->in_pool);
+	streams->count++;
+	return make_last_locked(pool, cache);
+}
+
+CUresult
+stream_cache_open_locked(struct pool *pool, const struct stream_ref *stream,
+			 struct stream_cache **out)
+{
+	struct stream_cache *cache = stream_cache_find_locked(pool, stream);
+	if (!cache)
+		cache = add_cache_locked(pool, stream);
+	if (!cache)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+
+	/* No other thread can name this stream, so its fence is set now. */
+	if (stream->thread_id) {
+		CUresult result = fence_mark(&cache->fence, stream->handle);
+		if (result != CUDA_SUCCESS)
+			return result;
+		cache->marked_epoch = ++cache->epoch;
+		cache->is_fence_final = true;
+	}
+	*out = cache;
+	return CUDA_SUCCESS;
+}
+
+void
+stream_caches_poll_unfenced_may_unlock(struct pool *pool, uint64_t limit_us)
+{
+	/* A cache stays in the list while it has a waiter. */
+	for (struct list *link = pool->streams.all.next;
+	     link != &pool->streams.all; link = link->next) {
+		struct stream_cache *cache = cache_of(link);
+		if (!stream_cache_has_memory(cache) || can_mark(pool, cache))
+			continue;
+		uint64_t epoch = cache->epoch++;
+		CUcontext context = cache->stream.context;
+		cache->waiter_count++;
+		pool_unlock_for_driver(pool);
+		bool has_finished =
+			peers_finish_within(context, pool->device, limit_us);
+		pool_relock(pool);
+		cache->waiter_count--;
+		if (has_finished)
+			retire_locked(pool, cache, epoch);
+	}
 }
 
 CUresult
@@ -219,13 +328,24 @@ stream_caches_wait_context_may_unlock(struct pool *pool, CUcontext context)
 	return result;
 }
 
+/* During a capture, only a fence that was set before it will do. */
+static bool
+has_fence_locked(struct pool *pool, struct stream_cache *cache)
+{
+	if (!capture_exclude())
+		return cache->marked_epoch > 0;
+	bool is_marked = mark_locked(pool, cache);
+	capture_allow();
+	return is_marked;
+}
+
 bool
 stream_cache_wait_may_unlock(struct pool *pool, struct stream_cache *cache)
 {
 	uint64_t epoch;
 	CUresult result;
 	cache->waiter_count++;
-	if (mark_locked(pool, cache)) {
+	if (has_fence_locked(pool, cache)) {
 		struct fence fence = cache->fence;
 		epoch = cache->marked_epoch;
 		pool_unlock_for_driver(pool);
@@ -243,17 +363,20 @@ stream_cache_wait_may_unlock(struct pool *pool, struct stream_cache *cache)
 	return result == CUDA_SUCCESS;
 }
 
-void
-stream_caches_wait_may_unlock(struct pool *pool, bool skips_fenced)
+bool
+stream_caches_wait_may_unlock(struct pool *pool, uint64_t wanted_bytes)
 {
-	/* A cache stays in the list while it is waited for. */
+	bool has_waited = false;
 	for (struct list *link = pool->streams.all.next;
 	     link != &pool->streams.all; link = link->next) {
-		struct stream_cache *cache = cache_of(link);
-		if (stream_cache_has_memory(cache) &&
-		    !(skips_fenced && can_mark(pool, cache)))
-			stream_cache_wait_may_unlock(pool, cache);
+		if (has_waited &&
+		    metrics_ready_bytes_locked(pool) >= wanted_bytes)
+			break;
+		if (stream_cache_has_memory(cache_of(link)))
+			has_waited |= stream_cache_wait_may_unlock(
+				pool, cache_of(link));
 	}
+	return has_waited;
 }
 
 void

@@ -34,15 +34,37 @@ void stream_cache_retire_arena_locked(struct pool *pool,
 /* The cache's context has died, and its work with it. */
 void stream_cache_discard_locked(struct pool *pool, struct stream_cache *cache);
 
-/* Never blocks. Returns whether some memory became ready. */
-bool stream_caches_poll_locked(struct pool *pool);
+/* The cache of the stream that a block was requested on, or NULL. */
+struct stream_cache *stream_cache_of_block_locked(struct pool *pool,
+						  const struct block *block);
+
+/* Call after changing a cache that may not be the last one. */
+void stream_cache_count_locked(struct pool *pool, struct stream_cache *cache);
+
+/* As many caches as one request looks at. */
+#define POLLS_PER_REQUEST 16
+
+/*
+ * Looks at up to `limit` caches, going on from the last call. It never blocks,
+ * and returns whether some memory became ready.
+ */
+bool stream_caches_poll_locked(struct pool *pool, size_t limit);
 void stream_caches_drop_empty_locked(struct pool *pool);
 
-/* These need capture_exclude(). The second waits for the peers too. */
+/* Makes each fence cover its whole cache, as it cannot during a capture. */
+void stream_caches_mark_locked(struct pool *pool);
+
+/* Makes ready what no fence can cover, if the device is idle. */
+void stream_caches_poll_unfenced_may_unlock(struct pool *pool,
+					    uint64_t limit_us);
+
+/* Whether it has waited, and the cache's memory or part of it is ready. */
 bool stream_cache_wait_may_unlock(struct pool *pool,
 				  struct stream_cache *cache);
+
+/* Waits for one cache, and then for more until that much is ready. */
+bool stream_caches_wait_may_unlock(struct pool *pool, uint64_t wanted_bytes);
+
+/* As peers_wait(). */
 CUresult stream_caches_wait_context_may_unlock(struct pool *pool,
 					       CUcontext context);
-
-/* Waits for every cache, or for those that no fence can cover. */
-void stream_caches_wait_may_unlock(struct pool *pool, bool skips_fenced);

@@ -1,14 +1,11 @@
-/*
- * Giving memory back: in a trim, which goes in short steps and stops when the
- * job calls; or step by step, for a request that was refused.
- */
+/* Giving memory back in a trim, which goes in short steps. */
+#include "pool/trim.h"
+
 #include <assert.h>
 
 #include "base/clock.h"
-#include "driver/capture.h"
 #include "driver/peers.h"
 #include "pool/block.h"
-#include "pool/cache_trim.h"
 #include "pool/check.h"
 #include "pool/chunk.h"
 #include "pool/compact.h"
@@ -20,12 +17,7 @@
 #include "pool/slab.h"
 #include "pool/stream_cache.h"
 
-/* How long an idle device may take to pass a fence. */
-#define IDLE_LIMIT_US 2000
 #define IDLE_POLL_US 100
-
-/* Another thread's release waits for the device, perhaps for this thread. */
-#define RELEASE_WAIT_LIMIT_MS 10000
 
 static void
 sleep_may_unlock(struct pool *pool, uint64_t duration_us)
@@ -35,8 +27,8 @@ sleep_may_unlock(struct pool *pool, uint64_t duration_us)
 	pool_relock(pool);
 }
 
-static bool
-poll_until_idle_may_unlock(struct pool *pool)
+bool
+trim_poll_until_idle_may_unlock(struct pool *pool)
 {
 	CUcontext context = pool->context;
 	pool_unlock_for_driver(pool);
@@ -50,10 +42,10 @@ bool
 pool_poll_until_idle(struct pool *pool)
 {
 	pool_lock(pool);
-	stream_caches_poll_locked(pool);
-	bool is_idle = poll_until_idle_may_unlock(pool);
+	stream_caches_poll_locked(pool, SIZE_MAX);
+	bool is_idle = trim_poll_until_idle_may_unlock(pool);
 	if (is_idle)
-		stream_caches_wait_may_unlock(pool, true);
+		stream_caches_poll_unfenced_may_unlock(pool, IDLE_LIMIT_US);
 	pool_unlock(pool);
 	return is_idle;
 }
@@ -63,7 +55,7 @@ pool_wait_for_frees(struct pool *pool)
 {
 	pool_lock(pool);
 	block_note_activity_locked(pool);
-	stream_caches_wait_may_unlock(pool, false);
+	stream_caches_wait_may_unlock(pool, UINT64_MAX);
 	pool_unlock(pool);
 }
 
@@ -75,8 +67,8 @@ purge_locked(struct pool *pool)
 }
 
 /*
- * The driver's free waits for the device, with captures locked out. The work
- * that it waits for may itself be waiting for the job's next call.
+ * The driver's free may wait for the device. The work that it waits for may
+ * itself be waiting for the job's next call.
  */
 static bool
 trim_segment_may_unlock(struct pass *pass, uint64_t floor_bytes)
@@ -87,8 +79,8 @@ trim_segment_may_unlock(struct pass *pass, uint64_t floor_bytes)
 	if ((!is_over && pass->options->is_urgent) ||
 	    !segment_next_spare_locked(pool, is_over))
 		return false;
-	pass->has_met_work =
-		!pass->options->may_wait && !poll_until_idle_may_unlock(pool);
+	pass->has_met_work = !pass->options->may_wait &&
+			     !trim_poll_until_idle_may_unlock(pool);
 	return !pass->has_met_work && segment_release_may_unlock(pool, is_over);
 }
 
@@ -106,7 +98,7 @@ give_back_may_unlock(struct pass *pass, uint64_t floor_bytes)
 	for (;;) {
 		uint64_t surplus_bytes = sub_saturating(
 			pool->budget->charged_bytes, floor_bytes);
-		if (!pages_release_locked(
+		if (!pages_release_may_unlock(
 			    pool, min_u64(round_down(surplus_bytes, page_bytes),
 					  max_u64(STEP_BYTES, page_bytes))) ||
 		    !pass_yield_may_unlock(pass))
@@ -128,11 +120,11 @@ trim_urgently_may_unlock(struct pass *pass, uint64_t floor_bytes)
 {
 	/* A fence that has only just been set needs a moment to pass. */
 	struct pool *pool = pass->pool;
-	stream_caches_poll_locked(pool);
+	stream_caches_poll_locked(pool, SIZE_MAX);
 	for (int us = 0; us < IDLE_LIMIT_US && has_pending_frees_locked(pool);
 	     us += IDLE_POLL_US) {
 		sleep_may_unlock(pool, IDLE_POLL_US);
-		stream_caches_poll_locked(pool);
+		stream_caches_poll_locked(pool, SIZE_MAX);
 	}
 	if (pool->budget->charged_bytes > floor_bytes) {
 		purge_locked(pool);
@@ -145,7 +137,7 @@ trim_fully_may_unlock(struct pass *pass, uint64_t floor_bytes)
 {
 	struct pool *pool = pass->pool;
 	metrics_note_locked(pool);
-	stream_caches_poll_locked(pool);
+	stream_caches_poll_locked(pool, SIZE_MAX);
 	stream_caches_drop_empty_locked(pool);
 	purge_locked(pool);
 	give_back_may_unlock(pass, floor_bytes);
@@ -180,8 +172,9 @@ bool
 pool_needs_trim(struct pool *pool)
 {
 	pool_lock(pool);
-	bool is_over = pool->budget->charged_bytes >
-		       budget_allowance_bytes(pool->budget);
+	bool is_over = budget_is_capped(pool->budget) &&
+		       pool->budget->charged_bytes >
+			       budget_allowance_bytes(pool->budget);
 	bool needs_trim =
 		((pool->blocks.activity != pool->trimmed_activity || is_over) &&
 		 (metrics_free_bytes_locked(pool) >
@@ -192,161 +185,12 @@ pool_needs_trim(struct pool *pool)
 	return needs_trim;
 }
 
-/* Makes the memory of finished frees as large as it can be. */
-static bool
-collect_frees_locked(struct pool *pool)
+bool
+trim_collect_frees_locked(struct pool *pool)
 {
-	bool has_retired = stream_caches_poll_locked(pool);
+	bool has_retired = stream_caches_poll_locked(pool, SIZE_MAX);
 	has_retired |= evict_leftovers_locked(pool);
 	return purge_locked(pool) || has_retired;
-}
-
-static uint64_t
-release_segments_may_unlock(struct pool *pool, uint64_t wanted_bytes)
-{
-	if (!capture_exclude())
-		return 0;
-	uint64_t released_bytes = 0;
-	for (uint64_t bytes = 1; bytes > 0 && released_bytes < wanted_bytes;
-	     released_bytes += bytes)
-		bytes = segment_release_may_unlock(pool, true);
-	capture_allow();
-	return released_bytes;
-}
-
-static uint64_t
-pending_bytes(const struct stream_cache *cache)
-{
-	uint64_t bytes = 0;
-	for (int i = 0; i < ARENA_COUNT; i++)
-		bytes += cache->lists[i].large.free_bytes +
-			 cache->lists[i].medium.free_bytes +
-			 cache->lists[i].slot_count;
-	return bytes;
-}
-
-/*
- * The requester's own stream comes first: its block could not be used before
- * that work ends anyway, while another stream may run for ever.
- */
-static bool
-wait_for_stream_may_unlock(struct pool *pool, const struct stream_ref *stream)
-{
-	struct stream_cache *chosen =
-		stream->handle ? stream_cache_find_locked(pool, stream) : NULL;
-	if (!chosen || !stream_cache_has_memory(chosen)) {
-		chosen = NULL;
-		LIST_FOR_EACH (link, &pool->streams.all) {
-			struct stream_cache *cache = cache_of(link);
-			if (pending_bytes(cache) >
-			    (chosen ? pending_bytes(chosen) : 0))
-				chosen = cache;
-		}
-	}
-	if (!chosen || !capture_exclude())
-		return false;
-	bool has_waited = stream_cache_wait_may_unlock(pool, chosen);
-	capture_allow();
-	return has_waited;
-}
-
-static bool
-wait_for_tensors_may_unlock(struct pool *pool)
-{
-	if (cache_unfenced_bytes_locked(pool) == 0 || !capture_exclude())
-		return false;
-	pool->paging.counts.waits++;
-	bool has_waited = cache_wait_may_unlock(pool);
-	capture_allow();
-	evict_leftovers_locked(pool);
-	return has_waited;
-}
-
-static bool
-wait_for_releases_may_unlock(struct pool *pool)
-{
-	uint64_t begun = pool->segments.releases_begun;
-	if (pool->segments.releases_ended == begun)
-		return false;
-	uint64_t deadline_ms = clock_now_ms() + RELEASE_WAIT_LIMIT_MS;
-	while (pool->segments.releases_ended < begun &&
-	       clock_now_ms() < deadline_ms)
-		sleep_may_unlock(pool, 100);
-	return pool->segments.releases_ended >= begun;
-}
-
-bool
-pool_reclaim_step(struct pool *pool, enum pool_step step,
-		  const struct stream_ref *stream, uint64_t *wanted_bytes)
-{
-	uint64_t released_bytes = 0;
-	bool has_gained = false;
-	pool_lock(pool);
-	block_note_activity_locked(pool);
-	if (step == POOL_COLLECT_FREES)
-		has_gained = collect_frees_locked(pool);
-	else if (step == POOL_RELEASE_PAGES)
-		released_bytes = pages_release_locked(pool, *wanted_bytes);
-	else if (step == POOL_RELEASE_SEGMENTS)
-		released_bytes =
-			release_segments_may_unlock(pool, *wanted_bytes);
-	else if (step == POOL_EVICT_PAGES)
-		released_bytes = evict_locked(pool, *wanted_bytes, 0);
-	else if (step == POOL_WAIT_FOR_TENSORS)
-		has_gained = wait_for_tensors_may_unlock(pool);
-	else if (step == POOL_WAIT_FOR_STREAM)
-		has_gained = wait_for_stream_may_unlock(pool, stream);
-	else
-		has_gained = wait_for_releases_may_unlock(pool);
-	pool_unlock(pool);
-	*wanted_bytes = sub_saturating(*wanted_bytes, released_bytes);
-	return has_gained || released_bytes > 0;
-}
-
-/* What a capture would put out of reach, since freeing it takes a wait. */
-static uint64_t
-locked_in_bytes_locked(const struct pool *pool)
-{
-	uint64_t bytes =
-		pool->segments.cached_bytes + pool->segments.floor_bytes;
-	LIST_FOR_EACH (link, &pool->streams.all)
-		bytes += cache_of(link)->lists[ARENA_VMM].large.free_bytes;
-	return bytes;
-}
-
-void
-pool_prepare_for_capture(struct pool *pool)
-{
-	pool_lock(pool);
-	block_note_activity_locked(pool);
-	stream_caches_poll_locked(pool);
-	/* A framework has usually just waited for the device. */
-	if (cache_unfenced_bytes_locked(pool) > 0 && capture_exclude()) {
-		cache_poll_may_unlock(pool, IDLE_LIMIT_US / 4);
-		capture_allow();
-	}
-	uint64_t unfenced_bytes = cache_unfenced_bytes_locked(pool);
-	uint64_t bytes = locked_in_bytes_locked(pool) + unfenced_bytes;
-	uint64_t card_free_bytes;
-	/* The job expects no wait here, so there is one only if it matters. */
-	bool matters = bytes > 0 &&
-		       context_card_free(pool->context, &card_free_bytes) ==
-			       CUDA_SUCCESS &&
-		       bytes > min_u64(card_free_bytes,
-				       budget_available_bytes(pool->budget)) +
-				       READY_PAGES(pool)->free_bytes;
-	pool_unlock(pool);
-	if (!matters || !capture_exclude())
-		return;
-
-	pool_lock(pool);
-	block_note_activity_locked(pool);
-	stream_caches_wait_may_unlock(pool, false);
-	if (unfenced_bytes > 0)
-		cache_wait_may_unlock(pool);
-	release_segments_may_unlock(pool, UINT64_MAX);
-	pool_unlock(pool);
-	capture_allow();
 }
 
 void
@@ -355,10 +199,11 @@ pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
 	pool_lock(pool);
 	block_note_activity_locked(pool);
 	/* After a synchronisation, a fence that is set now passes at once. */
-	if (!collect_frees_locked(pool) && !list_is_empty(&pool->streams.all)) {
+	if (!trim_collect_frees_locked(pool) &&
+	    !list_is_empty(&pool->streams.all)) {
 		sleep_may_unlock(pool, 200);
 		block_note_activity_locked(pool);
-		collect_frees_locked(pool);
+		trim_collect_frees_locked(pool);
 	}
 
 	uint64_t reserved_bytes = block_ordered_reserved_bytes(pool);
@@ -366,8 +211,8 @@ pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
 		min_u64(sub_saturating(reserved_bytes, kept_bytes),
 			sub_saturating(pool->budget->charged_bytes,
 				       pool_floor_bytes(pool)));
-	pages_release_locked(pool,
-			     round_down(surplus_bytes, pool_page_bytes(pool)));
+	pages_release_may_unlock(
+		pool, round_down(surplus_bytes, pool_page_bytes(pool)));
 	pool_unlock(pool);
 }
 
@@ -376,7 +221,7 @@ pool_release_free_pages(struct pool *pool)
 {
 	pool_lock(pool);
 	if (pool_is_paging(pool))
-		pages_release_locked(
+		pages_release_may_unlock(
 			pool,
 			round_down(sub_saturating(pool->budget->charged_bytes,
 						  pool_floor_bytes(pool)),

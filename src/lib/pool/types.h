@@ -1,11 +1,11 @@
 /*
  * types.h: the pool's structures and its lock.
  *
- * One lock guards everything. It is held across driver calls that map memory,
- * and never across one that may wait for the device: that could stop the thread
- * whose next launch the device is waiting for. A function named `_locked` needs
- * the lock. One named `_may_unlock` needs it too, and may let go of it
- * meanwhile.
+ * One lock guards everything. It is never held across a driver call that may
+ * wait for the device: that could stop the thread whose next launch the device
+ * is waiting for. Nor is it held across mapping, outside paged segments. A
+ * function named `_locked` needs the lock. One named `_may_unlock` needs it
+ * too, and may let go of it meanwhile.
  */
 #pragma once
 
@@ -45,12 +45,15 @@ struct block {
 		uint64_t requested_bytes;
 		struct slab *slab; /* For TIER_SLAB. */
 	};
-	uint8_t arena; /* enum arena_kind */
-	uint8_t tier;  /* enum tier */
-	bool is_ordered;
-	bool is_exported;
-	bool is_pinned;
+	unsigned arena : 1; /* enum arena_kind */
+	unsigned tier : 2;  /* enum tier */
+	bool is_ordered : 1;
+	bool is_exported : 1;
+	bool is_pinned : 1;
+	/* It may have been pending when it was taken. */
+	bool is_reused : 1;
 	struct origin origin;
+	uint32_t cache_id; /* Of the stream that it was requested on, or 0. */
 };
 
 enum region_kind {
@@ -71,6 +74,7 @@ struct region {
 	size_t live_count;
 	struct range *page;
 	struct va_range va;
+	uint64_t *hints; /* For query.c, or NULL. */
 };
 
 struct slab {
@@ -92,12 +96,21 @@ struct free_lists {
 	size_t slot_count;
 };
 
+/* The pending ranges of one stream cache, or of all. Slots are left out. */
+struct pending_totals {
+	uint64_t bytes;
+	uint64_t stranded_bytes; /* Of the large ones. */
+	uint64_t large_count;
+};
+
 /*
  * Pending memory, which was freed behind queued work. Its stream may reuse it
  * at once; for everyone else it becomes ready when a fence passes.
  */
 struct stream_cache {
-	struct hash_link link; /* In streams.by_stream, until detached. */
+	struct hash_link link;    /* In streams.by_stream, until detached. */
+	struct hash_link id_link; /* In streams.by_id, for as long. */
+	uint32_t id;
 	struct list in_pool;
 	struct stream_ref stream; /* With no handle, the whole context. */
 	struct fence fence;
@@ -107,6 +120,7 @@ struct stream_cache {
 	bool is_fence_final;
 	bool is_detached;
 	unsigned waiter_count; /* Threads that use it without the lock. */
+	struct pending_totals counted; /* Its part of streams.totals. */
 	struct free_lists lists[ARENA_COUNT];
 };
 
@@ -115,6 +129,8 @@ struct arena {
 	struct list open_slabs[SLOT_CLASSES];
 	uint32_t slot_counts[SLOT_CLASSES];
 	uint64_t chunk_bytes; /* The size of one. */
+	size_t chunk_count;
+	size_t busy_chunk_count; /* Those that have a live block. */
 	uint64_t held_bytes;
 	uint64_t used_bytes; /* Live blocks, with their rounding. */
 	uint64_t peak_used_bytes;
@@ -137,20 +153,24 @@ struct block_table { /* block.c */
 	struct hash live;
 	struct pool_ordered_use ordered;
 	uint64_t plain_vmm_bytes;
-	uint64_t busy_chunk_bytes; /* Chunks that have a live block. */
 	uint64_t chunk_used_bytes;
 };
 
 struct stream_caches { /* stream_cache.c */
 	struct stream_cache *last;
 	struct hash by_stream;
+	struct hash by_id;
 	struct list all;
+	size_t count;
+	struct list *next_polled; /* In `all`, or NULL. */
+	uint32_t last_id;
+	/* Requests change only the last cache, so only its part is stale. */
+	struct pending_totals totals;
 };
 
 struct region_index {               /* lookup.c */
 	struct interval_set chunks; /* Apart, as they may lie inside a range. */
 	struct interval_set others;
-	uint64_t chunk_bytes;
 };
 
 struct segments { /* segment.c */
@@ -159,8 +179,6 @@ struct segments { /* segment.c */
 	uint64_t cached_bytes;
 	struct list floor;
 	uint64_t floor_bytes;
-	uint64_t releases_begun;
-	uint64_t releases_ended;
 	struct size_history histories[SIZE_HISTORY_COUNT];
 };
 
@@ -168,6 +186,7 @@ struct page_table {     /* pages.c */
 	struct vmm vmm; /* Its page size is 0 until it is opened. */
 	struct list ranges;
 	struct bins unmapped; /* Holes: addresses with no page behind them. */
+	uint64_t transfer_bytes; /* Free pages that are in no bins just now. */
 };
 
 struct floor { /* floor.c, and for the last two reserve.c */
@@ -228,6 +247,10 @@ struct pool {
 	CUcontext context;         /* That of plain requests, or NULL. */
 	uint64_t growth_count;     /* How often an arena has taken memory. */
 	uint64_t trimmed_activity; /* The activity at the last complete trim. */
+	/* Memory calls that are made unlocked. A failing request awaits them.
+	 */
+	uint64_t transfers_begun;
+	uint64_t transfers_ended;
 	struct block_table blocks;
 	struct stream_caches streams;
 	struct floor floor;
@@ -335,6 +358,30 @@ pool_relock(struct pool *pool)
 {
 	pool_lock(pool);
 	pool->unlocked_count--;
+}
+
+/* The same, for one that takes, moves or releases memory. */
+static inline void
+pool_begin_transfer(struct pool *pool)
+{
+	pool->transfers_begun++;
+	pool_unlock_for_driver(pool);
+}
+
+static inline void
+pool_end_transfer(struct pool *pool)
+{
+	pool_relock(pool);
+	pool->transfers_ended++;
+}
+
+/* What our own limits leave. With none, only the driver can refuse. */
+static inline uint64_t
+pool_allowed_bytes(const struct pool *pool)
+{
+	return budget_is_capped(pool->budget)
+		       ? budget_available_bytes(pool->budget)
+		       : HEAP_LIMIT_BYTES;
 }
 
 /* What the pool leaves on the card for allocations that it cannot see. */

@@ -31,13 +31,12 @@ release_cache(struct device *device, struct pool_cache_trim options,
 	      const char *trigger, uint64_t *bytes)
 {
 	*bytes = 0;
-	if (!capture_exclude())
+	if (capture_is_under_way())
 		return false;
 	struct device_snapshot before;
 	device_snapshot(device, false, &before);
 	options.trim.interruptions = &background_interruptions;
 	bool is_done = pool_trim_cache(device->pool, &options, bytes);
-	capture_allow();
 	if (*bytes > 0)
 		release_log(device, &before, trigger);
 	return is_done;
@@ -46,26 +45,22 @@ release_cache(struct device *device, struct pool_cache_trim options,
 bool
 release_urgently(struct device *device, const char *trigger)
 {
-	if (!capture_exclude())
+	if (capture_is_under_way())
 		return false;
 	mempool_trim_idle(device);
-	bool has_given =
-		trim(device,
-		     (struct pool_trim){.keeps_floor = true, .is_urgent = true},
-		     trigger);
-	capture_allow();
-	return has_given;
+	return trim(device,
+		    (struct pool_trim){.keeps_floor = true, .is_urgent = true},
+		    trigger);
 }
 
 void
 release_at_idle(struct device *device)
 {
-	if (!capture_exclude())
+	if (capture_is_under_way())
 		return;
 	mempool_trim_idle(device);
 	if (pool_needs_trim(device->pool) && pool_poll_until_idle(device->pool))
 		trim(device, (struct pool_trim){.keeps_floor = true}, "idle");
-	capture_allow();
 }
 
 bool
@@ -73,7 +68,7 @@ release_on_request(struct device *device, bool keeps_floor)
 {
 	if (!driver_is_loaded())
 		return true;
-	if (!capture_exclude())
+	if (capture_is_under_way())
 		return false;
 	pool_wait_for_frees(device->pool);
 	if (!keeps_floor)
@@ -94,6 +89,5 @@ release_on_request(struct device *device, bool keeps_floor)
 		}
 		background_end();
 	}
-	capture_allow();
 	return true;
 }

@@ -4,7 +4,9 @@
 
 #include "base/clock.h"
 #include "device/mempools.h"
+#include "device/pending_frees.h"
 #include "device/refusal.h"
+#include "driver/vmm.h"
 #include "frameworks/monitor.h"
 #include "log/log.h"
 #include "reclaim/release.h"
@@ -30,26 +32,55 @@ evict_pages(struct retry *retry, int step)
 	return retry->cache_use == CACHE_BY_STEP && ask_pool(retry, step);
 }
 
-/* Another library is not kept waiting just to leave the card its headroom. */
+/* Nobody waits just to leave the card its headroom, but a paged cache. */
+static bool
+use_headroom(struct retry *retry, int unused)
+{
+	(void)unused;
+	if (retry->is_last_try || retry->cache_use == CACHE_EVICTS)
+		return false;
+	return retry->is_last_try = true;
+}
+
+/* A long round has met many small frees, and waits for them all. */
+static bool
+wait_for_streams(struct retry *retry, int step)
+{
+	struct supply supply =
+		supply_measure(retry->device, retry->stream.context);
+	uint64_t wanted_bytes =
+		retry->round.try_count > TRY_LIMIT / 8
+			? UINT64_MAX
+			: sub_saturating(retry->size_bytes,
+					 supply_unheld_bytes(&supply));
+	return pool_reclaim_step(retry->device->pool, step, &retry->stream,
+				 &wanted_bytes);
+}
+
 static bool
 wait_for_tensors(struct retry *retry, int step)
 {
-	bool fits = retry->size_bytes > 0 &&
-		    retry->size_bytes <= supply_unheld_bytes(&retry->supply);
-	return (retry->cache_use == CACHE_EVICTS ||
-		(retry->cache_use == CACHE_BY_STEP && !fits)) &&
-	       ask_pool(retry, step);
+	return retry->cache_use != CACHE_SPARED && ask_pool(retry, step);
 }
 
-/* Once a round without a wait, and once with. */
+/* Once a round without a wait, and once with, if only our limit is in the way.
+ */
 static bool
 trim_mempools(struct retry *retry, int may_wait)
 {
-	if (retry->round.trim_count > may_wait)
+	if (retry->round.trim_count > may_wait ||
+	    (may_wait && retry->size_bytes <= retry->supply.available_bytes))
 		return false;
 	retry->round.trim_count++;
 	return mempool_make_room(retry->device, retry->stream.context,
 				 may_wait);
+}
+
+static bool
+wait_for_driver_frees(struct retry *retry, int unused)
+{
+	(void)unused;
+	return pending_frees_wait(retry->device, retry->size_bytes);
 }
 
 static bool
@@ -118,9 +149,11 @@ static const struct step {
 	{STEP_RELEASE, POOL_RELEASE_PAGES, ask_pool},
 	{STEP_RELEASE, POOL_RELEASE_SEGMENTS, ask_pool},
 	{STEP_LOCAL, POOL_EVICT_PAGES, evict_pages},
-	{STEP_LOCAL, POOL_WAIT_FOR_STREAM, ask_pool},
-	{STEP_LOCAL, POOL_WAIT_FOR_RELEASES, ask_pool},
 	{STEP_LOCAL, false, trim_mempools},
+	{STEP_LOCAL, 0, use_headroom},
+	{STEP_LOCAL, POOL_WAIT_FOR_TRANSFERS, ask_pool},
+	{STEP_LOCAL, POOL_WAIT_FOR_STREAMS, wait_for_streams},
+	{STEP_LOCAL, 0, wait_for_driver_frees},
 	{STEP_LOCAL, POOL_WAIT_FOR_TENSORS, wait_for_tensors},
 	{STEP_LOCAL, true, trim_mempools},
 	{STEP_LOCAL, 200, wait_for_reservations},
@@ -151,16 +184,30 @@ measure(struct retry *retry)
 			pool_evictable_bytes(retry->device->pool);
 }
 
+/* Only the driver can say that the card lacks the room. */
+static bool
+could_fit(struct retry *retry)
+{
+	uint64_t needed_bytes =
+		sub_saturating(retry->size_bytes, own_free_bytes(retry));
+	if (needed_bytes > retry->supply.card_free_bytes &&
+	    needed_bytes <= retry->supply.available_bytes &&
+	    vmm_probe(retry->device->ordinal, needed_bytes))
+		retry->supply.card_free_bytes = needed_bytes;
+	return shortfall_bytes(retry) == 0;
+}
+
 /* False if it cannot fit: frameworks probe with huge requests, at no cost. */
 static bool
 begin_round(struct retry *retry)
 {
 	measure(retry);
-	if (shortfall_bytes(retry) > 0)
+	if (!could_fit(retry))
 		return false;
 	uint64_t missing_bytes = sub_saturating(
 		retry->size_bytes, supply_unheld_bytes(&retry->supply));
 	retry->round.try_count = retry->round.trim_count = 0;
+	retry->is_last_try = false;
 	retry->round.wanted_bytes = retry->size_bytes
 					    ? max_u64(missing_bytes, 2 * MIB)
 					    : GUESS_BYTES;
@@ -187,7 +234,8 @@ bool
 retry_after(struct retry *retry, CUresult result)
 {
 	bool is_short = result == CUDA_ERROR_OUT_OF_MEMORY;
-	bool is_in_round = retry->is_retry && is_short && !retry->is_last_try;
+	bool is_in_round =
+		retry->is_retry && is_short && !retry->round.is_ending;
 	if (retry->is_retry && !is_in_round)
 		end_round(retry, result);
 	if (result == CUDA_SUCCESS && retry->device->burst.awaits_recovery)
@@ -210,8 +258,9 @@ retry_after(struct retry *retry, CUresult result)
 	retry->round.wanted_bytes =
 		min_u64(2 * retry->round.wanted_bytes, UINT64_MAX / 4);
 	retry->is_retry = true;
-	retry->is_last_try = ++retry->round.try_count == TRY_LIMIT ||
-			     !take_step(retry, false);
+	retry->round.is_ending = ++retry->round.try_count == TRY_LIMIT ||
+				 !take_step(retry, false);
+	retry->is_last_try |= retry->round.is_ending;
 	return true;
 }
 

@@ -25,7 +25,7 @@ struct retry {
 	uint64_t size_bytes;      /* 0 where only the driver knows. */
 	bool uses_pages;          /* The vmm arena can move its pages to it. */
 	enum cache_use cache_use;
-	/* For the next try. At the last, the card's headroom may be used. */
+	/* For the next try. */
 	bool is_retry;
 	bool is_last_try;
 
@@ -37,6 +37,7 @@ struct retry {
 	struct {
 		int try_count;
 		int trim_count;
+		bool is_ending;
 		uint64_t wanted_bytes;
 		uint64_t lacking_bytes;         /* Of those, in this try. */
 		struct device_snapshot *before; /* For the log, or NULL. */

@@ -66,6 +66,22 @@ route_mempool_trim(CUmemoryPool handle, size_t kept_bytes)
 	return CUDA_SUCCESS;
 }
 
+/*
+ * Programs add a pool's unused memory to what cuMemGetInfo calls free. That has
+ * all that any request could have, so the pool must leave it out.
+ */
+static uint64_t
+reported_reserved_bytes(struct pool *pool, const struct pool_ordered_use *use)
+{
+	if (this_thread.is_sampling)
+		return use->reserved_bytes;
+	uint64_t free_bytes;
+	uint64_t usable_bytes;
+	pool_read_free(pool, &free_bytes, &usable_bytes);
+	return max_u64(use->used_bytes,
+		       sub_saturating(use->reserved_bytes, usable_bytes));
+}
+
 CUresult
 route_mempool_attribute(CUmemoryPool handle, CUmemPool_attribute attribute,
 			void *value)
@@ -83,7 +99,7 @@ route_mempool_attribute(CUmemoryPool handle, CUmemPool_attribute attribute,
 	else if (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH)
 		*(cuuint64_t *)value = use.peak_used_bytes;
 	else if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)
-		*(cuuint64_t *)value = use.reserved_bytes;
+		*(cuuint64_t *)value = reported_reserved_bytes(pool, &use);
 	else if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)
 		*(cuuint64_t *)value = use.peak_reserved_bytes;
 	return CUDA_SUCCESS;

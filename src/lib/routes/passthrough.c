@@ -46,7 +46,7 @@ commit(struct passthrough *call)
 	if (call->mempool)
 		return mempool_commit(call->mempool, call->size_bytes,
 				      call->reserved_bytes, result, call->key,
-				      call->stream->handle);
+				      call->stream);
 	struct budget *budget = &call->retry.device->budget;
 	uint64_t cost_bytes = native_cost_bytes(call->size_bytes);
 	if (result == CUDA_SUCCESS && cost_bytes > call->reserved_bytes) {

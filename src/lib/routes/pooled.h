@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/events.h"
+#include "device/pending_frees.h"
 #include "reclaim/retry.h"
 #include "routes/first_use.h"
 
@@ -31,9 +32,12 @@ pooled_free_from(struct device *device, CUdeviceptr address,
 {
 	struct pool_block block;
 	CUresult result = pool_free(device->pool, address, stream, &block);
-	if (result == CUDA_SUCCESS)
-		device_note_free(device, ALLOCATION_OF(&block), stream);
-	return result;
+	if (result != CUDA_SUCCESS)
+		return result;
+	if (block.pending_bytes > 0)
+		pending_frees_add(device, stream, block.pending_bytes);
+	device_note_free(device, ALLOCATION_OF(&block), stream);
+	return CUDA_SUCCESS;
 }
 
 /* Tries the device that this thread used last, and then the others. */

@@ -3,13 +3,20 @@
 
 #include "job.h"
 
+static uint64_t
+free_count(void)
+{
+	return simgpu_call_count("cuMemFree") +
+	       simgpu_call_count("cuMemFreeAsync");
+}
+
 /* Each look at the card's pressure is one query of its free memory. */
 static void
 wait_for_looks(uint64_t count)
 {
 	uint64_t wanted = simgpu_call_count("cuMemGetInfo") + count;
 	EVENTUALLY(simgpu_call_count("cuMemGetInfo") >= wanted ||
-		   simgpu_call_count("cuMemFree") > 2);
+		   free_count() > 2);
 }
 
 /* On 24 GiB cards. The argument is the device whose stream stalls. */
@@ -30,13 +37,13 @@ JOB(cached_blocks_stay_while_work_is_pending)
 		blocks[i] = job_malloc(64 * MIB);
 		OK(i < 2 ? cudaFree(blocks[i]) : cudaSuccess);
 	}
-	EQUAL(simgpu_call_count("cuMemFree"), 2);
+	EQUAL(free_count(), 2);
 	OK(cudaSetDevice(busy_device));
 	job_write(large, MIB, 1, busy);
 	OK(cudaSetDevice(0));
 	OK(cudaFreeAsync(blocks[2], other));
 	wait_for_looks(10);
-	EQUAL(simgpu_call_count("cuMemFree"), 2);
+	EQUAL(free_count(), 2);
 
 	cudaGraph_t graph;
 	OK(cudaStreamBeginCapture(other, cudaStreamCaptureModeThreadLocal));

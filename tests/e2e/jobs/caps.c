@@ -380,8 +380,9 @@ JOB(the_default_pool_answers_for_us)
 	OK(cudaFreeAsync(job_malloc_on(90 * MIB, NULL), NULL));
 	EQUAL(pool_attribute(pool, cudaMemPoolAttrUsedMemCurrent), 10 * MIB);
 	EQUAL(pool_attribute(pool, cudaMemPoolAttrUsedMemHigh), 100 * MIB);
+	/* The rest is in cudaMemGetInfo's free memory. */
 	EQUAL(pool_attribute(pool, cudaMemPoolAttrReservedMemCurrent),
-	      100 * MIB);
+	      10 * MIB);
 
 	uint64_t zero = 0;
 	OK(cudaDeviceSynchronize());

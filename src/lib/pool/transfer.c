@@ -1,0 +1,101 @@
+/* Only pages that lie wholly inside a ready range are ever moved. */
+#include "pool/transfer.h"
+
+#include <assert.h>
+
+static struct span
+span_of(const struct range *range)
+{
+	return (struct span){range->start, range->start + range->size_bytes};
+}
+
+static struct va_range *
+va_of(const struct range *range)
+{
+	return &((struct region *)range->region)->va;
+}
+
+void
+transfer_take_locked(struct transfer *transfer, uint64_t count,
+		     const struct range *spared)
+{
+	struct pool *pool = transfer->pool;
+	uint64_t page_bytes = pool_page_bytes(pool);
+	while (count > 0) {
+		struct range *range = bins_find_page(READY_PAGES(pool), spared);
+		if (!range || !object_pool_reserve(&pool->blocks.records,
+						   RECORDS_PER_STEP + 2))
+			break;
+
+		assert(range->bins == READY_PAGES(pool));
+		uint64_t size_bytes =
+			min_u64(bins_releasable_bytes(range->bins, range),
+				count * page_bytes);
+		uint64_t end = round_down(span_of(range).end, page_bytes);
+		range = heap_carve(&pool->blocks.records, range,
+				   end - size_bytes, size_bytes);
+		vmm_withdraw(&pool->pages.vmm, va_of(range), span_of(range),
+			     &transfer->pages[transfer->taken_count]);
+		range->next = NULL;
+		*(transfer->last ? &transfer->last->next : &transfer->first) =
+			range;
+		transfer->last = range;
+		pool->pages.transfer_bytes += size_bytes;
+		transfer->taken_count += size_bytes / page_bytes;
+		count -= size_bytes / page_bytes;
+	}
+}
+
+void
+transfer_unlock(struct transfer *transfer)
+{
+	struct object_pool *records = &transfer->pool->blocks.records;
+	/* With no host memory, others would use up the caller's records. */
+	transfer->keeps_lock |= !object_pool_reserve(records, RECORDS_PER_STEP);
+	if (transfer->keeps_lock)
+		return;
+	records->kept_count += RECORDS_PER_STEP;
+	pool_begin_transfer(transfer->pool);
+}
+
+void
+transfer_relock(struct transfer *transfer)
+{
+	if (transfer->keeps_lock)
+		return;
+	pool_end_transfer(transfer->pool);
+	transfer->pool->blocks.records.kept_count -= RECORDS_PER_STEP;
+}
+
+bool
+transfer_unmap(struct transfer *transfer)
+{
+	for (struct range *range = transfer->first;
+	     range && vmm_unmap(span_of(range)) == CUDA_SUCCESS;
+	     range = range->next)
+		transfer->unmapped_count +=
+			range->size_bytes / pool_page_bytes(transfer->pool);
+	return transfer->unmapped_count == transfer->taken_count;
+}
+
+void
+transfer_end_locked(struct transfer *transfer)
+{
+	struct pool *pool = transfer->pool;
+	uint64_t page_bytes = pool_page_bytes(pool);
+	uint64_t index = 0;
+	for (struct range *range = transfer->first, *next; range;
+	     range = next) {
+		next = range->next;
+		bool is_hole = index < transfer->unmapped_count;
+		if (!is_hole)
+			vmm_enter(&pool->pages.vmm, va_of(range),
+				  span_of(range), &transfer->pages[index],
+				  page_bytes);
+		index += range->size_bytes / page_bytes;
+		pool->pages.transfer_bytes -= range->size_bytes;
+		heap_free(&pool->blocks.records, range,
+			  is_hole ? &pool->pages.unmapped : READY_PAGES(pool),
+			  0);
+	}
+}

@@ -1,0 +1,31 @@
+/*
+ * transfer.h: takes ready pages out of the pool, so that the driver can unmap
+ * them while other threads use the pool. Start with {pool, pages}.
+ */
+#pragma once
+
+#include "pool/types.h"
+
+struct transfer {
+	struct pool *pool;
+	CUmemGenericAllocationHandle *pages; /* Gets those that are taken. */
+	bool keeps_lock;
+	uint64_t taken_count;
+	uint64_t unmapped_count;
+	struct range *first; /* The ranges that were taken, in order. */
+	struct range *last;
+};
+
+/* Takes up to `count` more pages, but none from `spared`. */
+void transfer_take_locked(struct transfer *transfer, uint64_t count,
+			  const struct range *spared);
+
+/* The caller's RECORDS_PER_STEP records stay reserved between these two. */
+void transfer_unlock(struct transfer *transfer);
+void transfer_relock(struct transfer *transfer);
+
+/* Needs no lock. Returns whether all that were taken are unmapped. */
+bool transfer_unmap(struct transfer *transfer);
+
+/* Leaves holes where pages were unmapped, and makes the others ready again. */
+void transfer_end_locked(struct transfer *transfer);
