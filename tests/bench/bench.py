@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import page
+import scale
 import trace_set
 import traces
 import upkeep
@@ -21,8 +22,8 @@ from launcher import FAMILIES, ROOMY_CARD, Card, Launcher, ProgramError
 from results import Results
 from trace_set import CHECKOUT, TraceError, TraceSet
 
-ROWS = ("pairs", "threads", "live", "traces", "floor", "idle")
-SPEED_ROWS = tuple(row for row in ROWS if row != "traces")
+ROWS = ("pairs", "threads", "live", "traces", "floor", "idle", "scale")
+SPEED_ROWS = tuple(row for row in ROWS if row not in ("traces", "scale"))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -139,6 +140,14 @@ def measure_speed(arguments: argparse.Namespace, rows: list[str]) -> Results:
     return results
 
 
+def measure_scale(arguments: argparse.Namespace) -> Results:
+    results = Results([describe_machine(None), describe_versions(arguments.peer)])
+    print("bench: scale", file=sys.stderr)
+    launcher = Launcher(arguments.build, frozenset(arguments.only))
+    scale.run(launcher, arguments.repeats, results)
+    return results
+
+
 def measure_traces(arguments: argparse.Namespace, chosen: TraceSet) -> Results:
     launcher = Launcher(arguments.build, frozenset(arguments.only))
     results = Results([describe_versions(arguments.peer)])
@@ -162,6 +171,8 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     speed_rows = [row for row in SPEED_ROWS if row in arguments.rows]
     if speed_rows:
         sections["speed"] = measure_speed(arguments, speed_rows)
+    if "scale" in arguments.rows:
+        sections["scale"] = measure_scale(arguments)
     if chosen:
         name = "generated" if chosen.is_generated else "recorded"
         sections[name] = measure_traces(arguments, chosen)

@@ -36,7 +36,7 @@ common = ['card', 'pairs', 'threads', 'trace']
 allocators = {
   'empty': [[], ['card', 'pairs', 'threads']],
   'plain': [[], ['card', 'pairs', 'threads', 'floor', 'idle']],
-  'ordered': [[], common + ['idle']],
+  'ordered': [[], common + ['idle', 'scale']],
 }
 
 root = get_option('torch_root')
@@ -47,7 +47,7 @@ if root != ''
       root / 'lib/libc10_cuda.so', root / 'lib/libc10.so',
       '-Wl,-rpath,' + root / 'lib',
     ],
-  ), common]}
+  ), common + ['scale']]}
 endif
 
 root = get_option('cub_root')
@@ -80,8 +80,12 @@ shared_parts = static_library('shared',
   dependencies: cuda,
 )
 workloads = {}
-foreach name : common + ['floor', 'idle']
-  workloads += {name: static_library(name, 'programs' / name + '.cpp',
+foreach name : common + ['floor', 'idle', 'scale']
+  sources = ['programs' / name + '.cpp']
+  if name == 'scale'
+    sources += 'programs/heap_use.cpp'
+  endif
+  workloads += {name: static_library(name, sources,
     dependencies: [cuda, trace_reader])}
 endforeach
 
