@@ -167,6 +167,8 @@ def test_exit_during_a_pass_keeps_the_status_and_writes_one_summary(machine):
     ],
     ids=lambda m: "-".join(m.values()) or "default",
 )
-def test_eight_threads_at_random_corrupt_and_leak_nothing(machine, mode):
+@pytest.mark.parametrize("threads, streams", [(8, 16), (256, 1000)])
+def test_threads_at_random_corrupt_and_leak_nothing(machine, mode, threads, streams):
     machine.cards = "2G,2G"
-    machine.job("stress", 40_000, POOL_LIMIT="224M", POOL_IDLE_MS=0, **mode)
+    size = f"40000:0:{threads}:{streams}"
+    machine.job("stress", size, POOL_LIMIT="224M", POOL_IDLE_MS=0, **mode)

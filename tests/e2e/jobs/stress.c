@@ -8,8 +8,8 @@
 
 #include "job.h"
 
-#define THREADS 8
-#define SLOTS 48
+#define DEVICES 2
+#define FEWEST_SLOTS 384
 #define PROGRESS_STEPS 1000000
 
 /* Threads hand blocks to each other through shared slots. */
@@ -22,13 +22,17 @@ struct slot {
 	cudaStream_t stream; /* Its last user. */
 };
 
-static struct slot slots[THREADS * SLOTS];
-static cudaStream_t streams[2][THREADS];
+static uint64_t thread_count = 8;
+static uint64_t stream_count = 16;
+static uint64_t slot_count;
+static struct slot *slots;
+static cudaStream_t *streams; /* The devices take turns. */
 static uint64_t steps_each;
 static uint64_t first_seed;
 static atomic_uint_fast64_t step_count;
 static atomic_uint_fast64_t verified_count;
 static atomic_uint_fast64_t capture_count;
+static atomic_uint_fast64_t pass_count;
 
 /* A global capture forbids the other threads' calls, so they stand back. */
 static pthread_rwlock_t global_capture =
@@ -67,8 +71,9 @@ static void
 fill(struct slot *slot, uint64_t *seed)
 {
 	static const size_t limits[] = {2 * KIB, 256 * KIB, MIB, 12 * MIB};
-	slot->device = (int)below(seed, 2);
-	slot->stream = streams[slot->device][below(seed, THREADS)];
+	uint64_t stream = below(seed, stream_count);
+	slot->device = (int)(stream % DEVICES);
+	slot->stream = streams[stream];
 	slot->size_bytes = 1 + below(seed, limits[below(seed, 4)]);
 	slot->value = (unsigned char)(1 + below(seed, 255));
 	OK(cudaSetDevice(slot->device));
@@ -139,7 +144,7 @@ step(uint64_t *seed)
 	else
 		pthread_rwlock_rdlock(&global_capture);
 
-	struct slot *slot = &slots[below(seed, THREADS * SLOTS)];
+	struct slot *slot = &slots[below(seed, slot_count)];
 	pthread_mutex_lock(&slot->lock);
 	if (!slot->block)
 		fill(slot, seed);
@@ -156,17 +161,17 @@ work(void *index)
 {
 	static const enum simgpu_pace paces[] = {SIMGPU_LAZY, SIMGPU_HELD,
 						 SIMGPU_BACKGROUND};
-	uint64_t seed = first_seed * THREADS + (uintptr_t)index + 1;
+	uint64_t seed = first_seed * thread_count + (uintptr_t)index + 1;
 	for (uint64_t i = 0; i < steps_each; i++) {
 		step(&seed);
 		if (below(&seed, 2000) == 0) {
 			enum vrampool_status status = job_defragment();
 			CHECK(status == VRAMPOOL_OK || status == VRAMPOOL_BUSY);
+			pass_count += status == VRAMPOOL_OK;
 		}
 		if (below(&seed, 200) == 0)
-			OK(simgpu_set_pace(
-				streams[below(&seed, 2)][below(&seed, THREADS)],
-				paces[below(&seed, 3)]));
+			OK(simgpu_set_pace(streams[below(&seed, stream_count)],
+					   paces[below(&seed, 3)]));
 		uint64_t done = ++step_count;
 		if (done % PROGRESS_STEPS == 0)
 			fprintf(stderr, "%llu operations\n",
@@ -175,35 +180,57 @@ work(void *index)
 	return NULL;
 }
 
-/* On two cards. The argument is OPERATIONS, or OPERATIONS:SEED. */
+static void
+read_argument(void)
+{
+	uint64_t *fields[] = {&steps_each, &first_seed, &thread_count,
+			      &stream_count};
+	const char *text = job_argument;
+	for (size_t i = 0; i < sizeof(fields) / sizeof(*fields) && *text; i++) {
+		char *rest;
+		*fields[i] = strtoull(text, &rest, 10);
+		text = rest + (*rest == ':');
+	}
+	CHECK(!*text && thread_count > 0 && stream_count >= DEVICES);
+	steps_each /= thread_count;
+	slot_count = FEWEST_SLOTS > 2 * thread_count ? FEWEST_SLOTS
+						     : 2 * thread_count;
+}
+
+/* On two cards. The argument is OPERATIONS[:SEED[:THREADS[:STREAMS]]]. */
 JOB(stress)
 {
-	char *rest;
-	steps_each = strtoull(job_argument, &rest, 10) / THREADS;
-	first_seed = *rest ? strtoull(rest + 1, NULL, 10) : 0;
-	for (int i = 0; i < THREADS * SLOTS; i++)
+	read_argument();
+	slots = calloc(slot_count, sizeof(*slots));
+	streams = calloc(stream_count, sizeof(cudaStream_t));
+	pthread_t *threads = calloc(thread_count, sizeof(*threads));
+	CHECK(slots && streams && threads);
+	for (size_t i = 0; i < slot_count; i++)
 		pthread_mutex_init(&slots[i].lock, NULL);
-	for (int i = 0; i < 2 * THREADS; i++) {
-		OK(cudaSetDevice(i % 2));
-		streams[i % 2][i / 2] = job_stream(SIMGPU_HELD);
+	for (size_t i = 0; i < stream_count; i++) {
+		OK(cudaSetDevice((int)(i % DEVICES)));
+		streams[i] = job_stream(SIMGPU_HELD);
 	}
 
-	pthread_t threads[THREADS];
-	for (uintptr_t i = 0; i < THREADS; i++)
+	/* No thread may finish before the last one has been started. */
+	pthread_rwlock_wrlock(&global_capture);
+	for (uintptr_t i = 0; i < thread_count; i++)
 		OK(pthread_create(&threads[i], NULL, work, (void *)i));
-	for (int i = 0; i < THREADS; i++)
+	pthread_rwlock_unlock(&global_capture);
+	for (size_t i = 0; i < thread_count; i++)
 		OK(pthread_join(threads[i], NULL));
+	free(threads);
 
 	uint64_t seed = 0;
-	for (int i = 0; i < THREADS * SLOTS; i++)
+	for (size_t i = 0; i < slot_count; i++)
 		if (slots[i].block)
 			empty(&slots[i], &seed);
-	for (int device = 0; device < 2; device++) {
+	for (int device = 0; device < DEVICES; device++) {
 		OK(cudaSetDevice(device));
 		OK(cudaDeviceSynchronize());
 	}
 	OK(job_release());
-	for (int device = 0; device < 2; device++) {
+	for (int device = 0; device < DEVICES; device++) {
 		struct vrampool_stats stats = job_stats(device);
 		EQUAL(stats.live_bytes, 0);
 		EQUAL(stats.allocations, stats.frees);
@@ -215,10 +242,11 @@ JOB(stress)
 		if (!getenv("GROWTH_MODE"))
 			EQUAL(simgpu_used_bytes(device), 0);
 	}
-	COMPARE(verified_count, >, steps_each / 4);
-	COMPARE(capture_count, >, steps_each / 1000);
-	printf("%llu operations, %llu checks of data, %llu captures\n",
+	COMPARE(verified_count, >, step_count / 32);
+	COMPARE(capture_count, >, step_count / 8000);
+	printf("%llu operations, %llu checks of data, %llu captures, %llu passes\n",
 	       (unsigned long long)step_count,
 	       (unsigned long long)verified_count,
-	       (unsigned long long)capture_count);
+	       (unsigned long long)capture_count,
+	       (unsigned long long)pass_count);
 }
