@@ -24,6 +24,27 @@ enum simgpu_pace {
 /* Stream 0 is the current context's legacy stream. */
 CUresult simgpu_set_pace(CUstream stream, enum simgpu_pace pace);
 
+/* How a call has met the work of a stalled stream. */
+enum simgpu_encounter {
+	/* The call is one that may wait. It has not begun to. */
+	SIMGPU_MAY_WAIT,
+	/* A query has found that work in its way. */
+	SIMGPU_POLLS,
+	/* A wait has. It is told again whenever a pace is set. */
+	SIMGPU_WAITS,
+};
+
+/*
+ * It is called on the thread that makes `call`, under the driver's lock, and
+ * must not call the driver. If it answers true to SIMGPU_WAITS, the next piece
+ * of work runs in spite of the stall.
+ */
+typedef bool simgpu_watcher(enum simgpu_encounter encounter, const char *call,
+			    CUstream stream);
+
+/* NULL ends the watch. The driver must have been started. */
+void simgpu_watch(simgpu_watcher *watcher);
+
 /*
  * The test kernels, which every module and library has under these names. Each
  * argument has 64 bits. The grid does not matter.

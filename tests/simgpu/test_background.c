@@ -120,6 +120,40 @@ a_spinning_kernel_is_ended_by_another_stream(void)
 	assert_int_equal(peek(word), 3);
 }
 
+static unsigned encounters[SIMGPU_WAITS + 1];
+static CUstream watched;
+
+static bool
+count_encounter(enum simgpu_encounter encounter, const char *call,
+		CUstream stream)
+{
+	assert_ptr_equal(stream, watched);
+	assert_string_equal(call, encounter == SIMGPU_POLLS
+					  ? "cuStreamQuery"
+					  : "cuStreamSynchronize");
+	encounters[encounter]++;
+	return true;
+}
+
+static void
+a_watcher_sees_who_meets_a_stall_and_can_lift_it(void)
+{
+	start("1G");
+	watched = new_stream(CU_STREAM_NON_BLOCKING, SIMGPU_STALLED);
+	CUstream other = new_stream(CU_STREAM_NON_BLOCKING, SIMGPU_LAZY);
+	OK(cuMemsetD8Async(allocate(1), 1, 1, watched));
+	simgpu_watch(count_encounter);
+	OK(cuStreamSynchronize(other));
+	assert_memory_equal(encounters, ((unsigned[]){1, 0, 0}),
+			    sizeof(encounters));
+	OK(cuStreamWaitEvent(other, record(watched), 0));
+	FAILS(cuStreamQuery(other), NOT_READY);
+	OK(cuStreamSynchronize(other));
+	OK(cuStreamSynchronize(watched));
+	assert_memory_equal(encounters, ((unsigned[]){2, 1, 1}),
+			    sizeof(encounters));
+}
+
 int
 main(void)
 {
@@ -127,6 +161,7 @@ main(void)
 		ISOLATED(
 			a_background_stream_runs_what_it_depends_on_and_no_more),
 		ISOLATED(a_variable_sets_the_pace_of_all_streams),
+		ISOLATED(a_watcher_sees_who_meets_a_stall_and_can_lift_it),
 		ISOLATED(a_bad_pace_is_refused),
 		ISOLATED(a_written_value_reaches_a_host_that_only_polls),
 		ISOLATED(a_stream_waits_for_a_value),

@@ -163,6 +163,12 @@ driver_is_ready(void)
 	return ready;
 }
 
+static unsigned
+waiting_rules(void)
+{
+	return settings.vmm_waits ? WAITS | VMM_WAITS : WAITS;
+}
+
 static CUresult
 check_locked(unsigned rules)
 {
@@ -198,11 +204,14 @@ call_enter(enum row row, bool per_thread_default)
 	if ((rules & VMM && settings.denied & DENY_VMM) ||
 	    (rules & POOLS && settings.denied & DENY_POOLS))
 		return CUDA_ERROR_NOT_SUPPORTED;
+	self->row = row;
 	self->per_thread_default = per_thread_default;
 	if (rules & UNLOCKED)
 		return CUDA_SUCCESS;
 
 	driver_lock();
+	if (rules & waiting_rules())
+		watch_call();
 	CUresult result = check_locked(rules);
 	if (result != CUDA_SUCCESS)
 		driver_unlock();
@@ -264,7 +273,7 @@ simgpu_memory_call_count(void)
 uint64_t
 simgpu_wait_call_count(void)
 {
-	return count_with_rule(settings.vmm_waits ? WAITS | VMM_WAITS : WAITS);
+	return count_with_rule(waiting_rules());
 }
 
 void

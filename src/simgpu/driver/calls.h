@@ -54,6 +54,7 @@ extern const struct row_facts call_rows[ROW_COUNT];
 /* The calling thread's state, which needs no lock. */
 struct caller {
 	uint64_t id;
+	enum row row;            /* The latest call. */
 	bool per_thread_default; /* In this call, stream 0 is the thread's. */
 	bool in_host_function;
 };

@@ -163,7 +163,8 @@ queue_run(struct stream *stream, uint64_t count, enum run_mode mode)
 	stream->references++;
 	while (stream->first && stream->completed < count) {
 		struct stream *next = next_to_run(stream);
-		bool is_allowed = may_run(next, mode);
+		bool is_allowed =
+			may_run(next, mode) || watch_stream(next, mode);
 		if (is_allowed && run_first(next))
 			continue;
 		/* What it waits for may be queued on any lazy stream. */

@@ -133,6 +133,14 @@ void fence_copy(struct fence *to, const struct fence *from);
 bool fence_run(const struct fence *fence, enum run_mode mode);
 void fence_clear(struct fence *fence);
 
+/* watch.c */
+
+/* Tells the watcher of each stalled stream, before a call that may wait. */
+void watch_call(void);
+
+/* Tells it that a stream is in the way. True if its work is to run anyway. */
+bool watch_stream(const struct stream *stream, enum run_mode mode);
+
 /* background.c */
 
 /* Has the background thread run what is queued now, on one stream or on all. */
