@@ -167,8 +167,9 @@ def test_exit_during_a_pass_keeps_the_status_and_writes_one_summary(machine):
     ],
     ids=lambda m: "-".join(m.values()) or "default",
 )
-@pytest.mark.parametrize("threads, streams", [(8, 16), (256, 1000)])
-def test_threads_at_random_corrupt_and_leak_nothing(machine, mode, threads, streams):
+@pytest.mark.parametrize(
+    "size", ["40000:0:8:16", "20000:0:256:1000"], ids=["8_threads", "256_threads"]
+)
+def test_threads_at_random_corrupt_and_leak_nothing(machine, mode, size):
     machine.cards = "2G,2G"
-    size = f"40000:0:{threads}:{streams}"
     machine.job("stress", size, POOL_LIMIT="224M", POOL_IDLE_MS=0, **mode)

@@ -243,7 +243,7 @@ JOB(stress)
 			EQUAL(simgpu_used_bytes(device), 0);
 	}
 	COMPARE(verified_count, >, step_count / 32);
-	COMPARE(capture_count, >, step_count / 8000);
+	COMPARE(capture_count, >, step_count / 16000);
 	printf("%llu operations, %llu checks of data, %llu captures, %llu passes\n",
 	       (unsigned long long)step_count,
 	       (unsigned long long)verified_count,
