@@ -51,6 +51,8 @@ const struct check checks[] = {
 	RULE("a_strict_capture_forbids_allocation", rule_strict_capture, 0),
 	RULE("a_relaxed_thread_may_allocate", rule_relaxed_capture, 0),
 	RULE("a_context_wait_ruins_a_capture", rule_wait_ruins_capture, 0),
+	RULE("an_event_wait_spares_a_capture", rule_event_wait_spares_capture, 0),
+	RULE("an_ordered_free_gives_a_block_back", rule_ordered_free_of_block, POOLS),
 	RULE("graphs_draw_on_a_reserve", rule_graph_reserve, POOLS),
 	RULE("ipc_opens_are_counted", ipc_blocks, 0),
 	RULE("a_process_cannot_open_its_own_handle", ipc_own_handle, 0),

@@ -114,6 +114,8 @@ enum verdict rule_pool_trims(void);
 enum verdict rule_strict_capture(void);
 enum verdict rule_relaxed_capture(void);
 enum verdict rule_wait_ruins_capture(void);
+enum verdict rule_event_wait_spares_capture(void);
+enum verdict rule_ordered_free_of_block(void);
 enum verdict rule_graph_reserve(void);
 enum verdict rule_reset(void);
 

@@ -316,6 +316,47 @@ rule_wait_ruins_capture(void)
 	return assumed(!capture_survives(stream), "the capture survived");
 }
 
+enum verdict
+rule_event_wait_spares_capture(void)
+{
+	CUstream stream = fixture_stream();
+	CUevent event = fixture_event();
+	fixture_slow_fill(stream, fixture_block(MIB), MIB, 1);
+	MUST(cuEventRecord, event, stream);
+	MUST(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	MUST(cuThreadExchangeStreamCaptureMode, &mode);
+	CUresult result = card.cuEventSynchronize(event);
+	MUST(cuThreadExchangeStreamCaptureMode, &mode);
+	return relied_on(capture_survives(stream) && result == CUDA_SUCCESS,
+			 "an event from before a capture cannot be awaited");
+}
+
+/* This is how the pool gives a segment back. */
+enum verdict
+rule_ordered_free_of_block(void)
+{
+	CUstream busy = fixture_stream();
+	CUstream idle = fixture_stream();
+	CUdeviceptr block = 0;
+	size_t before_bytes = 0;
+	size_t after_bytes = 0;
+	size_t total_bytes;
+	MUST(cuMemAlloc, &block, 64 * MIB);
+	fixture_slow_fill(busy, fixture_block(MIB), MIB, 1);
+	MUST(cuMemGetInfo, &before_bytes, &total_bytes);
+	MUST(cuMemFreeAsync, block, idle);
+	MUST(cuStreamSynchronize, idle);
+	MUST(cuMemGetInfo, &after_bytes, &total_bytes);
+	if (after_bytes < before_bytes + 32 * MIB)
+		return conclude(VERDICT_FAILED,
+				"the card's free memory did not rise");
+	return fixture_is_pending(busy)
+		       ? VERDICT_PASSED
+		       : conclude(VERDICT_NOTED,
+				  "it waited for another stream");
+}
+
 static uint64_t
 graph_reserve_bytes(void)
 {
