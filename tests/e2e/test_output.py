@@ -357,3 +357,21 @@ def test_killed_processes_leave_a_bounded_number_of_files(machine):
         machine.wait_for(lambda: len(list(machine.state.glob("*.state"))) <= 66)
     assert newest.exists() and (machine.state / "notes.state").exists()
     assert not (machine.state / "7-unborn.state").exists()
+
+
+@pytest.mark.parametrize("remove", [os.remove, remove_folder])
+def test_a_removed_state_file_is_made_again(machine, remove):
+    def rows():
+        report = command(machine, "report", "--json", machine.state)
+        return [
+            (r["state"], r["allocations"]) for r in json.loads(report.stdout)["rows"]
+        ]
+
+    with stepped(machine) as take:
+        (file,) = machine.state.glob("*.state")
+        with contextlib.suppress(OSError):  # It may be back before its folder has gone.
+            remove(file)
+        machine.wait_for(lambda: file.exists() and file.read_bytes()[:3] == b"vrp")
+        take("churn 9")
+        machine.wait_for(lambda: rows() == [("running", 10)])
+    assert not file.exists()

@@ -135,6 +135,7 @@ run_tasks(void)
 		 * nothing. */
 		device_watch_libraries();
 		trace_flush();
+		state_restore();
 	}
 }
 
