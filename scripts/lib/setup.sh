@@ -171,3 +171,12 @@ need_promtool() {
 	rm -rf "$work"
 	have promtool || die "promtool is missing. It comes with Prometheus."
 }
+
+# wheel_folder NAME PATTERNS REQUIREMENT: prints where `fetch` keeps that
+# version's files.
+wheel_folder() {
+	local name=$1-${3#*==}
+	[ -e "$cache/$name" ] || fetch "$name" "$2" "$3"
+	[ -e "$cache/$name" ] || die "pip cannot fetch $3"
+	echo "$cache/$name"
+}

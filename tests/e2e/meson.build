@@ -9,7 +9,8 @@ foreach major, runtime : simgpu_runtimes
       'jobs/ordering.c', 'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
       'jobs/own_limits.c', 'jobs/books.c', 'jobs/entry_points.c',
       'jobs/history.c', 'jobs/ledger.c', 'jobs/output.c', 'jobs/room.c',
-      'jobs/random_waits.c', 'jobs/waits.c',
+      'jobs/random_waits.c', 'jobs/waits.c', 'jobs/driver_memory.c',
+      'jobs/handles.c', 'jobs/other_hooks.c', 'jobs/readers.c',
     ),
     include_directories: includes,
     dependencies: [headers, libc_parts],
@@ -52,6 +53,19 @@ shared_library('plugin_driver', 'loader/plugin.c',
   dependencies: [cuda_headers, libc_parts],
 )
 shared_library('wrapper', 'loader/wrapper.c', kwargs: plain)
+shared_library('limiter', 'loader/limiter.c',
+  c_args: '-DEXPORTS_ITS_HOOKS',
+  link_args: '-Wl,-Bsymbolic',
+  kwargs: plain,
+)
+shared_library('hidden_limiter', 'loader/limiter.c', kwargs: plain)
+executable('lookup_job', 'loader/lookup_job.c', dependencies: libc_parts)
+# The linker takes the last SONAME that it is given.
+shared_library('front_driver', 'loader/front_driver.c',
+  include_directories: includes,
+  link_args: ['-Wl,-Bsymbolic', '-Wl,-soname,libcuda.so.1'],
+  kwargs: plain,
+)
 shared_library('host_failure', 'loader/host_failure.c', kwargs: plain)
 shared_library('late_threads', 'loader/late_threads.c', kwargs: plain)
 shared_library('deferred_crash', 'loader/deferred_crash.c', kwargs: plain)

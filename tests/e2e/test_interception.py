@@ -178,6 +178,8 @@ def test_the_library_needs_only_libc_and_exports_only_its_interface(machine):
         "dlsym",
         "_exit",
         "_Exit",
+        *("daemon", "execl", "execle", "execlp", "execv", "execve", "execveat"),
+        *("execvp", "execvpe", "fexecve", "dup2", "dup3", "freopen", "freopen64"),
         "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
         "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
         "vrampool_version",

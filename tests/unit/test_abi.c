@@ -4,6 +4,7 @@
 #include <nvml.h>
 #include <string.h>
 
+#include "driver/abi.h"
 #include "driver/nvml.h"
 
 #define assert_same_field(ours, our_field, theirs, their_field)                \
@@ -45,6 +46,20 @@ nvml_structures_have_nvidias_layout(void **state)
 	assert_int_equal(NVML_NO_LIBRARY, NVML_ERROR_LIBRARY_NOT_FOUND);
 }
 
+static void
+a_graph_nodes_head_has_nvidias_layout(void **state)
+{
+	(void)state;
+	assert_same_field(struct graph_node_head, type, CUgraphNodeParams,
+			  type);
+	assert_same_field(struct graph_node_head, alloc, CUgraphNodeParams,
+			  alloc);
+	assert_same_field(struct graph_node_head, alloc.dptr, CUgraphNodeParams,
+			  alloc.dptr);
+	assert_same_field(struct graph_node_head, freed, CUgraphNodeParams,
+			  free.dptr);
+}
+
 struct row {
 	const char *field;
 	const char *symbol;
@@ -82,6 +97,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(nvml_structures_have_nvidias_layout),
+		cmocka_unit_test(a_graph_nodes_head_has_nvidias_layout),
 		cmocka_unit_test(each_hook_forwards_to_the_same_abi),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

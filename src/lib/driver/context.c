@@ -1,6 +1,7 @@
 #include "driver/context.h"
 
 #include "base/lock.h"
+#include "driver/green.h"
 
 _Thread_local struct stream_ref_cache stream_ref_cache;
 atomic_uint_fast64_t stream_ref_generation;
@@ -12,7 +13,7 @@ stream_ref_of_context(CUcontext context, struct stream_ref *ref)
 	if (!context)
 		return CUDA_ERROR_INVALID_CONTEXT;
 	uint64_t generation = stream_ref_generation;
-	if (stream_ref_cache.context != context ||
+	if (stream_ref_cache.named != context ||
 	    stream_ref_cache.generation != generation) {
 		CUdevice device;
 		CUresult result =
@@ -20,11 +21,12 @@ stream_ref_of_context(CUcontext context, struct stream_ref *ref)
 		if (result != CUDA_SUCCESS)
 			return result;
 		stream_ref_cache.handle = NULL;
-		stream_ref_cache.context = context;
+		stream_ref_cache.named = context;
+		stream_ref_cache.context = green_owner(context);
 		stream_ref_cache.device = device;
 		stream_ref_cache.generation = generation;
 	}
-	*ref = (struct stream_ref){.context = context,
+	*ref = (struct stream_ref){.context = stream_ref_cache.context,
 				   .device = stream_ref_cache.device};
 	return CUDA_SUCCESS;
 }
@@ -38,16 +40,27 @@ stream_ref_of_thread(struct stream_ref *ref)
 				      : result;
 }
 
+/* Under CUDA 12, the older query refuses a green context's stream. */
+static CUresult
+context_of_stream(CUstream stream, CUcontext *context)
+{
+	struct CUgreenCtx_st *green;
+	CUresult result = driver.stream_context(stream, context);
+	return result == CUDA_ERROR_NOT_SUPPORTED
+		       ? driver.stream_contexts(stream, context, &green)
+		       : result;
+}
+
 CUresult
 stream_ref_of_unknown_stream(CUstream stream, struct stream_ref *ref)
 {
 	if (!stream)
 		stream = CU_STREAM_LEGACY;
 	CUcontext context;
-	CUresult result =
-		stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD
-			? driver.context_current(&context)
-			: driver.stream_context(stream, &context);
+	bool is_default =
+		stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+	CUresult result = is_default ? driver.context_current(&context)
+				     : context_of_stream(stream, &context);
 	if (result == CUDA_SUCCESS)
 		result = stream_ref_of_context(context, ref);
 	if (result != CUDA_SUCCESS)
@@ -58,9 +71,11 @@ stream_ref_of_unknown_stream(CUstream stream, struct stream_ref *ref)
 		if (!stream_ref_cache.thread_id)
 			stream_ref_cache.thread_id = ++last_thread_id;
 		ref->thread_id = stream_ref_cache.thread_id;
-	} else if (stream != CU_STREAM_LEGACY) {
-		stream_ref_cache.handle = stream;
 	}
+	if (is_default)
+		ref->context = context;
+	else
+		stream_ref_cache.handle = stream;
 	return CUDA_SUCCESS;
 }
 

@@ -7,6 +7,10 @@
 
 /* The context, device and stream that a call is for. */
 struct stream_ref {
+	/*
+	 * A green context is replaced by its primary, except for its default
+	 * streams, which have no other name. green_owner() replaces that too.
+	 */
 	CUcontext context;
 	int device;
 	/* NULL for a call that is not stream-ordered. */
@@ -29,7 +33,8 @@ CUresult stream_ref_of_unknown_stream(CUstream stream, struct stream_ref *ref);
 
 /* The last answer on this thread, good until some handle dies. */
 struct stream_ref_cache {
-	CUcontext context;
+	CUcontext named;   /* As the job or the driver gave it. */
+	CUcontext context; /* Its owner. */
 	int device;
 	uint64_t generation;
 	CUstream handle; /* A stream of that context, or NULL. */

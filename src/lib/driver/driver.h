@@ -8,27 +8,12 @@
 #pragma once
 
 #include <assert.h>
-#include <cudaTypedefs.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-#define DRIVER_SONAME "libcuda.so.1"
+#include "driver/abi.h"
 
-/* The header hides these old ABIs, and before CUDA 12.5 lacks the new ones. */
-struct CUgraphEdgeData_st;
-typedef PFN_cuDevicePrimaryCtxRelease_v11000
-	PFN_cuDevicePrimaryCtxRelease_v7000;
-typedef PFN_cuDevicePrimaryCtxReset_v11000 PFN_cuDevicePrimaryCtxReset_v7000;
-typedef PFN_cuIpcOpenMemHandle_v11000 PFN_cuIpcOpenMemHandle_v4010;
-typedef CUresult (*PFN_cuStreamBeginCapture_v10000)(CUstream);
-typedef CUresult (*PFN_cuGraphInstantiate_v10000)(CUgraphExec *, CUgraph,
-						  CUgraphNode *, char *,
-						  size_t);
-typedef PFN_cuGraphInstantiate_v10000 PFN_cuGraphInstantiate_v11000;
-typedef CUresult (*PFN_cuCtxRecordEvent_v12050)(CUcontext, CUevent);
-typedef CUresult (*PFN_cuStreamBeginCaptureToGraph_v12030)(
-	CUstream, CUgraph, const CUgraphNode *,
-	const struct CUgraphEdgeData_st *, size_t, CUstreamCaptureMode);
+#define DRIVER_SONAME "libcuda.so.1"
 
 struct driver {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */

@@ -1,4 +1,4 @@
 layer_sources += files(
-  'capture.c', 'context.c', 'driver.c', 'fence.c', 'mem.c', 'nvml.c', 'peers.c',
-  'vmm.c',
+  'capture.c', 'context.c', 'driver.c', 'fence.c', 'green.c', 'mem.c', 'nvml.c',
+  'peers.c', 'vmm.c',
 )

@@ -3,10 +3,13 @@
  * driver's or NVML's own function; every other lookup goes on untouched.
  */
 #include <dlfcn.h>
+#include <string.h>
 
 #include "base/elf.h"
 #include "driver/nvml.h"
 #include "intercept/hooks.h"
+#include "intercept/interposer.h"
+#include "intercept/unknown_capture.h"
 
 /*
  * A sanitizer's runtime calls dlsym before it is ready itself. Until a name is
@@ -70,17 +73,6 @@ search(const struct hook *table, size_t count, const char *name)
 	return NULL;
 }
 
-UNSANITIZED static const struct hook *
-find_hook(const char *name)
-{
-	if (name && name[0] == 'c' && name[1] == 'u')
-		return search(hook_table, hook_count, name);
-	if (name && name[0] == 'n' && name[1] == 'v')
-		return search(nvml_table,
-			      sizeof(nvml_table) / sizeof(*nvml_table), name);
-	return NULL;
-}
-
 /* RTLD_DEFAULT also searches what an RTLD_LOCAL caller depends on. */
 static void *
 find_for_plugin(const char *name, const void *caller)
@@ -96,38 +88,96 @@ find_for_plugin(const char *name, const void *caller)
 	return found;
 }
 
+/* A library after us that defines the name is forwarding, and finds its own. */
+static bool
+would_find_next(void *real, const char *name, const void *caller)
+{
+	if (elf_is_loaded_before(caller, &next_dlsym))
+		return elf_symbol_after(caller, name) == real &&
+		       next_dlsym(RTLD_NEXT, name) == real;
+	bool is_the_driver = !elf_is_loaded_before(caller, real) &&
+			     !elf_is_loaded_before(real, caller);
+	return !is_the_driver && find_for_plugin(name, caller) == real;
+}
+
 static bool
 would_find(void *real, void *handle, const char *name, const void *caller)
 {
-	/* A library that comes after us would only be sent back to us. */
-	if (handle == RTLD_NEXT &&
-	    (!elf_is_loaded_before(caller, &next_dlsym) ||
-	     elf_symbol_after(caller, name) != real))
-		return false;
+	if (handle == RTLD_NEXT)
+		return would_find_next(real, name, caller);
 	void *found = next_dlsym(handle, name);
 	if (!found && handle == RTLD_DEFAULT)
 		found = find_for_plugin(name, caller);
+	if (found && found != real)
+		interposer_note_answer(found, (void *)next_dlsym);
 	return found == real;
 }
 
-/* On success this leaves no dlerror(), just as the lookup itself would. */
-__attribute__((noinline)) static bool
-should_swap(void *handle, const char *name, const void *caller)
+/*
+ * The library's own function, if that is what the lookup would give. Then this
+ * leaves no dlerror(), just as the lookup itself would.
+ */
+__attribute__((noinline)) static void *
+find_real(void *handle, const char *name, const void *caller)
 {
 	bool is_driver = *name == 'c';
 	void *real = elf_symbol(is_driver ? DRIVER_SONAME : NVML_SONAME, name);
 	if (!real || config_is_disabled())
-		return false;
+		return NULL;
 	if (is_driver)
 		driver_pin();
-	return would_find(real, handle, name, caller);
+	return would_find(real, handle, name, caller) ? real : NULL;
+}
+
+/* The hook whose name a symbol such as cuMemAlloc_v3 gives a later ABI. */
+static const struct hook *
+find_older_abi(const char *symbol)
+{
+	const char *suffix = strstr(symbol, "_v");
+	for (size_t i = 0; suffix && i < hook_count; i++)
+		if (strlen(hook_table[i].name) == (size_t)(suffix - symbol) &&
+		    !strncmp(hook_table[i].name, symbol,
+			     (size_t)(suffix - symbol)))
+			return &hook_table[i];
+	return NULL;
+}
+
+__attribute__((noinline)) static void *
+answer_for_driver(void *handle, const char *name, const void *caller)
+{
+	const struct hook *hook = search(hook_table, hook_count, name);
+	if (hook)
+		return find_real(handle, name, caller) ? (void *)hook->function
+						       : NULL;
+	if (unknown_capture_is_named(name)) {
+		void *real = find_real(handle, name, caller);
+		return real ? unknown_capture_wrap(real, strstr(name, "_ptsz"))
+			    : NULL;
+	}
+	hook = find_older_abi(name);
+	if (hook && elf_symbol(DRIVER_SONAME, name))
+		hook_note_unknown_abi(hook->name);
+	return NULL;
+}
+
+UNSANITIZED static void *
+answer(void *handle, const char *name, const void *caller)
+{
+	if (!name)
+		return NULL;
+	if (name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' &&
+	    name[2] <= 'Z')
+		return answer_for_driver(handle, name, caller);
+	const struct hook *hook = search(
+		nvml_table, sizeof(nvml_table) / sizeof(*nvml_table), name);
+	return hook && find_real(handle, name, caller) ? (void *)hook->function
+						       : NULL;
 }
 
 UNSANITIZED struct detour
 dlsym_route(void *handle, const char *name, const void *caller)
 {
 	struct detour detour;
-	detour.answer = NULL;
 	detour.next = __atomic_load_n(&next_dlsym, __ATOMIC_ACQUIRE);
 	if (!detour.next) {
 		detour.next =
@@ -135,10 +185,9 @@ dlsym_route(void *handle, const char *name, const void *caller)
 		__atomic_store_n(&next_dlsym, detour.next, __ATOMIC_RELEASE);
 	}
 
-	const struct hook *hook = find_hook(name);
-	if (hook && should_swap(handle, name, caller)) {
-		detour.answer = (void *)hook->function;
+	__atomic_store_n(&interposer_dlsym_was_reached, true, __ATOMIC_RELAXED);
+	detour.answer = answer(handle, name, caller);
+	if (detour.answer)
 		detour.next = NULL;
-	}
 	return detour;
 }

@@ -80,8 +80,11 @@ vrampool_entry_\label:
 	.symver vrampool_entry_\label, \versioned
 	.endm
 
-#define HOOK(name, suffix, ...) \
-	export name##suffix, name##suffix@VRAMPOOL_UNVERSIONED, hook_##name##suffix;
+/* The driver's other functions are exported by patchable.S. */
+#define EXPORT_CUSTOM(symbol) export symbol, symbol@VRAMPOOL_UNVERSIONED, hook_##symbol;
+#define EXPORT_SERVE(symbol)
+#define EXPORT_ALLOCATE(symbol)
+#define HOOK(name, suffix, version, flavour, class, ...) EXPORT_##class(name##suffix)
 #include "intercept/hooks.def"
 
 #define NVML_HOOK(symbol, function) \

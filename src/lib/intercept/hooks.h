@@ -13,6 +13,24 @@
 #include "intercept/hooks.def"
 #undef HOOK
 
+enum hook_path {
+	HOOK_SERVE,
+	HOOK_FORWARD,   /* Disabled, forked, or CUDA has not started. */
+	HOOK_NO_DRIVER, /* There is nothing to forward to. */
+};
+
+/* Whether the hooks are serving, and the background thread has been started. */
+extern atomic_bool hook_is_ready;
+
+enum hook_path hook_start(void);
+
+static inline enum hook_path
+hook_enter(void)
+{
+	return hook_is_ready && process_state == PROCESS_ACTIVE ? HOOK_SERVE
+								: hook_start();
+}
+
 struct hook {
 	const char *name;
 	const char *symbol;

@@ -1,5 +1,6 @@
 intercept_sources = files(
-  'api.c', 'dlsym.c', 'entry.S', 'hooks.c', 'nvml.c', 'proc_address.c',
-  'pytorch.c', 'runtime.c', 'start.c',
+  'api.c', 'dlsym.c', 'entry.S', 'hooks.c', 'interposer.c', 'nvml.c',
+  'patchable.S', 'proc_address.c', 'pytorch.c', 'retried.c', 'runtime.c',
+  'start.c', 'unknown_capture.c',
 )
 exports_map = meson.current_source_dir() / 'exports.map'

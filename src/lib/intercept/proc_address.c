@@ -1,16 +1,34 @@
 /* cuGetProcAddress: the driver answers first, and known ABIs are swapped. */
 #include <string.h>
 
+#include "base/elf.h"
 #include "intercept/hooks.h"
+#include "intercept/unknown_capture.h"
 
 #define LEGACY false
 #define PER_THREAD true
 
-const struct hook hook_table[] = {
-#define HOOK(name, suffix, version, flavour, ...)                              \
-	{#name, #name #suffix, version, flavour,                               \
-	 (void (*)(void))hook_##name##suffix},
+/* clang-format off */
+#define HOOK(name, suffix, ...) void entry_##name##suffix(void);
+#define RETRIED HOOK
 #include "intercept/hooks.def"
+#include "intercept/retried.def"
+#undef HOOK
+#undef RETRIED
+
+#define ROW(name, symbol, version, flavour, function) {name, symbol, version, flavour, (void (*)(void))(function)},
+#define ENTRY_CUSTOM(hook, entry) hook
+#define ENTRY_SERVE(hook, entry) entry
+#define ENTRY_ALLOCATE(hook, entry) entry
+#define HOOK(name, suffix, version, flavour, class, ...) \
+	ROW(#name, #name #suffix, version, flavour, ENTRY_##class(hook_##name##suffix, entry_##name##suffix))
+#define RETRIED(name, suffix, version, flavour, ...) \
+	ROW(#name, #name #suffix, version, flavour, entry_##name##suffix)
+/* clang-format on */
+
+const struct hook hook_table[] = {
+#include "intercept/hooks.def"   /* NOLINT(readability-duplicate-include) */
+#include "intercept/retried.def" /* NOLINT(readability-duplicate-include) */
 };
 
 const size_t hook_count = sizeof(hook_table) / sizeof(hook_table[0]);
@@ -50,17 +68,18 @@ swap(const char *name, void **function, int version, cuuint64_t flags,
 {
 	if (!name || !function || !*function || config_is_disabled())
 		return;
-	const struct hook *hook = find_hook(
-		name, version,
-		flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
-	if (!hook)
-		return;
+	bool is_per_thread =
+		flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+	const struct hook *hook = find_hook(name, version, is_per_thread);
 
 	/* A later CUDA may have given the name a signature that we lack. */
-	if (version == hook->version ||
-	    *function == ask_driver(name, hook->version, flags, has_status))
+	if (hook && elf_symbol(DRIVER_SONAME, hook->symbol) &&
+	    (version == hook->version ||
+	     *function == ask_driver(name, hook->version, flags, has_status)))
 		*function = (void *)hook->function;
-	else
+	else if (unknown_capture_is_named(name))
+		*function = unknown_capture_wrap(*function, is_per_thread);
+	else if (hook)
 		hook_note_unknown_abi(hook->name);
 }
 

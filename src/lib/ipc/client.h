@@ -1,6 +1,6 @@
 /*
  * client.h: a reader's lease on another process's block. Leases from one
- * exporter share a connection. The caller makes one call at a time.
+ * exporter share a connection. Only calls to one exporter wait for each other.
  */
 #pragma once
 

@@ -17,19 +17,20 @@ struct import {
 	/* At 0, it only waits until its context's work is known to be done. */
 	size_t open_count;
 	uint64_t closed_at; /* A value of `ticks`. */
+	bool is_discarded;
+	bool is_context_dead;
+	size_t user_count; /* One until it is discarded, and one for a grant. */
 };
 
 /*
- * change_lock guards everything here, and is held while an exporter answers.
- * Queries should not wait for that, so the list and the counts of opens are
- * changed under read_lock too. Neither is held while we wait for the device.
+ * It guards everything here but the mappings, which are constant. It is held
+ * neither while an exporter answers nor across a call of the driver.
  */
-static struct mutex change_lock = MUTEX(LOCK_TABLE);
-static struct mutex read_lock = MUTEX(LOCK_LEAF);
+static struct mutex lock = MUTEX(LOCK_LEAF);
 static struct list imports = {&imports, &imports};
-
 static uint64_t ticks;
 static atomic_size_t import_count;
+static _Atomic uint64_t new_peer_count;
 
 /* Talking to an exporter has cancellation points; driver calls have none. */
 static int
@@ -37,14 +38,14 @@ begin_change(void)
 {
 	int cancel_state;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	mutex_lock(&change_lock);
+	mutex_lock(&lock);
 	return cancel_state;
 }
 
 static void
 end_change(int cancel_state)
 {
-	mutex_unlock(&change_lock);
+	mutex_unlock(&lock);
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
@@ -55,32 +56,39 @@ import_of(struct list *link)
 }
 
 static void
-set_open_count_locked(struct import *import, size_t count)
+leave_may_unlock(struct import *import)
 {
-	mutex_lock(&read_lock);
-	import->open_count = count;
-	mutex_unlock(&read_lock);
+	if (--import->user_count > 0)
+		return;
+	list_remove(&import->link);
+	import_count--;
+	mutex_unlock(&lock);
+	ipc_mapping_close(&import->mapping,
+			  import->is_context_dead ? NULL : import->context);
+	free(import);
+	mutex_lock(&lock);
 }
 
 static void
-discard_locked(struct import *import, bool has_context)
+discard_may_unlock(struct import *import)
 {
-	mutex_lock(&read_lock);
-	list_remove(&import->link);
-	import_count--;
-	mutex_unlock(&read_lock);
-	ipc_mapping_close(&import->mapping,
-			  has_context ? import->context : NULL);
-	free(import);
+	import->is_discarded = true;
+	import->open_count = 0;
+	leave_may_unlock(import);
 }
 
+/* With a NULL context, of any that lives. */
 static struct import *
-find_closed_locked(uint64_t closed_by)
+find_closed_locked(CUcontext context, uint64_t closed_by)
 {
-	LIST_FOR_EACH (link, &imports)
-		if (import_of(link)->open_count == 0 &&
-		    import_of(link)->closed_at <= closed_by)
-			return import_of(link);
+	LIST_FOR_EACH (link, &imports) {
+		struct import *import = import_of(link);
+		if (import->open_count == 0 && !import->is_discarded &&
+		    import->closed_at <= closed_by &&
+		    (context ? import->context == context
+			     : !import->is_context_dead))
+			return import;
+	}
 	return NULL;
 }
 
@@ -95,20 +103,16 @@ finish_closes_may_unlock(void)
 		return CUDA_SUCCESS;
 	uint64_t now = ticks;
 	CUresult result = CUDA_SUCCESS;
-	for (struct import *closed;
-	     result == CUDA_SUCCESS && (closed = find_closed_locked(now));) {
+	for (struct import *closed; result == CUDA_SUCCESS &&
+				    (closed = find_closed_locked(NULL, now));) {
 		CUcontext context = closed->context;
 		int device = closed->device;
-		mutex_unlock(&change_lock);
+		mutex_unlock(&lock);
 		result = peers_wait(context, device);
-		mutex_lock(&change_lock);
-		LIST_FOR_EACH (link, &imports) {
-			struct import *import = import_of(link);
-			if (result == CUDA_SUCCESS && import->open_count == 0 &&
-			    import->context == context &&
-			    import->closed_at <= now)
-				discard_locked(import, true);
-		}
+		mutex_lock(&lock);
+		while (result == CUDA_SUCCESS &&
+		       (closed = find_closed_locked(context, now)))
+			discard_may_unlock(closed);
 	}
 	capture_allow();
 	return result;
@@ -126,56 +130,74 @@ grant(const struct import *import, const struct peer *peer)
 							    : result;
 }
 
+/* Returns with the lock held, and with no peer left out unless it fails. */
 static CUresult
-add_locked(const struct token *token, const struct stream_ref *stream,
-	   unsigned flags, struct import **out)
+grant_all_and_lock(const struct import *import)
 {
-	struct import *import = calloc(1, sizeof(*import));
+	for (;;) {
+		uint64_t peer_count = new_peer_count;
+		CUresult result = CUDA_SUCCESS;
+		struct peer peer;
+		for (size_t i = SIZE_MAX;
+		     result == CUDA_SUCCESS &&
+		     peers_next(import->device, &i, &peer);)
+			result = grant(import, &peer);
+		mutex_lock(&lock);
+		if (result != CUDA_SUCCESS || peer_count == new_peer_count)
+			return result;
+		mutex_unlock(&lock);
+	}
+}
+
+static bool
+reopen_locked(CUdeviceptr *address, const struct token *token,
+	      CUcontext context)
+{
+	LIST_FOR_EACH (link, &imports) {
+		struct import *import = import_of(link);
+		if (import->open_count > 0 && import->context == context &&
+		    !memcmp(&import->mapping.lease.token, token,
+			    sizeof(*token))) {
+			import->open_count++;
+			*address = import->mapping.address;
+			return true;
+		}
+	}
+	return false;
+}
+
+static CUresult
+add_may_unlock(CUdeviceptr *address, const struct token *token,
+	       const struct stream_ref *stream, unsigned flags)
+{
+	struct import *import = malloc(sizeof(*import));
 	if (!import)
 		return CUDA_ERROR_OUT_OF_MEMORY;
+	*import = (struct import){.context = stream->context,
+				  .device = stream->device,
+				  .open_count = 1,
+				  .user_count = 1};
+	mutex_unlock(&lock);
 	CUresult result =
 		ipc_mapping_open(&import->mapping, token, stream, flags);
 	if (result != CUDA_SUCCESS) {
 		free(import);
+		mutex_lock(&lock);
 		return result;
 	}
-	import->context = stream->context;
-	import->device = stream->device;
+
+	/* Another thread may have opened the block meanwhile. */
+	result = grant_all_and_lock(import);
+	bool is_needed = result == CUDA_SUCCESS &&
+			 !reopen_locked(address, token, stream->context);
 	import->id = ++ticks;
-	import->open_count = 1;
-	mutex_lock(&read_lock);
 	list_append(&imports, &import->link);
 	import_count++;
-	mutex_unlock(&read_lock);
-
-	struct peer peer;
-	for (size_t i = SIZE_MAX; peers_next(import->device, &i, &peer);) {
-		result = grant(import, &peer);
-		if (result != CUDA_SUCCESS) {
-			discard_locked(import, true);
-			return result;
-		}
-	}
-	*out = import;
-	return CUDA_SUCCESS;
-}
-
-static CUresult
-open_locked(const struct token *token, const struct stream_ref *stream,
-	    unsigned flags, struct import **out)
-{
-	LIST_FOR_EACH (link, &imports) {
-		struct import *import = import_of(link);
-		if (import->open_count > 0 &&
-		    import->context == stream->context &&
-		    !memcmp(&import->mapping.lease.token, token,
-			    sizeof(*token))) {
-			set_open_count_locked(import, import->open_count + 1);
-			*out = import;
-			return CUDA_SUCCESS;
-		}
-	}
-	return add_locked(token, stream, flags, out);
+	if (is_needed)
+		*address = import->mapping.address;
+	else
+		discard_may_unlock(import);
+	return result;
 }
 
 CUresult
@@ -186,15 +208,13 @@ imports_open(CUdeviceptr *address, const struct token *token, unsigned flags)
 	if (result != CUDA_SUCCESS)
 		return result;
 	int cancel_state = begin_change();
-	struct import *import;
-	result = open_locked(token, &stream, flags, &import);
-	if (result == CUDA_SUCCESS)
-		*address = import->mapping.address;
+	if (!reopen_locked(address, token, stream.context))
+		result = add_may_unlock(address, token, &stream, flags);
 	end_change(cancel_state);
 	return result;
 }
 
-/* Needs either lock. Contexts may see a chunk at one address; ours wins. */
+/* Contexts may see a chunk at one address; ours wins. */
 static CUresult
 find_locked(uint64_t address, CUcontext preferred, struct import **out)
 {
@@ -226,8 +246,7 @@ close_may_unlock(uint64_t address, CUcontext current)
 		return result;
 	if (address != import->mapping.address)
 		return CUDA_ERROR_INVALID_VALUE;
-	set_open_count_locked(import, import->open_count - 1);
-	if (import->open_count > 0)
+	if (--import->open_count > 0)
 		return CUDA_SUCCESS;
 	import->closed_at = ++ticks;
 	uint64_t id = import->id;
@@ -235,8 +254,9 @@ close_may_unlock(uint64_t address, CUcontext current)
 
 	/* After an error the block is still open, unless it went meanwhile. */
 	LIST_FOR_EACH (link, &imports) {
-		if (result != CUDA_SUCCESS && import_of(link)->id == id) {
-			set_open_count_locked(import_of(link), 1);
+		if (result != CUDA_SUCCESS && import_of(link)->id == id &&
+		    !import_of(link)->is_discarded) {
+			import_of(link)->open_count = 1;
 			return result;
 		}
 	}
@@ -261,7 +281,7 @@ imports_find(uint64_t address, struct imported_block *block)
 {
 	if (import_count == 0)
 		return POOL_NOT_MINE;
-	mutex_lock(&read_lock);
+	mutex_lock(&lock);
 	struct import *import;
 	CUresult result = find_locked(address, NULL, &import);
 	if (result == CUDA_SUCCESS)
@@ -269,18 +289,38 @@ imports_find(uint64_t address, struct imported_block *block)
 			import->mapping.address,
 			import->mapping.lease.token.size_bytes, import->id,
 			import->context, !import->mapping.is_chunk};
-	mutex_unlock(&read_lock);
+	mutex_unlock(&lock);
 	return result;
+}
+
+/* The next import that is in service, with a user more, or NULL. */
+static struct import *
+enter_next_locked(struct list *link)
+{
+	for (link = link->next; link != &imports; link = link->next) {
+		if (!import_of(link)->is_discarded) {
+			import_of(link)->user_count++;
+			return import_of(link);
+		}
+	}
+	return NULL;
 }
 
 CUresult
 imports_grant_access(const struct peer *peer)
 {
 	int cancel_state = begin_change();
+	new_peer_count++;
 	CUresult result = CUDA_SUCCESS;
-	LIST_FOR_EACH (link, &imports)
-		if (result == CUDA_SUCCESS)
-			result = grant(import_of(link), peer);
+	for (struct import *import = enter_next_locked(&imports), *next; import;
+	     import = next) {
+		mutex_unlock(&lock);
+		result = grant(import, peer);
+		mutex_lock(&lock);
+		next = result == CUDA_SUCCESS ? enter_next_locked(&import->link)
+					      : NULL;
+		leave_may_unlock(import);
+	}
 	end_change(cancel_state);
 	return result;
 }
@@ -289,8 +329,13 @@ void
 imports_forget_context(CUcontext context)
 {
 	int cancel_state = begin_change();
-	LIST_FOR_EACH (link, &imports)
-		if (import_of(link)->context == context)
-			discard_locked(import_of(link), false);
+	LIST_FOR_EACH (link, &imports) {
+		if (import_of(link)->context == context) {
+			import_of(link)->is_context_dead = true;
+			import_of(link)->open_count = 0;
+		}
+	}
+	for (struct import *dead; (dead = find_closed_locked(context, ticks));)
+		discard_may_unlock(dead);
 	end_change(cancel_state);
 }

@@ -1,6 +1,6 @@
 /*
- * mapping.h: another process's chunk or pages, made usable in this one. Nothing
- * here waits for the device, and the caller makes one call at a time.
+ * mapping.h: another process's chunk or pages, made usable in this one. These
+ * may wait for the exporter or inside the driver, so the caller holds no lock.
  */
 #pragma once
 

@@ -1,5 +1,8 @@
 /* CUDA arrays. Each is charged for its elements, as its padding is unknown. */
+#include "routes/bindings.h"
+#include "routes/handles.h"
 #include "routes/passthrough.h"
+#include "routes/room.h"
 #include "routes/routes.h"
 
 static uint64_t
@@ -32,12 +35,34 @@ times(uint64_t a, uint64_t b)
 	return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
 }
 
+/* These get their memory from handles, which are charged themselves. */
+static bool
+is_mapped_later(const CUDA_ARRAY3D_DESCRIPTOR *shape)
+{
+	return shape && shape->Flags & (CUDA_ARRAY3D_SPARSE |
+					CUDA_ARRAY3D_DEFERRED_MAPPING);
+}
+
+static struct target_name
+name_of(const void *array)
+{
+	return (struct target_name){TARGET_ARRAY, (uintptr_t)array};
+}
+
+static void
+open_bindings(const void *array, const CUDA_ARRAY3D_DESCRIPTOR *shape)
+{
+	struct stream_ref current;
+	if (is_mapped_later(shape) &&
+	    stream_ref_of_thread(&current) == CUDA_SUCCESS)
+		bindings_open(name_of(array), current.context,
+			      !(shape->Flags & CUDA_ARRAY3D_SPARSE));
+}
+
 static uint64_t
 size_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned level_count)
 {
-	/* These get their memory from handles, which are charged themselves. */
-	if (!shape || shape->Flags & (CUDA_ARRAY3D_SPARSE |
-				      CUDA_ARRAY3D_DEFERRED_MAPPING))
+	if (!shape || is_mapped_later(shape))
 		return 0;
 
 	bool has_layers =
@@ -87,6 +112,8 @@ route_array_create_3d(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape)
 		if (call.result == CUDA_SUCCESS && array)
 			call.key = (uintptr_t)*array;
 	}
+	if (call.result == CUDA_SUCCESS && array)
+		open_bindings(*array, shape);
 	return call.result;
 }
 
@@ -102,25 +129,82 @@ route_mipmap_create(CUmipmappedArray *array,
 		if (call.result == CUDA_SUCCESS && array)
 			call.key = (uintptr_t)*array;
 	}
+	if (call.result == CUDA_SUCCESS && array)
+		open_bindings(*array, shape);
 	return call.result;
+}
+
+/* What is known of an array, out of its tables while the driver destroys it. */
+struct records {
+	struct unpooled_block *block;
+	struct target *target;
+};
+
+static struct records
+take_records(const void *array)
+{
+	return (struct records){unpooled_take(UNPOOLED_ARRAY, (uintptr_t)array),
+				bindings_take(name_of(array))};
+}
+
+static CUresult
+finish_destroy(const struct records *records, CUresult result)
+{
+	unpooled_finish_free(records->block, result, NULL);
+	bindings_finish(records->target, result == CUDA_SUCCESS);
+	return result;
 }
 
 CUresult
 route_array_destroy(CUarray array)
 {
-	struct unpooled_block *record =
-		unpooled_take(UNPOOLED_ARRAY, (uintptr_t)array);
-	CUresult result = driver.array_destroy(array);
-	unpooled_finish_free(record, result, NULL);
-	return result;
+	struct records records = take_records(array);
+	return finish_destroy(&records, driver.array_destroy(array));
 }
 
 CUresult
 route_mipmap_destroy(CUmipmappedArray array)
 {
-	struct unpooled_block *record =
-		unpooled_take(UNPOOLED_ARRAY, (uintptr_t)array);
-	CUresult result = driver.mipmap_destroy(array);
-	unpooled_finish_free(record, result, NULL);
-	return result;
+	struct records records = take_records(array);
+	return finish_destroy(&records, driver.mipmap_destroy(array));
+}
+
+static struct region
+region_of(const CUarrayMapInfo *info)
+{
+	if (info->subresourceType == CU_ARRAY_SPARSE_SUBRESOURCE_TYPE_MIPTAIL) {
+		const __typeof__(info->subresource.miptail) *tail =
+			&info->subresource.miptail;
+		return region_of_range((uint64_t)UINT32_MAX << 32 | tail->layer,
+				       tail->offset, tail->size);
+	}
+	const __typeof__(info->subresource.sparseLevel) *level =
+		&info->subresource.sparseLevel;
+	return (struct region){(uint64_t)level->level << 32 | level->layer,
+			       {level->offsetX, level->offsetY, level->offsetZ},
+			       {(uint64_t)level->offsetX + level->extentWidth,
+				(uint64_t)level->offsetY + level->extentHeight,
+				(uint64_t)level->offsetZ + level->extentDepth}};
+}
+
+/* Each operation sets a region outright, so a list can be repeated. */
+CUresult
+route_array_map(CUarrayMapInfo *infos, unsigned count, CUstream handle)
+{
+	CUresult result = WITH_ROOM(ROOM_ANYWHERE,
+				    driver.array_map(infos, count, handle));
+	struct stream_ref stream;
+	if (result != CUDA_SUCCESS ||
+	    stream_ref_of_stream(handle, &stream) != CUDA_SUCCESS)
+		return result;
+	for (const CUarrayMapInfo *info = infos; info < infos + count; info++) {
+		struct hold *memory =
+			info->memOperationType == CU_MEM_OPERATION_TYPE_MAP
+				? handle_hold(info->memHandle.memHandle)
+				: NULL;
+		bindings_set(name_of(info->resource.array), region_of(info),
+			     memory, &stream);
+		hold_drop(memory, NULL);
+	}
+	return CUDA_SUCCESS;
 }

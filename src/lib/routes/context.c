@@ -4,12 +4,25 @@
 #include "device/setup.h"
 #include "device/unpooled.h"
 #include "driver/capture.h"
+#include "driver/green.h"
 #include "ipc/imports.h"
-#include "reclaim/retry.h"
+#include "routes/bindings.h"
+#include "routes/room.h"
 #include "routes/routes.h"
 
-/* Keeps a primary context from reviving before its blocks are forgotten. */
-static struct mutex primary_lock = MUTEX(LOCK_PRIMARY);
+#define PRIMARY_LOCK_COUNT 64
+
+/*
+ * Keeps a primary context from reviving before its blocks are forgotten. Its
+ * end waits for the GPU, which must not hold up the calls for other devices.
+ */
+static struct mutex *
+primary_lock(CUdevice ordinal)
+{
+	static struct mutex locks[PRIMARY_LOCK_COUNT] = {
+		[0 ... PRIMARY_LOCK_COUNT - 1] = MUTEX(LOCK_PRIMARY)};
+	return &locks[(unsigned)ordinal % PRIMARY_LOCK_COUNT];
+}
 
 static void
 note_dead_block(const struct pool_block *block, void *device)
@@ -18,29 +31,41 @@ note_dead_block(const struct pool_block *block, void *device)
 }
 
 static void
-forget_context(CUcontext context)
+forget_one_context(CUcontext context)
 {
-	stream_ref_invalidate();
 	capture_forget_context(context);
 	peers_forget_context(context);
 	unpooled_forget_context(context);
+	bindings_forget_context(context);
 	imports_forget_context(context);
 	DEVICE_FOR_EACH (device)
 		pool_forget_context(device->pool, context, note_dead_block,
 				    device);
 }
 
+static void
+forget_context(CUcontext context)
+{
+	stream_ref_invalidate();
+	for (CUcontext green; (green = green_remove_next(context));)
+		if (green != context)
+			forget_one_context(green);
+	forget_one_context(context);
+}
+
+static CUresult
+retain_primary(CUcontext *context, CUdevice ordinal)
+{
+	mutex_lock(primary_lock(ordinal));
+	CUresult result = driver.primary_retain(context, ordinal);
+	mutex_unlock(primary_lock(ordinal));
+	return result;
+}
+
 CUresult
 route_primary_retain(CUcontext *context, CUdevice ordinal)
 {
-	struct retry retry = {.device = device_find(ordinal)};
-	CUresult result;
-	do {
-		mutex_lock(&primary_lock);
-		result = driver.primary_retain(context, ordinal);
-		mutex_unlock(&primary_lock);
-	} while (retry.device && retry_after(&retry, result));
-	return result;
+	return WITH_ROOM(ROOM_ON(ordinal), retain_primary(context, ordinal));
 }
 
 static bool
@@ -59,7 +84,7 @@ static CUresult
 end_primary(CUdevice ordinal, CUresult (*end)(CUdevice), bool is_reset)
 {
 	background_pause();
-	mutex_lock(&primary_lock);
+	mutex_lock(primary_lock(ordinal));
 	CUcontext context = NULL;
 	CUresult result = CUDA_SUCCESS;
 	if (is_primary_active(ordinal, false)) {
@@ -74,7 +99,7 @@ end_primary(CUdevice ordinal, CUresult (*end)(CUdevice), bool is_reset)
 	if (result == CUDA_SUCCESS && context &&
 	    (is_reset || !is_primary_active(ordinal, true)))
 		forget_context(context);
-	mutex_unlock(&primary_lock);
+	mutex_unlock(primary_lock(ordinal));
 	background_resume();
 	return result;
 }
@@ -104,10 +129,43 @@ route_primary_reset(CUdevice ordinal)
 }
 
 CUresult
-route_context_destroy(CUcontext context)
+route_context_create_v1(CUcontext *context, unsigned flags, CUdevice ordinal)
+{
+	return WITH_ROOM(ROOM_ON(ordinal),
+			 driver.context_create_v1(context, flags, ordinal));
+}
+
+CUresult
+route_context_create_v2(CUcontext *context, unsigned flags, CUdevice ordinal)
+{
+	return WITH_ROOM(ROOM_ON(ordinal),
+			 driver.context_create_v2(context, flags, ordinal));
+}
+
+CUresult
+route_context_create_v3(CUcontext *context, CUexecAffinityParam *affinities,
+			int count, unsigned flags, CUdevice ordinal)
+{
+	return WITH_ROOM(ROOM_ON(ordinal),
+			 driver.context_create_v3(context, affinities, count,
+						  flags, ordinal));
+}
+
+CUresult
+route_context_create(CUcontext *context,
+		     struct CUctxCreateParams_st *parameters, unsigned flags,
+		     CUdevice ordinal)
+{
+	return WITH_ROOM(
+		ROOM_ON(ordinal),
+		driver.context_create(context, parameters, flags, ordinal));
+}
+
+static CUresult
+destroy_context(CUcontext context, CUresult (*destroy)(CUcontext))
 {
 	background_pause();
-	CUresult result = driver.context_destroy(context);
+	CUresult result = destroy(context);
 	if (result == CUDA_SUCCESS)
 		forget_context(context);
 	background_resume();
@@ -115,28 +173,142 @@ route_context_destroy(CUcontext context)
 }
 
 CUresult
-route_stream_destroy(CUstream stream)
+route_context_destroy_v1(CUcontext context)
 {
-	struct stream_ref ref;
+	return destroy_context(context, driver.context_destroy_v1);
+}
+
+CUresult
+route_context_destroy(CUcontext context)
+{
+	return destroy_context(context, driver.context_destroy);
+}
+
+static CUcontext
+usable_current_context(void)
+{
+	CUcontext context = NULL;
+	CUdevice ordinal;
+	DRIVER_UNDO(driver.context_current(&context));
+	return context && DRIVER_UNDO(driver.context_device(&ordinal)) ==
+				       CUDA_SUCCESS
+		       ? context
+		       : NULL;
+}
+
+/* The context has to be current, and stays so unless its last user has gone. */
+CUresult
+route_context_detach(CUcontext context)
+{
+	background_pause();
+	CUcontext current = usable_current_context();
+	CUresult result = driver.context_detach(context);
+	if (result == CUDA_SUCCESS && current &&
+	    usable_current_context() != current)
+		forget_context(current);
+	background_resume();
+	return result;
+}
+
+static CUresult
+destroy_stream(CUstream stream, CUresult (*destroy)(CUstream))
+{
 	if (!stream || stream == CU_STREAM_LEGACY ||
-	    stream == CU_STREAM_PER_THREAD ||
-	    stream_ref_of_stream(stream, &ref) != CUDA_SUCCESS)
-		return driver.stream_destroy(stream);
+	    stream == CU_STREAM_PER_THREAD)
+		return destroy(stream);
+
+	/* The driver tells nothing of a stream whose green context has ended.
+	 */
+	struct stream_ref ref = {green_remove_stream(stream), .handle = stream};
+	if (!ref.context && stream_ref_of_stream(stream, &ref) != CUDA_SUCCESS)
+		return destroy(stream);
 
 	DEVICE_FOR_EACH (device)
 		pool_forget_stream(device->pool, &ref);
 	struct capture *capture = capture_detach(&ref);
 	stream_ref_invalidate();
-	CUresult result = driver.stream_destroy(stream);
+	CUresult result = destroy(stream);
+	bool is_gone = result == CUDA_SUCCESS ||
+		       result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 	if (capture)
-		capture_confirm(capture, result != CUDA_SUCCESS);
+		capture_confirm(capture, !is_gone);
+	return result;
+}
+
+CUresult
+route_stream_destroy_v1(CUstream stream)
+{
+	return destroy_stream(stream, driver.stream_destroy_v1);
+}
+
+CUresult
+route_stream_destroy(CUstream stream)
+{
+	return destroy_stream(stream, driver.stream_destroy);
+}
+
+/* A reference of ours tells the primary context, and keeps it meanwhile. */
+CUresult
+route_green_create(struct CUgreenCtx_st **handle,
+		   struct CUdevResourceDesc_st *resources, CUdevice ordinal,
+		   unsigned flags)
+{
+	struct green green = {.device = ordinal};
+	CUresult result = route_primary_retain(&green.primary, ordinal);
+	if (result != CUDA_SUCCESS)
+		return result;
+	result = WITH_ROOM(
+		ROOM_ON(ordinal),
+		driver.green_create(handle, resources, ordinal, flags));
+	if (result == CUDA_SUCCESS) {
+		green.handle = *handle;
+		result = driver.green_convert(&green.context, green.handle);
+		if (result == CUDA_SUCCESS && !green_add(&green))
+			result = CUDA_ERROR_OUT_OF_MEMORY;
+		if (result != CUDA_SUCCESS)
+			DRIVER_UNDO(driver.green_destroy(green.handle));
+		stream_ref_invalidate();
+	}
+	DRIVER_UNDO(route_primary_release(ordinal));
+	return result;
+}
+
+/* Its streams become unusable. A capture on one lasts until it is destroyed. */
+static CUresult
+destroy_green(const struct green *green)
+{
+	struct stream_ref ref = {green->primary, .device = green->device};
+	while ((ref.handle = green_take_stream(green->context)))
+		DEVICE_FOR_EACH (device)
+			pool_forget_stream(device->pool, &ref);
+	background_pause();
+	CUresult result = driver.green_destroy(green->handle);
+	if (result == CUDA_SUCCESS)
+		forget_context(green->context);
+	background_resume();
+	return result;
+}
+
+/* It releases its primary context. If that is to end, our release does it. */
+CUresult
+route_green_destroy(struct CUgreenCtx_st *handle)
+{
+	struct green green;
+	if (!green_find(handle, &green))
+		return driver.green_destroy(handle);
+	CUresult result = retain_primary(&green.primary, green.device);
+	if (result != CUDA_SUCCESS)
+		return result;
+	result = destroy_green(&green);
+	DRIVER_UNDO(route_primary_release(green.device));
 	return result;
 }
 
 CUresult
 route_peer_enable(CUcontext peer, unsigned flags)
 {
-	CUresult result = driver.peer_enable(peer, flags);
+	CUresult result =
+		WITH_ROOM(ROOM_ANYWHERE, driver.peer_enable(peer, flags));
 	if (result != CUDA_SUCCESS &&
 	    result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
 		return result;
@@ -151,7 +323,9 @@ route_peer_enable(CUcontext peer, unsigned flags)
 	if (own_result == CUDA_SUCCESS)
 		own_result = peers_add(&added);
 	if (own_result == CUDA_SUCCESS)
-		own_result = pool_grant_access(device->pool, added.user.device);
+		own_result = WITH_ROOM(
+			ROOM_ANYWHERE,
+			pool_grant_access(device->pool, added.user.device));
 	if (own_result == CUDA_SUCCESS)
 		own_result = imports_grant_access(&added);
 	return own_result == CUDA_SUCCESS ? result : own_result;

@@ -3,6 +3,7 @@
 #include "device/device.h"
 #include "ipc/imports.h"
 #include "ipc/server.h"
+#include "routes/room.h"
 #include "routes/routes.h"
 #include "routes/tensors.h"
 
@@ -13,6 +14,12 @@ find_pool(int ordinal)
 	return device ? device->pool : NULL;
 }
 
+static CUresult
+get_native_handle(CUipcMemHandle *handle, CUdeviceptr address)
+{
+	return WITH_ROOM(ROOM_ANYWHERE, driver.ipc_get_handle(handle, address));
+}
+
 CUresult
 route_ipc_get_handle(CUipcMemHandle *handle, CUdeviceptr address)
 {
@@ -20,12 +27,12 @@ route_ipc_get_handle(CUipcMemHandle *handle, CUdeviceptr address)
 	struct pool_block block;
 	CUresult result = device_find_block(address, &device, &block);
 	if (result == POOL_NOT_MINE)
-		return driver.ipc_get_handle(handle, address);
+		return get_native_handle(handle, address);
 	if (result != CUDA_SUCCESS || !handle || block.is_ordered)
 		return CUDA_ERROR_INVALID_VALUE;
 	if (block.is_segment) {
 		pool_mark_exported(device->pool, block.address);
-		return driver.ipc_get_handle(handle, address);
+		return get_native_handle(handle, address);
 	}
 
 	if (!server_can_export(device->ordinal, &block)) {
@@ -48,7 +55,7 @@ open_handle(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags,
 	struct token token;
 	enum token_verdict verdict = token_decode(&handle, &token);
 	if (verdict == TOKEN_FOREIGN)
-		return native(address, handle, flags);
+		return WITH_ROOM(ROOM_ANYWHERE, native(address, handle, flags));
 	if (verdict == TOKEN_DAMAGED || !address ||
 	    flags & ~(unsigned)CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
 		return CUDA_ERROR_INVALID_VALUE;
@@ -75,4 +82,10 @@ route_ipc_close(CUdeviceptr address)
 {
 	CUresult result = imports_close(address);
 	return result == POOL_NOT_MINE ? driver.ipc_close(address) : result;
+}
+
+CUresult
+route_ipc_open_event(CUevent *event, CUipcEventHandle handle)
+{
+	return WITH_ROOM(ROOM_ANYWHERE, driver.ipc_open_event(event, handle));
 }

@@ -6,6 +6,7 @@
 #include "device/device.h"
 #include "ipc/imports.h"
 #include "ipc/server.h"
+#include "routes/room.h"
 #include "routes/routes.h"
 #include "routes/tensors.h"
 
@@ -138,8 +139,10 @@ route_mem_range_handle(void *handle, CUdeviceptr address, size_t size_bytes,
 	CUresult result = pin_if_paged(address);
 	return result != CUDA_SUCCESS
 		       ? result
-		       : driver.mem_range_handle(handle, address, size_bytes,
-						 type, flags);
+		       : WITH_ROOM(ROOM_ANYWHERE,
+				   driver.mem_range_handle(handle, address,
+							   size_bytes, type,
+							   flags));
 }
 
 CUresult

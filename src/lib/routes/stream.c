@@ -1,25 +1,48 @@
 /* The making of streams, which tells a framework's virtual devices apart. */
+#include "driver/green.h"
 #include "frameworks/own_limit.h"
+#include "routes/room.h"
 #include "routes/routes.h"
 
 static CUresult
-note(CUresult result, const CUstream *stream)
+note(CUresult result, const CUstream *stream, CUcontext context)
 {
-	if (result == CUDA_SUCCESS && own_limit_exists())
+	if (result != CUDA_SUCCESS)
+		return result;
+	if (!green_add_stream(context, *stream)) {
+		DRIVER_UNDO(driver.stream_destroy(*stream));
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	}
+	if (own_limit_exists())
 		own_limit_note_stream(*stream);
-	return result;
+	return CUDA_SUCCESS;
 }
 
 CUresult
 route_stream_create(CUstream *stream, unsigned flags)
 {
-	return note(driver.stream_create(stream, flags), stream);
+	return note(
+		WITH_ROOM(ROOM_ANYWHERE, driver.stream_create(stream, flags)),
+		stream, green_current());
 }
 
 CUresult
 route_stream_create_with_priority(CUstream *stream, unsigned flags,
 				  int priority)
 {
-	return note(driver.stream_create_with_priority(stream, flags, priority),
-		    stream);
+	return note(WITH_ROOM(ROOM_ANYWHERE, driver.stream_create_with_priority(
+						     stream, flags, priority)),
+		    stream, green_current());
+}
+
+CUresult
+route_green_stream_create(CUstream *stream, struct CUgreenCtx_st *handle,
+			  unsigned flags, int priority)
+{
+	struct green green = {0};
+	green_find(handle, &green);
+	return note(WITH_ROOM(ROOM_ANYWHERE,
+			      driver.green_stream_create(stream, handle, flags,
+							 priority)),
+		    stream, green.context);
 }

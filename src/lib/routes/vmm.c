@@ -1,54 +1,38 @@
-/*
- * The job's own virtual memory calls. A handle's memory is charged until its
- * last reference and its last mapping are gone.
- */
-
+/* The job's own virtual memory calls. */
 #include <stdlib.h>
 
-#include "base/hash.h"
-#include "base/interval_set.h"
-#include "base/list.h"
-#include "device/events.h"
 #include "device/setup.h"
 #include "ipc/imports.h"
-#include "reclaim/retry.h"
 #include "routes/first_use.h"
+#include "routes/handles.h"
 #include "routes/pytorch.h"
+#include "routes/room.h"
 #include "routes/routes.h"
 
-struct memory {
-	struct hash_link link; /* In `memories` while it has a reference. */
-	struct device *device;
-	struct allocation allocation;
-	size_t reference_count;
-	size_t mapping_count;
-};
-
-struct mapping {
-	struct interval interval;
-	struct memory *memory;
-};
-
-/* Held across the driver's calls, whose handles and addresses get reused. */
-static struct mutex lock = MUTEX(LOCK_TABLE);
-static struct hash memories;
-static struct interval_set mappings;
+/* The device whose memory a location is, or -1. */
+static int
+device_at(CUmemLocation location)
+{
+	if ((int)location.type == LOCATION_IN_DEVICE)
+		return location.id & UINT8_MAX;
+	return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : -1;
+}
 
 CUresult
-route_mem_create(CUmemGenericAllocationHandle *handle, size_t size_bytes,
+route_mem_create(CUmemGenericAllocationHandle *value, size_t size_bytes,
 		 const CUmemAllocationProp *properties,
 		 unsigned long long flags)
 {
-	if (!handle || size_bytes == 0 || !properties ||
-	    properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
-		return driver.mem_create(handle, size_bytes, properties, flags);
+	if (!value || size_bytes == 0 || !properties ||
+	    device_at(properties->location) < 0)
+		return driver.mem_create(value, size_bytes, properties, flags);
 
 	struct device *device;
-	CUresult result = device_get(properties->location.id, &device);
+	CUresult result = device_get(device_at(properties->location), &device);
 	if (result != CUDA_SUCCESS)
 		return result;
-	struct memory *memory = malloc(sizeof(*memory));
-	if (!memory)
+	struct handle *handle = handle_new();
+	if (!handle)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
 	/* The call names its device, and needs no context. */
@@ -61,143 +45,124 @@ route_mem_create(CUmemGenericAllocationHandle *handle, size_t size_bytes,
 	do {
 		result = CUDA_ERROR_OUT_OF_MEMORY;
 		if (budget_reserve(&device->budget, size_bytes)) {
-			result = driver.mem_create(handle, size_bytes,
+			result = driver.mem_create(value, size_bytes,
 						   properties, flags);
 			budget_commit(&device->budget, size_bytes,
 				      result == CUDA_SUCCESS ? size_bytes : 0);
 		}
 	} while (retry_after(&retry, result));
 	if (result != CUDA_SUCCESS) {
-		free(memory);
+		free(handle);
 		return result;
 	}
 
-	*memory = (struct memory){
-		.device = device,
-		.allocation = {size_bytes,
-			       .origin = holders_origin(ROUTE_HANDLE)},
-		.reference_count = 1};
+	handle->hold.device = device->ordinal;
+	handle->device = device;
+	handle->allocation = (struct allocation){
+		size_bytes, .origin = holders_origin(ROUTE_HANDLE)};
 	if (holders_framework_of_caller() == FRAMEWORK_PYTORCH &&
 	    pytorch_is_followed())
-		memory->allocation.origin.cache = CACHE_SEEN;
-	device_note_alloc(device, &memory->allocation, NULL);
-	mutex_lock(&lock);
-	hash_insert(&memories, &memory->link, *handle);
-	mutex_unlock(&lock);
+		handle->allocation.origin.cache = CACHE_SEEN;
+	device_note_alloc(device, &handle->allocation, NULL);
+	handle_add(handle, *value);
 	return CUDA_SUCCESS;
 }
 
-static struct memory *
-find_locked(CUmemGenericAllocationHandle handle)
+static CUresult
+add_uncharged(struct handle *handle, const CUmemGenericAllocationHandle *value,
+	      CUresult result)
 {
-	struct hash_link *link = hash_find(&memories, handle);
-	return link ? CONTAINER_OF(link, struct memory, link) : NULL;
-}
-
-static void
-retire_if_unused_locked(struct memory *memory)
-{
-	if (memory->reference_count > 0 || memory->mapping_count > 0)
-		return;
-	device_note_free(memory->device, &memory->allocation, NULL);
-	budget_release(&memory->device->budget, memory->allocation.size_bytes);
-	free(memory);
-}
-
-CUresult
-route_mem_release(CUmemGenericAllocationHandle handle)
-{
-	mutex_lock(&lock);
-	CUresult result = driver.mem_release(handle);
-	struct memory *memory =
-		result == CUDA_SUCCESS ? find_locked(handle) : NULL;
-	if (memory && --memory->reference_count == 0) {
-		hash_remove(&memories, &memory->link);
-		retire_if_unused_locked(memory);
-	}
-	mutex_unlock(&lock);
+	if (result == CUDA_SUCCESS)
+		handle_add(handle, *value);
+	else
+		free(handle);
 	return result;
 }
 
+/* Its exporter is charged. It is recorded, since it may be a multicast object.
+ */
 CUresult
-route_mem_retain(CUmemGenericAllocationHandle *handle, void *address)
+route_mem_import(CUmemGenericAllocationHandle *value, void *shared,
+		 CUmemAllocationHandleType type)
 {
-	/*
-	 * A plain block must look like cudaMalloc memory, which has no handle.
-	 * Given one page of it, a library would share the wrong extent.
-	 */
+	struct handle *handle = handle_new();
+	if (!handle)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	return add_uncharged(handle, value,
+			     WITH_ROOM(ROOM_ANYWHERE,
+				       driver.mem_import(value, shared, type)));
+}
+
+CUresult
+route_multicast_create(CUmemGenericAllocationHandle *value,
+		       const struct CUmulticastObjectProp_st *properties)
+{
+	struct handle *handle = handle_new();
+	if (!handle)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	return add_uncharged(
+		handle, value,
+		WITH_ROOM(ROOM_ANYWHERE,
+			  driver.multicast_create(value, properties)));
+}
+
+CUresult
+route_mem_release(CUmemGenericAllocationHandle value)
+{
+	return handle_release(value);
+}
+
+/*
+ * A block of ours must look like cudaMalloc memory, which these calls refuse.
+ * They would act on whole pages, which other blocks may share.
+ */
+static bool
+is_ours(uint64_t address)
+{
 	struct imported_block imported;
-	if (device_owns((uintptr_t)address) ||
-	    imports_find((uintptr_t)address, &imported) != POOL_NOT_MINE)
-		return CUDA_ERROR_INVALID_VALUE;
+	return device_owns(address) ||
+	       imports_find(address, &imported) != POOL_NOT_MINE;
+}
 
-	mutex_lock(&lock);
-	CUresult result = driver.mem_retain(handle, address);
-	struct interval *interval =
-		result == CUDA_SUCCESS
-			? interval_set_find(&mappings, (uintptr_t)address)
-			: NULL;
-	if (interval) {
-		struct memory *memory =
-			CONTAINER_OF(interval, struct mapping, interval)
-				->memory;
-		if (memory->reference_count++ == 0)
-			hash_insert(&memories, &memory->link, *handle);
-	}
-	mutex_unlock(&lock);
-	return result;
+CUresult
+route_mem_retain(CUmemGenericAllocationHandle *value, void *address)
+{
+	return is_ours((uintptr_t)address) ? CUDA_ERROR_INVALID_VALUE
+					   : handle_retain(value, address);
 }
 
 CUresult
 route_mem_map(CUdeviceptr address, size_t size_bytes, size_t offset,
-	      CUmemGenericAllocationHandle handle, unsigned long long flags)
+	      CUmemGenericAllocationHandle value, unsigned long long flags)
 {
-	struct mapping *mapping = malloc(sizeof(*mapping));
-	if (!mapping)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-
-	mutex_lock(&lock);
-	CUresult result =
-		driver.mem_map(address, size_bytes, offset, handle, flags);
-	struct memory *memory =
-		result == CUDA_SUCCESS ? find_locked(handle) : NULL;
-	if (memory) {
-		*mapping = (struct mapping){
-			{.start = address, .size_bytes = size_bytes}, memory};
-		interval_set_insert(&mappings, &mapping->interval);
-		memory->mapping_count++;
-		if (memory->allocation.origin.cache == CACHE_SEEN)
-			pool_expand_segment(memory->device->pool, address,
-					    size_bytes);
-	} else {
-		free(mapping);
-	}
-	mutex_unlock(&lock);
-	return result;
+	return WITH_ROOM(ROOM_ANYWHERE,
+			 handle_map(address, size_bytes, offset, value, flags));
 }
 
 CUresult
 route_mem_unmap(CUdeviceptr address, size_t size_bytes)
 {
-	if (device_owns(address))
+	if (is_ours(address))
 		return CUDA_ERROR_INVALID_VALUE;
+	return handle_unmap(address, size_bytes);
+}
 
-	mutex_lock(&lock);
-	CUresult result = driver.mem_unmap(address, size_bytes);
-	for (struct interval *interval;
-	     result == CUDA_SUCCESS &&
-	     (interval = interval_set_from(&mappings, address)) &&
-	     interval->start - address < size_bytes;) {
-		struct mapping *mapping =
-			CONTAINER_OF(interval, struct mapping, interval);
-		interval_set_remove(&mappings, interval);
-		if (mapping->memory->allocation.origin.cache == CACHE_SEEN)
-			pool_shrink_segment(mapping->memory->device->pool,
-					    interval->start);
-		mapping->memory->mapping_count--;
-		retire_if_unused_locked(mapping->memory);
-		free(mapping);
-	}
-	mutex_unlock(&lock);
-	return result;
+CUresult
+route_mem_set_access(CUdeviceptr address, size_t size_bytes,
+		     const CUmemAccessDesc *access, size_t count)
+{
+	if (is_ours(address))
+		return CUDA_ERROR_INVALID_VALUE;
+	return WITH_ROOM(
+		ROOM_ANYWHERE,
+		driver.mem_set_access(address, size_bytes, access, count));
+}
+
+CUresult
+route_mem_get_access(unsigned long long *flags, const CUmemLocation *location,
+		     CUdeviceptr address)
+{
+	return is_ours(address)
+		       ? CUDA_ERROR_INVALID_VALUE
+		       : driver.mem_get_access(flags, location, address);
 }

@@ -85,17 +85,28 @@ JOB(each_abi_gets_its_own_hook)
 #define LEGACY 0
 #define HOOK(name, suffix, version, flavour, ...)                              \
 	{#name, #name #suffix, version, flavour},
+#define RETRIED HOOK
 #include "intercept/hooks.def"
+#include "intercept/retried.def"
 	};
+	int version;
+	int found_count = 0;
 	OK(cuInit(0));
+	OK(cuDriverGetVersion(&version));
 	get_v2 = dlsym(open_driver(), "cuGetProcAddress_v2");
 	for (size_t i = 0; i < sizeof(rows) / sizeof(*rows); i++) {
 		void *function;
+		if (rows[i].version > version ||
+		    !dlsym(open_driver(), rows[i].symbol))
+			continue;
 		OK(get_v2(rows[i].name, &function, rows[i].version,
 			  (cuuint64_t)rows[i].flags, NULL));
+		found_count++;
 		CHECK(is_ours(function));
 		CHECK(function == dlsym(open_driver(), rows[i].symbol));
 	}
+	/* The simulator lacks some. */
+	COMPARE(found_count, >, 120);
 }
 
 JOB(stream_zero_is_the_threads_own_in_that_flavour)
