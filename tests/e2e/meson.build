@@ -67,6 +67,7 @@ shared_library('front_driver', 'loader/front_driver.c',
   kwargs: plain,
 )
 shared_library('host_failure', 'loader/host_failure.c', kwargs: plain)
+shared_library('memory_saver', 'loader/memory_saver.c', kwargs: plain)
 shared_library('late_threads', 'loader/late_threads.c', kwargs: plain)
 shared_library('deferred_crash', 'loader/deferred_crash.c', kwargs: plain)
 foreach name : ['chain_a', 'chain_b', 'mpi_lookalike']

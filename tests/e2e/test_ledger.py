@@ -61,6 +61,7 @@ def test_a_newcomer_gets_a_members_free_memory(machine, start_member, damage):
     assert newcomer("nvml", 0) == 1024
     DAMAGES[damage](ledger_of(machine))
     assert newcomer("take", 1000)
+    assert newcomer("used") == 1000
 
 
 def test_racing_members_stay_within_the_limit_under_removals(machine, start_member):
@@ -102,7 +103,8 @@ def test_the_log_says_when_the_ledger_cannot_be_written(machine, start_member):
 
 @pytest.mark.parametrize("refused", ["", "close_range", "both"])
 def test_the_jobs_descriptors_are_left_alone(machine, start_member, refused):
-    with machine.paused_job("take_over_the_ledgers_descriptors", refused, **GROUP):
+    job = "take_over_the_ledgers_descriptors"
+    with machine.paused_job(job, refused, POOL_IDLE_MS=1, **GROUP):
         assert start_member(**GROUP)("fill", 4) == 324
 
 

@@ -8,6 +8,7 @@ UNLIMITED_MIB = 768  # The most that a job asks for.
 TENSORFLOW = "libtensorflow_job"
 JAX = "xla_cuda_plugin_job"
 FILL = "fill_an_allocator_twice"
+SWITCHES = {"PYTORCH_ALLOC_CONF", "TF_GPU_ALLOCATOR", "XLA_PYTHON_CLIENT_ALLOCATOR"}
 
 
 @pytest.fixture
@@ -130,3 +131,33 @@ def test_elastic_switches_jax_and_tensorflow(machine, settings, allocator):
     grows = settings.get("POOL_FRAMEWORK") != "ignore"
     assert (variables.get("XLA_PYTHON_CLIENT_PREALLOCATE") == "false") == grows
     assert (variables.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true") == grows
+
+
+def test_the_log_warns_that_unified_memory_is_not_given(machine, got):
+    got(TENSORFLOW, FILL, 128)
+    assert "unified" not in machine.messages().lower()
+    got(TENSORFLOW, "ask_for_unified_memory_late")
+    assert "TF_FORCE_UNIFIED_MEMORY has no effect" in machine.messages()
+    got(TENSORFLOW, FILL, 2048)
+    assert "has asked for 2.00 GiB and can get only 1.00 GiB" in machine.messages()
+
+
+@pytest.mark.unsanitized("runs a program of the system")
+@pytest.mark.parametrize("is_in_child", [False, True])
+@pytest.mark.parametrize(
+    ("variable", "kept"),
+    [
+        ("TF_FORCE_UNIFIED_MEMORY", {"PYTORCH_ALLOC_CONF"}),
+        ("PYTORCH_CUDA_ALLOC_CONF", SWITCHES - {"PYTORCH_ALLOC_CONF"}),
+        ("LD_PRELOAD", SWITCHES - {"PYTORCH_ALLOC_CONF"}),
+    ],
+)
+def test_takeover_spares_what_needs_the_frameworks_own_allocator(
+    machine, variable, kept, is_in_child
+):
+    saver = machine.programs / "libmemory_saver.so"
+    value = f"{saver}:{machine.library}" if variable == "LD_PRELOAD" else "1"
+    command = ["env", f"{variable}={value}", "env"] if is_in_child else ["env"]
+    settings = {} if is_in_child else {variable: value}
+    lines = machine.run(*command, POOL_FRAMEWORK="takeover", **settings).stdout
+    assert {line.partition("=")[0] for line in lines.splitlines()} & SWITCHES == kept

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "common/thread.h"
 #include "frameworks/python.h"
 #include "stats/frameworks.h"
 
@@ -24,6 +25,21 @@ extern const struct adapter tensorflow_adapter;
 extern const struct adapter jax_adapter;
 extern const struct adapter cupy_adapter;
 extern const struct adapter paddle_adapter;
+
+/*
+ * A framework holds its allocator's lock while it calls CUDA, which may wait
+ * for the GPU. To wait for that lock with the GIL would stop every Python
+ * thread. So ask this right before a call that takes the lock.
+ */
+static inline bool
+adapter_may_lock(void)
+{
+	return thread_plain_call_count == 0;
+}
+
+/* Reads a stream-ordered allocator by our own counts, and so with no lock. */
+void adapter_read_counts(int device, enum framework framework,
+			 struct reading *reading);
 
 /*
  * A pool's allocator may call Python under PyTorch's lock, so it could deadlock

@@ -4,6 +4,7 @@
 #include "common/delay.h"
 #include "device/supply.h"
 #include "driver/capture.h"
+#include "driver/fence.h"
 #include "frameworks/adapter.h"
 #include "frameworks/sampler.h"
 
@@ -36,6 +37,8 @@ danger_of(enum framework framework)
 	/* A graph's replays use memory without any sign of traffic. */
 	if (capture_has_happened())
 		return "the job has made a CUDA graph";
+	if (!fence_covers_contexts())
+		return "a driver before CUDA 12.5 cannot say whether the GPU is idle";
 	if (framework == FRAMEWORK_PYTORCH && pytorch_has_user_pools())
 		return "the job has made a MemPool or a graph pool";
 	return NULL;
@@ -73,16 +76,20 @@ least_quiet_ms(void)
 	return quiet_ms;
 }
 
+/* PyTorch empties all its devices at once, and a free waits for peers too. */
+bool
+emptying_finds_no_work(void)
+{
+	DEVICE_FOR_EACH (device)
+		if (!sampler_device_is_idle(&device->frameworks))
+			return false;
+	return true;
+}
+
 bool
 emptying_finds_idle(uint64_t quiet_ms)
 {
-	if (least_quiet_ms() < quiet_ms)
-		return false;
-	DEVICE_FOR_EACH (device)
-		if (device->frameworks.users &&
-		    !sampler_device_is_idle(&device->frameworks))
-			return false;
-	return true;
+	return least_quiet_ms() >= quiet_ms && emptying_finds_no_work();
 }
 
 /* Emptying changes the later layout, which can tip a tight job over. */

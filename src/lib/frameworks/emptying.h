@@ -14,6 +14,9 @@ uint64_t emptying_gain_bytes(enum framework framework,
 /* Whether the settings have a framework's cache emptied while the job idles. */
 bool emptying_suits_idle(enum framework framework);
 
+/* Whether no device has work pending, for which an emptying would wait. */
+bool emptying_finds_no_work(void);
+
 /* Whether every device has had no tensor for so long, and its GPU is idle. */
 bool emptying_finds_idle(uint64_t quiet_ms);
 

@@ -4,10 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/elf.h"
 #include "base/options.h"
 #include "base/parse.h"
+#include "common/config.h"
 
-/* The variables that select the stream-ordered allocators with no limit. */
+/* The variables that select the stream-ordered allocators. */
 static struct allocator_switch {
 	const char *variable;
 	const char *value;
@@ -16,6 +18,13 @@ static struct allocator_switch {
 	/* "variable=value". It is in the environment itself, not as a copy. */
 	char entry[64];
 } switches[FRAMEWORK_COUNT] = {
+	/*
+	 * PYTORCH_CUDA_ALLOC_CONF would hide a script's own setting under the
+	 * newer name. This way, the script wins under either.
+	 */
+	[FRAMEWORK_PYTORCH] = {.variable = "PYTORCH_ALLOC_CONF",
+			       .value = PYTORCH_ORDERED_BACKEND,
+			       .marker = "VRAMPOOL_SWITCHED_PYTORCH"},
 	[FRAMEWORK_TENSORFLOW] = {.variable = "TF_GPU_ALLOCATOR",
 				  .value = "cuda_malloc_async",
 				  .marker = "VRAMPOOL_SWITCHED_TENSORFLOW"},
@@ -55,50 +64,74 @@ put_entry(struct allocator_switch *choice)
 	putenv(choice->entry);
 }
 
-static void
-switch_unless_set(struct allocator_switch *choice)
+bool
+environment_wants_unified_memory(void)
 {
-	if (is_set(choice->variable))
+	const char *text = getenv("TF_FORCE_UNIFIED_MEMORY");
+	bool is_unified = false;
+	return text && parse_flag(text, &is_unified) && is_unified;
+}
+
+/* It can pause only what PyTorch's own cache has had from its allocator. */
+bool
+environment_has_memory_saver(void)
+{
+	return elf_symbol_after(switches, "tms_pause") ||
+	       elf_startup_symbol("tms_pause");
+}
+
+static bool
+may_switch(enum framework framework)
+{
+	if (config_is_disabled())
+		return false;
+	if (framework == FRAMEWORK_PYTORCH)
+		return !is_set("PYTORCH_CUDA_ALLOC_CONF") &&
+		       !environment_has_memory_saver();
+	return !environment_wants_unified_memory();
+}
+
+static void
+switch_unless_set(enum framework framework)
+{
+	struct allocator_switch *choice = &switches[framework];
+	if (is_set(choice->variable) || !may_switch(framework))
 		return;
 	put_entry(choice);
 	setenv(choice->marker, "1", 1);
 }
 
+/* A parent's choice is taken back where it would override this process's. */
 static void
-inherit_switch(struct allocator_switch *choice)
+inherit_switch(enum framework framework)
 {
-	const char *text = getenv(choice->variable);
-	if (text && strcmp(text, choice->value) == 0 && is_set(choice->marker))
+	struct allocator_switch *choice = &switches[framework];
+	const char *text = choice->variable ? getenv(choice->variable) : NULL;
+	if (!text || strcmp(text, choice->value) != 0 ||
+	    !is_set(choice->marker))
+		return;
+	if (may_switch(framework)) {
 		put_entry(choice);
+	} else {
+		unsetenv(choice->variable);
+		unsetenv(choice->marker);
+	}
 }
 
 static void
 take_over(void)
 {
-	/*
-	 * PYTORCH_CUDA_ALLOC_CONF would hide a script's own setting under the
-	 * newer name. This way, the script wins under either.
-	 */
-	if (!is_set("PYTORCH_CUDA_ALLOC_CONF"))
-		set_unless_set("PYTORCH_ALLOC_CONF", "backend:cudaMallocAsync");
-	switch_unless_set(&switches[FRAMEWORK_TENSORFLOW]);
-	switch_unless_set(&switches[FRAMEWORK_JAX]);
+	switch_unless_set(FRAMEWORK_PYTORCH);
+	switch_unless_set(FRAMEWORK_TENSORFLOW);
+	switch_unless_set(FRAMEWORK_JAX);
 	set_unless_set("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
 }
 
-/*
- * A job that asks for native memory keeps its arena. So does one that asks for
- * unified memory, which only the arena can use.
- */
+/* A job that asks for native memory keeps its arena. */
 static bool
 may_switch_arenas(void)
 {
-	const char *unified = getenv("TF_FORCE_UNIFIED_MEMORY");
-	bool is_unified = false;
-	if (unified)
-		parse_flag(unified, &is_unified);
-	return !is_unified &&
-	       !is_set_to("POOL_FRAMEWORK", framework_mode_names,
+	return !is_set_to("POOL_FRAMEWORK", framework_mode_names,
 			  MODE_COOPERATE) &&
 	       !is_set_to("POOL_BACKING", backing_names, BACKING_DRIVER) &&
 	       !is_set_to("POOL_BACKING", backing_names, BACKING_NONE);
@@ -107,8 +140,10 @@ may_switch_arenas(void)
 void
 environment_prepare(void)
 {
-	inherit_switch(&switches[FRAMEWORK_TENSORFLOW]);
-	inherit_switch(&switches[FRAMEWORK_JAX]);
+	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++)
+		inherit_switch(i);
+	if (config_is_disabled())
+		return;
 	if (is_set_to("POOL_FRAMEWORK", framework_mode_names, MODE_IGNORE))
 		return;
 	if (is_set_to("POOL_FRAMEWORK", framework_mode_names, MODE_TAKEOVER))
@@ -117,8 +152,8 @@ environment_prepare(void)
 		is_set_to("GROWTH_MODE", growth_mode_names, GROWTH_ELASTIC);
 	if (is_elastic && may_switch_arenas()) {
 		/* Both map their arenas themselves, so we cannot page those. */
-		switch_unless_set(&switches[FRAMEWORK_TENSORFLOW]);
-		switch_unless_set(&switches[FRAMEWORK_JAX]);
+		switch_unless_set(FRAMEWORK_TENSORFLOW);
+		switch_unless_set(FRAMEWORK_JAX);
 	}
 	/* Both take most of the card at start-up, unless told not to. */
 	if (is_elastic ||
@@ -142,12 +177,12 @@ environment_chooser(enum framework framework)
 const char *
 environment_takeover_setting(enum framework framework)
 {
-	static const char *const settings[FRAMEWORK_COUNT] = {
+	static const char *const texts[FRAMEWORK_COUNT] = {
 		/* Every version of PyTorch knows this name. */
 		[FRAMEWORK_PYTORCH] =
 			"PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync",
 		[FRAMEWORK_TENSORFLOW] = "TF_GPU_ALLOCATOR=cuda_malloc_async",
 		[FRAMEWORK_JAX] = "XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async",
 	};
-	return settings[framework];
+	return texts[framework];
 }

@@ -3,6 +3,8 @@
 
 #include "stats/snapshot.h"
 
+#define PYTORCH_ORDERED_BACKEND "backend:cudaMallocAsync"
+
 /* Call while the process loads. A variable that the user has set is kept. */
 void environment_prepare(void);
 
@@ -12,8 +14,12 @@ enum allocator_chooser {
 	CHOSEN_BY_SCRIPT, /* The job has since set the variable itself. */
 };
 
-/* Who chose TensorFlow's or JAX's allocator. For any other, it is the user. */
+/* Who chose a framework's allocator. */
 enum allocator_chooser environment_chooser(enum framework framework);
+
+/* These work only with a framework's own cache or arena. */
+bool environment_wants_unified_memory(void);
+bool environment_has_memory_saver(void);
 
 /* What a user can set to take a framework over, or NULL if nothing does. */
 const char *environment_takeover_setting(enum framework framework);

@@ -16,7 +16,8 @@ statistics_of(int device)
 	for (ssize_t i = 0; !statistics && (card = python_item(cards, i));
 	     i++) {
 		if (python_to_number(python_get(card, ".local_hardware_id")) ==
-		    (uint64_t)device)
+			    (uint64_t)device &&
+		    adapter_may_lock())
 			statistics = python_call(card, ".memory_stats", "()");
 		python_drop(card);
 	}
@@ -43,6 +44,14 @@ pass_on_fraction_option(int device)
 static bool
 read_jax(int device, struct reading *reading)
 {
+	const char *choice = getenv("XLA_PYTHON_CLIENT_ALLOCATOR");
+	if (choice && strcmp(choice, "cuda_async") == 0) {
+		reading->allocator = "cuda_async";
+		adapter_read_counts(device, FRAMEWORK_JAX, reading);
+		pass_on_fraction_option(device);
+		return true;
+	}
+
 	struct object *statistics = statistics_of(device);
 #define STAT(path) python_to_number(python_get(statistics, path))
 	reading->now.live_bytes = STAT("/bytes_in_use");
@@ -51,16 +60,9 @@ read_jax(int device, struct reading *reading)
 	reading->peak_held_bytes = STAT("/peak_pool_bytes");
 #undef STAT
 	python_drop(statistics);
-	if (reading->now.live_bytes == STAT_UNKNOWN)
-		return false;
-
-	const char *choice = getenv("XLA_PYTHON_CLIENT_ALLOCATOR");
-	reading->is_uncached = choice && strcmp(choice, "cuda_async") == 0;
-	reading->allocator = reading->is_uncached ? "cuda_async" : "bfc";
-	if (reading->is_uncached)
-		pass_on_fraction_option(device);
+	reading->allocator = "bfc";
 	reading->traffic = reading->now.live_bytes;
-	return true;
+	return reading->now.live_bytes != STAT_UNKNOWN;
 }
 
 const struct adapter jax_adapter = {

@@ -1,5 +1,5 @@
 layer_sources += files(
-  'cupy.c', 'emptying.c', 'environment.c', 'gil.c', 'jax.c', 'monitor.c',
-  'own_limit.c', 'own_limit_size.c', 'paddle.c', 'python.c', 'pytorch.c',
-  'pytorch_allocator.c', 'sampler.c', 'tensorflow.c',
+  'adapter.c', 'cupy.c', 'emptying.c', 'environment.c', 'gil.c', 'jax.c',
+  'monitor.c', 'overridden.c', 'own_limit.c', 'own_limit_size.c', 'paddle.c',
+  'python.c', 'pytorch.c', 'pytorch_allocator.c', 'sampler.c', 'tensorflow.c',
 )

@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "common/config.h"
 #include "driver/capture.h"
+#include "frameworks/adapter.h"
 #include "frameworks/emptying.h"
 #include "frameworks/environment.h"
 #include "frameworks/gil.h"
@@ -22,6 +23,9 @@
 /* After a device's first request, so that even a short job is seen. */
 #define EARLY_LOOKS 10
 #define EARLY_INTERVAL_MS 5
+
+/* A reading may walk a whole cache, so it gets this small a part of the GIL. */
+#define LOOK_SHARE_DIVISOR 200
 
 #define FLUSH_LIMIT_MS 200
 #define FLUSH_POLL_US 200
@@ -86,20 +90,10 @@ poll_device(struct device *device, enum framework spared)
 			sampler_read(&device->frameworks, i);
 }
 
-/*
- * A framework holds its allocator's mutex around a call to CUDA. To wait for
- * that with the GIL would stop every Python thread.
- */
-static bool
-may_enter(void)
-{
-	return thread_plain_call_count == 0 && !capture_is_under_way();
-}
-
 static bool
 poll_all(void)
 {
-	if (!may_enter())
+	if (!adapter_may_lock() || capture_is_under_way())
 		return false;
 	DEVICE_FOR_EACH (device)
 		poll_device(device, FRAMEWORK_NONE);
@@ -163,6 +157,7 @@ run_flush(const struct flush_request *request)
 		poll_device(request->device, request->spared);
 		return gain_bytes_of(request->device, request) >=
 			       request->lacking_bytes &&
+		       emptying_finds_no_work() &&
 		       empty_device(request->device, request);
 	}
 
@@ -189,9 +184,15 @@ check_takeover(void)
 		emptying_read(device, stats);
 		for (enum framework i = 0; i < FRAMEWORK_COUNT; i++) {
 			const char *setting = environment_takeover_setting(i);
-			if (setting && stats[i].allocator &&
-			    !stats[i].is_uncached &&
-			    !(atomic_fetch_or(&warned, 1U << i) >> i & 1))
+			if (!setting || !stats[i].allocator ||
+			    stats[i].is_uncached ||
+			    atomic_fetch_or(&warned, 1U << i) >> i & 1)
+				continue;
+			if (i == FRAMEWORK_PYTORCH &&
+			    environment_has_memory_saver())
+				message(LEVEL_WARN,
+					"POOL_FRAMEWORK=takeover leaves PyTorch its own allocator, which torch_memory_saver needs");
+			else
 				message(LEVEL_WARN,
 					"POOL_FRAMEWORK=takeover has no effect on %s, whose allocator is %s; start the job with %s, and let it keep that",
 					stats[i].name, stats[i].allocator,
@@ -216,6 +217,28 @@ look_last(void)
 		on_interrupt();
 }
 
+static uint64_t
+own_processor_us(void)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
+}
+
+static void
+look_when_due(void)
+{
+	static uint64_t due_us;
+	if (!find_polled() || (early_looks == 0 && clock_now_us() < due_us) ||
+	    !gil_enter())
+		return;
+	uint64_t began_us = own_processor_us();
+	poll_all();
+	due_us = clock_now_us() +
+		 (own_processor_us() - began_us) * LOOK_SHARE_DIVISOR;
+	gil_leave();
+}
+
 static void
 run_once(void)
 {
@@ -223,11 +246,11 @@ run_once(void)
 	struct flush_request request = latest_request;
 	mutex_unlock(&request_lock);
 
-	bool is_asked = request.serial != answered_serial;
-	if ((find_polled() || is_asked) && gil_enter()) {
-		if (!is_asked)
-			poll_all();
-		else if (run_flush(&request))
+	if (request.serial == answered_serial) {
+		look_when_due();
+	} else if (gil_enter()) {
+		find_polled();
+		if (run_flush(&request))
 			flushed_serial = request.serial;
 		gil_leave();
 	}
@@ -345,6 +368,20 @@ may_gain(const struct flush_request *request)
 	       request->lacking_bytes;
 }
 
+/* The requester does this waiting, so that our thread never waits for the GPU.
+ */
+static bool
+await_no_work(void)
+{
+	uint64_t deadline_ms = clock_now_ms() + FLUSH_LIMIT_MS;
+	while (!emptying_finds_no_work()) {
+		if (clock_now_ms() >= deadline_ms)
+			return false;
+		clock_sleep_us(FLUSH_POLL_US);
+	}
+	return true;
+}
+
 bool
 monitor_flush(struct device *device, uint64_t lacking_bytes)
 {
@@ -355,7 +392,9 @@ monitor_flush(struct device *device, uint64_t lacking_bytes)
 					.spared = holders_framework_of_caller(),
 					.lacking_bytes =
 						max_u64(lacking_bytes, 1)};
-	return may_gain(&request) && request_flush(request);
+	bool is_sure = gain_bytes_of(device, &request) >= request.lacking_bytes;
+	return may_gain(&request) && (!is_sure || await_no_work()) &&
+	       request_flush(request);
 }
 
 void

@@ -27,8 +27,9 @@ void monitor_note_first_use(void);
 
 /*
  * Empties the caches of frameworks other than the caller, if that may yield
- * `lacking_bytes`. It waits only briefly, and says whether any memory came
- * back. The caller holds no lock that a free needs.
+ * `lacking_bytes` and the GPU has no work pending. It waits only briefly, and
+ * says whether any memory came back. The caller holds no lock that a free
+ * needs.
  */
 bool monitor_flush(struct device *device, uint64_t lacking_bytes);
 

@@ -8,6 +8,7 @@
 #include "device/mempools.h"
 #include "device/refusal.h"
 #include "frameworks/environment.h"
+#include "frameworks/overridden.h"
 #include "frameworks/own_limit_size.h"
 
 /* A virtual device makes a few, and allocates on one of the first. */
@@ -26,6 +27,7 @@ struct own_limit {
 	/* Guarded by lock. */
 	uint64_t limit_bytes;
 	uint64_t live_bytes;
+	uint64_t peak_live_bytes;
 	int stream_count;
 	CUstream streams[STREAM_LIMIT];
 };
@@ -63,9 +65,11 @@ own_limit_note_threshold(CUmemoryPool handle, uint64_t threshold_bytes)
 	uint8_t holder = holders_origin(ROUTE_ORDERED).holder;
 	enum framework framework = holders_framework(holder);
 	enum allocator_chooser chooser = environment_chooser(framework);
-	struct device *device = chooser == CHOSEN_BY_USER
-					? NULL
-					: device_of_default_pool(handle);
+	/* PyTorch's stream-ordered allocator holds its own fraction. */
+	struct device *device =
+		chooser == CHOSEN_BY_USER || framework == FRAMEWORK_PYTORCH
+			? NULL
+			: device_of_default_pool(handle);
 	if (!device)
 		return CUDA_SUCCESS;
 	uint64_t limit_bytes =
@@ -78,6 +82,7 @@ own_limit_note_threshold(CUmemoryPool handle, uint64_t threshold_bytes)
 				framework_names[framework]);
 		return CUDA_SUCCESS;
 	}
+	overridden_check_arena(device, framework, threshold_bytes);
 	/* JAX may yet get one from own_limit_set_jax_fraction(). */
 	if (limit_bytes == OWN_LIMIT_NONE && framework != FRAMEWORK_JAX)
 		return CUDA_SUCCESS;
@@ -124,7 +129,13 @@ own_limit_set_jax_fraction(int ordinal, const char *text)
 	uint64_t limit_bytes = own_limit_size_of_fraction(limit->device, text);
 	mutex_lock(&lock);
 	limit->limit_bytes = limit_bytes;
+	uint64_t peak_bytes = limit->peak_live_bytes;
 	mutex_unlock(&lock);
+	if (peak_bytes > limit_bytes)
+		WARN_ONCE(
+			"JAX took %s before vrampool could read its memory_fraction, which allows %s and holds from now on; XLA_CLIENT_MEM_FRACTION holds from the start",
+			units_bytes(peak_bytes).text,
+			units_bytes(limit_bytes).text);
 }
 
 static bool
@@ -190,8 +201,11 @@ own_limit_reserve(CUmemoryPool handle, CUstream stream, uint64_t size_bytes,
 		find_locked(holder, handle, stream, &is_ambiguous);
 	bool fits = limit && size_bytes <= sub_saturating(limit->limit_bytes,
 							  limit->live_bytes);
-	if (fits)
+	if (fits) {
 		limit->live_bytes += size_bytes;
+		limit->peak_live_bytes =
+			max_u64(limit->peak_live_bytes, limit->live_bytes);
+	}
 	mutex_unlock(&lock);
 
 	if (fits) {

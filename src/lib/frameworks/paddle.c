@@ -4,7 +4,8 @@
 static bool
 read_paddle(int device, struct reading *reading)
 {
-	struct object *cuda = python_module("paddle.device.cuda");
+	struct object *cuda =
+		adapter_may_lock() ? python_module("paddle.device.cuda") : NULL;
 #define STAT(method) python_to_number(python_call(cuda, method, "(i)", device))
 	reading->now.live_bytes = STAT(".memory_allocated");
 	reading->now.held_bytes = STAT(".memory_reserved");

@@ -6,7 +6,9 @@
 #include <stdatomic.h>
 
 #include "base/elf.h"
+#include "device/device.h"
 #include "frameworks/adapter.h"
+#include "frameworks/overridden.h"
 
 static struct object *
 started_module(void)
@@ -29,6 +31,34 @@ pytorch_has_user_pools(void)
 	return next && *next > 1;
 }
 
+static uint64_t
+attribute_of(CUmemoryPool pool, CUmemPool_attribute attribute)
+{
+	cuuint64_t bytes;
+	return driver.mempool_attribute(pool, attribute, &bytes) == CUDA_SUCCESS
+		       ? bytes
+		       : STAT_UNKNOWN;
+}
+
+/* PyTorch's own statistics are these figures, read under its lock. */
+static bool
+read_default_pool(const struct device *device, struct pool_ordered_use *use)
+{
+	CUmemoryPool pool;
+	if (device->pools_ordered) {
+		pool_read_ordered_use(device->pool, use);
+		return true;
+	}
+	if (driver.mempool_default(&pool, device->ordinal) != CUDA_SUCCESS)
+		return false;
+	*use = (struct pool_ordered_use){
+		attribute_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT),
+		attribute_of(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH),
+		attribute_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT),
+		attribute_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)};
+	return true;
+}
+
 /* The stream-ordered allocator reports no tensors, and has no such pools. */
 static bool
 read_pytorch(int device, struct reading *reading)
@@ -36,22 +66,27 @@ read_pytorch(int device, struct reading *reading)
 	struct object *torch = started_module();
 	reading->allocator = "cudaMallocAsync";
 	reading->is_uncached = true;
-	struct object *statistics =
+	struct pool_ordered_use use = {0};
+	bool is_read =
 		python_equals(
 			python_call(torch, "._cuda_getAllocatorBackend", "()"),
-			reading->allocator)
-			? python_call(torch, "._cuda_memoryStats", "(i)",
-				      device)
-			: NULL;
-#define STAT(path) python_to_number(python_get(statistics, path))
-	reading->now.live_bytes = STAT("/allocated_bytes/all/current");
-	reading->now.held_bytes = STAT("/reserved_bytes/all/current");
-	reading->peak_live_bytes = STAT("/allocated_bytes/all/peak");
-	reading->peak_held_bytes = STAT("/reserved_bytes/all/peak");
-#undef STAT
-	python_drop(statistics);
+			reading->allocator) &&
+		read_default_pool(device_find(device), &use);
+	if (is_read) {
+		/* PyTorch 2.11 cannot be asked, and then this is empty. */
+		char latest[256];
+		python_to_text(python_call(torch,
+					   "._accelerator_getAllocatorSettings",
+					   "()"),
+			       latest, sizeof(latest));
+		overridden_check_pytorch(latest);
+	}
 	python_drop(torch);
-	return statistics && reading->peak_held_bytes > 0;
+	reading->now.live_bytes = use.used_bytes;
+	reading->now.held_bytes = use.reserved_bytes;
+	reading->peak_live_bytes = use.peak_used_bytes;
+	reading->peak_held_bytes = use.peak_reserved_bytes;
+	return is_read && reading->peak_held_bytes > 0;
 }
 
 static void

@@ -85,15 +85,13 @@ sampler_empty(struct framework_records *records, enum framework framework)
 bool
 sampler_device_is_idle(struct framework_records *records)
 {
-	/* An older driver cannot say, and then quiet has to be enough. */
-	if (!fence_covers_contexts())
-		return true;
 	struct primary_guard primary;
 	if (!capture_exclude())
 		return false;
 	bool is_idle = true;
 	if (primary_enter(&primary, records->device)) {
-		is_idle = fence_poll_context(primary.context, IDLE_LIMIT_US);
+		is_idle = fence_poll_context(primary.context, IDLE_LIMIT_US) &&
+			  fence_covers_contexts();
 		primary_leave(&primary);
 	}
 	capture_allow();

@@ -5,7 +5,7 @@
 
 bool sampler_has_empty_call(enum framework framework);
 
-/* Whether the device has finished the frameworks' queued work. */
+/* Whether the device is known to have finished the frameworks' queued work. */
 bool sampler_device_is_idle(struct framework_records *records);
 
 /* These need the GIL. */

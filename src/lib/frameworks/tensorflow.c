@@ -24,7 +24,8 @@ add_part(struct object *context, int number, struct reading *reading)
 	struct object *calls = python_module("tensorflow.python.pywrap_tfe");
 	struct object *handle = python_get(context, "._context_handle");
 	struct object *info =
-		python_to_flag(python_get(context, "._initialized")) && handle
+		python_to_flag(python_get(context, "._initialized")) &&
+				handle && adapter_may_lock()
 			? python_call(calls, ".TFE_GetMemoryInfo", "(Os)",
 				      handle, name)
 			: NULL;
@@ -70,20 +71,18 @@ read_tensorflow(int device, struct reading *reading)
 	struct object *module =
 		python_module("tensorflow.python.eager.context");
 	struct object *context = python_get(module, "._context");
-	bool is_read = python_to_flag(python_get(context, "._initialized")) &&
-		       read_card(context, device, reading);
-	python_drop(context);
-	python_drop(module);
-	if (!is_read)
-		return false;
-
 	/* With the GIL held, no Python thread is changing the environment. */
 	const char *choice = getenv("TF_GPU_ALLOCATOR");
-	reading->is_uncached =
-		choice && strcmp(choice, "cuda_malloc_async") == 0;
-	reading->allocator = reading->is_uncached ? "cuda_malloc_async" : "bfc";
+	bool is_ordered = choice && strcmp(choice, "cuda_malloc_async") == 0;
+	bool is_read = python_to_flag(python_get(context, "._initialized")) &&
+		       (is_ordered || read_card(context, device, reading));
+	python_drop(context);
+	python_drop(module);
+	if (is_ordered)
+		adapter_read_counts(device, FRAMEWORK_TENSORFLOW, reading);
+	reading->allocator = is_ordered ? "cuda_malloc_async" : "bfc";
 	reading->traffic = reading->now.live_bytes;
-	return true;
+	return is_read;
 }
 
 const struct adapter tensorflow_adapter = {

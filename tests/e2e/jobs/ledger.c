@@ -18,7 +18,9 @@
 #include "lib/driver/nvml.h"
 
 #define CLOSE_RANGE_CALL 436
+#define HIGH_DESCRIPTOR 512
 #define DESCRIPTOR_LIMIT 1024
+#define LOOK_COUNT 20000
 
 /* As on an old kernel, and with "both" in a container on one. */
 static void
@@ -41,7 +43,7 @@ refuse_own_tables(const char *which)
 	OK(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program));
 }
 
-/* Whether it is the ledger, the bell or a folder. */
+/* Whether it is the ledger, the bell or the folder of the claims. */
 static bool
 is_shared_file(int descriptor)
 {
@@ -51,7 +53,8 @@ is_shared_file(int descriptor)
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", descriptor);
 	return readlink(link, path, sizeof(path) - 1) > 0 &&
 	       (strstr(path, ".ledger1") || strstr(path, "/bell") ||
-		(stat(link, &status) == 0 && S_ISDIR(status.st_mode)));
+		(descriptor >= HIGH_DESCRIPTOR && stat(link, &status) == 0 &&
+		 S_ISDIR(status.st_mode)));
 }
 
 /* The argument says what the kernel refuses. The group has 1 GiB. */
@@ -66,6 +69,12 @@ JOB(take_over_the_ledgers_descriptors)
 	EQUAL(read(pipe_ends[0], &(char){0}, 1), 0);
 
 	int own = open("own", O_RDWR | O_CREAT, 0600);
+	/* None is opened for a moment either, where the next one would be. */
+	int next = dup(own);
+	OK(close(next));
+	for (int i = 0; i < LOOK_COUNT; i++)
+		CHECK(!is_shared_file(next));
+
 	bool is_taken[DESCRIPTOR_LIMIT] = {0};
 	int taken_count = 0;
 	for (int i = 3; i < DESCRIPTOR_LIMIT; i++) {

@@ -101,6 +101,12 @@ JOB(choose_the_allocator_and_fill_it)
 	fill(&allocator);
 }
 
+JOB(ask_for_unified_memory_late)
+{
+	OK(setenv("TF_FORCE_UNIFIED_MEMORY", "1", 1));
+	make_allocator(64 * MIB);
+}
+
 /* The argument is the other library's path. */
 JOB(another_library_allocates_beside_a_full_allocator)
 {

@@ -14,6 +14,7 @@ import torch
 
 MIB = 1 << 20
 GIB = 1 << 30
+HELD = 1  # Of enum simgpu_pace.
 
 
 def say(**fields):
@@ -131,6 +132,36 @@ def starve_with_the_gil():
     # A late answer to that request would come now.
     time.sleep(0.5)
     say(is_served=is_served, held=torch.cuda.memory_reserved())
+
+
+def starve_with_work_pending():
+    """An emptying would wait for the stream, and so would run its work."""
+    kept = tensor(MIB)
+    tensor(6 * GIB)
+    stream = torch.cuda.Stream()
+    handle = ctypes.c_void_p(stream.cuda_stream)
+    assert ctypes.CDLL("libcuda.so.1").simgpu_set_pace(handle, HELD) == 0
+    with torch.cuda.stream(stream):
+        kept.fill_(1)
+    is_served = any(other_library_malloc(6 * GIB) == 0 for _ in range(3))
+    say(is_served=is_served, is_done=stream.query())
+    stream.synchronize()
+    ask_repeatedly()
+
+
+def configure_late(how):
+    text = "max_split_size_mb:64"
+    if how == "call":
+        tensor(MIB)
+        torch._C._accelerator_setAllocatorSettings(text)
+    else:
+        os.environ[how] = text
+    tensor(MIB)
+
+
+def load(library):
+    tensor(MIB)
+    ctypes.CDLL(library)
 
 
 def ask_repeatedly():

@@ -1,8 +1,10 @@
 """Notes who reads or empties PyTorch's allocator through Python, while it idles.
 
-With the argument "pool", the job has a MemPool.
+With the argument "pool", the job has a MemPool, and with "error" it runs out of
+memory once. With any argument, it idles only briefly.
 """
 
+import contextlib
 import json
 import sys
 import time
@@ -35,8 +37,11 @@ if "pool" in sys.argv:
     pool = torch.cuda.MemPool()
     with torch.cuda.use_mem_pool(pool):
         kept.append(tensor(64))
+if "error" in sys.argv:
+    with contextlib.suppress(torch.OutOfMemoryError):
+        tensor(1 << 20)
 tensor(256)
-deadline = time.monotonic() + (2 if "pool" in sys.argv else 120)
+deadline = time.monotonic() + (2 if sys.argv[1:] else 120)
 while not calls and time.monotonic() < deadline:
     time.sleep(0.05)
 print(json.dumps({"calls": sorted(calls)}), flush=True)
