@@ -36,3 +36,8 @@ def test_takeover_leaves_the_allocator_to_a_preloaded_memory_saver(torch):
 def test_a_memory_saver_that_comes_later_gets_a_warning(torch):
     torch.run("torch_cases.py", "load", SAVER, **TAKEOVER)
     assert "pause() frees nothing" in torch.messages()
+
+
+def test_a_floor_that_would_undo_a_pause_gets_a_warning(torch, paged_mode):
+    torch.run("torch_cases.py", "load", SAVER, GROWTH_MODE=paged_mode)
+    assert ("back into the floor" in torch.messages()) == (paged_mode != "elastic")

@@ -16,6 +16,7 @@
 #include "frameworks/emptying.h"
 #include "frameworks/environment.h"
 #include "frameworks/gil.h"
+#include "frameworks/overridden.h"
 #include "frameworks/sampler.h"
 
 #define LOOK_INTERVAL_MS 200
@@ -212,6 +213,7 @@ look_last(void)
 		frameworks_note_exit(&device->frameworks, &pool);
 	}
 	check_takeover();
+	overridden_check_floor();
 	/* Python will kill itself by the signal, and no destructor will run. */
 	if (gil_was_interrupted())
 		on_interrupt();
@@ -256,6 +258,7 @@ run_once(void)
 	}
 	answered_serial = request.serial;
 	check_takeover();
+	overridden_check_floor();
 }
 
 static void *

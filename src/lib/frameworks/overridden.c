@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/elf.h"
 #include "base/message.h"
 #include "frameworks/environment.h"
 
@@ -27,6 +28,23 @@ overridden_check_pytorch(const char *latest)
 	if (environment_has_memory_saver())
 		WARN_ONCE(
 			"torch_memory_saver's pause() frees nothing under POOL_FRAMEWORK=takeover; use GROWTH_MODE=elastic");
+}
+
+void
+overridden_check_floor(void)
+{
+	static _Atomic uint64_t seen_generation;
+	uint64_t floor_bytes = 0;
+	DEVICE_FOR_EACH (device)
+		floor_bytes = max_u64(floor_bytes, device->floor_bytes);
+	if (floor_bytes == 0)
+		return;
+	uint64_t generation = elf_generation();
+	if (atomic_exchange(&seen_generation, generation) != generation &&
+	    environment_has_memory_saver())
+		WARN_ONCE(
+			"what torch_memory_saver's pause() frees goes back into the floor of %s, and not to other processes; use GROWTH_MODE=elastic with no floor",
+			units_bytes(floor_bytes).text);
 }
 
 void
