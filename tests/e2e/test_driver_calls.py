@@ -117,6 +117,8 @@ def test_a_first_context_gets_a_neighbours_room(machine, start_member, kind):
         "a_handle_is_charged_while_a_multicast_object_has_it",
         "a_pooled_block_stays_while_a_multicast_object_has_it",
         "the_access_of_a_plain_block_cannot_be_changed",
+        "a_handle_is_charged_while_an_export_of_it_is_open",
+        "a_reset_that_waits_for_the_gpu_holds_no_other_device_up",
         "a_failed_call_leaves_a_handle_as_it_was",
         "graph_memory_that_regrows_is_charged_at_its_launch",
         "a_map_that_waits_for_a_rank_does_not_hold_that_rank_up",
@@ -174,9 +176,11 @@ def test_a_stopped_exporter_holds_up_only_its_own_blocks(machine, backing):
 @unsanitized
 @pytest.mark.parametrize("order", [1, -1], ids=["before", "after"])
 @pytest.mark.parametrize("name", ["limiter", "hidden_limiter"])
-def test_another_limiter_keeps_its_limit_and_is_warned_of(machine, name, order):
+@pytest.mark.parametrize("ending", [[], ["_exit"]], ids=["exit", "_exit"])
+def test_another_limiter_keeps_its_limit_and_is_warned_of(machine, name, order, ending):
     preload = [machine.library, machine.programs / f"lib{name}.so"][::order]
-    done = machine.run(machine.programs / "lookup_job", preload=preload, **CAPPED)
+    job = machine.programs / "lookup_job"
+    done = machine.run(job, *ending, preload=preload, **CAPPED)
     assert done.stdout == "0 2\n"
     assert machine.messages().count(f"lib{name}.so also intercepts") == 1
 

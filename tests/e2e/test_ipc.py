@@ -485,7 +485,7 @@ READER_CALLS = [
 ]
 
 
-def test_each_failure_on_either_side_is_clean_and_passes(machine, start, backing):
+def test_each_failure_on_either_side_is_clean_and_retried(machine, start, backing):
     size = SIZES["large" if backing == "vmm" else "slab"]
     host = [] if machine.is_sanitized else ["host"]
     preload = [
@@ -496,23 +496,18 @@ def test_each_failure_on_either_side_is_clean_and_passes(machine, start, backing
     reader = start(preload=preload, POOL_IDLE_MS=-1)
     block, view = share(owner, reader, size)
     reader.close(view)
-    handle, before, refusals = owner.export(block), reader.objects(), 0
+    handle, before = owner.export(block), reader.objects()
 
     for agent, names in ((owner, EXPORTER_CALLS), (reader, READER_CALLS)):
         for name in names + host:
             for nth in range(1, 6):
                 agent.fail(name, nth)
-                result, view = reader.attempt("open", *handle)
-                if result:
-                    assert result == OUT_OF_MEMORY
-                    refusals += 1
-                    view = reader.open(*handle)
+                view = reader.open(*handle)
                 assert reader.holds(view, size, 1)
                 if reader.result("close", view):
                     reader.close(view)
                 agent.fail(name, 0)
                 assert reader.objects() == before, (name, nth)
-    assert refusals >= 3
     owner.free(block)
     machine.wait_for(lambda: owner.held_bytes() == 0)
 

@@ -1,8 +1,11 @@
 #include "common/background_lock.h"
 
+#include "base/clock.h"
 #include "base/lock.h"
 
 #define EXIT_WAIT_MS 2000
+#define PAUSE_POLL_US 500
+#define PAUSE_SLOT_COUNT 64
 
 atomic_uint background_interruptions;
 
@@ -10,15 +13,39 @@ static struct mutex background_lock = MUTEX(LOCK_BACKGROUND);
 /* Apart, since a thread may end a context while it holds the loader's lock. */
 static struct mutex loading_lock = MUTEX(LOCK_TABLE);
 static atomic_bool is_exiting;
+/* A context's end may wait for the GPU, so it is counted, and holds no lock. */
+static atomic_uint pause_count;
+static atomic_uint device_pause_counts[PAUSE_SLOT_COUNT];
+
+static atomic_uint *
+pause_count_of(int device)
+{
+	return &device_pause_counts[(unsigned)device % PAUSE_SLOT_COUNT];
+}
+
+static bool
+begin_after(const atomic_uint *pauses)
+{
+	for (;; clock_sleep_us(PAUSE_POLL_US)) {
+		mutex_lock(&background_lock);
+		if (!is_exiting && *pauses == 0)
+			return true;
+		mutex_unlock(&background_lock);
+		if (is_exiting)
+			return false;
+	}
+}
 
 bool
 background_begin(void)
 {
-	mutex_lock(&background_lock);
-	if (!is_exiting)
-		return true;
-	mutex_unlock(&background_lock);
-	return false;
+	return begin_after(&pause_count);
+}
+
+bool
+background_begin_on(int device)
+{
+	return begin_after(pause_count_of(device));
 }
 
 void
@@ -28,16 +55,20 @@ background_end(void)
 }
 
 void
-background_pause(void)
+background_pause(int device)
 {
 	background_interruptions++;
+	pause_count++;
+	++*pause_count_of(device);
 	mutex_lock(&background_lock);
+	mutex_unlock(&background_lock);
 }
 
 void
-background_resume(void)
+background_resume(int device)
 {
-	mutex_unlock(&background_lock);
+	--*pause_count_of(device);
+	pause_count--;
 	background_interruptions--;
 }
 

@@ -11,11 +11,12 @@ extern atomic_uint background_interruptions;
 
 /* False, with nothing to undo, once the process is exiting. */
 bool background_begin(void);
+bool background_begin_on(int device); /* For work on that one alone. */
 void background_end(void);
 
-/* These bracket the end of a context. */
-void background_pause(void);
-void background_resume(void);
+/* These bracket the end of a context. Several may end at once. */
+void background_pause(int device);
+void background_resume(int device);
 
 /* Refuses all further work, and may wait a bounded time for what has begun. */
 void background_stop(bool waits);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "device/exports.h"
 #include "device/pending_frees.h"
 #include "device/setup.h"
 #include "driver/capture.h"
@@ -262,6 +263,7 @@ mempool_destroy(CUmemoryPool handle)
 static uint64_t
 trim_all(struct device *device, enum trim trim)
 {
+	exports_collect();
 	uint64_t spare_bytes = pending_frees_collect(device);
 	mutex_lock(&lock);
 	LIST_FOR_EACH (link, &mempools) {

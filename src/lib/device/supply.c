@@ -1,5 +1,6 @@
 #include "device/supply.h"
 
+#include "device/exports.h"
 #include "device/mempools.h"
 
 struct supply
@@ -36,6 +37,7 @@ supply_adjust_memory_info(struct device *device, size_t *free_bytes,
 			  size_t *total_bytes)
 {
 	struct budget *budget = &device->budget;
+	exports_collect();
 	budget_refresh(budget);
 	if (total_bytes && budget_is_capped(budget))
 		*total_bytes = budget->cap_bytes;

@@ -98,11 +98,3 @@ find_earlier_dlsym(void)
 		earlier_dlsym = first;
 	loading_pid = getpid();
 }
-
-__attribute__((destructor)) static void
-check_at_unload(void)
-{
-	interposer_check_at_exit();
-	if (earlier_dlsym)
-		process_finish();
-}

@@ -22,6 +22,7 @@
 #include "base/standard_error.h"
 #include "common/config.h"
 #include "frameworks/environment.h"
+#include "intercept/interposer.h"
 #include "process/lifecycle.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -65,6 +66,7 @@ on_load(void)
 __attribute__((destructor)) static void
 on_unload(void)
 {
+	interposer_check_at_exit();
 	process_finish();
 }
 
@@ -72,6 +74,7 @@ on_unload(void)
 EXPORT void
 _exit(int status)
 {
+	interposer_check_at_exit();
 	process_finish();
 	void (*next)(int status) = next__exit;
 	if (next)

@@ -129,7 +129,7 @@ handle_request(struct reader *reader, const struct ipc_request *request,
 {
 	/* A reader is waiting, so an idle pass has to give way. */
 	background_interruptions++;
-	bool has_begun = background_begin();
+	bool has_begun = background_begin_on(request->token.device);
 	background_interruptions--;
 	if (!has_begun)
 		return CUDA_ERROR_INVALID_HANDLE;

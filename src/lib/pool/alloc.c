@@ -1,4 +1,5 @@
 /* Allocating. pool_alloc() is compiled flat, apart from what a miss needs. */
+#include "driver/green.h"
 #include "driver/mem.h"
 #include "pool/block.h"
 #include "pool/chunk.h"
@@ -116,7 +117,7 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 		 struct pool_block *out)
 {
 	if (!pool->context)
-		pool->context = request->stream.context;
+		pool->context = green_owner(request->stream.context);
 	if (!request->stream.handle && request->stream.context != pool->context)
 		return POOL_NOT_MINE;
 	if ((request->size_bytes > pool->budget->cap_bytes &&

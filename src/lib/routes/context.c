@@ -83,7 +83,7 @@ is_primary_active(CUdevice ordinal, bool if_unknown)
 static CUresult
 end_primary(CUdevice ordinal, CUresult (*end)(CUdevice), bool is_reset)
 {
-	background_pause();
+	background_pause(ordinal);
 	mutex_lock(primary_lock(ordinal));
 	CUcontext context = NULL;
 	CUresult result = CUDA_SUCCESS;
@@ -100,7 +100,7 @@ end_primary(CUdevice ordinal, CUresult (*end)(CUdevice), bool is_reset)
 	    (is_reset || !is_primary_active(ordinal, true)))
 		forget_context(context);
 	mutex_unlock(primary_lock(ordinal));
-	background_resume();
+	background_resume(ordinal);
 	return result;
 }
 
@@ -161,14 +161,24 @@ route_context_create(CUcontext *context,
 		driver.context_create(context, parameters, flags, ordinal));
 }
 
+/* If the driver does not know the context, it will not end it either. */
+static int
+device_of(CUcontext context)
+{
+	struct stream_ref ref = {0};
+	DRIVER_UNDO(stream_ref_of_context(context, &ref));
+	return ref.device;
+}
+
 static CUresult
 destroy_context(CUcontext context, CUresult (*destroy)(CUcontext))
 {
-	background_pause();
+	int device = device_of(context);
+	background_pause(device);
 	CUresult result = destroy(context);
 	if (result == CUDA_SUCCESS)
 		forget_context(context);
-	background_resume();
+	background_resume(device);
 	return result;
 }
 
@@ -200,13 +210,14 @@ usable_current_context(void)
 CUresult
 route_context_detach(CUcontext context)
 {
-	background_pause();
 	CUcontext current = usable_current_context();
+	int device = device_of(current);
+	background_pause(device);
 	CUresult result = driver.context_detach(context);
 	if (result == CUDA_SUCCESS && current &&
 	    usable_current_context() != current)
 		forget_context(current);
-	background_resume();
+	background_resume(device);
 	return result;
 }
 
@@ -281,11 +292,11 @@ destroy_green(const struct green *green)
 	while ((ref.handle = green_take_stream(green->context)))
 		DEVICE_FOR_EACH (device)
 			pool_forget_stream(device->pool, &ref);
-	background_pause();
+	background_pause(green->device);
 	CUresult result = driver.green_destroy(green->handle);
 	if (result == CUDA_SUCCESS)
 		forget_context(green->context);
-	background_resume();
+	background_resume(green->device);
 	return result;
 }
 

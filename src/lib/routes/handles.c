@@ -25,6 +25,16 @@ handle_of(struct hold *hold)
 }
 
 static void
+end_charge(struct device *device, uint64_t size_bytes,
+	   const struct stream_ref *stream)
+{
+	if (stream && !capture_includes(stream->handle))
+		pending_frees_add(device, stream, size_bytes);
+	else
+		budget_release(&device->budget, size_bytes);
+}
+
+static void
 end_handle(struct hold *hold, const struct stream_ref *stream)
 {
 	struct handle *handle = handle_of(hold);
@@ -36,10 +46,8 @@ end_handle(struct hold *hold, const struct stream_ref *stream)
 				true);
 	} else {
 		device_note_free(device, &handle->allocation, NULL);
-		if (stream && !capture_includes(stream->handle))
-			pending_frees_add(device, stream, size_bytes);
-		else
-			budget_release(&device->budget, size_bytes);
+		if (!exports_keep_charge(handle->exports, device, size_bytes))
+			end_charge(device, size_bytes, stream);
 	}
 	free(handle);
 }

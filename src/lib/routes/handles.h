@@ -1,7 +1,7 @@
 /*
  * handles.h: the job's own allocation handles, and their mappings. What a
- * handle names is charged until its references, mappings and bindings are all
- * gone.
+ * handle names is charged until its references, mappings, bindings and exports
+ * are gone.
  *
  * The driver's calls may wait for the GPU or for other ranks, so no lock is
  * held across them. A record leaves its table before such a call instead,
@@ -12,6 +12,7 @@
 #include "base/hash.h"
 #include "base/interval_set.h"
 #include "device/events.h"
+#include "device/exports.h"
 #include "routes/hold.h"
 
 struct handle {
@@ -22,6 +23,7 @@ struct handle {
 	/* Guarded by the lock in handles.c. */
 	struct hash_link link; /* In the table while it has a reference. */
 	size_t reference_count;
+	struct export *exports; /* Guarded by the lock in exports.c. */
 };
 
 /* A record with no device and one hold, or NULL without host memory. */

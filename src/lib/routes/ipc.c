@@ -62,7 +62,7 @@ open_handle(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags,
 	/* The driver does not open a handle in the process that made it. */
 	if (server_is_own(token.server))
 		return CUDA_ERROR_INVALID_CONTEXT;
-	return imports_open(address, &token, flags);
+	return WITH_ROOM(ROOM_ANYWHERE, imports_open(address, &token, flags));
 }
 
 CUresult

@@ -1,6 +1,7 @@
 /* The job's own virtual memory calls. */
 #include <stdlib.h>
 
+#include "base/list.h"
 #include "device/setup.h"
 #include "ipc/imports.h"
 #include "routes/first_use.h"
@@ -104,6 +105,24 @@ route_multicast_create(CUmemGenericAllocationHandle *value,
 		handle, value,
 		WITH_ROOM(ROOM_ANYWHERE,
 			  driver.multicast_create(value, properties)));
+}
+
+/* Watching costs a descriptor, so it is done only where a limit needs it. */
+CUresult
+route_mem_export(void *shared, CUmemGenericAllocationHandle value,
+		 CUmemAllocationHandleType type, unsigned long long flags)
+{
+	struct hold *hold = handle_hold(value);
+	struct handle *handle =
+		hold ? CONTAINER_OF(hold, struct handle, hold) : NULL;
+	CUresult result = WITH_ROOM(
+		ROOM_ANYWHERE, driver.mem_export(shared, value, type, flags));
+	if (result == CUDA_SUCCESS &&
+	    type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && handle &&
+	    handle->device && budget_is_capped(&handle->device->budget))
+		exports_watch(&handle->exports, *(int *)shared);
+	hold_drop(hold, NULL);
+	return result;
 }
 
 CUresult

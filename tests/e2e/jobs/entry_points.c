@@ -1,5 +1,6 @@
 /* The less usual ways to end a context, choose a pool and begin a capture. */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "entry_points.h"
@@ -85,6 +86,27 @@ JOB(only_the_last_detach_ends_a_context)
 	EQUAL(job_stats(0).live_bytes, 0);
 }
 
+static void *
+reset(void *unused)
+{
+	OK(cuDevicePrimaryCtxReset(0));
+	return unused;
+}
+
+JOB(a_reset_that_waits_for_the_gpu_holds_no_other_device_up)
+{
+	cudaStream_t stalled = job_stream(SIMGPU_STALLED);
+	job_write(job_malloc(MIB), MIB, 1, stalled);
+	pthread_t thread;
+	OK(pthread_create(&thread, NULL, reset, NULL));
+	EVENTUALLY(simgpu_call_count("cuDevicePrimaryCtxReset") > 0);
+	job_enter_primary(1);
+	use(allocate(4096));
+	OK(cuDevicePrimaryCtxRelease(1));
+	OK(simgpu_set_pace(stalled, SIMGPU_LAZY));
+	OK(pthread_join(thread, NULL));
+}
+
 static CUcontext
 enter_green(CUgreenCtx green)
 {
@@ -120,6 +142,8 @@ JOB(blocks_outlive_the_green_context_that_made_them)
 	CUcontext primary = job_enter_primary(0);
 	CUgreenCtx green = job_green_context();
 	enter_green(green);
+	CUdeviceptr ordered;
+	OK(cuMemAllocAsync(&ordered, 4096, NULL));
 	CUdeviceptr first = allocate(4096);
 	OK(cuCtxSetCurrent(primary));
 	OK(cuGreenCtxDestroy(green));

@@ -1,5 +1,6 @@
 /* What keeps the job's own handles alive, and what waits. POOL_LIMIT=1G. */
 #include <pthread.h>
+#include <unistd.h>
 
 #include "entry_points.h"
 
@@ -109,6 +110,26 @@ JOB(the_access_of_a_plain_block_cannot_be_changed)
 	      CUDA_ERROR_INVALID_VALUE);
 	EQUAL(cuMemGetAccess(&flags, &none.location, (CUdeviceptr)block),
 	      CUDA_ERROR_INVALID_VALUE);
+}
+
+JOB(a_handle_is_charged_while_an_export_of_it_is_open)
+{
+	job_enter_primary(0);
+	handle_value handle = create();
+	int files[2];
+	for (int i = 0; i < 2; i++)
+		OK(cuMemExportToShareableHandle(
+			&files[i], handle,
+			CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0));
+	int copy = dup(files[0]);
+	OK(cuMemRelease(handle));
+	OK(close(files[0]) || close(files[1]));
+	CUdeviceptr block;
+	EQUAL(cuMemAlloc(&block, GIB), CUDA_ERROR_OUT_OF_MEMORY);
+	EXPECT_HELD(SIZE);
+	OK(close(copy));
+	OK(cuMemAlloc(&block, GIB));
+	EQUAL(simgpu_peak_used_bytes(0), GIB);
 }
 
 JOB(a_failed_call_leaves_a_handle_as_it_was)
