@@ -66,7 +66,7 @@ def test_a_paused_capture_survives_the_idle_thread(machine, mode, backing):
         "a_strict_capture_refuses_cuda_malloc_natively",
         "cached_blocks_do_not_starve_a_capture",
         "a_relaxed_thread_may_allocate_beside_a_capture",
-        "a_refusal_in_a_capture_waits_for_nothing",
+        "a_refusal_in_a_capture_leaves_it_whole",
         "a_joined_stream_may_be_destroyed",
         "a_request_leaves_a_joined_stream_alone",
     ],

@@ -68,3 +68,21 @@ def test_the_job_goes_on_while_the_background_thread_unmaps(machine):
         POOL_PRESSURE="24G",
         SIMGPU_VMM_WAITS=1,
     )
+
+
+def test_a_finished_free_is_not_held_by_later_work(machine, backing):
+    machine.job(
+        "a_finished_free_is_not_held_by_later_work",
+        POOL_BACKING=backing,
+        POOL_LIMIT="1G",
+        POOL_IDLE_MS=-1,
+    )
+
+
+def test_the_floor_makes_way_for_the_drivers_pool_without_a_wait(machine, backing):
+    machine.job(
+        "the_floor_makes_way_for_the_drivers_pool_without_a_wait",
+        GROWTH_MODE="fixed",
+        POOL_BACKING=backing,
+        POOL_LIMIT="1G",
+    )

@@ -308,20 +308,33 @@ mempool_make_room(struct device *device, CUcontext context, bool may_wait)
 	return trim_all(device, TRIM_ALL) < spare_bytes;
 }
 
-static bool
-breaks_cap_locked(const struct mempool *mempool, uint64_t now_bytes,
-		  uint64_t reserved_bytes)
+/* How far the cap is passed, now that the pool has that much. */
+static uint64_t
+excess_bytes_locked(const struct mempool *mempool, uint64_t now_bytes,
+		    uint64_t reserved_bytes)
 {
 	const struct budget *budget = &mempool->device->budget;
-	return budget_is_capped(budget) &&
-	       sub_saturating(budget->charged_bytes + now_bytes,
-			      mempool->charged_bytes + reserved_bytes) >
-		       budget_allowance_bytes(budget);
+	if (!budget_is_capped(budget))
+		return 0;
+	return sub_saturating(budget->charged_bytes + now_bytes,
+			      mempool->charged_bytes + reserved_bytes +
+				      budget_allowance_bytes(budget));
+}
+
+/* Gives back what our own pool can without a wait. */
+static void
+release_ready_memory(struct pool *pool, const struct stream_ref *stream,
+		     uint64_t wanted_bytes)
+{
+	for (enum pool_step step = POOL_COLLECT_FREES;
+	     step <= POOL_EVICT_PAGES && wanted_bytes > 0; step++)
+		pool_reclaim_step(pool, step, stream, &wanted_bytes);
 }
 
 /*
  * Only the driver knows whether a request will grow its pool. If one turns out
- * to break the cap, the pool is trimmed; failing that, the block is taken back.
+ * to break the cap, free memory makes way; failing that, the block is taken
+ * back, which means waiting for its stream.
  */
 static CUresult
 hold_to_cap_may_unlock(struct mempool *mempool, CUdeviceptr address,
@@ -329,11 +342,17 @@ hold_to_cap_may_unlock(struct mempool *mempool, CUdeviceptr address,
 		       uint64_t *now_bytes)
 {
 	if (!mempool->handle ||
-	    !breaks_cap_locked(mempool, *now_bytes, reserved_bytes))
+	    excess_bytes_locked(mempool, *now_bytes, reserved_bytes) == 0)
 		return CUDA_SUCCESS;
 	trim_locked(mempool, TRIM_ALL);
+	uint64_t excess_bytes = excess_bytes_locked(
+		mempool, reserved_bytes_locked(mempool), reserved_bytes);
+	mutex_unlock(&lock);
+	pending_frees_collect(mempool->device);
+	release_ready_memory(mempool->device->pool, stream, excess_bytes);
+	mutex_lock(&lock);
 	*now_bytes = reserved_bytes_locked(mempool);
-	if (!breaks_cap_locked(mempool, *now_bytes, reserved_bytes) ||
+	if (excess_bytes_locked(mempool, *now_bytes, reserved_bytes) == 0 ||
 	    driver.mem_free_async(address, stream->handle) != CUDA_SUCCESS)
 		return CUDA_SUCCESS;
 

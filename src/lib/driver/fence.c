@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "driver/capture.h"
+#include "driver/streams.h"
 
 #define POLL_US 100
 
@@ -65,21 +66,31 @@ fence_destroy(struct fence *fence)
 	fence->event = NULL;
 }
 
+/* The first look sets the fence, if the driver has one. */
+static bool
+look_at_context(struct fence *fence, bool *is_marked)
+{
+	if (!*is_marked && capture_exclude()) {
+		*is_marked = fence_covers_contexts() &&
+			     fence_mark(fence, NULL) == CUDA_SUCCESS;
+		bool is_idle = !fence_covers_contexts() &&
+			       streams_are_idle(fence->context);
+		capture_allow();
+		if (is_idle)
+			return true;
+	}
+	return *is_marked && fence_has_passed(fence);
+}
+
 bool
 fence_poll_context(CUcontext context, uint64_t limit_us)
 {
 	struct fence fence = {.context = context};
-	if (!capture_exclude())
-		return false;
-	bool is_marked = fence_covers_contexts() &&
-			 fence_mark(&fence, NULL) == CUDA_SUCCESS;
-	capture_allow();
-	bool is_idle =
-		is_marked ? fence_has_passed(&fence) : !fence_covers_contexts();
-	for (uint64_t us = 0; is_marked && !is_idle && us < limit_us;
-	     us += POLL_US) {
+	bool is_marked = false;
+	bool is_idle = look_at_context(&fence, &is_marked);
+	for (uint64_t us = 0; !is_idle && us < limit_us; us += POLL_US) {
 		clock_sleep_us(POLL_US);
-		is_idle = fence_has_passed(&fence);
+		is_idle = look_at_context(&fence, &is_marked);
 	}
 	fence_destroy(&fence);
 	return is_idle;

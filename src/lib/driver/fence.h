@@ -31,8 +31,8 @@ void fence_destroy(struct fence *fence);
 
 /*
  * Whether a context finishes its queued work within `limit_us`. A driver that
- * cannot mark a context cannot say, and then the answer is true. During a
- * capture it is false.
+ * cannot mark a context is asked stream by stream, which misses the threads'
+ * own streams. During a capture the answer is false.
  */
 bool fence_poll_context(CUcontext context, uint64_t limit_us);
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/lock.h"
-#include "driver/capture.h"
+#include "driver/fence.h"
 #include "ipc/mapping.h"
 
 struct import {
@@ -99,8 +99,6 @@ find_closed_locked(CUcontext context, uint64_t closed_by)
 static CUresult
 finish_closes_may_unlock(void)
 {
-	if (!capture_exclude())
-		return CUDA_SUCCESS;
 	uint64_t now = ticks;
 	CUresult result = CUDA_SUCCESS;
 	for (struct import *closed; result == CUDA_SUCCESS &&
@@ -114,8 +112,7 @@ finish_closes_may_unlock(void)
 		       (closed = find_closed_locked(context, now)))
 			discard_may_unlock(closed);
 	}
-	capture_allow();
-	return result;
+	return result == FENCE_IN_CAPTURE ? CUDA_SUCCESS : result;
 }
 
 /* A device that cannot reach the block's card could not natively, either. */

@@ -11,6 +11,7 @@
 #include "pool/evict.h"
 #include "pool/pages.h"
 #include "pool/reserve.h"
+#include "pool/stream_cache.h"
 
 /* A shorter hole is not worth the wait that splitting its handle may need. */
 #define LARGE_LEAST_PAGES 8
@@ -22,12 +23,13 @@ struct room {
 };
 
 static CUresult
-measure_room(const struct pool *pool, CUcontext context, struct room *room)
+measure_room(struct pool *pool, CUcontext context, struct room *room)
 {
 	uint64_t card_free_bytes;
 	CUresult result = context_card_free(context, &card_free_bytes);
 	if (result != CUDA_SUCCESS)
 		return result;
+	stream_caches_note_room_locked(pool, card_free_bytes);
 	uint64_t available_bytes = pool_allowed_bytes(pool);
 	uint64_t spare_bytes =
 		sub_saturating(card_free_bytes, pool_headroom_bytes(pool));

@@ -19,6 +19,36 @@ free_block_locked(struct pool *pool, struct block *block,
 	block_make_free_locked(pool, block, cache);
 }
 
+/* A neighbour that it merges with is no longer covered by its own fence. */
+static uint64_t
+fenced_bytes_of(const struct range *neighbour, const struct bins *large,
+		const struct stream_cache *cache)
+{
+	return neighbour && neighbour->bins == large &&
+			       neighbour->epoch < cache->epoch
+		       ? neighbour->size_bytes
+		       : 0;
+}
+
+static void
+free_into_locked(struct pool *pool, struct block *block,
+		 struct stream_cache *cache)
+{
+	const struct bins *large = &cache->lists[ARENA_VMM].large;
+	cache->unfenced_bytes += block->range.size_bytes;
+	if (cache->marks.count > 0)
+		cache->unfenced_bytes +=
+			fenced_bytes_of(block->range.below, large, cache) +
+			fenced_bytes_of(block->range.above, large, cache);
+	bool is_due =
+		cache->unfenced_bytes > pool->streams.unfenced_limit_bytes;
+	if (is_due)
+		stream_cache_collect_locked(pool, cache);
+	free_block_locked(pool, block, cache);
+	if (is_due)
+		stream_cache_fence_locked(pool, cache);
+}
+
 static CUresult
 free_pending_locked(struct pool *pool, struct block *block,
 		    const struct stream_ref *stream)
@@ -29,7 +59,7 @@ free_pending_locked(struct pool *pool, struct block *block,
 			? CUDA_SUCCESS
 			: stream_cache_open_locked(pool, stream, &cache);
 	if (result == CUDA_SUCCESS)
-		free_block_locked(pool, block, cache);
+		free_into_locked(pool, block, cache);
 	return result;
 }
 
@@ -73,7 +103,10 @@ free_ordered_locked(struct pool *pool, struct block *block,
 	struct stream_cache *cache = stream_cache_of_block_locked(pool, block);
 	if (block->is_reused && !cache)
 		return free_pending_locked(pool, block, whole_context);
-	free_block_locked(pool, block, cache);
+	if (cache)
+		free_into_locked(pool, block, cache);
+	else
+		free_block_locked(pool, block, NULL);
 	return CUDA_SUCCESS;
 }
 

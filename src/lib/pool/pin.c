@@ -77,6 +77,7 @@ unpin_locked(struct pool *pool, struct pool_pin *pin)
 		    CUDA_SUCCESS)
 			return;
 		detach_locked(pool, pin);
+		cache->unfenced_bytes += block->range.size_bytes;
 		block_make_free_locked(pool, block, cache);
 	} else if (block) {
 		detach_locked(pool, pin);

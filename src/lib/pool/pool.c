@@ -24,6 +24,7 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 	pool->budget = budget;
 	pool->defers_frees = defers_frees;
 	list_init(&pool->streams.all);
+	stream_caches_note_room_locked(pool, budget->total_bytes);
 	list_init(&pool->segments.cached);
 	list_init(&pool->segments.floor);
 	list_init(&pool->pages.ranges);

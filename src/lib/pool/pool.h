@@ -141,6 +141,9 @@ bool pool_reclaim_step(struct pool *pool, enum pool_step step,
  */
 void pool_prepare_for_capture(struct pool *pool);
 
+/* Fences the frees that a capture has held back, before more work follows. */
+void pool_resume_after_capture(struct pool *pool);
+
 struct pool_trim {
 	bool keeps_floor;
 	/* It only gives back, and goes on although the job uses the pool. */

@@ -140,3 +140,11 @@ pool_prepare_for_capture(struct pool *pool)
 		release_segments_may_unlock(pool, UINT64_MAX);
 	pool_unlock(pool);
 }
+
+void
+pool_resume_after_capture(struct pool *pool)
+{
+	pool_lock(pool);
+	stream_caches_mark_locked(pool);
+	pool_unlock(pool);
+}

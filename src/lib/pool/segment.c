@@ -13,6 +13,7 @@
 #include "pool/block.h"
 #include "pool/lookup.h"
 #include "pool/metrics.h"
+#include "pool/stream_cache.h"
 
 /* A cached segment serves requests that are up to an eighth smaller. */
 #define SLACK_DIVISOR 8
@@ -288,10 +289,11 @@ would_crowd_card_locked(struct pool *pool, uint64_t size_bytes)
 	uint64_t spare_bytes = metrics_free_bytes_locked(pool) -
 			       metrics_stranded_bytes_locked(pool);
 	uint64_t card_free_bytes;
-	return spare_bytes > 0 &&
-	       context_card_free(pool->context, &card_free_bytes) ==
-		       CUDA_SUCCESS &&
-	       card_free_bytes < size_bytes + pool_headroom_bytes(pool) &&
+	if (spare_bytes == 0 ||
+	    context_card_free(pool->context, &card_free_bytes) != CUDA_SUCCESS)
+		return false;
+	stream_caches_note_room_locked(pool, card_free_bytes);
+	return 	       card_free_bytes < size_bytes + pool_headroom_bytes(pool) &&
 	       card_free_bytes + spare_bytes >= size_bytes;
 }
 

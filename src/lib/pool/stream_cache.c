@@ -1,6 +1,7 @@
 /*
- * Stream order. A free records nothing: the fence is set later, when someone
+ * Stream order. Most frees record nothing: the fence is set later, when someone
  * else wants the memory. It then covers more work than it has to, never less.
+ * That work may never end, so only a small share of memory is left unfenced.
  */
 #include "pool/stream_cache.h"
 
@@ -11,6 +12,9 @@
 #include "driver/peers.h"
 #include "pool/metrics.h"
 #include "pool/slab.h"
+
+/* A cache's unfenced share of the memory that the process could have. */
+#define UNFENCED_DIVISOR 64
 
 /* Beyond this many caches, a poll drops the empty ones of live streams too. */
 #define KEPT_LIMIT 64
@@ -107,7 +111,7 @@ drop_locked(struct pool *pool, struct stream_cache *cache)
 		pool->streams.next_polled = cache->in_pool.next;
 	list_remove(&cache->in_pool);
 	pool->streams.count--;
-	fence_destroy(&cache->fence);
+	marks_destroy(&cache->marks);
 	free(cache);
 }
 
@@ -140,8 +144,7 @@ retire_locked(struct pool *pool, struct stream_cache *cache, uint64_t epoch)
 {
 	for (int arena = 0; arena < ARENA_COUNT; arena++)
 		stream_cache_retire_arena_locked(pool, cache, arena, epoch);
-	if (cache->marked_epoch <= epoch)
-		cache->marked_epoch = 0;
+	marks_drop_to(&cache->marks, epoch);
 }
 
 void
@@ -149,7 +152,7 @@ stream_cache_discard_locked(struct pool *pool, struct stream_cache *cache)
 {
 	retire_locked(pool, cache, UINT64_MAX);
 	detach_locked(pool, cache);
-	cache->fence.event = NULL;
+	cache->marks = (struct marks){0};
 	if (cache->waiter_count == 0)
 		drop_locked(pool, cache);
 }
@@ -162,28 +165,55 @@ can_mark(const struct pool *pool, const struct stream_cache *cache)
 	       (!peers_exist(pool->device) && fence_covers_contexts());
 }
 
-/* Makes the fence cover everything in the cache. */
+/* Makes the fences cover everything in the cache. */
 static bool
 mark_locked(struct pool *pool, struct stream_cache *cache)
 {
-	if (cache->is_fence_final) {
-		cache->marked_epoch = cache->epoch;
+	if (cache->is_fence_final)
 		return true;
-	}
 	if (!can_mark(pool, cache) ||
-	    fence_mark(&cache->fence, cache->stream.handle) != CUDA_SUCCESS)
+	    marks_set(&cache->marks, cache->stream.handle, cache->epoch,
+		      false) != CUDA_SUCCESS)
 		return false;
-	cache->marked_epoch = cache->epoch++;
+	cache->epoch++;
+	cache->unfenced_bytes = 0;
 	return true;
 }
 
 static bool
 retire_if_passed_locked(struct pool *pool, struct stream_cache *cache)
 {
-	if (!cache->marked_epoch || !fence_has_passed(&cache->fence))
-		return false;
-	retire_locked(pool, cache, cache->marked_epoch);
-	return true;
+	uint64_t epoch = cache->is_fence_final && cache->marks.count == 0
+				 ? cache->epoch
+				 : marks_passed_epoch(&cache->marks);
+	if (epoch > 0)
+		retire_locked(pool, cache, epoch);
+	return epoch > 0;
+}
+
+void
+stream_caches_note_room_locked(struct pool *pool, uint64_t card_free_bytes)
+{
+	pool->streams.unfenced_limit_bytes =
+		(pool->budget->charged_bytes +
+		 min_u64(card_free_bytes, pool_allowed_bytes(pool))) /
+		UNFENCED_DIVISOR;
+}
+
+void
+stream_cache_collect_locked(struct pool *pool, struct stream_cache *cache)
+{
+	if (!cache->stream.thread_id)
+		retire_if_passed_locked(pool, cache);
+}
+
+void
+stream_cache_fence_locked(struct pool *pool, struct stream_cache *cache)
+{
+	if (capture_exclude()) {
+		mark_locked(pool, cache);
+		capture_allow();
+	}
 }
 
 /* Its stream or its thread may be gone for good. */
@@ -198,11 +228,12 @@ poll_locked(struct pool *pool, struct stream_cache *cache)
 {
 	bool has_retired = stream_cache_has_memory(cache) &&
 			   retire_if_passed_locked(pool, cache);
-	if (stream_cache_has_memory(cache) && !cache->marked_epoch &&
+	if (stream_cache_has_memory(cache) && cache->marks.count == 0 &&
 	    mark_locked(pool, cache))
 		has_retired |= retire_if_passed_locked(pool, cache);
 	if (!stream_cache_has_memory(cache)) {
-		cache->marked_epoch = 0;
+		marks_drop_to(&cache->marks, UINT64_MAX);
+		cache->unfenced_bytes = 0;
 		if (cache->waiter_count == 0 &&
 		    (may_be_orphan(cache) || pool->streams.count > KEPT_LIMIT))
 			drop_locked(pool, cache);
@@ -240,12 +271,11 @@ stream_caches_poll_locked(struct pool *pool, size_t limit)
 void
 stream_caches_mark_locked(struct pool *pool)
 {
-	if (!capture_exclude())
-		return;
-	LIST_FOR_EACH (link, &pool->streams.all)
-		if (stream_cache_has_memory(cache_of(link)))
-			mark_locked(pool, cache_of(link));
-	capture_allow();
+	LIST_FOR_EACH (link, &pool->streams.all) {
+		struct stream_cache *cache = cache_of(link);
+		if (cache->unfenced_bytes > 0 && stream_cache_has_memory(cache))
+			stream_cache_fence_locked(pool, cache);
+	}
 }
 
 static struct stream_cache *
@@ -258,7 +288,7 @@ add_cache_locked(struct pool *pool, const struct stream_ref *stream)
 	if (!cache)
 		return NULL;
 	cache->stream = *stream;
-	cache->fence.context = stream->context;
+	cache->marks.context = stream->context;
 	cache->epoch = 1;
 	/* When the ids run out, the last one stands for an unknown cache. */
 	streams->last_id += streams->last_id < UINT32_MAX;
@@ -284,10 +314,15 @@ stream_cache_open_locked(struct pool *pool, const struct stream_ref *stream,
 
 	/* No other thread can name this stream, so its fence is set now. */
 	if (stream->thread_id) {
-		CUresult result = fence_mark(&cache->fence, stream->handle);
+		bool is_small = cache->unfenced_bytes <=
+				pool->streams.unfenced_limit_bytes;
+		CUresult result = marks_set(&cache->marks, stream->handle,
+					    cache->epoch + 1, is_small);
 		if (result != CUDA_SUCCESS)
 			return result;
-		cache->marked_epoch = ++cache->epoch;
+		cache->epoch++;
+		if (!is_small)
+			cache->unfenced_bytes = 0;
 		cache->is_fence_final = true;
 	}
 	*out = cache;
@@ -328,26 +363,20 @@ stream_caches_wait_context_may_unlock(struct pool *pool, CUcontext context)
 	return result;
 }
 
-/* During a capture, only a fence that was set before it will do. */
-static bool
-has_fence_locked(struct pool *pool, struct stream_cache *cache)
-{
-	if (!capture_exclude())
-		return cache->marked_epoch > 0;
-	bool is_marked = mark_locked(pool, cache);
-	capture_allow();
-	return is_marked;
-}
-
+/* Only the oldest fence is awaited, since later work may never end. */
 bool
 stream_cache_wait_may_unlock(struct pool *pool, struct stream_cache *cache)
 {
+	if (cache->marks.count == 0 && cache->is_fence_final)
+		return retire_if_passed_locked(pool, cache);
+	if (cache->marks.count == 0)
+		stream_cache_fence_locked(pool, cache);
 	uint64_t epoch;
 	CUresult result;
 	cache->waiter_count++;
-	if (has_fence_locked(pool, cache)) {
-		struct fence fence = cache->fence;
-		epoch = cache->marked_epoch;
+	if (cache->marks.count > 0) {
+		struct fence fence = marks_fence(&cache->marks, 0);
+		epoch = cache->marks.epochs[0];
 		pool_unlock_for_driver(pool);
 		result = fence_wait(&fence);
 		pool_relock(pool);
@@ -369,12 +398,14 @@ stream_caches_wait_may_unlock(struct pool *pool, uint64_t wanted_bytes)
 	bool has_waited = false;
 	for (struct list *link = pool->streams.all.next;
 	     link != &pool->streams.all; link = link->next) {
-		if (has_waited &&
-		    metrics_ready_bytes_locked(pool) >= wanted_bytes)
-			break;
-		if (stream_cache_has_memory(cache_of(link)))
-			has_waited |= stream_cache_wait_may_unlock(
-				pool, cache_of(link));
+		struct stream_cache *cache = cache_of(link);
+		for (unsigned left = cache->marks.count + 1;
+		     left > 0 && stream_cache_has_memory(cache); left--) {
+			if (has_waited &&
+			    metrics_ready_bytes_locked(pool) >= wanted_bytes)
+				return true;
+			has_waited |= stream_cache_wait_may_unlock(pool, cache);
+		}
 	}
 	return has_waited;
 }

@@ -22,6 +22,13 @@ stream_cache_find_locked(struct pool *pool, const struct stream_ref *stream)
 		       : stream_cache_search_locked(pool, stream);
 }
 
+/* Call with the card's free memory, whenever that has been read. */
+void stream_caches_note_room_locked(struct pool *pool, uint64_t card_free_bytes);
+
+/* These bracket a free that leaves too much unfenced. */
+void stream_cache_collect_locked(struct pool *pool, struct stream_cache *cache);
+void stream_cache_fence_locked(struct pool *pool, struct stream_cache *cache);
+
 /* Gives the cache, prepared for a free at its epoch. */
 CUresult stream_cache_open_locked(struct pool *pool,
 				  const struct stream_ref *stream,
@@ -51,7 +58,7 @@ void stream_cache_count_locked(struct pool *pool, struct stream_cache *cache);
 bool stream_caches_poll_locked(struct pool *pool, size_t limit);
 void stream_caches_drop_empty_locked(struct pool *pool);
 
-/* Makes each fence cover its whole cache, as it cannot during a capture. */
+/* Fences every free, as cannot be done during a capture. */
 void stream_caches_mark_locked(struct pool *pool);
 
 /* Makes ready what no fence can cover, if the device is idle. */

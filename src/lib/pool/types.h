@@ -14,7 +14,7 @@
 #include "base/list.h"
 #include "base/lock.h"
 #include "base/units.h"
-#include "driver/fence.h"
+#include "driver/marks.h"
 #include "driver/vmm.h"
 #include "heap/heap.h"
 #include "heap/layout.h"
@@ -113,10 +113,10 @@ struct stream_cache {
 	uint32_t id;
 	struct list in_pool;
 	struct stream_ref stream; /* With no handle, the whole context. */
-	struct fence fence;
-	uint64_t epoch;        /* For ranges that are freed now. */
-	uint64_t marked_epoch; /* What the fence covers; 0 if it is not set. */
-	/* The fence covers all that is here, and cannot be set from afar. */
+	struct marks marks;
+	uint64_t epoch; /* For ranges that are freed now. */
+	uint64_t unfenced_bytes; /* Freed since the last fence was added. */
+	/* The fences cover all that is here, and cannot be set from afar. */
 	bool is_fence_final;
 	bool is_detached;
 	unsigned waiter_count; /* Threads that use it without the lock. */
@@ -164,6 +164,8 @@ struct stream_caches { /* stream_cache.c */
 	size_t count;
 	struct list *next_polled; /* In `all`, or NULL. */
 	uint32_t last_id;
+	/* A free that leaves more than this unfenced sets a fence. */
+	uint64_t unfenced_limit_bytes;
 	/* Requests change only the last cache, so only its part is stale. */
 	struct pending_totals totals;
 };

@@ -122,6 +122,8 @@ route_capture_end(CUstream stream, CUgraph *graph)
 	if (capture)
 		capture_confirm(capture, result != CUDA_SUCCESS &&
 						 capture_includes(stream));
+	DEVICE_FOR_EACH (device)
+		pool_resume_after_capture(device->pool);
 	return result;
 }
 

@@ -5,6 +5,7 @@
 #include "device/unpooled.h"
 #include "driver/capture.h"
 #include "driver/green.h"
+#include "driver/streams.h"
 #include "ipc/imports.h"
 #include "routes/bindings.h"
 #include "routes/room.h"
@@ -35,6 +36,7 @@ forget_one_context(CUcontext context)
 {
 	capture_forget_context(context);
 	peers_forget_context(context);
+	streams_forget_context(context);
 	unpooled_forget_context(context);
 	bindings_forget_context(context);
 	imports_forget_context(context);
@@ -228,6 +230,7 @@ destroy_stream(CUstream stream, CUresult (*destroy)(CUstream))
 	    stream == CU_STREAM_PER_THREAD)
 		return destroy(stream);
 
+	streams_remove(stream);
 	/* The driver tells nothing of a stream whose green context has ended.
 	 */
 	struct stream_ref ref = {green_remove_stream(stream), .handle = stream};

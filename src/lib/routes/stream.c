@@ -1,15 +1,27 @@
-/* The making of streams, which tells a framework's virtual devices apart. */
+/* The making of streams. */
+#include "driver/fence.h"
 #include "driver/green.h"
+#include "driver/streams.h"
 #include "frameworks/own_limit.h"
 #include "routes/room.h"
 #include "routes/routes.h"
+
+static bool
+list_stream(CUstream stream)
+{
+	struct stream_ref ref;
+	return fence_covers_contexts() ||
+	       stream_ref_of_stream(stream, &ref) != CUDA_SUCCESS ||
+	       streams_add(ref.context, stream);
+}
 
 static CUresult
 note(CUresult result, const CUstream *stream, CUcontext context)
 {
 	if (result != CUDA_SUCCESS)
 		return result;
-	if (!green_add_stream(context, *stream)) {
+	if (!list_stream(*stream) || !green_add_stream(context, *stream)) {
+		streams_remove(*stream);
 		DRIVER_UNDO(driver.stream_destroy(*stream));
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	}

@@ -139,25 +139,24 @@ JOB(a_relaxed_thread_may_allocate_beside_a_capture)
 	end_and_replay();
 }
 
-/* Under POOL_LIMIT=1G. Our pool and the driver's have room, behind a wait. */
-JOB(a_refusal_in_a_capture_waits_for_nothing)
+/* Under POOL_LIMIT=1G. Only a wait for the whole device would make room. */
+JOB(a_refusal_in_a_capture_leaves_it_whole)
 {
 	cudaStream_t slow = job_stream(SIMGPU_HELD);
 	void *plain = job_malloc(600 * KIB);
+	cudaStream_t other = job_stream(SIMGPU_HELD);
 	void *blocks[2] = {job_malloc_on(200 * MIB, slow)};
 	OK(cudaMallocFromPoolAsync(&blocks[1], 200 * MIB, job_memory_pool(),
-				   slow));
+				   other));
 	for (int i = 0; i < 2; i++) {
-		job_write(blocks[i], 200 * MIB, 1, slow);
-		OK(cudaFreeAsync(blocks[i], slow));
+		job_write(blocks[i], 200 * MIB, 1, i ? other : slow);
+		OK(cudaFreeAsync(blocks[i], i ? other : slow));
 	}
 
 	OK(cudaStreamBeginCapture(slow, cudaStreamCaptureModeRelaxed));
 	OK(cudaFree(plain));
-	uint64_t waits = simgpu_wait_call_count();
 	void *block;
 	EQUAL(cudaMalloc(&block, 900 * MIB), cudaErrorMemoryAllocation);
-	EQUAL(simgpu_wait_call_count(), waits);
 	cudaGraph_t graph;
 	OK(cudaStreamEndCapture(slow, &graph));
 	job_malloc(900 * MIB);
@@ -217,6 +216,7 @@ capture_nothing(void *capturing)
 	return NULL;
 }
 
+/* With a driver that cannot mark a context. */
 JOB(a_capture_begins_only_after_our_wait)
 {
 	cudaStream_t stalled = job_stream(SIMGPU_STALLED);

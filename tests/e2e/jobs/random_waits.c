@@ -97,6 +97,7 @@ static enum cudaStreamCaptureMode capture_mode;
 static struct {
 	size_t size_bytes;
 	unsigned behind;
+	bool is_plain;
 } frees[STEPS];
 static unsigned asked_count;
 static unsigned short_count;
@@ -316,7 +317,7 @@ make_malloc(const struct call *call)
 			: cudaMalloc(&slot->block, slot->size_bytes);
 	if (error != cudaSuccess)
 		slot->block = NULL;
-	/* Nothing may wait during a capture, so the cap can refuse this. */
+	/* No fence can be set during a capture, so the cap can refuse this. */
 	return error == cudaErrorMemoryAllocation && call->needs_pending_frees
 		       ? cudaSuccess
 		       : error;
@@ -481,6 +482,11 @@ release(struct slot *slot)
 		call.asked = slot->is_ordered ? 0 : stalled;
 		behind = stalled;
 	}
+	/* Deferred frees merge, and then wait for the later one's work. */
+	for (int i = 0; is_plain && i < step; i++)
+		if (frees[i].is_plain && frees[i].behind)
+			frees[i].behind |= behind;
+	frees[step].is_plain = is_plain;
 	frees[step].size_bytes = slot->size_bytes;
 	frees[step].behind = behind | (capturer ? CAPTURE : 0);
 	slot->block = NULL;
@@ -512,6 +518,10 @@ static void
 begin_or_end_capture(int stream)
 {
 	if (capturer) {
+		/* Only now can the frees made during it be fenced. */
+		for (int i = 0; i < step; i++)
+			if (frees[i].behind & CAPTURE)
+				frees[i].behind |= stalled;
 		run_on(capturer, (struct call){"cudaStreamEndCapture",
 					       make_graph, .stream = stream});
 		capturer = NULL;

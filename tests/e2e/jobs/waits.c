@@ -185,3 +185,29 @@ JOB(the_job_goes_on_while_the_background_thread_unmaps)
 	OK(simgpu_set_pace(stalled, SIMGPU_LAZY));
 	EVENTUALLY(simgpu_used_bytes(0) == 2 * MIB);
 }
+
+/* Under POOL_LIMIT=1G. The stall comes after the free, on the same stream. */
+JOB(a_finished_free_is_not_held_by_later_work)
+{
+	void *kept = job_malloc(MIB);
+	cache_segment(800 * MIB);
+	cudaStream_t stream = job_stream(SIMGPU_LAZY);
+	OK(cudaFreeAsync(job_malloc(800 * MIB), stream));
+	OK(simgpu_set_pace(stream, SIMGPU_STALLED));
+	job_write(kept, 256, 1, stream);
+	OK(cudaFreeAsync(job_malloc(100 * MIB), stream));
+	job_malloc(850 * MIB);
+	OK(simgpu_set_pace(stream, SIMGPU_LAZY));
+}
+
+/* With a floor and a cap of 1 GiB. The driver's pool grows in steps. */
+JOB(the_floor_makes_way_for_the_drivers_pool_without_a_wait)
+{
+	cudaStream_t stalled = stall(job_malloc(MIB));
+	cudaMemPool_t pool = job_memory_pool();
+	void *block;
+	for (int i = 0; i < 40; i++)
+		OK(cudaMallocFromPoolAsync(&block, 5 * MIB, pool, stalled));
+	COMPARE(simgpu_used_bytes(0), <=, GIB);
+	OK(simgpu_set_pace(stalled, SIMGPU_LAZY));
+}
