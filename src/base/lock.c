@@ -1,12 +1,9 @@
 #include "base/lock.h"
 
-#include <errno.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/futex.h"
 
 /* Most holds last under a microsecond, which is not worth a sleep. */
 #define SPIN_ROUNDS 8
@@ -73,18 +70,7 @@ spin(struct lock *lock)
 	return false;
 }
 
-/* The job may be about to read errno. */
-static void
-call_futex(struct lock *lock, int operation, unsigned value,
-	   const struct timespec *limit)
-{
-	int saved = errno;
-	syscall(SYS_futex, &lock->state, operation, value, limit);
-	errno = saved;
-}
-
-/* It cannot know whether others sleep too, so it takes the lock as contended.
- */
+/* Others may be asleep too, so it takes the lock as contended. */
 static bool
 sleep_until_taken(struct lock *lock, uint64_t limit_ms)
 {
@@ -93,11 +79,9 @@ sleep_until_taken(struct lock *lock, uint64_t limit_ms)
 		uint64_t waited_ms = clock_now_ms() - began_ms;
 		if (waited_ms >= limit_ms)
 			return false;
-		uint64_t left_ms = limit_ms - waited_ms;
-		struct timespec left = {(time_t)(left_ms / 1000),
-					(long)(left_ms % 1000 * 1000000)};
-		call_futex(lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED,
-			   limit_ms == UINT64_MAX ? NULL : &left);
+		futex_wait(&lock->state, LOCK_CONTENDED,
+			   limit_ms == UINT64_MAX ? limit_ms
+						  : limit_ms - waited_ms);
 	}
 	return true;
 }
@@ -115,7 +99,7 @@ lock_wait(struct lock *lock, uint64_t limit_ms)
 void
 lock_wake(struct lock *lock)
 {
-	call_futex(lock, FUTEX_WAKE_PRIVATE, 1, NULL);
+	futex_wake(&lock->state, 1);
 }
 
 void

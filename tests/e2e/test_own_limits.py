@@ -148,6 +148,7 @@ def test_the_log_warns_that_unified_memory_is_not_given(machine, got):
     ("variable", "kept"),
     [
         ("TF_FORCE_UNIFIED_MEMORY", {"PYTORCH_ALLOC_CONF"}),
+        ("POOL_DISABLE", set()),
         ("PYTORCH_CUDA_ALLOC_CONF", SWITCHES - {"PYTORCH_ALLOC_CONF"}),
         ("LD_PRELOAD", SWITCHES - {"PYTORCH_ALLOC_CONF"}),
     ],

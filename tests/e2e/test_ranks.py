@@ -63,6 +63,13 @@ def test_it_is_not_refilled_until_the_ranks_have_gone(
     machine.wait_for(lambda: stray("used") == 800)
 
 
+def test_a_late_stray_block_takes_no_floor_at_all(start_rank):
+    owner, stray = start_rank(), start_rank()
+    assert owner("take", 100)
+    assert stray("take", 2)
+    assert stray("peak") <= 802
+
+
 def test_a_forked_worker_is_a_rank(start_rank):
     parent = start_rank(None)
     assert parent("fork", 2)

@@ -92,6 +92,7 @@ def test_the_life_of_a_capture(machine, job):
 def test_a_capture_begins_only_after_our_wait(machine):
     machine.job(
         "a_capture_begins_only_after_our_wait",
+        SIMGPU_DRIVER_VERSION=12040,
         POOL_BACKING="vmm",
         POOL_LOG_INTERVAL_MS=10,
     )

@@ -86,3 +86,12 @@ def test_the_floor_makes_way_for_the_drivers_pool_without_a_wait(machine, backin
         POOL_BACKING=backing,
         POOL_LIMIT="1G",
     )
+
+
+def test_a_capture_can_have_small_pending_frees(machine):
+    machine.job(
+        "a_capture_can_have_small_pending_frees",
+        POOL_BACKING="vmm",
+        POOL_LIMIT="1G",
+        POOL_IDLE_MS=-1,
+    )

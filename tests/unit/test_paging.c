@@ -71,13 +71,13 @@ make_room(struct pool_request *request)
 					       POOL_WAIT_FOR_STREAMS,
 					       POOL_WAIT_FOR_TENSORS};
 	assert_sound(pool_check(pool));
-	if (request->is_last_try)
+	if (request->uses_headroom)
 		return false;
 	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++)
 		if (pool_reclaim_step(pool, steps[i], &request->stream,
 				      &(uint64_t){0}))
 			return true;
-	request->is_last_try = true;
+	request->uses_headroom = true;
 	return true;
 }
 

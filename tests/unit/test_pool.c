@@ -105,9 +105,9 @@ allocate(const struct variant *variant, struct model *model)
 	};
 	while (pool_alloc(pool, &request, &model->block) != CUDA_SUCCESS) {
 		assert_sound(pool_check(pool));
-		if (request.is_last_try)
+		if (request.uses_headroom)
 			return;
-		request.is_last_try = !make_room(&request);
+		request.uses_headroom = !make_room(&request);
 	}
 
 	assert_int_equal(model->block.address % 512, 0);

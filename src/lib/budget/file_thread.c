@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -12,6 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/futex.h"
 #include "common/thread.h"
 
 /* Headers before Linux 5.9 lack these. */
@@ -38,15 +38,14 @@ static void
 await_task_state(unsigned wanted)
 {
 	while (has_task != wanted)
-		syscall(SYS_futex, &has_task, FUTEX_WAIT_PRIVATE, !wanted, NULL,
-			NULL, 0);
+		futex_wait(&has_task, !wanted, UINT64_MAX);
 }
 
 static void
 set_task_state(unsigned state)
 {
 	has_task = state;
-	syscall(SYS_futex, &has_task, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+	futex_wake(&has_task, 1);
 }
 
 /* Copies of the job's descriptors would keep its pipes from ending. */

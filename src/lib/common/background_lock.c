@@ -4,7 +4,6 @@
 #include "base/lock.h"
 
 #define EXIT_WAIT_MS 2000
-#define PAUSE_POLL_US 500
 #define PAUSE_SLOT_COUNT 64
 
 atomic_uint background_interruptions;
@@ -26,7 +25,8 @@ pause_count_of(int device)
 static bool
 begin_after(const atomic_uint *pauses)
 {
-	for (;; clock_sleep_us(PAUSE_POLL_US)) {
+	for (struct backoff backoff = {.limit_ms = UINT64_MAX};;
+	     backoff_sleep(&backoff)) {
 		mutex_lock(&background_lock);
 		if (!is_exiting && *pauses == 0)
 			return true;

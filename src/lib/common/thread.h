@@ -23,8 +23,6 @@ struct thread_state {
 	uint8_t holder;
 	/* Tells a runtime export that its call came back through a hook. */
 	bool was_served;
-	/* It is reading a framework's figures for the log. */
-	bool is_sampling;
 	/* The last ones used. Neither kind of record is ever freed. */
 	struct device *device;
 	struct mempool *default_mempool;
@@ -41,7 +39,7 @@ struct thread_state {
 extern _Thread_local struct thread_state this_thread
 	__attribute__((tls_model("initial-exec")));
 
-/* How many threads are inside cuMemAlloc or cuMemFree. */
+/* How many threads are inside cuMemAlloc, cuMemCreate or cuMemFree. */
 extern atomic_uint thread_plain_call_count;
 
 /* Starts a detached thread that gets no signal. Gives 0 or an errno value. */

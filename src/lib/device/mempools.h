@@ -47,7 +47,7 @@ static inline bool
 mempool_is_on_card(const CUmemPoolProps *properties)
 {
 	return properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
-	       properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+	       driver_device_at(properties->location) >= 0;
 }
 
 void mempool_note_free(struct mempool *mempool, uint64_t size_bytes,

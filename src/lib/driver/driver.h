@@ -55,3 +55,12 @@ void driver_uuid(int device, char text[DRIVER_UUID_BYTES]);
 
 /* An attribute's value, or 0 where the driver does not know it. */
 int driver_attribute(int device, CUdevice_attribute attribute);
+
+/* The device whose memory a location is, or -1. */
+static inline int
+driver_device_at(CUmemLocation location)
+{
+	if ((int)location.type == LOCATION_IN_DEVICE)
+		return location.id & UINT8_MAX;
+	return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : -1;
+}

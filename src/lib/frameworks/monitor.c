@@ -1,14 +1,13 @@
 #include "frameworks/monitor.h"
 
 #include <dlfcn.h>
-#include <linux/futex.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/elf.h"
+#include "base/futex.h"
 #include "base/units.h"
 #include "common/config.h"
 #include "driver/capture.h"
@@ -59,15 +58,7 @@ static void
 wake(void)
 {
 	wakes++;
-	syscall(SYS_futex, &wakes, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
-}
-
-static void
-wait_for_wakeup(unsigned seen_wakes, long duration_ms)
-{
-	struct timespec limit = {0, duration_ms * 1000000};
-	syscall(SYS_futex, &wakes, FUTEX_WAIT_PRIVATE, seen_wakes, &limit, NULL,
-		0);
+	futex_wake(&wakes, 1);
 }
 
 /* Only a framework that has had memory on a device is asked about it. */
@@ -271,8 +262,8 @@ run(void *unused)
 		run_once();
 		bool is_early = early_looks > 0;
 		early_looks -= is_early;
-		wait_for_wakeup(seen_wakes, is_early ? EARLY_INTERVAL_MS
-						     : LOOK_INTERVAL_MS);
+		futex_wait(&wakes, seen_wakes,
+			   is_early ? EARLY_INTERVAL_MS : LOOK_INTERVAL_MS);
 	}
 	is_running = false;
 	return NULL;

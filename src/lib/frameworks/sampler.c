@@ -86,14 +86,9 @@ bool
 sampler_device_is_idle(struct framework_records *records)
 {
 	struct primary_guard primary;
-	if (!capture_exclude())
-		return false;
-	bool is_idle = true;
-	if (primary_enter(&primary, records->device)) {
-		is_idle = fence_poll_context(primary.context, IDLE_LIMIT_US) &&
-			  fence_covers_contexts();
-		primary_leave(&primary);
-	}
-	capture_allow();
+	if (!primary_enter(&primary, records->device))
+		return true;
+	bool is_idle = fence_poll_context(primary.context, IDLE_LIMIT_US);
+	primary_leave(&primary);
 	return is_idle;
 }

@@ -1,14 +1,13 @@
 #include "log/writer.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/futex.h"
 #include "base/units.h"
 #include "common/thread.h"
 
@@ -50,20 +49,11 @@ has_lasted(uint64_t since_ms, uint64_t duration_ms)
 	return since_ms && now_ms() - since_ms >= duration_ms;
 }
 
-/* A limit of 0 is none. */
-static void
-await_change(atomic_uint *word, unsigned seen, long limit_ms)
-{
-	struct timespec limit = {0, limit_ms * 1000000};
-	syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, seen,
-		limit_ms ? &limit : NULL, NULL, 0);
-}
-
 static void
 announce(atomic_uint *word)
 {
 	++*word;
-	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+	futex_wake(word, INT_MAX);
 }
 
 void
@@ -132,8 +122,7 @@ write_record(struct writer *writer, struct record *record)
 	uint64_t finishing_ms = writer->finishing_since_ms;
 	bool is_late = has_lasted(finishing_ms, FINISH_MS);
 	size_t before = record->file_bytes + record->stderr_bytes;
-	/* A trace has just one gap at its end, so that one note can count it.
-	 */
+	/* A trace has just one gap at its end, which one note can count. */
 	if (finishing_ms && delivery->header &&
 	    (is_late || delivery->given_up_count > 0)) {
 		delivery_give_up(delivery, record, EAGAIN);
@@ -184,15 +173,15 @@ void
 writer_run(struct writer *writer)
 {
 	while (atomic_exchange(&writer->is_claimed, true))
-		await_change(&writer->wake_count, writer->wake_count, POLL_MS);
+		futex_wait(&writer->wake_count, writer->wake_count, POLL_MS);
 	for (;;) {
 		unsigned seen = writer->wake_count;
 		int error = write_queue(writer);
 		if (error == EAGAIN)
 			delivery_wait(&writer->delivery, 2 * POLL_MS);
 		else
-			await_change(&writer->wake_count, seen,
-				     error ? RETRY_MS : 0);
+			futex_wait(&writer->wake_count, seen,
+				   error ? RETRY_MS : UINT64_MAX);
 	}
 }
 
@@ -248,7 +237,7 @@ wait_until(struct writer *writer,
 	     !has_lasted(writer->writing_since_ms, write_limit_ms) &&
 	     !has_lasted(began_ms, WAIT_LIMIT_MS);
 	     seen = writer->progress_count) {
-		await_change(&writer->progress_count, seen, POLL_MS);
+		futex_wait(&writer->progress_count, seen, POLL_MS);
 		if (!writer->has_thread || has_lasted(began_ms, START_MS))
 			write_without_thread(writer);
 	}

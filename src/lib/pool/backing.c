@@ -191,7 +191,7 @@ static CUresult
 fill_may_unlock(struct pool *pool, const struct pool_request *request,
 		const struct holes *holes, uint64_t missing_bytes)
 {
-	bool uses_headroom = request->is_last_try;
+	bool uses_headroom = request->uses_headroom;
 	if (request->may_evict) {
 		uint64_t unpaged_bytes =
 			pool_absent_bytes(pool) +

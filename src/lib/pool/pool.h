@@ -66,8 +66,8 @@ struct pool_request {
 	/* It may have the free pages inside paged segments. */
 	bool may_evict;
 	bool is_retry;
-	/* All else has been tried, so the card's headroom may be used. */
-	bool is_last_try;
+	/* It may use the card's headroom, and more than the card reports. */
+	bool uses_headroom;
 };
 
 CUresult pool_alloc(struct pool *pool, const struct pool_request *request,

@@ -293,7 +293,7 @@ would_crowd_card_locked(struct pool *pool, uint64_t size_bytes)
 	    context_card_free(pool->context, &card_free_bytes) != CUDA_SUCCESS)
 		return false;
 	stream_caches_note_room_locked(pool, card_free_bytes);
-	return 	       card_free_bytes < size_bytes + pool_headroom_bytes(pool) &&
+	return card_free_bytes < size_bytes + pool_headroom_bytes(pool) &&
 	       card_free_bytes + spare_bytes >= size_bytes;
 }
 
@@ -307,7 +307,8 @@ segment_new_region_may_unlock(struct pool *pool,
 	if (size_bytes > pool_allowed_bytes(pool) + pool->segments.floor_bytes)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	release_floor_may_unlock(pool, size_bytes);
-	if (!request->is_last_try && would_crowd_card_locked(pool, size_bytes))
+	if (!request->uses_headroom &&
+	    would_crowd_card_locked(pool, size_bytes))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	return allocate_may_unlock(pool, kind, size_bytes, region);
 }

@@ -37,9 +37,9 @@ static bool
 use_headroom(struct retry *retry, int unused)
 {
 	(void)unused;
-	if (retry->is_last_try || retry->cache_use == CACHE_EVICTS)
+	if (retry->uses_headroom || retry->cache_use == CACHE_EVICTS)
 		return false;
-	return retry->is_last_try = true;
+	return retry->uses_headroom = true;
 }
 
 /* A long round has met many small frees, and waits for them all. */
@@ -207,7 +207,7 @@ begin_round(struct retry *retry)
 	uint64_t missing_bytes = sub_saturating(
 		retry->size_bytes, supply_unheld_bytes(&retry->supply));
 	retry->round.try_count = retry->round.trim_count = 0;
-	retry->is_last_try = false;
+	retry->uses_headroom = false;
 	retry->round.wanted_bytes = retry->size_bytes
 					    ? max_u64(missing_bytes, 2 * MIB)
 					    : GUESS_BYTES;
@@ -260,7 +260,7 @@ retry_after(struct retry *retry, CUresult result)
 	retry->is_retry = true;
 	retry->round.is_ending = ++retry->round.try_count == TRY_LIMIT ||
 				 !take_step(retry, false);
-	retry->is_last_try |= retry->round.is_ending;
+	retry->uses_headroom |= retry->round.is_ending;
 	return true;
 }
 

@@ -27,7 +27,7 @@ struct retry {
 	enum cache_use cache_use;
 	/* For the next try. */
 	bool is_retry;
-	bool is_last_try;
+	bool uses_headroom;
 
 	/* The rest is retry.c's own. */
 	bool has_flushed;

@@ -24,7 +24,8 @@ add_alloc(const struct addition *addition,
 	struct passthrough call = {ROUTE_GRAPH, .stream = &stream};
 	if (parameters && mempool_is_on_card(&parameters->poolProps)) {
 		struct device *device;
-		stream.device = parameters->poolProps.location.id;
+		stream.device =
+			driver_device_at(parameters->poolProps.location);
 		call.size_bytes = parameters->bytesize;
 		CUresult result = device_get(stream.device, &device);
 		if (result == CUDA_SUCCESS)

@@ -14,7 +14,8 @@ route_mempool_create(CUmemoryPool *handle, const CUmemPoolProps *properties)
 	struct device *device = NULL;
 	struct mempool *mempool;
 	if (mempool_is_on_card(properties))
-		result = device_get(properties->location.id, &device);
+		result = device_get(driver_device_at(properties->location),
+				    &device);
 	if (result == CUDA_SUCCESS)
 		result = mempool_register(*handle, device, &mempool);
 	/* A pool with no record would escape the cap. */
@@ -73,8 +74,6 @@ route_mempool_trim(CUmemoryPool handle, size_t kept_bytes)
 static uint64_t
 reported_reserved_bytes(struct pool *pool, const struct pool_ordered_use *use)
 {
-	if (this_thread.is_sampling)
-		return use->reserved_bytes;
 	uint64_t free_bytes;
 	uint64_t usable_bytes;
 	pool_read_free(pool, &free_bytes, &usable_bytes);

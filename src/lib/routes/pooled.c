@@ -12,7 +12,7 @@ pooled_retry(struct device *device, struct pool_request *request,
 			request->may_evict ? CACHE_EVICTS : CACHE_SPARED;
 	while (retry_after(&retry, result)) {
 		request->is_retry = true;
-		request->is_last_try = retry.is_last_try;
+		request->uses_headroom = retry.uses_headroom;
 		result = pool_alloc(device->pool, request, block);
 	}
 	return result;

@@ -12,7 +12,7 @@ fill_again(struct retry *retry, struct pool_request *request, CUresult result)
 	if (result == CUDA_ERROR_OUT_OF_MEMORY)
 		retry->size_bytes = request->size_bytes;
 	bool goes_on = retry_after(retry, result);
-	request->is_last_try = retry->is_last_try;
+	request->uses_headroom = retry->uses_headroom;
 	return goes_on;
 }
 

@@ -10,26 +10,18 @@
 #include "routes/room.h"
 #include "routes/routes.h"
 
-/* The device whose memory a location is, or -1. */
-static int
-device_at(CUmemLocation location)
-{
-	if ((int)location.type == LOCATION_IN_DEVICE)
-		return location.id & UINT8_MAX;
-	return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : -1;
-}
-
 CUresult
 route_mem_create(CUmemGenericAllocationHandle *value, size_t size_bytes,
 		 const CUmemAllocationProp *properties,
 		 unsigned long long flags)
 {
 	if (!value || size_bytes == 0 || !properties ||
-	    device_at(properties->location) < 0)
+	    driver_device_at(properties->location) < 0)
 		return driver.mem_create(value, size_bytes, properties, flags);
 
 	struct device *device;
-	CUresult result = device_get(device_at(properties->location), &device);
+	CUresult result =
+		device_get(driver_device_at(properties->location), &device);
 	if (result != CUDA_SUCCESS)
 		return result;
 	struct handle *handle = handle_new();
@@ -42,6 +34,9 @@ route_mem_create(CUmemGenericAllocationHandle *value, size_t size_bytes,
 	    stream.device != device->ordinal)
 		stream = (struct stream_ref){.device = device->ordinal};
 	first_use_note(device);
+	/* Another preload may serve cudaMalloc this way. It is counted here. */
+	this_thread.was_served = true;
+	thread_plain_call_count++;
 	struct retry retry = RETRY(device, &stream, size_bytes);
 	do {
 		result = CUDA_ERROR_OUT_OF_MEMORY;
@@ -52,6 +47,7 @@ route_mem_create(CUmemGenericAllocationHandle *value, size_t size_bytes,
 				      result == CUDA_SUCCESS ? size_bytes : 0);
 		}
 	} while (retry_after(&retry, result));
+	thread_plain_call_count--;
 	if (result != CUDA_SUCCESS) {
 		free(handle);
 		return result;

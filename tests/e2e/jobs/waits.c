@@ -211,3 +211,18 @@ JOB(the_floor_makes_way_for_the_drivers_pool_without_a_wait)
 	COMPARE(simgpu_used_bytes(0), <=, GIB);
 	OK(simgpu_set_pace(stalled, SIMGPU_LAZY));
 }
+
+/* Under POOL_LIMIT=1G. The free is too small to set a fence itself. */
+JOB(a_capture_can_have_small_pending_frees)
+{
+	cudaStream_t slow = job_stream(SIMGPU_HELD);
+	job_malloc(1016 * MIB);
+	void *block = job_malloc_on(8 * MIB, slow);
+	job_write(block, 256, 1, slow);
+	OK(cudaFreeAsync(block, slow));
+	cudaStream_t stream = job_stream(SIMGPU_LAZY);
+	OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+	job_malloc(8 * MIB);
+	cudaGraph_t graph;
+	OK(cudaStreamEndCapture(stream, &graph));
+}
