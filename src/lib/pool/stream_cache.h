@@ -23,7 +23,8 @@ stream_cache_find_locked(struct pool *pool, const struct stream_ref *stream)
 }
 
 /* Call with the card's free memory, whenever that has been read. */
-void stream_caches_note_room_locked(struct pool *pool, uint64_t card_free_bytes);
+void stream_caches_note_room_locked(struct pool *pool,
+				    uint64_t card_free_bytes);
 
 /* These bracket a free that leaves too much unfenced. */
 void stream_cache_collect_locked(struct pool *pool, struct stream_cache *cache);

@@ -114,7 +114,7 @@ struct stream_cache {
 	struct list in_pool;
 	struct stream_ref stream; /* With no handle, the whole context. */
 	struct marks marks;
-	uint64_t epoch; /* For ranges that are freed now. */
+	uint64_t epoch;          /* For ranges that are freed now. */
 	uint64_t unfenced_bytes; /* Freed since the last fence was added. */
 	/* The fences cover all that is here, and cannot be set from afar. */
 	bool is_fence_final;
