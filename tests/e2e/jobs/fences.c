@@ -187,6 +187,9 @@ JOB(a_free_in_a_capture_stays_behind_a_peers_work)
 JOB(a_block_that_a_peer_writes_to_is_not_released)
 {
 	cudaStream_t remote = peer_stream();
+	/* Only a size that comes back is cached. */
+	for (int i = 0; i < 2; i++)
+		OK(cudaFree(job_malloc(400 * MIB)));
 	void *used = job_malloc(400 * MIB);
 	void *spare = job_malloc(400 * MIB);
 	write_and_free(used, 400 * MIB, remote);
