@@ -26,6 +26,11 @@ def test_only_a_size_that_comes_back_is_cached_by_an_ordered_free(machine):
     )
 
 
+@pytest.mark.parametrize("backing", ["driver", "none"])
+def test_a_finished_free_is_no_part_of_the_next_peak(machine, backing):
+    machine.job("a_finished_free_is_no_part_of_the_next_peak", POOL_BACKING=backing)
+
+
 def test_an_empty_chunk_is_a_free_block_of_one_page(machine):
     machine.job(
         "an_empty_chunk_is_a_free_block_of_one_page",

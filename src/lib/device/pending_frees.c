@@ -6,6 +6,8 @@
 #include "driver/capture.h"
 #include "driver/fence.h"
 
+#define POLL_LIMIT 16
+
 struct pending_free {
 	struct list link;
 	struct device *device;
@@ -19,6 +21,7 @@ struct pending_free {
 static struct mutex lock = MUTEX(LOCK_TABLE);
 static struct list pending_frees = {&pending_frees,
 				    &pending_frees}; /* Oldest first. */
+static atomic_size_t pending_count;
 
 static void
 let_go_locked(struct pending_free *pending)
@@ -33,6 +36,7 @@ static void
 end_locked(struct pending_free *pending)
 {
 	list_remove(&pending->link);
+	pending_count--;
 	budget_release(&pending->device->budget, pending->charged_bytes);
 	pending->has_ended = true;
 	let_go_locked(pending);
@@ -52,7 +56,6 @@ has_passed_locked(struct pending_free *pending)
 	return pending->is_marked && fence_has_passed(&pending->fence);
 }
 
-/* Looking at the oldest two keeps the list short at constant cost. */
 static uint64_t
 collect(struct device *device, size_t look_limit)
 {
@@ -72,11 +75,19 @@ collect(struct device *device, size_t look_limit)
 	return bytes;
 }
 
+/* Looking at the oldest few keeps the list short at constant cost. */
+void
+pending_frees_poll(void)
+{
+	if (pending_count > 0)
+		collect(NULL, POLL_LIMIT);
+}
+
 void
 pending_frees_add(struct device *device, const struct stream_ref *stream,
 		  uint64_t charged_bytes)
 {
-	collect(device, 2);
+	pending_frees_poll();
 	struct pending_free *pending = malloc(sizeof(*pending));
 	if (!pending) {
 		/* With no host memory, only a wait can make the cap hold. */
@@ -93,6 +104,7 @@ pending_frees_add(struct device *device, const struct stream_ref *stream,
 
 	mutex_lock(&lock);
 	list_append(&pending_frees, &pending->link);
+	pending_count++;
 	mutex_unlock(&lock);
 }
 

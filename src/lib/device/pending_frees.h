@@ -13,6 +13,9 @@
 void pending_frees_add(struct device *device, const struct stream_ref *stream,
 		       uint64_t charged_bytes);
 
+/* Call before an allocation, so that its peak leaves out what has gone. */
+void pending_frees_poll(void);
+
 /* Credits what has gone. Returns the bytes that are still pending. */
 uint64_t pending_frees_collect(struct device *device);
 

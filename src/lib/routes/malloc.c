@@ -15,6 +15,7 @@ serve_plain(struct device *device, struct pool_request *request,
 {
 	/* What a capture forbids goes to the driver, for its own verdict. */
 	if (device->pools_plain && !capture_forbids_allocation()) {
+		pending_frees_poll();
 		CUresult result = pooled_alloc(device, request, address);
 		if (result != POOL_NOT_MINE)
 			return result;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "device/pending_frees.h"
 #include "device/setup.h"
 #include "driver/mem.h"
 #include "routes/first_use.h"
@@ -20,6 +21,7 @@ begin(struct passthrough *call)
 		if (result != CUDA_SUCCESS)
 			return result;
 	}
+	pending_frees_poll();
 	call->record = malloc(sizeof(*call->record));
 	if (call->record && call->route != ROUTE_MANAGED)
 		first_use_note(retry->device);

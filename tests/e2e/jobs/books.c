@@ -53,6 +53,16 @@ JOB(only_a_size_that_comes_back_is_cached_by_an_ordered_free)
 	}
 }
 
+JOB(a_finished_free_is_no_part_of_the_next_peak)
+{
+	cudaStream_t stream = job_stream(SIMGPU_LAZY);
+	for (size_t mib = 900; mib > 600; mib -= 100) {
+		OK(cudaFreeAsync(job_malloc(mib * MIB), stream));
+		OK(cudaStreamSynchronize(stream));
+	}
+	EQUAL(job_stats(0).peak_held_bytes, 900 * MIB);
+}
+
 /* With pages of 32 MiB. */
 JOB(an_empty_chunk_is_a_free_block_of_one_page)
 {
