@@ -45,6 +45,11 @@ supply_adjust_memory_info(struct device *device, size_t *free_bytes,
 		uint64_t pool_free_bytes;
 		uint64_t usable_bytes;
 		pool_read_free(device->pool, &pool_free_bytes, &usable_bytes);
+		/* What the default pool keeps is in its reserved bytes. */
+		struct pool_ordered_use use = {0};
+		if (device->pools_ordered)
+			pool_read_ordered_use(device->pool, &use);
+		usable_bytes = sub_saturating(usable_bytes, use.kept_bytes);
 		*free_bytes = min_u64(
 			min_u64(*free_bytes, budget_available_bytes(budget)) +
 				usable_bytes,

@@ -52,10 +52,14 @@ read_default_pool(const struct device *device, struct pool_ordered_use *use)
 	if (driver.mempool_default(&pool, device->ordinal) != CUDA_SUCCESS)
 		return false;
 	*use = (struct pool_ordered_use){
-		attribute_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT),
-		attribute_of(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH),
-		attribute_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT),
-		attribute_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)};
+		.used_bytes =
+			attribute_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT),
+		.peak_used_bytes =
+			attribute_of(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH),
+		.reserved_bytes = attribute_of(
+			pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT),
+		.peak_reserved_bytes =
+			attribute_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)};
 	return true;
 }
 

@@ -38,10 +38,25 @@ pool_read_ordered_use(struct pool *pool, struct pool_ordered_use *use)
 	pool_lock(pool);
 	*use = pool->blocks.ordered;
 	use->reserved_bytes = block_ordered_reserved_bytes(pool);
+	uint64_t most_bytes =
+		min_u64(min_u64(pool->blocks.untrimmed_bytes,
+				pool->blocks.release_threshold_bytes),
+			use->reserved_bytes);
+	use->kept_bytes = min_u64(sub_saturating(most_bytes, use->used_bytes),
+				  metrics_free_bytes_locked(pool) -
+					  metrics_stranded_bytes_locked(pool));
 	pool_unlock(pool);
 	use->peak_used_bytes = max_u64(use->peak_used_bytes, use->used_bytes);
 	use->peak_reserved_bytes =
 		max_u64(use->peak_reserved_bytes, use->reserved_bytes);
+}
+
+void
+pool_set_release_threshold(struct pool *pool, uint64_t bytes)
+{
+	pool_lock(pool);
+	pool->blocks.release_threshold_bytes = bytes;
+	pool_unlock(pool);
 }
 
 void

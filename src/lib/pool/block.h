@@ -39,6 +39,15 @@ block_ordered_reserved_bytes(const struct pool *pool)
 	       pool->blocks.plain_vmm_bytes;
 }
 
+/* The default pool has been trimmed, to that much at most. */
+static inline void
+block_note_trim_locked(struct pool *pool, uint64_t kept_bytes)
+{
+	pool->blocks.untrimmed_bytes =
+		min_u64(pool->blocks.untrimmed_bytes,
+			max_u64(kept_bytes, pool->blocks.ordered.used_bytes));
+}
+
 static inline void
 block_describe(const struct block *block, struct pool_block *out)
 {
@@ -114,6 +123,8 @@ block_make_live_locked(struct pool *pool, struct block *block,
 		use->used_bytes += request->size_bytes;
 		use->peak_used_bytes =
 			max_u64(use->peak_used_bytes, use->used_bytes);
+		pool->blocks.untrimmed_bytes =
+			max_u64(pool->blocks.untrimmed_bytes, use->used_bytes);
 		use->peak_reserved_bytes =
 			max_u64(use->peak_reserved_bytes,
 				block_ordered_reserved_bytes(pool));

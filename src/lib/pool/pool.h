@@ -204,7 +204,14 @@ struct pool_ordered_use {
 	uint64_t peak_used_bytes;
 	uint64_t reserved_bytes;
 	uint64_t peak_reserved_bytes;
+	/*
+	 * The usable free memory that the driver's pool would have kept: up to
+	 * its threshold, and to the most that was used since its last trim.
+	 */
+	uint64_t kept_bytes;
 };
+
+void pool_set_release_threshold(struct pool *pool, uint64_t bytes);
 
 void pool_read_ordered_use(struct pool *pool, struct pool_ordered_use *use);
 void pool_reset_ordered_peak(struct pool *pool, bool of_reserved);

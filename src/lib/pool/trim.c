@@ -163,6 +163,7 @@ pool_trim(struct pool *pool, const struct pool_trim *options)
 		trim_urgently_may_unlock(&pass, floor_bytes);
 	else
 		trim_fully_may_unlock(&pass, floor_bytes);
+	block_note_trim_locked(pool, block_ordered_reserved_bytes(pool));
 	assert(!check_pool_locked(pool));
 	pool_unlock(pool);
 	return pass.has_changed;
@@ -206,6 +207,7 @@ pool_trim_ordered(struct pool *pool, uint64_t kept_bytes)
 		trim_collect_frees_locked(pool);
 	}
 
+	block_note_trim_locked(pool, kept_bytes);
 	uint64_t reserved_bytes = block_ordered_reserved_bytes(pool);
 	uint64_t surplus_bytes =
 		min_u64(sub_saturating(reserved_bytes, kept_bytes),

@@ -152,6 +152,8 @@ struct block_table { /* block.c */
 	struct object_pool records;
 	struct hash live;
 	struct pool_ordered_use ordered;
+	uint64_t untrimmed_bytes; /* The peak of ordered use since a trim. */
+	uint64_t release_threshold_bytes;
 	uint64_t plain_vmm_bytes;
 	uint64_t chunk_used_bytes;
 };

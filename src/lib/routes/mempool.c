@@ -69,7 +69,7 @@ route_mempool_trim(CUmemoryPool handle, size_t kept_bytes)
 
 /*
  * Programs add a pool's unused memory to what cuMemGetInfo calls free. That has
- * all that any request could have, so the pool must leave it out.
+ * all the usable memory that the pool does not keep.
  */
 static uint64_t
 reported_reserved_bytes(struct pool *pool, const struct pool_ordered_use *use)
@@ -78,7 +78,8 @@ reported_reserved_bytes(struct pool *pool, const struct pool_ordered_use *use)
 	uint64_t usable_bytes;
 	pool_read_free(pool, &free_bytes, &usable_bytes);
 	return max_u64(use->used_bytes,
-		       sub_saturating(use->reserved_bytes, usable_bytes));
+		       sub_saturating(use->reserved_bytes + use->kept_bytes,
+				      usable_bytes));
 }
 
 CUresult
@@ -115,6 +116,8 @@ route_mempool_set_attribute(CUmemoryPool handle, CUmemPool_attribute attribute,
 		result = own_limit_note_threshold(handle, *(cuuint64_t *)value);
 	struct pool *pool =
 		result == CUDA_SUCCESS ? stand_in_for(handle) : NULL;
+	if (pool && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
+		pool_set_release_threshold(pool, *(cuuint64_t *)value);
 	if (pool && (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH ||
 		     attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH))
 		pool_reset_ordered_peak(

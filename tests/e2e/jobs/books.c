@@ -89,9 +89,13 @@ JOB(free_memory_is_reported_once)
 	OK(cudaMemGetInfo(&free_bytes, &total_bytes));
 	OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent,
 				   &reserved_bytes));
-	COMPARE(reserved_bytes, >=, GIB);
+	EQUAL(reserved_bytes, 5 * GIB);
 	COMPARE(free_bytes + reserved_bytes, <=, total_bytes);
 	COMPARE(free_bytes + reserved_bytes, >=, total_bytes - 2 * MIB);
+
+	OK(cudaMemPoolTrimTo(pool, 0));
+	OK(cudaMemGetInfo(&free_bytes, &total_bytes));
+	COMPARE(free_bytes + GIB, >=, total_bytes - 2 * MIB);
 }
 
 static void

@@ -380,7 +380,7 @@ JOB(the_default_pool_answers_for_us)
 	OK(cudaFreeAsync(job_malloc_on(90 * MIB, NULL), NULL));
 	EQUAL(pool_attribute(pool, cudaMemPoolAttrUsedMemCurrent), 10 * MIB);
 	EQUAL(pool_attribute(pool, cudaMemPoolAttrUsedMemHigh), 100 * MIB);
-	/* The rest is in cudaMemGetInfo's free memory. */
+	/* With no threshold, the rest is in cudaMemGetInfo's free memory. */
 	EQUAL(pool_attribute(pool, cudaMemPoolAttrReservedMemCurrent),
 	      10 * MIB);
 
