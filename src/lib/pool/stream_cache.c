@@ -200,10 +200,26 @@ stream_caches_note_room_locked(struct pool *pool, uint64_t card_free_bytes)
 		UNFENCED_DIVISOR;
 }
 
+static bool
+has_caught_up(const struct stream_ref *stream)
+{
+	if (!stream->handle || !capture_exclude())
+		return false;
+	CUresult result = CONTEXT_CALL(stream->context,
+				       driver.stream_query(stream->handle));
+	capture_allow();
+	return result == CUDA_SUCCESS;
+}
+
+/*
+ * Finished frees must not merge with one that is behind unfinished work. With
+ * no such work they stay, since merging them keeps the pool tighter.
+ */
 void
 stream_cache_collect_locked(struct pool *pool, struct stream_cache *cache)
 {
-	if (!cache->stream.thread_id)
+	if (cache->marks.count > 0 && !cache->stream.thread_id &&
+	    !has_caught_up(&cache->stream))
 		retire_if_passed_locked(pool, cache);
 }
 
