@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include "base/units.h"
-#include "driver/capture.h"
 #include "pool/pool.h"
 #include "simgpu/simgpu.h"
 
@@ -389,6 +388,60 @@ a_held_stream_does_not_take_a_long_ready_range_with_it(void **state)
 	close_pool();
 }
 
+static void
+collect_frees(void)
+{
+	struct stream_ref plain = stream_ref_on(NULL);
+	pool_reclaim_step(pool, POOL_COLLECT_FREES, &plain, &(uint64_t){0});
+}
+
+/* The pool's lock is free here, as it is for another thread's poll. */
+static CUresult
+fail_after_a_poll(CUmemGenericAllocationHandle *handle, size_t size_bytes,
+		  const CUmemAllocationProp *properties,
+		  unsigned long long flags)
+{
+	(void)size_bytes;
+	(void)properties;
+	(void)flags;
+	*handle = 0;
+	collect_frees();
+	return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static void
+a_failed_growth_leaves_pending_memory_behind_its_fence(void **state)
+{
+	(void)state;
+	open_vmm_pool(64 * MIB);
+	struct pool_request request = {
+		{context, .handle = CU_STREAM_PER_THREAD, .thread_id = 1},
+		.size_bytes = 8 * MIB,
+		.arena = ARENA_VMM};
+	struct pool_block block;
+	assert_int_equal(pool_alloc(pool, &request, &block), CUDA_SUCCESS);
+	uint64_t pending = block.address;
+	simgpu_set_pace(CU_STREAM_PER_THREAD, SIMGPU_HELD);
+	assert_int_equal(cuMemsetD8Async(pending, 1, 1, CU_STREAM_PER_THREAD),
+			 CUDA_SUCCESS);
+	assert_int_equal(pool_free(pool, pending, &request.stream, &block),
+			 CUDA_SUCCESS);
+
+	struct driver simulated = driver;
+	driver.mem_create = fail_after_a_poll;
+	request.size_bytes = 16 * MIB;
+	assert_int_equal(pool_alloc(pool, &request, &block),
+			 CUDA_ERROR_OUT_OF_MEMORY);
+	driver = simulated;
+	collect_frees();
+	uint64_t other = take_on(streams[0], 8 * MIB);
+	assert_true(other >= pending + 8 * MIB || other + 8 * MIB <= pending);
+
+	simgpu_set_pace(CU_STREAM_PER_THREAD, SIMGPU_LAZY);
+	give_on(NULL, other);
+	close_pool();
+}
+
 #define VARIANT(name, ...)                                                     \
 	{                                                                      \
 		name, random_use_keeps_data_and_invariants, NULL, NULL,        \
@@ -405,6 +458,8 @@ main(void)
 			a_stream_merges_its_frees_with_short_ready_ranges),
 		cmocka_unit_test(
 			a_held_stream_does_not_take_a_long_ready_range_with_it),
+		cmocka_unit_test(
+			a_failed_growth_leaves_pending_memory_behind_its_fence),
 		VARIANT("driver", .plain_arena = ARENA_DRIVER),
 		VARIANT("driver, deferred, with a floor", ARENA_DRIVER,
 			.defers_frees = true, .floor_bytes = CAP_BYTES),

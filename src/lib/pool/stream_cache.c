@@ -247,11 +247,11 @@ poll_locked(struct pool *pool, struct stream_cache *cache)
 	if (stream_cache_has_memory(cache) && cache->marks.count == 0 &&
 	    mark_locked(pool, cache))
 		has_retired |= retire_if_passed_locked(pool, cache);
-	if (!stream_cache_has_memory(cache)) {
+	/* A waiter may have ranges out, and put them back behind the fences. */
+	if (!stream_cache_has_memory(cache) && cache->waiter_count == 0) {
 		marks_drop_to(&cache->marks, UINT64_MAX);
 		cache->unfenced_bytes = 0;
-		if (cache->waiter_count == 0 &&
-		    (may_be_orphan(cache) || pool->streams.count > KEPT_LIMIT))
+		if (may_be_orphan(cache) || pool->streams.count > KEPT_LIMIT)
 			drop_locked(pool, cache);
 	}
 	return has_retired;

@@ -63,8 +63,7 @@ wait_for_tensors(struct retry *retry, int step)
 	return retry->cache_use != CACHE_SPARED && ask_pool(retry, step);
 }
 
-/* Once a round without a wait, and once with, if only our limit is in the way.
- */
+/* Once a round without a wait, and once with if our limit is in the way. */
 static bool
 trim_mempools(struct retry *retry, int may_wait)
 {
