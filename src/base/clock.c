@@ -11,13 +11,18 @@
 uint64_t *clock_injected_us;
 
 uint64_t
+clock_read_us(clockid_t clock)
+{
+	struct timespec now;
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+uint64_t
 clock_now_us(void)
 {
-	if (clock_injected_us)
-		return *clock_injected_us;
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+	return clock_injected_us ? *clock_injected_us
+				 : clock_read_us(CLOCK_MONOTONIC);
 }
 
 uint64_t

@@ -213,9 +213,7 @@ look_last(void)
 static uint64_t
 own_processor_us(void)
 {
-	struct timespec time;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
+	return clock_read_us(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static void

@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/state_folder.h"
 #include "log/format.h"
@@ -33,9 +34,7 @@ static atomic_bool is_finished;
 static uint64_t
 unix_ms(void)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	return clock_read_us(CLOCK_REALTIME) / 1000;
 }
 
 /* Sizes and maps a new file. Closes the descriptor. */

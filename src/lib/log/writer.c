@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/futex.h"
 #include "base/units.h"
 #include "common/thread.h"
@@ -38,9 +39,7 @@ struct queued {
 static uint64_t
 now_ms(void)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	return clock_read_us(CLOCK_MONOTONIC) / 1000;
 }
 
 static bool

@@ -43,8 +43,7 @@ pool_read_ordered_use(struct pool *pool, struct pool_ordered_use *use)
 				pool->blocks.release_threshold_bytes),
 			use->reserved_bytes);
 	use->kept_bytes = min_u64(sub_saturating(most_bytes, use->used_bytes),
-				  metrics_free_bytes_locked(pool) -
-					  metrics_stranded_bytes_locked(pool));
+				  metrics_usable_bytes_locked(pool));
 	pool_unlock(pool);
 	use->peak_used_bytes = max_u64(use->peak_used_bytes, use->used_bytes);
 	use->peak_reserved_bytes =

@@ -38,6 +38,14 @@ uint64_t metrics_free_bytes_locked(const struct pool *pool);
 uint64_t metrics_ready_bytes_locked(const struct pool *pool);
 uint64_t metrics_stranded_bytes_locked(const struct pool *pool);
 
+/* The free memory that any request can have. */
+static inline uint64_t
+metrics_usable_bytes_locked(const struct pool *pool)
+{
+	return metrics_free_bytes_locked(pool) -
+	       metrics_stranded_bytes_locked(pool);
+}
+
 /* Measures the pool, and records any peak that this shows. */
 struct pool_sample metrics_sample_locked(struct pool *pool);
 

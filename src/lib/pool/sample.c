@@ -55,6 +55,6 @@ pool_read_free(struct pool *pool, uint64_t *free_bytes, uint64_t *usable_bytes)
 {
 	pool_lock(pool);
 	*free_bytes = metrics_free_bytes_locked(pool);
-	*usable_bytes = *free_bytes - metrics_stranded_bytes_locked(pool);
+	*usable_bytes = metrics_usable_bytes_locked(pool);
 	pool_unlock(pool);
 }

@@ -286,8 +286,7 @@ release_floor_may_unlock(struct pool *pool, uint64_t size_bytes)
 static bool
 would_crowd_card_locked(struct pool *pool, uint64_t size_bytes)
 {
-	uint64_t spare_bytes = metrics_free_bytes_locked(pool) -
-			       metrics_stranded_bytes_locked(pool);
+	uint64_t spare_bytes = metrics_usable_bytes_locked(pool);
 	uint64_t card_free_bytes;
 	if (spare_bytes == 0 ||
 	    context_card_free(pool->context, &card_free_bytes) != CUDA_SUCCESS)

@@ -262,12 +262,3 @@ retry_after(struct retry *retry, CUresult result)
 	retry->uses_headroom |= retry->round.is_ending;
 	return true;
 }
-
-bool
-retry_unsized_after(struct retry *retry, CUresult result)
-{
-	if (!retry->device && result == CUDA_ERROR_OUT_OF_MEMORY &&
-	    stream_ref_of_thread(&retry->stream) == CUDA_SUCCESS)
-		retry->device = device_find(retry->stream.device);
-	return retry->device && retry_after(retry, result);
-}

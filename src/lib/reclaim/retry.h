@@ -57,6 +57,3 @@ retry_is_needed(const struct device *device, CUresult result)
 
 /* Takes the result of each try, and returns whether to try again. */
 bool retry_after(struct retry *retry, CUresult result);
-
-/* The same for a call of unknown size on the current device. Start with {0}. */
-bool retry_unsized_after(struct retry *retry, CUresult result);

@@ -55,7 +55,7 @@ room_after(struct room *room, CUresult result)
 		begin(room);
 	if (!room->first)
 		return false;
-	while (!retry_unsized_after(&room->retry, result)) {
+	while (!retry_after(&room->retry, result)) {
 		if (is_short && ask_neighbours_blindly(&room->retry))
 			return true;
 		if (!is_short || !move_on(room))
