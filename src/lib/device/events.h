@@ -6,6 +6,7 @@
 
 #include "device/device.h"
 #include "log/trace.h"
+#include "pool/unpooled.h"
 
 struct allocation {
 	uint64_t size_bytes;

@@ -41,6 +41,7 @@ pool_destroy(struct pool *pool)
 	pages_drop_empty_ranges_locked(pool);
 	layout_destroy(&pool->tensors.layout);
 	hash_clear(&pool->pins);
+	hash_clear(&pool->unpooled);
 	hash_clear(&pool->blocks.live);
 	hash_clear(&pool->streams.by_stream);
 	hash_clear(&pool->streams.by_id);
@@ -68,4 +69,12 @@ void
 pool_publish_to(struct pool *pool, struct state_counters *counters)
 {
 	pool->counters.published = counters;
+}
+
+void
+pool_forbid_views(struct pool *pool)
+{
+	pool_lock(pool);
+	pool->forbids_views = true;
+	pool_unlock(pool);
 }

@@ -33,6 +33,9 @@ void pool_destroy(struct pool *pool);
 /* Opens the vmm arena. Returns NULL, or why the device cannot have one. */
 const char *pool_open_vmm(struct pool *pool, uint64_t least_page_bytes);
 
+/* From now on, pages are moved where a view would have been built. */
+void pool_forbid_views(struct pool *pool);
+
 /* Keeps a copy of the main counters there, from now on. */
 void pool_publish_to(struct pool *pool, struct state_counters *counters);
 
@@ -107,14 +110,6 @@ struct pool_extent {
 
 CUresult pool_extent_at(struct pool *pool, uint64_t address,
 			struct pool_extent *extent);
-
-/*
- * The pool's lock guards the device's counters, so blocks that the driver
- * serves are counted here too. Returns an added block's serial. The first one
- * takes the floor, as a pooled block would.
- */
-uint64_t pool_count_unpooled(struct pool *pool, struct origin origin,
-			     uint64_t size_bytes, bool is_added);
 
 /* What the pool can do for a request that was refused. */
 enum pool_step {

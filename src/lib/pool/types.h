@@ -261,7 +261,9 @@ struct pool {
 	struct counters counters;
 	struct metrics metrics;
 	struct region_index regions;
-	struct hash pins; /* pin.c, by address */
+	struct hash pins;     /* pin.c, by address */
+	struct hash unpooled; /* unpooled.c */
+	bool forbids_views;
 	struct arena arenas[ARENA_COUNT];
 	struct page_table pages;
 	struct segments segments;
