@@ -137,8 +137,8 @@ accept_card(char *item)
 static bool
 accept_denial(char *item)
 {
-	static const char *const names[] = {"vmm",   "reserve", "peer",
-					    "pools", "rdma",    "nvml"};
+	static const char *const names[] = {
+		"vmm", "reserve", "peer", "pools", "rdma", "nvml", "aliases"};
 	for (size_t i = 0; i < LENGTH(names); i++) {
 		if (strcasecmp(item, names[i]) == 0) {
 			settings.denied |= 1U << i;
@@ -231,8 +231,9 @@ settings_read(void)
 	bool good = settings_read_list(
 		"SIMGPU_CARDS", accept_card,
 		"sizes with commas between, such as 24G,1.5G,1073741824");
-	good &= settings_read_list("SIMGPU_DENY", accept_denial,
-				   "some of vmm,reserve,peer,pools,rdma,nvml");
+	good &= settings_read_list(
+		"SIMGPU_DENY", accept_denial,
+		"some of vmm,reserve,peer,pools,rdma,nvml,aliases");
 	good &= settings_read_list("SIMGPU_MAX_RESERVATION", accept_reservation,
 				   "a size, such as 8G");
 	good &= read_size("SIMGPU_PAGE_CACHE", &settings.page_cache_bytes);

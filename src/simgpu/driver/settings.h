@@ -11,6 +11,7 @@ enum denial {
 	DENY_POOLS = 1 << 3,
 	DENY_RDMA = 1 << 4,
 	DENY_NVML = 1 << 5,
+	DENY_ALIASES = 1 << 6,
 };
 
 /* Each field is written once, before any call that reads it can succeed. */

@@ -234,6 +234,8 @@ vmm_map(CUdeviceptr address, size_t size, size_t offset,
 	    address + size > reservation->node.key + reservation->size ||
 	    region_overlaps(address, size))
 		return CUDA_ERROR_INVALID_VALUE;
+	if (settings.denied & DENY_ALIASES && physical->mappings)
+		return CUDA_ERROR_NOT_SUPPORTED;
 
 	physical->mappings++;
 	physical->memory->references++;
