@@ -51,8 +51,12 @@ const struct option_spec option_table[] = {
 	 .accepted = "auto, driver, vmm or none",
 	 .help = "Where the pool gets its memory"},
 	{"POOL_VMM_PAGE", "vmm-page", OPTION_PAGE_SIZE, FIELD(vmm_page_bytes),
-	 .default_value = "2M", .accepted = "2M, 4M, 8M, 16M, 32M or 64M",
-	 .help = "How much vmm maps at a time"},
+	 .default_value = "2M", .accepted = "auto, 2M, 4M, 8M, 16M, 32M or 64M",
+	 .help = "How much vmm maps at a time; auto is about a thousandth of the cap"},
+	{"POOL_VMM_VIEWS", "vmm-views", OPTION_SWITCH, FIELD(vmm_views),
+	 .when_unset = "1, unless vrampool doctor has found the card unfit",
+	 .accepted = "0 or 1",
+	 .help = "Whether vmm maps free pages a second time, instead of moving them"},
 	{"POOL_FREE", "free", OPTION_WORD, FIELD(free_mode),
 	 .words = free_mode_names, .default_value = "sync",
 	 .accepted = "sync or deferred",
@@ -171,22 +175,37 @@ parse_amount(const char *text, struct amount *amount)
 }
 
 static bool
-parse_size_or_auto(const char *text, struct amount *amount)
+is_auto(const char *text)
 {
 	int index;
-	amount->is_set =
-		!parse_word(text, (const char *[]){"auto", NULL}, &index);
+	return parse_word(text, (const char *[]){"auto", NULL}, &index);
+}
+
+static bool
+parse_size_or_auto(const char *text, struct amount *amount)
+{
+	amount->is_set = !is_auto(text);
 	return !amount->is_set || parse_bytes(text, &amount->bytes);
 }
 
 static bool
 parse_page_size(const char *text, uint64_t *page_bytes)
 {
-	uint64_t bytes;
-	if (!parse_bytes(text, &bytes) || bytes < 2 * MIB || bytes > 64 * MIB ||
-	    (bytes & (bytes - 1)) != 0)
+	uint64_t bytes = VMM_PAGE_AUTO;
+	if (!is_auto(text) && (!parse_bytes(text, &bytes) || bytes < 2 * MIB ||
+			       bytes > 64 * MIB || (bytes & (bytes - 1)) != 0))
 		return false;
 	*page_bytes = bytes;
+	return true;
+}
+
+static bool
+parse_switch(const char *text, int *position)
+{
+	bool is_on;
+	if (!parse_flag(text, &is_on))
+		return false;
+	*position = is_on ? SWITCH_ON : SWITCH_OFF;
 	return true;
 }
 
@@ -213,6 +232,8 @@ parse_value(void *field, const struct option_spec *spec, char *text)
 		return parse_trim(text, field, PATH_MAX);
 	case OPTION_FLAG:
 		return parse_flag(text, field);
+	case OPTION_SWITCH:
+		return parse_switch(text, field);
 	}
 	return false;
 }
@@ -238,6 +259,16 @@ options_parse(struct options *options, const struct option_spec *spec,
 		 spec->variable, shown,
 		 strlen(text) >= sizeof(shown) ? "..." : "", spec->accepted);
 	return false;
+}
+
+const char *
+options_page_name(const struct options *options)
+{
+	static const char *const names[] = {"2M",  "4M",  "8M",
+					    "16M", "32M", "64M"};
+	if (options->vmm_page_bytes == VMM_PAGE_AUTO)
+		return "auto";
+	return names[__builtin_ctzll(options->vmm_page_bytes / (2 * MIB))];
 }
 
 const char *

@@ -45,6 +45,15 @@ enum framework_mode {
 /* POOL_RECLAIM_MS is not set, so the growth mode decides. */
 #define RECLAIM_UNSET (-2)
 
+/* POOL_VMM_PAGE=auto: each device's cap decides. */
+#define VMM_PAGE_AUTO 0
+
+enum switch_position {
+	SWITCH_UNSET,
+	SWITCH_OFF,
+	SWITCH_ON,
+};
+
 enum log_format {
 	LOG_FORMAT_BY_PATH = -1,
 	LOG_FORMAT_TEXT,
@@ -82,9 +91,10 @@ struct options {
 	struct amount overhead; /* Unset for auto. Never a share. */
 	int growth_mode;        /* enum growth_mode */
 	struct amount floor;
-	int backing; /* enum backing_choice */
-	uint64_t vmm_page_bytes;
-	int free_mode; /* enum free_mode */
+	int backing;             /* enum backing_choice */
+	uint64_t vmm_page_bytes; /* Or VMM_PAGE_AUTO. */
+	int vmm_views;           /* enum switch_position */
+	int free_mode;           /* enum free_mode */
 	int64_t idle_ms;
 	struct amount pressure;
 	int framework; /* enum framework_mode */
@@ -110,7 +120,8 @@ enum option_type {
 	OPTION_MILLISECONDS,
 	OPTION_PATH,
 	OPTION_NAME,
-	OPTION_FLAG,
+	OPTION_FLAG,   /* Off unless set. Its flag needs no value. */
+	OPTION_SWITCH, /* On, off or unset. */
 };
 
 struct option_spec {
@@ -149,7 +160,8 @@ options_allow_paging(const struct options *options)
 	       options->framework == MODE_AUTO;
 }
 
-/* The words that the log gives for these two settings, even if unset. */
+/* The words that the log gives for these settings, even if unset. */
+const char *options_page_name(const struct options *options);
 const char *options_growth_name(const struct options *options);
 const char *options_framework_name(const struct options *options);
 

@@ -12,8 +12,9 @@ check_usable(const struct options *options)
 	assert(options->fraction >= 0 && options->fraction <= 1);
 	assert(options->limit.pair_count <= OPTIONS_MAX_PAIRS);
 	assert(options->idle_ms >= -1);
-	assert(options->vmm_page_bytes >= 2 * MIB &&
-	       64 * MIB % options->vmm_page_bytes == 0);
+	assert(options->vmm_page_bytes == VMM_PAGE_AUTO ||
+	       (options->vmm_page_bytes >= 2 * MIB &&
+		64 * MIB % options->vmm_page_bytes == 0));
 	assert(memchr(options->log, '\0', sizeof(options->log)));
 	for (int device = 0; device < 2; device++) {
 		uint64_t cap_bytes =

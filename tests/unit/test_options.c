@@ -80,7 +80,8 @@ a_bad_value_is_named_with_what_is_accepted(void **state)
 		{"POOL_IDLE_MS", "-2"},     {"POOL_IDLE_MS", "1.5"},
 		{"POOL_LOG_LEVEL", "loud"}, {"POOL_DISABLE", "2"},
 		{"POOL_VMM_PAGE", "1M"},    {"POOL_VMM_PAGE", "20M"},
-		{"POOL_VMM_PAGE", "128M"},
+		{"POOL_VMM_PAGE", "128M"},  {"POOL_VMM_PAGE", "0"},
+		{"POOL_VMM_VIEWS", "auto"},
 	};
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
 		assert_false(load(cases[i][0], cases[i][1], NULL));
@@ -145,6 +146,29 @@ words_ignore_case_and_dashes(void **state)
 	assert_int_equal(options.growth_mode, GROWTH_NAIVE_BEST_FIT);
 	assert_int_equal(options.backing, BACKING_VMM);
 	assert_int_equal(options.idle_ms, 250);
+}
+
+static void
+the_page_size_may_be_auto(void **state)
+{
+	(void)state;
+	assert_true(load("POOL_VMM_PAGE", " 'Auto' ", NULL));
+	assert_int_equal(options.vmm_page_bytes, VMM_PAGE_AUTO);
+	assert_string_equal(options_page_name(&options), "auto");
+	assert_true(load("POOL_VMM_PAGE", "65536 KiB", NULL));
+	assert_string_equal(options_page_name(&options), "64M");
+}
+
+static void
+views_are_on_off_or_unset(void **state)
+{
+	(void)state;
+	assert_true(load(NULL));
+	assert_int_equal(options.vmm_views, SWITCH_UNSET);
+	assert_true(load("POOL_VMM_VIEWS", "Off", NULL));
+	assert_int_equal(options.vmm_views, SWITCH_OFF);
+	assert_true(load("POOL_VMM_VIEWS", "1", NULL));
+	assert_int_equal(options.vmm_views, SWITCH_ON);
 }
 
 static void
@@ -225,6 +249,8 @@ main(void)
 		cmocka_unit_test(each_setting_has_one_default_and_it_parses),
 		cmocka_unit_test(the_defaults_are_those_that_were_released),
 		cmocka_unit_test(words_ignore_case_and_dashes),
+		cmocka_unit_test(the_page_size_may_be_auto),
+		cmocka_unit_test(views_are_on_off_or_unset),
 		cmocka_unit_test(limits_are_per_device_and_the_lower_cap_wins),
 		cmocka_unit_test(growth_modes_are_presets_of_the_floor),
 		cmocka_unit_test(only_near_misses_get_a_hint),

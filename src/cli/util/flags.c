@@ -27,6 +27,8 @@ setting_value_name(enum option_type type)
 		return "NAME";
 	case OPTION_PATH:
 		return "PATH";
+	case OPTION_SWITCH:
+		return "0|1";
 	case OPTION_FLAG:
 		break;
 	}

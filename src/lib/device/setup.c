@@ -1,5 +1,6 @@
 #include "device/setup.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,11 @@
 
 /* The part of a cap that is less than a page cannot be used. */
 #define LEAST_PAGES_PER_CAP 16
+
+/* POOL_VMM_PAGE=auto aims at so many pages, within these sizes. */
+#define AUTO_PAGES_PER_CAP 1000
+#define AUTO_LEAST_PAGE_BYTES (2 * MIB)
+#define AUTO_MOST_PAGE_BYTES (32 * MIB)
 
 /* These register cudaMalloc memory in ways that mapped memory can fail. */
 static const char *const transport_libraries[] = {
@@ -73,9 +79,23 @@ warn_of_ordered_memory(const struct device *device, const char *transport)
 			transport);
 }
 
+/* The power of two that is nearest to the aim, on a log scale. */
+static uint64_t
+auto_page_bytes(uint64_t cap_bytes)
+{
+	double aim_bytes = (double)cap_bytes / AUTO_PAGES_PER_CAP;
+	uint64_t page_bytes = AUTO_LEAST_PAGE_BYTES;
+	while (page_bytes < AUTO_MOST_PAGE_BYTES &&
+	       aim_bytes > (double)page_bytes * M_SQRT2)
+		page_bytes *= 2;
+	return page_bytes;
+}
+
 static uint64_t
 choose_page_bytes(const struct device *device)
 {
+	if (settings.vmm_page_bytes == VMM_PAGE_AUTO)
+		return auto_page_bytes(device->budget.cap_bytes);
 	uint64_t page_bytes = settings.vmm_page_bytes;
 	while (page_bytes > 2 * MIB &&
 	       device->budget.cap_bytes / page_bytes < LEAST_PAGES_PER_CAP)
@@ -86,6 +106,17 @@ choose_page_bytes(const struct device *device)
 			device->ordinal, units_bytes(page_bytes).text,
 			units_bytes(device->budget.cap_bytes).text);
 	return page_bytes;
+}
+
+static void
+choose_views(struct device *device)
+{
+	if (settings.vmm_views != SWITCH_OFF)
+		return;
+	pool_forbid_views(device->pool);
+	message(LEVEL_DEBUG,
+		"device %d moves pages instead of building views, because POOL_VMM_VIEWS is off",
+		device->ordinal);
 }
 
 static void
@@ -107,6 +138,8 @@ choose_backing(struct device *device, const char *transport)
 				"device %d uses the driver backing instead of vmm, because %s",
 				device->ordinal, obstacle);
 		device->pools_ordered = !obstacle;
+		if (!obstacle)
+			choose_views(device);
 		if (!obstacle && maps_plain &&
 		    vmm_suits_plain_calls(device->ordinal, transport))
 			device->plain_arena = ARENA_VMM;

@@ -278,6 +278,8 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	add_string(out, "uuid", device->uuid);
 	add_string(out, "backing", device->backing);
 	add_string(out, "ordered_backing", device->ordered_backing);
+	if (pool->vmm_page_bytes > 0)
+		add_count(out, "vmm_page_bytes", pool->vmm_page_bytes);
 	add_count(out, "total_bytes", device->total_bytes);
 	add_count(out, "cap_bytes", device->cap_bytes);
 	add_count(out, "floor_bytes", device->floor_bytes);
@@ -348,6 +350,7 @@ json_start(struct buffer *out, const struct identity *identity)
 	add_string(out, "job", identity->job);
 	add_string(out, "growth_mode", options_growth_name(&settings));
 	add_string(out, "backing", backing_names[settings.backing]);
+	add_string(out, "vmm_page", options_page_name(&settings));
 	add_string(out, "free", free_mode_names[settings.free_mode]);
 	add_string(out, "framework", options_framework_name(&settings));
 	close_record(out);

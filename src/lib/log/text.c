@@ -189,10 +189,12 @@ text_start(struct buffer *out, const struct identity *identity)
 	add_prefix(out, identity);
 	buffer_add(out, "version %s in ", VRAMPOOL_VERSION);
 	add_process(out, identity);
-	buffer_add(out, "; GROWTH_MODE=%s POOL_BACKING=%s POOL_FREE=%s\n",
-		   options_growth_name(&settings),
-		   backing_names[settings.backing],
-		   free_mode_names[settings.free_mode]);
+	buffer_add(
+		out,
+		"; GROWTH_MODE=%s POOL_BACKING=%s POOL_VMM_PAGE=%s POOL_FREE=%s\n",
+		options_growth_name(&settings), backing_names[settings.backing],
+		options_page_name(&settings),
+		free_mode_names[settings.free_mode]);
 }
 
 static void
@@ -287,11 +289,13 @@ add_details(struct buffer *out, const struct device_snapshot *device)
 	buffer_add(out, "\n");
 	add_framework_summaries(out, device, true);
 	add_holders(out, device);
-	buffer_add(out, "  limits         cap %s of %s, floor %s, backing %s\n",
+	buffer_add(out, "  limits         cap %s of %s, floor %s, backing %s",
 		   SIZE(device->cap_bytes), SIZE(device->total_bytes),
 		   SIZE(device->floor_bytes), device->backing);
+	if (pool->vmm_page_bytes > 0)
+		buffer_add(out, ", pages of %s", SIZE(pool->vmm_page_bytes));
 
-	buffer_add(out, "  context        %s\n",
+	buffer_add(out, "\n  context        %s\n",
 		   device->is_overhead_known ? SIZE(device->overhead_bytes)
 					     : "unknown, and not charged");
 	if (*device->group)

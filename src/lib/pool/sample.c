@@ -42,6 +42,7 @@ pool_sample_stats(struct pool *pool, bool is_urgent, struct pool_stats *stats)
 		sample = metrics_sample_locked(pool);
 	*stats = pool->metrics.peaks;
 	stats->now = sample;
+	stats->vmm_page_bytes = pool_page_bytes(pool);
 	stats->counters = pool->counters;
 	stats->peak_held_bytes = pool->budget->peak_held_bytes;
 	stats->paging = pool->paging.counts;

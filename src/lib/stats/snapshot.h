@@ -60,6 +60,7 @@ struct pool_stats {
 	struct pool_sample at_peak_held;
 	struct pool_sample at_peak_fragmentation;
 	uint64_t peak_held_bytes;
+	uint64_t vmm_page_bytes; /* 0 without the vmm backing. */
 	struct counters counters;
 	/* From PyTorch's tensors. The name is NULL if none has been seen. */
 	struct framework_stats tensors;
