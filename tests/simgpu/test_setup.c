@@ -4,6 +4,7 @@
 
 #include <cudaTypedefs.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -217,6 +218,46 @@ the_nth_call_fails_once(void)
 	assert_int_equal(simgpu_wait_call_count(), 1);
 }
 
+#define COUNTED_THREADS 100 /* More than have tables of their own. */
+#define COUNTED_CALLS 2000
+
+static pthread_barrier_t all_started;
+
+static void *
+count_failed_calls(void *failure_count)
+{
+	for (int i = 0, count; i < COUNTED_CALLS; i++) {
+		if (cuDeviceGetCount(&count) != CUDA_SUCCESS)
+			++*(_Atomic int *)failure_count;
+		if (i == 0)
+			pthread_barrier_wait(&all_started);
+	}
+	return NULL;
+}
+
+static void
+counts_and_failures_are_exact_across_threads(void)
+{
+	start("1G");
+	pthread_barrier_init(&all_started, NULL, COUNTED_THREADS);
+	/* The second round takes over the tables of threads that have ended. */
+	for (int round = 0; round < 2; round++) {
+		uint64_t before = simgpu_call_count("cuDeviceGetCount");
+		uint64_t calls = (uint64_t)COUNTED_THREADS * COUNTED_CALLS;
+		simgpu_fail_call("cuDeviceGetCount", calls, CUDA_ERROR_UNKNOWN);
+		_Atomic int failure_count = 0;
+		pthread_t threads[COUNTED_THREADS];
+		for (int i = 0; i < COUNTED_THREADS; i++)
+			OK(pthread_create(&threads[i], NULL, count_failed_calls,
+					  &failure_count));
+		for (int i = 0; i < COUNTED_THREADS; i++)
+			OK(pthread_join(threads[i], NULL));
+		assert_int_equal(simgpu_call_count("cuDeviceGetCount") - before,
+				 calls);
+		assert_int_equal(failure_count, 1);
+	}
+}
+
 static void
 features_can_be_denied(void)
 {
@@ -408,6 +449,7 @@ main(void)
 		ISOLATED(visible_devices_go_by_ordinal_or_uuid),
 		ISOLATED(an_empty_visible_list_means_no_device),
 		ISOLATED(the_nth_call_fails_once),
+		ISOLATED(counts_and_failures_are_exact_across_threads),
 		ISOLATED(features_can_be_denied),
 		ISOLATED(stats_have_a_line_for_each_process),
 		ISOLATED(measured_costs_reproduce_the_published_times),

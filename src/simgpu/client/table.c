@@ -26,8 +26,10 @@ static const struct query {
 
 static pthread_once_t loaded = PTHREAD_ONCE_INIT;
 static bool is_loaded;
-static struct driver legacy;
-static struct driver per_thread;
+
+struct driver tables[2];
+static struct driver *const legacy = &tables[false];
+static struct driver *const per_thread = &tables[true];
 
 /* Called through pointers of every signature, and reads no argument. */
 static int
@@ -42,8 +44,8 @@ resolve(struct driver *table, const struct query *query, int version,
 {
 	void *function = NULL;
 	if (version <= CUDA_VERSION)
-		legacy.GetProcAddress_v2(query->name, &function, version, flags,
-					 NULL);
+		legacy->GetProcAddress_v2(query->name, &function, version,
+					  flags, NULL);
 	if (!function)
 		function = (void *)missing;
 	memcpy((char *)table + query->offset, &function, sizeof(function));
@@ -58,21 +60,21 @@ load(void)
 		return;
 
 	/* NVIDIA's runtime opens with these two, and uses the second answer. */
-	memcpy(&legacy.GetProcAddress_v2, &lookup, sizeof(lookup));
-	legacy.GetProcAddress_v2("", &lookup, 0, 0, NULL);
-	if (legacy.GetProcAddress_v2("cuGetProcAddress", &lookup, 12000, 0,
-				     NULL) ||
+	memcpy(&legacy->GetProcAddress_v2, &lookup, sizeof(lookup));
+	legacy->GetProcAddress_v2("", &lookup, 0, 0, NULL);
+	if (legacy->GetProcAddress_v2("cuGetProcAddress", &lookup, 12000, 0,
+				      NULL) ||
 	    !lookup)
 		return;
-	memcpy(&legacy.GetProcAddress_v2, &lookup, sizeof(lookup));
+	memcpy(&legacy->GetProcAddress_v2, &lookup, sizeof(lookup));
 
 	for (size_t i = 0; i < LENGTH(queries); i++)
-		resolve(&legacy, &queries[i], queries[i].version, 0);
-	per_thread = legacy;
+		resolve(legacy, &queries[i], queries[i].version, 0);
+	*per_thread = *legacy;
 	for (size_t i = 0; i < LENGTH(queries); i++) {
 		int version = queries[i].version;
 		if (queries[i].has_stream)
-			resolve(&per_thread, &queries[i],
+			resolve(per_thread, &queries[i],
 				version > PER_THREAD_SINCE ? version
 							   : PER_THREAD_SINCE,
 				CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
@@ -85,10 +87,4 @@ table_load(void)
 {
 	pthread_once(&loaded, load);
 	return is_loaded;
-}
-
-const struct driver *
-table_get(bool wants_per_thread)
-{
-	return wants_per_thread ? &per_thread : &legacy;
 }

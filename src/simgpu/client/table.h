@@ -30,5 +30,11 @@ struct driver {
 /* Fills the tables at its first call. False if there is no driver. */
 bool table_load(void);
 
+extern struct driver tables[2] __attribute__((visibility("hidden")));
+
 /* The table in which stream 0 is the legacy or the per-thread stream. */
-const struct driver *table_get(bool per_thread);
+static inline const struct driver *
+table_get(bool per_thread)
+{
+	return &tables[per_thread];
+}

@@ -9,6 +9,7 @@
 
 #include "capture.h"
 #include "context.h"
+#include "counts.h"
 #include "settings.h"
 
 #define POLL_NS 200000
@@ -20,11 +21,10 @@ const struct row_facts call_rows[ROW_COUNT] = {
 #undef ROW
 };
 
-/* Each has a cache line, so that unlocked calls do not slow each other. */
-struct tally {
-	_Alignas(64) _Atomic uint64_t count;
-	_Atomic uint64_t failing_count; /* The call that fails, or 0. */
-	_Atomic CUresult failure;
+/* The rows of one name share it. Calls write it only while it is armed. */
+struct failure {
+	_Atomic uint64_t calls_left; /* Up to the one that fails, or 0. */
+	_Atomic CUresult error;
 };
 
 _Thread_local struct caller caller;
@@ -37,40 +37,50 @@ static bool early_settings_good;
 static atomic_bool ready;
 static atomic_bool forked;
 
-/* The rows of one name share the tally of the first. */
-static struct tally tallies[ROW_COUNT];
-static struct tally *tally_of[ROW_COUNT];
+static struct failure failures[ROW_COUNT];
+static struct failure *failure_of[ROW_COUNT];
 
-static struct tally *
-find_tally(const char *name)
+/* The rows of one name are together. Gives ROW_COUNT for an unknown one. */
+static enum row
+first_row_named(const char *name)
 {
-	for (int row = 0; row < ROW_COUNT; row++) {
-		if (strcmp(call_rows[row].name, name) == 0)
-			return &tallies[row];
-	}
-	return NULL;
+	enum row row = 0;
+	while (row < ROW_COUNT && strcmp(call_rows[row].name, name) != 0)
+		row++;
+	return row;
 }
 
 static void
-arm_failure(struct tally *tally, uint64_t nth, CUresult error)
+arm_failure(enum row row, uint64_t nth, CUresult error)
 {
-	tally->failure = error;
-	tally->failing_count = nth ? tally->count + nth : 0;
+	failure_of[row]->error = error;
+	failure_of[row]->calls_left = nth;
+}
+
+static bool
+is_due(struct failure *failure)
+{
+	uint64_t left = failure->calls_left;
+	while (left && !atomic_compare_exchange_weak(&failure->calls_left,
+						     &left, left - 1))
+		;
+	return left == 1;
 }
 
 static bool
 accept_failure(char *item)
 {
-	struct tally *tally = find_tally(strsep(&item, ":"));
+	enum row row = first_row_named(strsep(&item, ":"));
 	uint64_t nth;
 	uint64_t error = CUDA_ERROR_OUT_OF_MEMORY;
-	if (!tally || !item || !settings_parse_number(strsep(&item, ":"), &nth))
+	if (row == ROW_COUNT || !item ||
+	    !settings_parse_number(strsep(&item, ":"), &nth))
 		return false;
 	if (item && !settings_parse_number(item, &error))
 		return false;
 	if (!nth || !error || error > CUDA_ERROR_UNKNOWN)
 		return false;
-	arm_failure(tally, nth, (CUresult)error);
+	arm_failure(row, nth, (CUresult)error);
 	return true;
 }
 
@@ -78,7 +88,8 @@ static void
 prepare(void)
 {
 	for (int row = 0; row < ROW_COUNT; row++)
-		tally_of[row] = find_tally(call_rows[row].name);
+		failure_of[row] =
+			&failures[first_row_named(call_rows[row].name)];
 	early_settings_good = settings_read_early();
 	early_settings_good &= settings_read_list(
 		"SIMGPU_FAIL", accept_failure,
@@ -178,6 +189,18 @@ check_locked(unsigned rules)
 	return rules & UNSAFE ? capture_check_unsafe_call() : CUDA_SUCCESS;
 }
 
+__attribute__((noinline)) static CUresult
+lock_and_check(unsigned rules)
+{
+	driver_lock();
+	if (rules & waiting_rules())
+		watch_call();
+	CUresult result = check_locked(rules);
+	if (result != CUDA_SUCCESS)
+		driver_unlock();
+	return result;
+}
+
 CUresult
 call_enter(enum row row, bool per_thread_default)
 {
@@ -186,11 +209,9 @@ call_enter(enum row row, bool per_thread_default)
 		pthread_once(&prepared, prepare);
 		self->id = unique_id();
 	}
-	struct tally *tally = tally_of[row];
-	if (atomic_fetch_add_explicit(&tally->count, 1, memory_order_relaxed) +
-		    1 ==
-	    tally->failing_count)
-		return tally->failure;
+	counts_add(self, row);
+	if (is_due(failure_of[row]))
+		return failure_of[row]->error;
 
 	unsigned rules = call_rows[row].rules;
 	if (call_rows[row].since > settings.driver_version)
@@ -206,16 +227,7 @@ call_enter(enum row row, bool per_thread_default)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	self->row = row;
 	self->per_thread_default = per_thread_default;
-	if (rules & UNLOCKED)
-		return CUDA_SUCCESS;
-
-	driver_lock();
-	if (rules & waiting_rules())
-		watch_call();
-	CUresult result = check_locked(rules);
-	if (result != CUDA_SUCCESS)
-		driver_unlock();
-	return result;
+	return rules & UNLOCKED ? CUDA_SUCCESS : lock_and_check(rules);
 }
 
 void
@@ -225,28 +237,45 @@ call_leave(enum row row)
 		driver_unlock();
 }
 
-static struct tally *
-named_tally(const char *name)
+static enum row
+known_row(const char *name)
 {
 	pthread_once(&prepared, prepare);
-	struct tally *tally = find_tally(name);
-	if (!tally) {
+	enum row row = first_row_named(name);
+	if (row == ROW_COUNT) {
 		say("there is no driver call named %s", name);
 		abort();
 	}
-	return tally;
+	return row;
+}
+
+static bool
+is_newest_of_its_name(enum row row)
+{
+	return row + 1 == ROW_COUNT || failure_of[row + 1] != failure_of[row];
+}
+
+/* Over all the rows that have this one's name. */
+static uint64_t
+count_of_name(enum row row)
+{
+	enum row each = (enum row)(failure_of[row] - failures);
+	uint64_t count = counts_sum(each);
+	while (!is_newest_of_its_name(each))
+		count += counts_sum(++each);
+	return count;
 }
 
 uint64_t
 simgpu_call_count(const char *name)
 {
-	return named_tally(name)->count;
+	return count_of_name(known_row(name));
 }
 
 void
 simgpu_fail_call(const char *name, uint64_t nth, CUresult error)
 {
-	arm_failure(named_tally(name), nth, error);
+	arm_failure(known_row(name), nth, error);
 }
 
 static uint64_t
@@ -254,12 +283,10 @@ count_with_rule(unsigned rule)
 {
 	pthread_once(&prepared, prepare);
 	uint64_t count = 0;
-	for (int row = 0; row < ROW_COUNT; row++) {
+	for (enum row row = 0; row < ROW_COUNT; row++) {
 		/* A name follows the rules of its newest ABI. */
-		bool newest = row + 1 == ROW_COUNT ||
-			      tally_of[row + 1] != tally_of[row];
-		if (newest && call_rows[row].rules & rule)
-			count += tally_of[row]->count;
+		if (is_newest_of_its_name(row) && call_rows[row].rules & rule)
+			count += count_of_name(row);
 	}
 	return count;
 }
@@ -280,8 +307,9 @@ void
 calls_write_counts(FILE *out)
 {
 	const char *comma = "";
-	for (int row = 0; row < ROW_COUNT; row++) {
-		uint64_t count = tallies[row].count;
+	for (enum row row = 0; row < ROW_COUNT; row++) {
+		uint64_t count =
+			is_newest_of_its_name(row) ? count_of_name(row) : 0;
 		if (count) {
 			fprintf(out, "%s\"%s\":%" PRIu64, comma,
 				call_rows[row].name, count);

@@ -57,6 +57,8 @@ struct caller {
 	enum row row;            /* The latest call. */
 	bool per_thread_default; /* In this call, stream 0 is the thread's. */
 	bool in_host_function;
+	bool has_sought_counts;
+	struct counts *counts; /* NULL while it has no table of its own. */
 };
 
 extern _Thread_local struct caller caller;

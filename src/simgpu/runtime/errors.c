@@ -30,12 +30,10 @@ static const struct error {
 
 static _Thread_local cudaError_t last_error;
 
-cudaError_t
-runtime_finish(int result)
+void
+runtime_keep_error(cudaError_t error)
 {
-	if (result != cudaSuccess && result != cudaErrorNotReady)
-		last_error = (cudaError_t)result;
-	return (cudaError_t)result;
+	last_error = error;
 }
 
 EXPORTED cudaError_t

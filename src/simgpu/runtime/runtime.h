@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -20,10 +21,36 @@ enum need {
 	NEEDS_CONTEXT, /* A usable context is current. */
 };
 
-int runtime_start(enum need need);
+/* Set once cuInit has succeeded. */
+extern atomic_bool runtime_has_driver __attribute__((visibility("hidden")));
+
+/* The parts of runtime_start() that a running job does not repeat. */
+int runtime_start_driver(enum need need);
+int runtime_start_context(void);
+
+static inline int
+runtime_start(enum need need)
+{
+	if (need != NEEDS_NOTHING && !runtime_has_driver)
+		TRY(runtime_start_driver(need));
+
+	/* A context that the job made current by itself is used as it is. */
+	int device;
+	if (need == NEEDS_CONTEXT && table_get(false)->CtxGetDevice(&device))
+		return runtime_start_context();
+	return cudaSuccess;
+}
+
+void runtime_keep_error(cudaError_t error);
 
 /* Keeps a failure as the thread's last error. */
-cudaError_t runtime_finish(int result);
+static inline cudaError_t
+runtime_finish(int result)
+{
+	if (result != cudaSuccess && result != cudaErrorNotReady)
+		runtime_keep_error((cudaError_t)result);
+	return (cudaError_t)result;
+}
 
 /* The runtime retains each primary context once, until the device is reset. */
 int runtime_primary_context(int device, CUcontext *context);

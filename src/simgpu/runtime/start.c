@@ -1,11 +1,10 @@
 /* start.c: lazy start-up on the primary context. */
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "runtime.h"
 
-static atomic_bool initialized;
+atomic_bool runtime_has_driver;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUcontext *retained; /* Guarded by lock. By device. */
@@ -98,25 +97,19 @@ runtime_get_device(int *device)
 }
 
 int
-runtime_start(enum need need)
+runtime_start_driver(enum need need)
 {
-	const struct driver *cu = table_get(false);
-	if (need == NEEDS_NOTHING)
-		return cudaSuccess;
 	if (!table_load())
 		return cudaErrorInsufficientDriver;
 	if (need == NEEDS_LIBRARY)
 		return cudaSuccess;
-	if (!initialized) {
-		TRY(cu->Init(0));
-		initialized = true;
-	}
-	if (need == NEEDS_DRIVER)
-		return cudaSuccess;
+	TRY(table_get(false)->Init(0));
+	runtime_has_driver = true;
+	return cudaSuccess;
+}
 
-	/* A context that the job made current by itself is used as it is. */
-	int device;
-	return cu->CtxGetDevice(&device) == CUDA_SUCCESS
-		       ? cudaSuccess
-		       : runtime_set_device(selected_device);
+int
+runtime_start_context(void)
+{
+	return runtime_set_device(selected_device);
 }
