@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import bursts
 import page
 import scale
 import trace_set
@@ -22,8 +23,8 @@ from launcher import FAMILIES, ROOMY_CARD, Card, Launcher, ProgramError
 from results import Results
 from trace_set import CHECKOUT, TraceError, TraceSet
 
-ROWS = ("pairs", "threads", "live", "traces", "floor", "idle", "scale")
-SPEED_ROWS = tuple(row for row in ROWS if row not in ("traces", "scale"))
+ROWS = ("pairs", "threads", "live", "traces", "floor", "idle", "bursts", "scale")
+SPEED_ROWS = ("pairs", "threads", "live", "floor", "idle")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -148,6 +149,13 @@ def measure_scale(arguments: argparse.Namespace) -> Results:
     return results
 
 
+def measure_bursts(arguments: argparse.Namespace) -> Results:
+    results = Results([describe_versions(arguments.peer)])
+    print("bench: bursts", file=sys.stderr)
+    bursts.run(Launcher(arguments.build, frozenset(arguments.only)), results)
+    return results
+
+
 def measure_traces(arguments: argparse.Namespace, chosen: TraceSet) -> Results:
     launcher = Launcher(arguments.build, frozenset(arguments.only))
     results = Results([describe_versions(arguments.peer)])
@@ -171,6 +179,8 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     speed_rows = [row for row in SPEED_ROWS if row in arguments.rows]
     if speed_rows:
         sections["speed"] = measure_speed(arguments, speed_rows)
+    if "bursts" in arguments.rows:
+        sections["bursts"] = measure_bursts(arguments)
     if "scale" in arguments.rows:
         sections["scale"] = measure_scale(arguments)
     if chosen:

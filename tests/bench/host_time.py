@@ -9,9 +9,12 @@ from statistics import median
 from launcher import (
     CONTROL,
     CUB,
+    LOOKUP,
     MIB,
+    NO_POOL,
     PEERS,
     POOL,
+    POOL_COUNTING,
     POOL_DEFAULT,
     POOL_DEFERRED,
     TORCH,
@@ -26,9 +29,9 @@ WARM_MIX = (512, 512, 8 * MIB)
 FEW_MIX = (1_000, 512, MIB)
 MANY_MIX = (100_000, 512, MIB)
 
-LEAST_SPEEDUPS = ((TORCH, 5), (CUB, 4))
+LEAST_SPEEDUPS = ((TORCH, 10), (CUB, 5))
 MOST_DEFERRED_RATIO = 2
-LEAST_THREAD_GAIN = 1.6
+LEAST_THREAD_GAIN = 1.7
 MOST_GROWTH = 1.5
 # Under this, the machine itself did not give two threads a CPU each.
 LEAST_CONTROL_GAIN = 1.8
@@ -49,6 +52,13 @@ def show_ratios(both: tuple[float, float]) -> str:
     return f"{both[0]:.2f}x whole, {both[1]:.2f}x own"
 
 
+def show_range(values: Sequence[float]) -> str:
+    return f"{min(values):.2f} to {max(values):.2f}x"
+
+
+Runs = list[dict[str, float]]
+
+
 @dataclass
 class HostRows:
     launcher: Launcher
@@ -57,40 +67,40 @@ class HostRows:
     results: Results
 
     def _repeat(
-        self, workload: str, contenders: Sequence[Contender], mix: Sequence[int]
-    ) -> dict[str, list[dict[str, float]]]:
-        """The runs of each contender that fits, by its label."""
-        runs: dict[str, list[dict[str, float]]] = {
-            each.label: [] for each in contenders
-        }
+        self, workload: str, contenders: Sequence[Contender], *mixes: Sequence[int]
+    ) -> list[dict[str, Runs]]:
+        """For each mix, the runs of each contender that fits, by its label."""
+        tables: list[dict[str, Runs]] = [
+            {each.label: [] for each in contenders} for _ in mixes
+        ]
         # Taking turns spreads a noisy spell over all of them.
         for _ in range(self.repeats):
             for each in contenders:
-                runs[each.label].append(
-                    self.launcher.figures(workload, each, self.card, *mix)
-                )
-        return {
-            label: some for label, some in runs.items() if all(r["fits"] for r in some)
-        }
+                for mix, runs in zip(mixes, tables):
+                    runs[each.label].append(
+                        self.launcher.figures(workload, each, self.card, *mix)
+                    )
+        return [
+            {name: some for name, some in runs.items() if all(r["fits"] for r in some)}
+            for runs in tables
+        ]
 
-    def _time_pairs(
-        self, contenders: Sequence[Contender], mix: Sequence[int]
-    ) -> dict[str, Pair]:
-        pairs = {}
-        for label, runs in self._repeat("pairs", contenders, mix).items():
-            whole_ns = min(run["host_ns"] for run in runs)
-            share = median(run["cuda_share"] for run in runs)
-            # A real driver's time is a true cost, so it stays in.
-            own_ns = whole_ns * (1 - share) if self.card.simulated_bytes else whole_ns
-            modelled_ns = median(run["modelled_ns"] for run in runs)
-            pairs[label] = Pair(whole_ns, own_ns, modelled_ns)
-        return pairs
+    def _fastest(self, runs: Runs) -> Pair:
+        whole_ns = min(run["host_ns"] for run in runs)
+        share = median(run["cuda_share"] for run in runs)
+        # A real driver's time is a true cost, so it stays in.
+        own_ns = whole_ns * (1 - share) if self.card.simulated_bytes else whole_ns
+        return Pair(whole_ns, own_ns, median(run["modelled_ns"] for run in runs))
+
+    def _time_pairs(self, contenders: Sequence[Contender]) -> dict[str, Pair]:
+        [runs] = self._repeat("pairs", contenders, WARM_MIX)
+        return {label: self._fastest(some) for label, some in runs.items()}
 
     def pairs(self) -> None:
         contenders = self.launcher.available(
             self.card, POOL, POOL_DEFERRED, POOL_DEFAULT, *PEERS, CONTROL
         )
-        pairs = self._time_pairs(contenders, WARM_MIX)
+        pairs = self._time_pairs(contenders)
         rows = [["Allocator", "Whole, measured", "Own, measured", "Driver, modelled"]]
         for each in contenders:
             pair = pairs.get(each.label)
@@ -123,10 +133,31 @@ class HostRows:
                 f"at most {MOST_DEFERRED_RATIO}x",
                 max(slowdowns) <= MOST_DEFERRED_RATIO,
             )
+        self._counted()
+
+    def _counted(self) -> None:
+        """The pair that goes to the driver's pool, which vrampool only counts."""
+        pairs = self._time_pairs(
+            self.launcher.available(self.card, POOL_COUNTING, NO_POOL)
+        )
+        if len(pairs) < 2:
+            return
+        ours, bare = pairs[POOL_COUNTING.label], pairs[NO_POOL.label]
+        pairs["added"] = Pair(
+            ours.whole_ns - bare.whole_ns,
+            ours.own_ns - bare.own_ns,
+            ours.modelled_ns - bare.modelled_ns,
+        )
+        rows = [["cudaMallocAsync with", "Whole, measured", "Own, measured"]]
+        for label, pair in pairs.items():
+            rows.append([label, f"{pair.whole_ns:.0f}", f"{pair.own_ns:.0f}"])
+        self.results.tables.append(
+            Table("Warm pair that the driver's pool serves: ns per pair", rows)
+        )
 
     def threads(self, peers: Sequence[Contender] = PEERS) -> None:
         contenders = self.launcher.available(self.card, POOL, *peers, CONTROL)
-        runs = self._repeat("threads", contenders, WARM_MIX)
+        [runs] = self._repeat("threads", contenders, WARM_MIX)
         rows = [["Allocator", "One thread", "Two threads", "Gain"]]
         gains = {}
         for each in contenders:
@@ -157,24 +188,30 @@ class HostRows:
                 )
 
     def live(self) -> None:
-        contenders = self.launcher.available(self.card, POOL, *PEERS, CONTROL)
-        few = self._time_pairs(contenders, FEW_MIX)
-        many = self._time_pairs(contenders, MANY_MIX)
-        rows = [["Allocator", "1,000 live", "100,000 live", "Growth"]]
+        contenders = self.launcher.available(self.card, POOL, *PEERS, LOOKUP, CONTROL)
+        few, many = self._repeat("pairs", contenders, FEW_MIX, MANY_MIX)
+        rows = [["Allocator", "1,000 live", "100,000 live", "Growth in each run"]]
         for each in contenders:
-            both = [pairs.get(each.label) for pairs in (few, many)]
+            both = [runs.get(each.label, []) for runs in (few, many)]
             cells = [
                 f"{pair.whole_ns:.0f} ({pair.own_ns:.0f})" if pair else NO_FIT
-                for pair in both
+                for pair in (self._fastest(runs) if runs else None for runs in both)
             ]
-            growth = ratios(both[1], both[0]) if both[0] and both[1] else None
-            rows.append([each.label, *cells, show_ratios(growth) if growth else ""])
+            growths = [
+                ratios(self._fastest([large]), self._fastest([small]))
+                for small, large in zip(*both)
+            ]
+            ranges = ", ".join(
+                f"{show_range(values)} {kind}"
+                for values, kind in zip(zip(*growths), ("whole", "own"))
+            )
+            rows.append([each.label, *cells, ranges])
             if each is POOL:
                 self.results.judge(
                     "100,000 live blocks, time per pair over 1,000's",
-                    show_ratios(growth) if growth else NO_FIT,
-                    f"at most {MOST_GROWTH}x",
-                    max(growth) <= MOST_GROWTH if growth else None,
+                    ranges or NO_FIT,
+                    f"at most {MOST_GROWTH}x in every run",
+                    max(map(max, growths)) <= MOST_GROWTH if growths else None,
                 )
         self.results.tables.append(
             Table(

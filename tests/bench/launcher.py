@@ -30,23 +30,31 @@ class Contender:
     allocator: str  # Its file in allocators/.
     settings: Mapping[str, str] = field(default_factory=dict)
     needs_hardware: bool = False
+    is_baseline: bool = False  # One of vrampool's programs, run without it.
 
     @property
     def has_pool(self) -> bool:
-        return self.family in (POOL.family, PAGED.family)
+        return self.family in (POOL.family, PAGED.family) and not self.is_baseline
+
+    @property
+    def pages(self) -> str:
+        """Tells vrampool's targets apart."""
+        return f"{self.settings.get('POOL_VMM_PAGE', '2 MiB')} pages"
 
 
 VMM = {"POOL_BACKING": "vmm"}
 DEFERRED = {"POOL_FREE": "deferred"}
 
 POOL = Contender("vrampool", "vrampool", "ordered", VMM)
-POOL_LARGE_PAGES = Contender(
-    "vrampool", "vrampool, 32M pages", "ordered", {**VMM, "POOL_VMM_PAGE": "32M"}
+POOL_AUTO = Contender(
+    "vrampool", "vrampool, auto pages", "ordered", {**VMM, "POOL_VMM_PAGE": "auto"}
 )
 POOL_DEFERRED = Contender(
     "vrampool", "vrampool, cudaMalloc, deferred", "plain", {**VMM, **DEFERRED}
 )
 POOL_DEFAULT = Contender("vrampool", "vrampool, cudaMalloc, defaults", "plain")
+POOL_COUNTING = Contender("vrampool", "vrampool, defaults", "ordered")
+NO_POOL = Contender("vrampool", "no vrampool", "ordered", is_baseline=True)
 PAGED = Contender("paged", "paged PyTorch", "torch", {"GROWTH_MODE": "elastic"})
 TORCH = Contender("torch", "PyTorch", "torch")
 EXPANDABLE = Contender(
@@ -60,7 +68,9 @@ RMM = Contender("rmm", "RMM", "rmm")
 BARE = Contender("cuda", "cudaMalloc", "plain", needs_hardware=True)
 BARE_ASYNC = Contender("cuda", "cudaMallocAsync", "ordered", needs_hardware=True)
 CONTROL = Contender("control", "no allocator (control)", "empty")
+LOOKUP = Contender("control", "one hash lookup (control)", "lookup")
 
+POOLS = (POOL, POOL_AUTO)
 PEERS = (TORCH, EXPANDABLE, CUB, RMM, BARE, BARE_ASYNC)
 FAMILIES = tuple(dict.fromkeys(each.family for each in (POOL, PAGED, *PEERS)))
 
@@ -136,7 +146,7 @@ class Launcher:
         return [each for each in contenders if self._can_run(each, card)]
 
     def _can_run(self, contender: Contender, card: Card) -> bool:
-        if contender is CONTROL:
+        if contender.family == CONTROL.family:
             return True
         if contender.family not in self.families:
             return False

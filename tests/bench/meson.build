@@ -35,8 +35,9 @@ trace_reader = declare_dependency(
 common = ['card', 'pairs', 'threads', 'trace']
 allocators = {
   'empty': [[], ['card', 'pairs', 'threads']],
+  'lookup': [[], ['pairs']],
   'plain': [[], ['card', 'pairs', 'threads', 'floor', 'idle']],
-  'ordered': [[], common + ['idle', 'scale']],
+  'ordered': [[], common + ['bursts', 'idle', 'scale']],
 }
 
 root = get_option('torch_root')
@@ -47,7 +48,7 @@ if root != ''
       root / 'lib/libc10_cuda.so', root / 'lib/libc10.so',
       '-Wl,-rpath,' + root / 'lib',
     ],
-  ), common + ['scale']]}
+  ), common + ['bursts', 'scale']]}
 endif
 
 root = get_option('cub_root')
@@ -80,10 +81,12 @@ shared_parts = static_library('shared',
   dependencies: cuda,
 )
 workloads = {}
-foreach name : common + ['floor', 'idle', 'scale']
+foreach name : common + ['bursts', 'floor', 'idle', 'scale']
   sources = ['programs' / name + '.cpp']
   if name == 'scale'
     sources += 'programs/heap_use.cpp'
+  elif name == 'trace'
+    sources += 'programs/steps.cpp'
   endif
   workloads += {name: static_library(name, sources,
     dependencies: [cuda, trace_reader])}

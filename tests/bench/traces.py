@@ -1,137 +1,71 @@
-"""The rows that play traces: the smallest card, and the driver's time and calls."""
+"""The row that plays traces: its tables and its targets."""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 
 from launcher import (
-    COSTS,
     COSTS_LEGEND,
     EXPANDABLE,
     MIB,
     PAGED,
     PEERS,
     POOL,
-    POOL_LARGE_PAGES,
+    POOL_AUTO,
+    POOLS,
     ROOMY_CARD,
-    Card,
-    Contender,
     Launcher,
+)
+from plays import (
+    MODELLED_PERCENTS,
+    STEADY_PERCENT,
+    TIGHT_PERCENT,
+    WIDE_PERCENT,
+    Calls,
+    Outcome,
+    Shape,
+    play,
 )
 from results import NO_FIT, Results, Table
 from trace_set import REFERENCE_NAMES
 
-STEP_BYTES = 2 * MIB
-LARGEST_CARD_OVER_LIVE = 16
-MARGIN_PERCENTS = (3, 10)
-TIGHT_PERCENT = min(MARGIN_PERCENTS)
-MOST_MEAN_PERCENT = 0.4
+MOST_MEAN_PERCENTS = ((POOL, 0.25), (POOL_AUTO, 0.6))
+MOST_HELD_PERCENT = 6
 # Paged PyTorch's targets: on any trace, and on the reference traces.
 PAGED_MOST_PERCENT = 1.5
 REFERENCE_MOST_PERCENT = 2
 REFERENCE_MOST_MEAN_PERCENT = 0.6
 REFERENCE_MOST_MAPPING_CALLS = 88_850
 NANOSECOND_MS = 1e-6  # Stands in for 0 as a divisor.
-CALL_KINDS = ("map", "unmap", "memory", "wait")
-CALLS_LEGEND = "/".join(CALL_KINDS) + " calls"
+CALLS_LEGEND = "map/unmap/memory/wait calls"
 
-
-def smallest_fit(least_bytes: int, fits: Callable[[int], bool]) -> float:
-    """Searches as `vrampool replay --find-card` does. Infinite if none fits."""
-    failing = (least_bytes - 1) // STEP_BYTES
-    most = (failing + 1) * LARGEST_CARD_OVER_LIVE
-    stride = failing // 512 + 1
-    while not fits((failing + stride) * STEP_BYTES):
-        failing += stride
-        stride *= 2
-        if failing >= most:
-            return math.inf
-    fitting = failing + stride
-    while fitting - failing > 1:
-        middle = (failing + fitting) // 2
-        if fits(middle * STEP_BYTES):
-            fitting = middle
-        else:
-            failing = middle
-    return fitting * STEP_BYTES
+# For each allocator's label, an outcome for each trace in turn.
+Outcomes = dict[str, list[Outcome]]
 
 
 def show(value: float, form: str) -> str:
     return form.format(value) if math.isfinite(value) else NO_FIT
 
 
-@dataclass(frozen=True)
-class Calls:
-    """Counts of driver calls, in the order of CALL_KINDS."""
-
-    whole: list[float]
-    last_half: list[float]
-
-    @staticmethod
-    def of(run: dict[str, float]) -> Calls:
-        return Calls(
-            [run[f"{kind}_calls"] for kind in CALL_KINDS],
-            [run[f"last_half_{kind}_calls"] for kind in CALL_KINDS],
-        )
-
-    @staticmethod
-    def mean(runs: Sequence[Calls]) -> Calls:
-        return Calls(
-            [mean(kind) for kind in zip(*(run.whole for run in runs))],
-            [mean(kind) for kind in zip(*(run.last_half for run in runs))],
-        )
-
-    def cells(self) -> list[str]:
-        parts = self.whole, self.last_half
-        return ["/".join(f"{count:.0f}" for count in part) for part in parts]
+def show_models(values: Sequence[float], form: str) -> str:
+    fits = all(map(math.isfinite, values))
+    return " / ".join(map(form.format, values)) if fits else NO_FIT
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One allocator on one trace. What did not fit is infinite."""
-
-    peak_live_bytes: int
-    over_live_percent: float
-    driver_ms: dict[tuple[int, str], float]  # By margin and costs.
-    calls: dict[int, Calls]  # By margin, where it fits.
-
-    @property
-    def mapping_calls(self) -> float:
-        """Maps and unmaps together, on the tightest card."""
-        calls = self.calls.get(TIGHT_PERCENT)
-        if not calls:
-            return math.inf
-        return sum(calls.whole[CALL_KINDS.index(kind)] for kind in ("map", "unmap"))
+def ratio(ours: float, theirs: float) -> float:
+    """Not fitting is a miss for us, even where the peer does not fit either."""
+    return ours / max(theirs, NANOSECOND_MS) if math.isfinite(ours) else math.inf
 
 
-def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
-    def on(card: Card) -> dict[str, float]:
-        return launcher.figures("trace", contender, card, trace)
-
-    peak_bytes = max(int(on(ROOMY_CARD)["peak_live_bytes"]), 1)
-    card_bytes = smallest_fit(peak_bytes, lambda size: bool(on(Card(size))["fits"]))
-    driver_ms = {}
-    calls = {}
-    for margin in MARGIN_PERCENTS:
-        steps = math.ceil(peak_bytes * (100 + margin) / (100 * STEP_BYTES))
-        runs = [on(Card(steps * STEP_BYTES, costs)) for costs in COSTS]
-        for costs, run in zip(COSTS, runs):
-            time_ns = run["modelled_ns"] if run["fits"] else math.inf
-            driver_ms[margin, costs] = time_ns / 1e6
-        # No call takes its modelled time, so the costs do not change the calls.
-        if all(run["fits"] for run in runs):
-            calls[margin] = Calls.of(runs[0])
-    return Outcome(peak_bytes, 100 * (card_bytes / peak_bytes - 1), driver_ms, calls)
-
-
-# For each allocator's label, an outcome for each trace in turn.
-Outcomes = dict[str, list[Outcome]]
+def compared(outcomes: Outcomes) -> list[tuple[Outcome, Outcome]]:
+    """Auto pages beside expandable_segments, for each trace, if both ran."""
+    ours = outcomes.get(POOL_AUTO.label, [])
+    return list(zip(ours, outcomes.get(EXPANDABLE.label, [])))
 
 
 def report_cards(names: Sequence[str], outcomes: Outcomes, results: Results) -> None:
@@ -149,76 +83,80 @@ def report_cards(names: Sequence[str], outcomes: Outcomes, results: Results) -> 
 
     if POOL.label not in outcomes:
         return
-    results.judge(
-        f"Smallest card over live bytes, mean of {len(names)}",
-        show(means[POOL.label], "{:.2f}%"),
-        f"at most {MOST_MEAN_PERCENT}%",
-        means[POOL.label] <= MOST_MEAN_PERCENT,
-    )
+    for pool, most in MOST_MEAN_PERCENTS:
+        results.judge(
+            f"Smallest card over live bytes, mean of {len(names)}, {pool.pages}",
+            show(means[pool.label], "{:.2f}%"),
+            f"at most {most}%",
+            means[pool.label] <= most,
+        )
     if EXPANDABLE.label in outcomes:
         pairs = zip(percents[POOL.label], percents[EXPANDABLE.label])
         worse = sum(ours > theirs for ours, theirs in pairs)
         results.judge(
-            f"Smallest card, against {EXPANDABLE.label}",
+            f"Smallest card against {EXPANDABLE.label}, {POOL.pages}",
             f"larger on {worse} of {len(names)}",
             "larger on none",
             worse == 0,
         )
 
 
-def report_driver_time(
-    names: Sequence[str], outcomes: Outcomes, margin: int, results: Results
-) -> None:
-    def cell(values: Sequence[float], form: str) -> str:
-        fits = all(map(math.isfinite, values))
-        return " / ".join(map(form.format, values)) if fits else NO_FIT
-
-    def times(outcome: Outcome) -> list[float]:
-        return [outcome.driver_ms[margin, costs] for costs in COSTS]
-
+def report_held(names: Sequence[str], outcomes: Outcomes, results: Results) -> None:
     rows = [["Trace", *outcomes]]
     for name, row in zip(names, zip(*outcomes.values())):
-        rows.append([name, *(cell(times(each), "{:.1f}") for each in row)])
-    title = (
-        f"Driver time on a simulated card {margin}% over live: "
-        f"modelled ms, {COSTS_LEGEND}"
-    )
-    results.tables.append(Table(title, rows, is_detail=True))
-    if POOL.label not in outcomes or EXPANDABLE.label not in outcomes:
-        return
-
-    rows[0].append(f"{POOL.label} over {EXPANDABLE.label}")
-    all_ratios = []
-    for line, ours, theirs in zip(
-        rows[1:], outcomes[POOL.label], outcomes[EXPANDABLE.label]
-    ):
-        # Not fitting is a miss for us, even where the peer does not fit either.
-        ratios = [
-            mine / max(other, NANOSECOND_MS) if math.isfinite(mine) else math.inf
-            for mine, other in zip(times(ours), times(theirs))
-        ]
-        line.append(cell(ratios, "{:.2f}x") if all(ratios) else "")
-        all_ratios.append(ratios)
-    slower = sum(max(ratios) > 1 for ratios in all_ratios)
-    worst = cell([max(model) for model in zip(*all_ratios)], "{:.2f}x")
-    results.judge(
-        f"Modelled driver time at {margin}% over live, against {EXPANDABLE.label}",
-        f"more on {slower} of {len(names)}; worst {worst}",
-        "more on none",
-        slower == 0,
-    )
+        rows.append([name, *(show(each.roomy_held_percent, "{:.2f}%") for each in row)])
+    worst = {
+        label: max(each.roomy_held_percent for each in column)
+        for label, column in outcomes.items()
+    }
+    rows.append(["worst", *(show(each, "{:.2f}%") for each in worst.values())])
+    title = "Peak held on a simulated card three times live, over peak live bytes"
+    results.tables.append(Table(title, rows))
+    for pool in POOLS if POOL.label in outcomes else ():
+        results.judge(
+            f"Peak held on a card three times live, worst of {len(names)}, "
+            + pool.pages,
+            show(worst[pool.label], "{:.2f}%"),
+            f"at most {MOST_HELD_PERCENT}%",
+            worst[pool.label] <= MOST_HELD_PERCENT,
+        )
 
 
-def report_calls(
-    names: Sequence[str], outcomes: Outcomes, margin: int, results: Results
-) -> None:
-    rows = [["Trace", "Allocator", "Whole trace", "Last half"]]
+def report_steady(names: Sequence[str], outcomes: Outcomes, results: Results) -> None:
+    def cell(some: Sequence[Outcome]) -> str:
+        if not all(STEADY_PERCENT in each.steady_calls for each in some):
+            return NO_FIT
+        calls = [each.steady_calls[STEADY_PERCENT] for each in some]
+        mapping = sum(each.mapping for each in calls)
+        return f"{mapping:,.0f} / {sum(each.wait for each in calls):,.0f}"
+
+    def is_quiet(outcome: Outcome) -> bool:
+        calls = outcome.steady_calls.get(STEADY_PERCENT)
+        return calls is not None and calls.mapping + calls.wait == 0
+
+    def first_steps(shape: Shape) -> str:
+        if not shape.step_events:
+            return "a quarter"
+        skipped = shape.first_steady_event / shape.step_events
+        return f"{skipped:.0f} of {shape.events / shape.step_events:.0f} steps"
+
+    rows = [["Trace", "Left out", *outcomes]]
     for name, row in zip(names, zip(*outcomes.values())):
-        for label, outcome in zip(outcomes, row):
-            calls = outcome.calls.get(margin)
-            rows.append([name, label, *(calls.cells() if calls else [NO_FIT, ""])])
-    title = f"Driver calls on a simulated card {margin}% over live: {CALLS_LEGEND}"
-    results.tables.append(Table(title, rows, is_detail=True))
+        rows.append([name, first_steps(row[0].shape), *(cell([each]) for each in row)])
+    what = "map and unmap calls / host waits"
+    title = f"After the first steps, on a simulated card {STEADY_PERCENT}% over live"
+    results.tables.append(Table(f"{title}: {what}", rows))
+
+    for pool in POOLS if POOL.label in outcomes else ():
+        fixed = [each for each in outcomes[pool.label] if each.shape.step_events]
+        if fixed:
+            results.judge(
+                f"Fixed shapes at {STEADY_PERCENT}% over live, {what} after the "
+                f"first steps, {pool.pages}",
+                cell(fixed),
+                "0 / 0",
+                all(map(is_quiet, fixed)),
+            )
 
 
 def report_mapping(names: Sequence[str], outcomes: Outcomes, results: Results) -> None:
@@ -228,13 +166,88 @@ def report_mapping(names: Sequence[str], outcomes: Outcomes, results: Results) -
         for label, column in zip(outcomes, counts)
         if any(0 < count < math.inf for count in column)
     }
-    if not mappers:
+    if mappers:
+        rows = [["Trace", *mappers]]
+        for name, row in zip([*names, "sum"], zip(*mappers.values())):
+            rows.append([name, *(show(count, "{:,.0f}") for count in row)])
+        title = f"Map and unmap calls on a simulated card {TIGHT_PERCENT}% over live"
+        results.tables.append(Table(title, rows))
+
+    if pairs := compared(outcomes):
+        ours, theirs = (sum(each.mapping_calls for each in s) for s in zip(*pairs))
+        results.judge(
+            f"Map and unmap calls at {TIGHT_PERCENT}% over live, "
+            f"sum of {len(names)}, {POOL_AUTO.pages}",
+            show(ours, "{:,.0f}"),
+            f"at most {EXPANDABLE.label}' {show(theirs, '({:,.0f})')}",
+            verdict([ours], [theirs]),
+        )
+
+
+def verdict(ours: Sequence[float], theirs: Sequence[float]) -> bool | None:
+    """Whether none of our sums is larger. A peer that did not fit has no sum."""
+    if not all(map(math.isfinite, ours)):
+        return False
+    if not all(map(math.isfinite, theirs)):
+        return None
+    return all(mine <= other for mine, other in zip(ours, theirs))
+
+
+def summed_ms(column: Sequence[Outcome], margin: int) -> list[float]:
+    return [sum(model) for model in zip(*(each.driver_ms[margin] for each in column))]
+
+
+def report_driver_time(
+    names: Sequence[str], outcomes: Outcomes, margin: int, results: Results
+) -> None:
+    rows = [["Trace", *outcomes]]
+    for name, row in zip(names, zip(*outcomes.values())):
+        times = [each.driver_ms[margin] for each in row]
+        rows.append([name, *(show_models(each, "{:.1f}") for each in times)])
+    sums = [summed_ms(column, margin) for column in outcomes.values()]
+    rows.append(["sum", *(show_models(each, "{:.1f}") for each in sums)])
+    title = (
+        f"Driver time on a simulated card {margin}% over live: "
+        f"modelled ms, {COSTS_LEGEND}"
+    )
+    results.tables.append(Table(title, rows, is_detail=True))
+
+
+def judge_driver_time(outcomes: Outcomes, results: Results) -> None:
+    pairs = compared(outcomes)
+    if not pairs:
         return
-    rows = [["Trace", *mappers]]
-    for name, row in zip([*names, "sum"], zip(*mappers.values())):
-        rows.append([name, *(show(count, "{:,.0f}") for count in row)])
-    title = f"Map and unmap calls on a simulated card {TIGHT_PERCENT}% over live"
-    results.tables.append(Table(title, rows))
+    ours, theirs = (summed_ms(side, TIGHT_PERCENT) for side in zip(*pairs))
+    singles = [
+        list(map(ratio, mine.driver_ms[TIGHT_PERCENT], other.driver_ms[TIGHT_PERCENT]))
+        for mine, other in pairs
+    ]
+    slower = sum(max(ratios) > 1 for ratios in singles)
+    is_met = verdict(ours, theirs)
+    found = show_models(list(map(ratio, ours, theirs)), "{:.2f}x")
+    results.judge(
+        f"Modelled driver time at {TIGHT_PERCENT}% over live, {COSTS_LEGEND}, "
+        f"sum of {len(pairs)}, {POOL_AUTO.pages}",
+        (f"{EXPANDABLE.label}: {NO_FIT}" if is_met is None else found)
+        + f"; more on {slower} of {len(pairs)}, "
+        + f"worst {show(max(map(max, singles)), '{:.2f}x')}",
+        f"at most {EXPANDABLE.label}' in each",
+        is_met,
+    )
+
+
+def report_calls(
+    names: Sequence[str], outcomes: Outcomes, margin: int, results: Results
+) -> None:
+    rows = [["Trace", "Allocator", "Whole trace", "After the first steps"]]
+    for name, row in zip(names, zip(*outcomes.values())):
+        for label, each in zip(outcomes, row):
+            cells = [NO_FIT, ""]
+            if margin in each.calls:
+                cells = [each.calls[margin].cell(), each.steady_calls[margin].cell()]
+            rows.append([name, label, *cells])
+    title = f"Driver calls on a simulated card {margin}% over live: {CALLS_LEGEND}"
+    results.tables.append(Table(title, rows, is_detail=True))
 
 
 def judge_paging(
@@ -274,7 +287,7 @@ def judge_paging(
 
 def summarise_driver(outcomes: Outcomes, results: Results) -> None:
     def cell(column: Sequence[Outcome], margin: int) -> str:
-        times = [[each.driver_ms[margin, costs] for costs in COSTS] for each in column]
+        times = [each.driver_ms[margin] for each in column]
         fitting = [each for each in times if all(map(math.isfinite, each))]
         if not fitting:
             return NO_FIT
@@ -282,16 +295,18 @@ def summarise_driver(outcomes: Outcomes, results: Results) -> None:
         misses = len(fitting) < len(column)
         return f"{means} ({len(fitting)} of {len(column)} fit)" if misses else means
 
-    # The most allocators fit the largest card, so their calls are compared there.
-    widest = max(MARGIN_PERCENTS)
-    cards = [f"Card {each}% over live" for each in MARGIN_PERCENTS]
-    rows = [["Allocator", *cards, f"Calls at {widest}%", "In the last half"]]
+    # The most allocators fit the wider card, so their calls are compared there.
+    def mean_calls(column: Sequence[dict[int, Calls]]) -> str:
+        calls = [each[WIDE_PERCENT] for each in column if WIDE_PERCENT in each]
+        return Calls.mean(calls).cell() if calls else ""
+
+    cards = [f"Card {each}% over live" for each in MODELLED_PERCENTS]
+    rows = [["Allocator", *cards, f"Calls at {WIDE_PERCENT}%", "After the first steps"]]
     for label, column in outcomes.items():
-        times = [cell(column, margin) for margin in MARGIN_PERCENTS]
-        calls = [each.calls[widest] for each in column if widest in each.calls]
-        rows.append(
-            [label, *times, *(Calls.mean(calls).cells() if calls else ["", ""])]
-        )
+        times = [cell(column, margin) for margin in MODELLED_PERCENTS]
+        whole = mean_calls([each.calls for each in column])
+        steady = mean_calls([each.steady_calls for each in column])
+        rows.append([label, *times, whole, steady])
     title = (
         f"Means of the traces that fit: modelled ms, {COSTS_LEGEND}; "
         f"simulated {CALLS_LEGEND}"
@@ -300,7 +315,7 @@ def summarise_driver(outcomes: Outcomes, results: Results) -> None:
 
 
 def run(launcher: Launcher, traces: Sequence[Path], results: Results) -> None:
-    contenders = launcher.available(ROOMY_CARD, POOL, POOL_LARGE_PAGES, PAGED, *PEERS)
+    contenders = launcher.available(ROOMY_CARD, *POOLS, PAGED, *PEERS)
     if not contenders:
         return
     # Nothing here is timed, so the plays can share the machine.
@@ -314,10 +329,13 @@ def run(launcher: Launcher, traces: Sequence[Path], results: Results) -> None:
         }
     names = [path.stem for path in traces]
     report_cards(names, outcomes, results)
-    for margin in MARGIN_PERCENTS:
+    report_held(names, outcomes, results)
+    report_steady(names, outcomes, results)
+    for margin in MODELLED_PERCENTS:
         report_driver_time(names, outcomes, margin, results)
         report_calls(names, outcomes, margin, results)
     report_mapping(names, outcomes, results)
+    judge_driver_time(outcomes, results)
     summarise_driver(outcomes, results)
     if PAGED.label in outcomes:
         judge_paging(names, outcomes[PAGED.label], results)

@@ -22,13 +22,19 @@ random_below(churn &state, uint64_t bound)
 	return (state.random >> 32) * bound >> 32;
 }
 
+[[noreturn, gnu::noinline]] static void
+finish_without_fit()
+{
+	finish({{"fits", 0}});
+}
+
 static inline void
 fill(churn &state, churn_block &block)
 {
 	block.size_bytes = state.sizes[random_below(state, SIZE_COUNT)];
 	block.address = allocator_take(block.size_bytes, state.stream);
 	if (!block.address)
-		finish({{"fits", 0}});
+		finish_without_fit();
 }
 
 static void

@@ -15,6 +15,7 @@ static counter *read_modelled_ns;
 static counter *read_memory_calls;
 static counter *read_wait_calls;
 static uint64_t (*read_calls_of)(const char *name);
+static uint64_t (*read_peak_used_bytes)(int device);
 static cpu_set_t allowed_cpus;
 
 void
@@ -25,11 +26,12 @@ fail(const char *what, const char *why)
 }
 
 void
-finish(std::initializer_list<figure> figures)
+finish(const std::vector<figure> &figures)
 {
 	const char *before = "{";
 	for (const figure &each : figures) {
-		printf("%s\"%s\": %.17g", before, each.name, each.value);
+		printf("%s\"%s\": %.17g", before, each.name.c_str(),
+		       each.value);
 		before = ", ";
 	}
 	puts("}");
@@ -58,6 +60,8 @@ start()
 	read_wait_calls = (counter *)dlsym(driver, "simgpu_wait_call_count");
 	read_calls_of =
 		(decltype(read_calls_of))dlsym(driver, "simgpu_call_count");
+	read_peak_used_bytes = (decltype(read_peak_used_bytes))dlsym(
+		driver, "simgpu_peak_used_bytes");
 	allocator_start();
 }
 
@@ -126,6 +130,12 @@ uint64_t
 wait_calls()
 {
 	return read_wait_calls ? read_wait_calls() : 0;
+}
+
+uint64_t
+peak_used_bytes()
+{
+	return read_peak_used_bytes ? read_peak_used_bytes(0) : 0;
 }
 
 uint64_t

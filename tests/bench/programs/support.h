@@ -6,7 +6,8 @@
 
 #include <cstdint>
 #include <cuda_runtime_api.h>
-#include <initializer_list>
+#include <string>
+#include <vector>
 
 constexpr uint64_t KIB = 1024;
 constexpr uint64_t MIB = 1024 * KIB;
@@ -32,12 +33,12 @@ fits(cudaError_t error, const char *call)
 }
 
 struct figure {
-	const char *name;
+	std::string name;
 	double value;
 };
 
 /* Prints the figures and ends the program, without anyone's teardown. */
-[[noreturn]] void finish(std::initializer_list<figure> figures);
+[[noreturn]] void finish(const std::vector<figure> &figures);
 
 uint64_t whole_number(const char *text);
 
@@ -58,4 +59,5 @@ bool is_simulated();
 uint64_t modelled_ns();
 uint64_t memory_calls();
 uint64_t wait_calls();
+uint64_t peak_used_bytes();
 uint64_t calls_of(const char *name); /* As simgpu_call_count() names it. */

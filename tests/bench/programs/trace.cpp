@@ -9,6 +9,7 @@ extern "C" {
 }
 
 #include "allocator.h"
+#include "steps.h"
 #include "support.h"
 
 /* A block is freed on its own stream, as the peers' calls can name no other. */
@@ -54,6 +55,7 @@ main(int argc, char **argv)
 		fail("usage", "trace PATH");
 	trace script = read_trace(argv[1]);
 	std::vector<live_block> blocks(script.totals.blocks);
+	steps shape = find_steps({script.events, script.totals.events});
 	start();
 	std::vector<cudaStream_t> streams(script.totals.streams);
 	for (const trace_event &event :
@@ -63,11 +65,11 @@ main(int argc, char **argv)
 
 	uint64_t modelled_before_ns = modelled_ns();
 	call_counts first = count_calls();
-	call_counts middle = first;
+	call_counts settled = first;
 	uint32_t played = 0;
 	for (; played < script.totals.events; played++) {
-		if (played == script.totals.events / 2)
-			middle = count_calls();
+		if (played == shape.first_steady_event)
+			settled = count_calls();
 		const trace_event &event = script.events[played];
 		live_block &block = blocks[event.block];
 		if (event.size_bytes == 0)
@@ -83,20 +85,24 @@ main(int argc, char **argv)
 			break;
 	}
 	call_counts last = count_calls();
-	/* A trace that stopped in its first half made no calls in the last. */
-	if (played < script.totals.events / 2)
-		middle = last;
+	/* A trace that stopped in its first steps made no calls after them. */
+	if (played <= shape.first_steady_event)
+		settled = last;
 	finish({
 		{"fits", double(played == script.totals.events)},
 		{"peak_live_bytes", double(script.totals.peak_live_bytes)},
+		{"peak_held_bytes", double(peak_used_bytes())},
+		{"events", double(script.totals.events)},
+		{"step_events", double(shape.step_events)},
+		{"first_steady_event", double(shape.first_steady_event)},
 		{"modelled_ns", double(modelled_ns() - modelled_before_ns)},
 		{"memory_calls", double(last.memory - first.memory)},
 		{"map_calls", double(last.map - first.map)},
 		{"unmap_calls", double(last.unmap - first.unmap)},
 		{"wait_calls", double(last.wait - first.wait)},
-		{"last_half_memory_calls", double(last.memory - middle.memory)},
-		{"last_half_map_calls", double(last.map - middle.map)},
-		{"last_half_unmap_calls", double(last.unmap - middle.unmap)},
-		{"last_half_wait_calls", double(last.wait - middle.wait)},
+		{"steady_memory_calls", double(last.memory - settled.memory)},
+		{"steady_map_calls", double(last.map - settled.map)},
+		{"steady_unmap_calls", double(last.unmap - settled.unmap)},
+		{"steady_wait_calls", double(last.wait - settled.wait)},
 	});
 }
