@@ -5,6 +5,7 @@ simgpu_link_args = ['-Wl,-Bsymbolic', '-Wl,-z,nodelete']
 
 simgpu_driver = shared_library('cuda',
   files(
+    'driver/alias.c',
     'driver/alloc.c', 'driver/arena.c', 'driver/array.c', 'driver/background.c',
     'driver/base.c', 'driver/bytes.c', 'driver/calls.c', 'driver/capture.c',
     'driver/charge.c', 'driver/context.c', 'driver/controls.c', 'driver/copy.c',

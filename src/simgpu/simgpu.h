@@ -54,6 +54,8 @@ void simgpu_watch(simgpu_watcher *watcher);
 #define SIMGPU_WRITE "simgpu_write"
 /* (address, size, amount): adds the amount to each byte. */
 #define SIMGPU_ADD "simgpu_add"
+/* (to, from, size): copies the bytes. */
+#define SIMGPU_COPY "simgpu_copy"
 /* (address, size, result): folds the bytes from 0, and stores 64 bits. */
 #define SIMGPU_CHECKSUM "simgpu_checksum"
 /* The same, but of the bytes behind the pointer that is stored at `address`. */

@@ -1,8 +1,8 @@
 simgpu_tap = {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}
 
 simgpu_tests = [
-  'background', 'capture', 'contexts', 'kernels', 'memory', 'multicast', 'nccl',
-  'new_captures', 'platforms', 'setup', 'sharing', 'streams',
+  'aliases', 'background', 'capture', 'contexts', 'kernels', 'memory',
+  'multicast', 'nccl', 'new_captures', 'platforms', 'setup', 'sharing', 'streams',
 ]
 if nvml_headers.found()
   simgpu_tests += 'nvml'

@@ -260,7 +260,6 @@ device_can_access_peer(int *can, CUdevice device, CUdevice peer)
 /* A plausible card of compute capability 8.0. What is not listed is 0. */
 #define HAS(name, value) [CU_DEVICE_ATTRIBUTE_##name] = (value)
 static const int attributes[CU_DEVICE_ATTRIBUTE_MAX] = {
-	HAS(COMPUTE_CAPABILITY_MAJOR, 8),
 	HAS(MULTIPROCESSOR_COUNT, MULTIPROCESSORS),
 	HAS(WARP_SIZE, 32),
 	HAS(MAX_THREADS_PER_BLOCK, 1024),
@@ -301,6 +300,8 @@ static int
 attribute_value(CUdevice_attribute attribute, CUdevice device)
 {
 	switch (attribute) {
+	case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+		return settings.compute_major;
 	case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
 		return cards[device] + 1;
 	case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:

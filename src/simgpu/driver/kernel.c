@@ -36,6 +36,7 @@ describe(const struct run *run, uint64_t address, void *buffer, uint64_t size,
 		.width = size,
 		.height = 1,
 		.kernel = run->launch->name,
+		.is_dependent = run->launch->is_dependent,
 		.queued_id = run->queued_id,
 	};
 }
@@ -79,6 +80,15 @@ add(const struct run *run, const uint64_t *arguments)
 		TRY(store(run, arguments[0] + done, buffer, size));
 	}
 	return CUDA_SUCCESS;
+}
+
+static CUresult
+copy(const struct run *run, const uint64_t *arguments)
+{
+	struct transfer transfer =
+		describe(run, arguments[0], NULL, arguments[2], true);
+	transfer.from = (struct side){.address = arguments[1]};
+	return transfer_run(&transfer, run->context);
 }
 
 static CUresult
@@ -128,7 +138,7 @@ spin(const struct run *run, const uint64_t *arguments)
 static const struct test_kernel test_kernels[] = {
 	{SIMGPU_WRITE, 3, write_pattern}, {SIMGPU_ADD, 3, add},
 	{SIMGPU_CHECKSUM, 3, checksum},   {SIMGPU_FOLLOW, 3, follow},
-	{SIMGPU_SPIN, 2, spin},
+	{SIMGPU_SPIN, 2, spin},           {SIMGPU_COPY, 3, copy},
 };
 
 static const struct test_kernel value_wait = {"cuStreamWaitValue32", 3,

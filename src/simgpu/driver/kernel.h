@@ -12,6 +12,7 @@ struct launch {
 	unsigned references;
 	const struct test_kernel *test; /* NULL for a stand-in. */
 	char name[96];                  /* Cut short, for messages. */
+	bool is_dependent; /* It may start before the one ahead ends. */
 	size_t count;
 	uint64_t words[]; /* All arguments, or a stand-in's device pointers. */
 };

@@ -34,6 +34,18 @@ submit(struct stream *stream, const struct work *work)
 	return result;
 }
 
+static CUresult
+submit_kernel(const CUDA_KERNEL_NODE_PARAMS_v1 *request, CUstream handle,
+	      bool is_dependent)
+{
+	struct stream *stream;
+	struct work work;
+	TRY(stream_find_usable(handle, &stream));
+	TRY(launch_describe(request, stream->context, &work));
+	work.launch->is_dependent = is_dependent;
+	return submit(stream, &work);
+}
+
 CUresult
 launch_kernel(CUfunction function, unsigned grid_x, unsigned grid_y,
 	      unsigned grid_z, unsigned block_x, unsigned block_y,
@@ -44,11 +56,7 @@ launch_kernel(CUfunction function, unsigned grid_x, unsigned grid_y,
 		function, grid_x,  grid_y,       grid_z,    block_x,
 		block_y,  block_z, shared_bytes, arguments, extra,
 	};
-	struct stream *stream;
-	struct work work;
-	TRY(stream_find_usable(handle, &stream));
-	TRY(launch_describe(&request, stream->context, &work));
-	return submit(stream, &work);
+	return submit_kernel(&request, handle, false);
 }
 
 CUresult
@@ -61,16 +69,33 @@ launch_cooperative(CUfunction function, unsigned grid_x, unsigned grid_y,
 			     block_z, shared_bytes, stream, arguments, NULL);
 }
 
+static bool
+is_dependent(const CUlaunchConfig *launch)
+{
+	for (unsigned i = 0; i < launch->numAttrs; i++) {
+		const CUlaunchAttribute *attribute = &launch->attrs[i];
+		if (attribute->id ==
+		    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+			return attribute->value
+				.programmaticStreamSerializationAllowed;
+	}
+	return false;
+}
+
 CUresult
 launch_configured(const CUlaunchConfig *launch, CUfunction function,
 		  void **arguments, void **extra)
 {
-	if (!launch)
+	if (!launch || (launch->numAttrs && !launch->attrs))
 		return CUDA_ERROR_INVALID_VALUE;
-	return launch_kernel(
-		function, launch->gridDimX, launch->gridDimY, launch->gridDimZ,
-		launch->blockDimX, launch->blockDimY, launch->blockDimZ,
-		launch->sharedMemBytes, launch->hStream, arguments, extra);
+	CUDA_KERNEL_NODE_PARAMS_v1 request = {
+		function,          launch->gridDimX,
+		launch->gridDimY,  launch->gridDimZ,
+		launch->blockDimX, launch->blockDimY,
+		launch->blockDimZ, launch->sharedMemBytes,
+		arguments,         extra,
+	};
+	return submit_kernel(&request, launch->hStream, is_dependent(launch));
 }
 
 CUresult

@@ -1,6 +1,7 @@
 /* queue.c: the order in which queued work runs. */
 #include <stdlib.h>
 
+#include "alias.h"
 #include "stream.h"
 
 #define QUEUE_DEPTH 4096
@@ -177,6 +178,8 @@ queue_run(struct stream *stream, uint64_t count, enum run_mode mode)
 		else
 			driver_sleep();
 	}
+	if (mode == RUN_WAITING)
+		alias_note_wait();
 	bool reached = stream->completed >= count;
 	stream_release(stream);
 	return reached;

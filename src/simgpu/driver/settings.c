@@ -13,6 +13,7 @@
 
 struct settings settings = {
 	.driver_version = 13000,
+	.compute_major = 8,
 	.max_reservation_bytes = LARGEST_BYTES,
 	.module_bytes = PAGE_BYTES,
 };
@@ -134,18 +135,44 @@ accept_card(char *item)
 	return true;
 }
 
+/* Sets the bit whose number is the item's place among the names. */
 static bool
-accept_denial(char *item)
+accept_name(const char *item, const char *const *names, unsigned *bits)
 {
-	static const char *const names[] = {
-		"vmm", "reserve", "peer", "pools", "rdma", "nvml", "aliases"};
-	for (size_t i = 0; i < LENGTH(names); i++) {
+	for (size_t i = 0; names[i]; i++) {
 		if (strcasecmp(item, names[i]) == 0) {
-			settings.denied |= 1U << i;
+			*bits |= 1U << i;
 			return true;
 		}
 	}
 	return false;
+}
+
+static bool
+accept_denial(char *item)
+{
+	static const char *const names[] = {"vmm",     "reserve", "peer",
+					    "pools",   "rdma",    "nvml",
+					    "aliases", NULL};
+	return accept_name(item, names, &settings.denied);
+}
+
+static bool
+accept_bad_alias(char *item)
+{
+	static const char *const names[] = {"copies",    "fills",     "kernels",
+					    "dependent", "unmapping", NULL};
+	return accept_name(item, names, &settings.bad_aliases);
+}
+
+static bool
+accept_compute_major(char *item)
+{
+	uint64_t major;
+	if (!settings_parse_number(item, &major) || major < 1 || major > 99)
+		return false;
+	settings.compute_major = (int)major;
+	return true;
 }
 
 static bool
@@ -234,6 +261,11 @@ settings_read(void)
 	good &= settings_read_list(
 		"SIMGPU_DENY", accept_denial,
 		"some of vmm,reserve,peer,pools,rdma,nvml,aliases");
+	good &= settings_read_list(
+		"SIMGPU_BAD_ALIASES", accept_bad_alias,
+		"some of copies,fills,kernels,dependent,unmapping");
+	good &= settings_read_list("SIMGPU_COMPUTE_MAJOR", accept_compute_major,
+				   "a number from 1 to 99, such as 9");
 	good &= settings_read_list("SIMGPU_MAX_RESERVATION", accept_reservation,
 				   "a size, such as 8G");
 	good &= read_size("SIMGPU_PAGE_CACHE", &settings.page_cache_bytes);

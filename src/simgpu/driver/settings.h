@@ -14,6 +14,15 @@ enum denial {
 	DENY_ALIASES = 1 << 6,
 };
 
+/* The first four are writes that other mappings see only after a wait. */
+enum bad_alias {
+	BAD_ALIAS_COPIES = 1 << 0,
+	BAD_ALIAS_FILLS = 1 << 1,
+	BAD_ALIAS_KERNELS = 1 << 2,
+	BAD_ALIAS_DEPENDENT = 1 << 3,
+	BAD_ALIAS_UNMAPPING = 1 << 4,
+};
+
 /* Each field is written once, before any call that reads it can succeed. */
 struct settings {
 	/* Read at the first call of any kind. */
@@ -21,7 +30,9 @@ struct settings {
 	/* Read by cuInit, or by NVML before it. */
 	int card_count;
 	uint64_t *card_bytes;
+	int compute_major;
 	unsigned denied;
+	unsigned bad_aliases;
 	uint64_t max_reservation_bytes;
 	uint64_t page_cache_bytes;
 	uint64_t spill_bytes;

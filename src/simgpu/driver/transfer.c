@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "alias.h"
 #include "device.h"
 #include "space.h"
 
@@ -79,7 +80,8 @@ translate(const struct pass *pass, bool writing, uint64_t address,
 	struct region *region = region_at(address);
 	if (!region)
 		return fault(pass, address, writing, "is not mapped");
-	piece->bytes = &region->memory->bytes;
+	piece->bytes =
+		writing ? &region->memory->bytes : alias_bytes_to_read(region);
 	piece->offset = address - region->node.key;
 	piece->size = smaller(size, region->size - piece->offset);
 	/* Graph memory may be woken by work that is queued before this. */
@@ -93,6 +95,8 @@ translate(const struct pass *pass, bool writing, uint64_t address,
 		return fault(pass, address, writing, "has been mapped anew");
 	if (!may_access(pass, region, writing))
 		return fault(pass, address, writing, "it has no access to");
+	if (writing && pass->running)
+		alias_note_write(region, pass->transfer);
 	return CUDA_SUCCESS;
 }
 

@@ -17,6 +17,7 @@ struct transfer {
 	bool is_fill;
 	bool is_peer;       /* Each side is reached through its own device. */
 	const char *kernel; /* The name of the kernel that makes it, if any. */
+	bool is_dependent;  /* That kernel is a dependent launch. */
 	bool moves_nothing; /* Only its addresses are checked. */
 	uint64_t queued_id; /* A unique_id() from when it was queued. */
 	uint32_t pattern;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "alias.h"
 #include "costs.h"
 #include "device.h"
 #include "handles.h"
@@ -302,6 +303,7 @@ vmm_unmap(CUdeviceptr address, size_t size)
 		struct physical *physical = mapping->owner;
 		address += mapping->size;
 		cost_add(COST_UNMAP, mapping->size);
+		alias_note_unmap(mapping);
 		region_remove(mapping);
 		live_objects.mappings--;
 		physical->mappings--;

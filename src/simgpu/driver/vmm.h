@@ -11,6 +11,7 @@ struct physical {
 	struct team *team; /* Only a multicast object has one. */
 	unsigned retains;
 	unsigned mappings;
+	struct stale_copy *stale_copy; /* Owned by alias.c. */
 };
 
 CUresult vmm_find(CUmemGenericAllocationHandle handle, struct physical **found);
