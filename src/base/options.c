@@ -54,7 +54,7 @@ const struct option_spec option_table[] = {
 	 .default_value = "2M", .accepted = "auto, 2M, 4M, 8M, 16M, 32M or 64M",
 	 .help = "How much vmm maps at a time; auto is about a thousandth of the cap"},
 	{"POOL_VMM_VIEWS", "vmm-views", OPTION_SWITCH, FIELD(vmm_views),
-	 .when_unset = "1, unless vrampool doctor has found the card unfit",
+	 .when_unset = "1, unless the doctor has seen views fail",
 	 .accepted = "0 or 1",
 	 .help = "Whether vmm maps free pages a second time, instead of moving them"},
 	{"POOL_FREE", "free", OPTION_WORD, FIELD(free_mode),

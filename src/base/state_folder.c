@@ -44,6 +44,14 @@ state_folder_open(const char *setting, char path[PATH_MAX])
 }
 
 bool
+state_folder_no_views_path(const char *folder, const char *uuid,
+			   int driver_version, char path[PATH_MAX])
+{
+	return snprintf(path, PATH_MAX, "%s/%s-%d.no-views", folder, uuid,
+			driver_version) < PATH_MAX;
+}
+
+bool
 state_folder_may_write(size_t size_bytes)
 {
 	struct rlimit limit;

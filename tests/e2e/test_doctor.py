@@ -1,14 +1,15 @@
 """`vrampool doctor`, on simulated cards and on none."""
 
 import json
+import re
 import shutil
 import subprocess
 
 import pytest
-from support.build import CHECKOUT
+from support.build import BUILD
 
 FAILED, UNAVAILABLE, USAGE = 70, 69, 64
-PTX = CHECKOUT / "src/cli/doctor/slow_fill.ptx"
+KERNELS = BUILD / "src/cli/doctor/kernels.h"
 
 slow_workers = pytest.mark.unsanitized(
     "its workers replace the preloads, and start too slowly"
@@ -48,7 +49,11 @@ def test_the_simulator_keeps_its_own_rules_and_kernels_are_skipped(machine, repo
     assert found["card"]["total_bytes"] == 4 << 30
     assert found.named("failed") | found.named("lenient") == set()
     kernels = {f"{backing}_races_kernels" for backing in ("driver", "vmm", "deferred")}
-    assert found.named("skipped") == {*kernels, "memory_that_cublas_takes_unseen"}
+    assert found.named("skipped") == {
+        *kernels,
+        "memory_that_cublas_takes_unseen",
+        "aliases_agree_after_dependent_launches",
+    }
     assert all(
         c["verdict"] == "passed" for c in found["checks"] if c["group"] == "rules"
     )
@@ -208,10 +213,22 @@ def test_misuse_exits_with_64(doctor, flags):
 
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs the CUDA toolkit")
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-def test_the_kernel_assembles(tmp_path, architecture):
-    binary = tmp_path / "kernel.cubin"
+@pytest.mark.parametrize(
+    ("kernel", "entry", "architecture"),
+    [
+        ("SLOW_FILL", b"slow_fill", "sm_75"),
+        ("SLOW_FILL", b"slow_fill", "sm_90"),
+        ("SLOW_COPY", b"slow_copy", "sm_75"),
+        ("SLOW_COPY", b"slow_copy", "sm_90"),
+        ("DEPENDENT_COPY", b"slow_copy", "sm_90"),
+    ],
+)
+def test_the_kernels_assemble(tmp_path, kernel, entry, architecture):
+    (quoted,) = re.findall(f'#define {kernel}_PTX "(.*)"', KERNELS.read_text())
+    assert ("griddepcontrol.wait" in quoted) == (kernel == "DEPENDENT_COPY")
+    source, binary = tmp_path / "kernel.ptx", tmp_path / "kernel.cubin"
+    source.write_text(quoted.replace("\\n", "\n"))
     subprocess.run(
-        ["ptxas", "-Werror", "-arch", architecture, "-o", binary, PTX], check=True
+        ["ptxas", "-Werror", "-arch", architecture, "-o", binary, source], check=True
     )
-    assert b"slow_fill" in binary.read_bytes()
+    assert entry in binary.read_bytes()

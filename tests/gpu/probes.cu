@@ -138,15 +138,9 @@ unmap_pages(CUdeviceptr start, size_t page_count)
 		OK(cuMemUnmap(start + i * page_bytes, page_bytes));
 }
 
-/* A dependent launch may start as soon as this has. */
 __global__ static void
-fill(unsigned *words, size_t count, unsigned value, long long delay_cycles)
+fill(unsigned *words, size_t count, unsigned value)
 {
-#if __CUDA_ARCH__ >= 900
-	asm volatile("griddepcontrol.launch_dependents;");
-#endif
-	for (long long start = clock64(); clock64() - start < delay_cycles;)
-		;
 	size_t step = (size_t)gridDim.x * blockDim.x;
 	for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count;
 	     i += step)
@@ -162,27 +156,21 @@ add_one(unsigned *words, size_t count)
 		atomicAdd(&words[i], 1u);
 }
 
-/* It reads through the first-level cache, where a stale word would be. */
 __global__ static void
 compare(const unsigned *words, size_t count, unsigned value,
 	unsigned *mismatches)
 {
-#if __CUDA_ARCH__ >= 900
-	asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
 	size_t step = (size_t)gridDim.x * blockDim.x;
 	for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count;
 	     i += step)
-		if (__ldca(&words[i]) != value)
+		if (words[i] != value)
 			atomicOr(mismatches, 1u);
 }
 
 static void
-queue_fill(CUdeviceptr start, size_t count, unsigned value,
-	   long long delay_cycles = 0)
+queue_fill(CUdeviceptr start, size_t count, unsigned value)
 {
-	fill<<<blocks, threads, 0, stream>>>((unsigned *)start, count, value,
-					     delay_cycles);
+	fill<<<blocks, threads, 0, stream>>>((unsigned *)start, count, value);
 	OK(cudaGetLastError());
 }
 
@@ -194,20 +182,11 @@ queue_add_one(CUdeviceptr start, size_t count)
 }
 
 static void
-queue_compare(CUdeviceptr start, size_t count, unsigned value,
-	      bool is_dependent = false)
+queue_compare(CUdeviceptr start, size_t count, unsigned value)
 {
-	cudaLaunchAttribute overlap = {};
-	overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-	overlap.val.programmaticStreamSerializationAllowed = 1;
-	cudaLaunchConfig_t launch = {};
-	launch.gridDim = blocks;
-	launch.blockDim = threads;
-	launch.stream = stream;
-	launch.attrs = &overlap;
-	launch.numAttrs = is_dependent;
-	OK(cudaLaunchKernelEx(&launch, compare, (const unsigned *)start, count,
-			      value, mismatch_count));
+	compare<<<blocks, threads, 0, stream>>>((const unsigned *)start, count,
+						value, mismatch_count);
+	OK(cudaGetLastError());
 }
 
 static bool
@@ -227,57 +206,6 @@ all_matched()
 	bool matched = copy_finds((CUdeviceptr)mismatch_count, 1, 0);
 	OK(cuMemsetD32Async((CUdeviceptr)mismatch_count, 0, 1, stream));
 	return matched;
-}
-
-static bool
-kernels_agree(CUdeviceptr written, CUdeviceptr read, bool is_dependent)
-{
-	/* The smaller size stays in the first-level caches between rounds. */
-	for (size_t count : {page_words / 32, page_words}) {
-		for (unsigned round = 0; round < 500; round++) {
-			queue_fill(written, count, round, 20000);
-			queue_compare(read, count, round, is_dependent);
-		}
-	}
-	return all_matched();
-}
-
-/* One page at two addresses, written at one and read at the other. */
-static void
-aliases()
-{
-	CUmemGenericAllocationHandle page = new_page();
-	CUdeviceptr home = reserve(1), alias = reserve(1);
-	for (CUdeviceptr start : {home, alias}) {
-		OK(cuMemMap(start, page_bytes, 0, page, 0));
-		set_access(start, 1);
-	}
-
-	OK(cuMemsetD32Async(home, 1, page_words, stream));
-	ANSWER("driver", "does a copy see a fill", "%s",
-	       yes_or_no(copy_finds(alias, page_words, 1)));
-	queue_compare(alias, page_words, 2);
-	ANSWER("kernel", "does the comparison see a planted difference", "%s",
-	       yes_or_no(!all_matched()));
-	OK(cuMemsetD32Async(home, 2, page_words, stream));
-	queue_compare(alias, page_words, 2);
-	ANSWER("kernel", "does a kernel see a fill", "%s",
-	       yes_or_no(all_matched()));
-	queue_fill(home, page_words, 3);
-	ANSWER("kernel", "does a copy see a kernel's writes", "%s",
-	       yes_or_no(copy_finds(alias, page_words, 3)));
-	ANSWER("kernel", "does a kernel see the last kernel's writes", "%s",
-	       yes_or_no(kernels_agree(home, alias, false)));
-
-	if (attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) < 9) {
-		ANSWER("driver", "has the card dependent launches", "%s", "no");
-		return;
-	}
-	bool agree_at_home = kernels_agree(home, home, true);
-	ANSWER("kernel", "does it after a programmatic dependent launch",
-	       "%s; at one address: %s",
-	       yes_or_no(kernels_agree(home, alias, true)),
-	       yes_or_no(agree_at_home));
 }
 
 static CUgraphExec
@@ -376,6 +304,9 @@ pages_on_host(CUdevice_attribute support, CUmemLocationType location)
 	ANSWER("driver", "do fills and copies reach them", "%s",
 	       yes_or_no(copy_finds(host, page_words, 1)));
 
+	queue_compare(host, page_words, 2);
+	ANSWER("kernel", "does the comparison see a planted difference", "%s",
+	       yes_or_no(!all_matched()));
 	queue_fill(start, page_words + host_words, 2);
 	queue_compare(start, 2 * page_words, 2);
 	ANSWER("kernel", "do kernels write and read a mixed range", "%s",
@@ -435,7 +366,6 @@ static const struct {
 	const char *name;
 	void (*run)();
 } probes[] = {
-	{"aliases", aliases},
 	{"round_trip", round_trip},
 	{"many_pages", many_pages},
 	{"host_pages",

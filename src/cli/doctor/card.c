@@ -6,6 +6,8 @@
 
 #define QUOTE(text) #text
 #define FIRST_FENCE_VERSION 12050
+#define FIRST_DEPENDENT_LAUNCH_VERSION 11080
+#define FIRST_DEPENDENT_LAUNCH_MAJOR 9
 
 struct card card;
 
@@ -34,6 +36,7 @@ load_driver(void)
 	CARD_FUNCTIONS(BIND)
 #undef BIND
 	bind(&card.record_context, library, "cuCtxRecordEvent");
+	bind(&card.get_uuid, library, "cuDeviceGetUuid_v2");
 	card.set_pace = dlsym(library, "simgpu_set_pace");
 	card.modelled_ns = dlsym(library, "simgpu_modelled_ns");
 	return true;
@@ -112,6 +115,9 @@ read_facts(int count)
 	card.cuDeviceGetName(facts->name, sizeof(facts->name) - 1,
 			     card.ordinal);
 	card.cuDriverGetVersion(&facts->driver_version);
+	CUuuid uuid;
+	if (card.get_uuid(&uuid, card.ordinal) == CUDA_SUCCESS)
+		uuid_format(uuid.bytes, facts->uuid);
 	facts->total_bytes = total_bytes;
 	facts->major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 	facts->minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -123,6 +129,9 @@ read_facts(int count)
 		facts->features |= FEATURE_POOLS;
 	if (facts->driver_version >= FIRST_FENCE_VERSION)
 		facts->features |= FEATURE_FENCE;
+	if (facts->driver_version >= FIRST_DEPENDENT_LAUNCH_VERSION &&
+	    facts->major >= FIRST_DEPENDENT_LAUNCH_MAJOR)
+		facts->features |= FEATURE_DEPENDENT_LAUNCH;
 	if (!facts->is_simulated)
 		facts->features |= FEATURE_KERNELS;
 }

@@ -20,18 +20,20 @@
 	X(cuGetErrorName) X(cuGraphDestroy) X(cuGraphExecDestroy) \
 	X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuInit) \
 	X(cuIpcCloseMemHandle) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) \
-	X(cuLaunchKernel) X(cuMemAddressFree) X(cuMemAddressReserve) X(cuMemAlloc) \
+	X(cuLaunchKernel) X(cuLaunchKernelEx) \
+	X(cuMemAddressFree) X(cuMemAddressReserve) X(cuMemAlloc) \
 	X(cuMemAllocAsync) X(cuMemAllocFromPoolAsync) X(cuMemCreate) X(cuMemFree) \
 	X(cuMemFreeAsync) X(cuMemGetAccess) X(cuMemGetAddressRange) \
 	X(cuMemGetAllocationGranularity) X(cuMemGetInfo) X(cuMemMap) \
 	X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolGetAttribute) \
 	X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo) X(cuMemRelease) \
 	X(cuMemSetAccess) X(cuMemUnmap) X(cuMemcpy2D) X(cuMemcpy3D) X(cuMemcpyDtoD) \
-	X(cuMemcpyDtoH) X(cuMemcpyHtoDAsync) X(cuMemsetD8) X(cuMemsetD8Async) \
+	X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH) X(cuMemcpyHtoDAsync) \
+	X(cuMemsetD8) X(cuMemsetD8Async) \
 	X(cuModuleGetFunction) X(cuModuleLoadData) X(cuPointerGetAttribute) \
 	X(cuPointerSetAttribute) X(cuStreamBeginCapture) X(cuStreamCreate) \
 	X(cuStreamEndCapture) X(cuStreamQuery) X(cuStreamSynchronize) \
-	X(cuThreadExchangeStreamCaptureMode)
+	X(cuStreamWaitEvent) X(cuThreadExchangeStreamCaptureMode)
 /* clang-format on */
 
 /* A function that the driver lacks returns CUDA_ERROR_NOT_SUPPORTED. */
@@ -41,6 +43,8 @@ struct card {
 #undef CARD_MEMBER
 	/* The oldest headers that we build with do not declare this one. */
 	CUresult (*record_context)(CUcontext context, CUevent event);
+	/* The form that tells MIG instances apart, whatever the headers. */
+	CUresult (*get_uuid)(CUuuid *uuid, CUdevice device);
 	/* The simulator's controls; NULL on a real card. */
 	CUresult (*set_pace)(CUstream stream, int pace);
 	uint64_t (*modelled_ns)(void);

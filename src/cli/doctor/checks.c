@@ -9,6 +9,8 @@ const struct feature_name feature_names[FEATURE_COUNT] = {
 	{"second_card", "a second card"},
 	{"peer", "peer access"},
 	{"kernels", "kernels that compute"},
+	{"dependent_launch",
+	 "programmatic dependent launch (compute capability 9)"},
 };
 
 #define VMM FEATURE_VMM
@@ -19,6 +21,7 @@ const struct feature_name feature_names[FEATURE_COUNT] = {
 	{.group = (in_group), .id = (name), .run = (function), .setting = (in_setting), .needs = __VA_ARGS__}
 #define RULE(...) RULE_IN("rules", __VA_ARGS__)
 #define QUESTION(...) RULE_IN("questions", __VA_ARGS__)
+#define VIEWS(...) RULE_IN(CHECKS_VIEWS_GROUP, __VA_ARGS__)
 #define LATENCY(...) RULE_IN("latency", __VA_ARGS__)
 #define RULE_IN(in_group, name, function, ...) ROW(in_group, name, function, SETTING_NO_POOL, __VA_ARGS__)
 #define ENDS_WORKER .ends_worker = true
@@ -58,6 +61,13 @@ const struct check checks[] = {
 	RULE("a_process_cannot_open_its_own_handle", ipc_own_handle, 0),
 	RULE("peers_reach_past_blocks_and_granted_pages", rule_peers, FEATURE_PEER | VMM),
 	RULE("a_reset_frees_blocks_but_not_pages", rule_reset, VMM, ENDS_WORKER),
+
+	VIEWS("aliases_agree_after_copies", views_copies, VMM),
+	VIEWS("aliases_agree_after_fills", views_fills, VMM),
+	VIEWS("aliases_agree_after_kernels", views_kernels, VMM),
+	VIEWS("aliases_agree_across_streams", views_two_streams, VMM),
+	VIEWS("aliases_agree_after_dependent_launches", views_dependent_launches, VMM | FEATURE_DEPENDENT_LAUNCH),
+	VIEWS("an_alias_outlives_the_other", views_unmapping, VMM),
 
 	QUESTION("does_unmapping_wait", undocumented_unmapping_waits, VMM),
 	QUESTION("vmm_calls_during_a_capture", undocumented_vmm_in_capture, VMM),

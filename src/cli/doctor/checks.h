@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/uuid.h"
+
 enum verdict {
 	VERDICT_PASSED,
 	VERDICT_FAILED,
@@ -35,9 +37,10 @@ enum feature {
 	FEATURE_SECOND_CARD = 1 << 5,
 	FEATURE_PEER = 1 << 6,
 	FEATURE_KERNELS = 1 << 7,
+	FEATURE_DEPENDENT_LAUNCH = 1 << 8,
 };
 
-#define FEATURE_COUNT 8
+#define FEATURE_COUNT 9
 
 /* By the number of the feature's bit. */
 extern const struct feature_name {
@@ -55,6 +58,9 @@ struct check {
 	bool ends_worker; /* The next check gets a fresh one. */
 };
 
+/* The checks that decide whether the pool may build views. */
+#define CHECKS_VIEWS_GROUP "views"
+
 extern const struct check checks[];
 extern const size_t check_count;
 
@@ -62,6 +68,7 @@ struct card_facts {
 	bool is_known;
 	bool is_simulated;
 	char name[96];
+	char uuid[UUID_TEXT_BYTES]; /* Or empty. A report leaves it out. */
 	int driver_version;
 	int major;
 	int minor;
@@ -118,6 +125,14 @@ enum verdict rule_event_wait_spares_capture(void);
 enum verdict rule_ordered_free_of_block(void);
 enum verdict rule_graph_reserve(void);
 enum verdict rule_reset(void);
+
+/* views.c */
+enum verdict views_copies(void);
+enum verdict views_fills(void);
+enum verdict views_kernels(void);
+enum verdict views_two_streams(void);
+enum verdict views_dependent_launches(void);
+enum verdict views_unmapping(void);
 
 /* undocumented.c */
 enum verdict undocumented_unmapping_waits(void);

@@ -1,4 +1,5 @@
 /* doctor.c: `vrampool doctor`. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,6 +7,7 @@
 #include "cli/doctor/ipc.h"
 #include "cli/doctor/print.h"
 #include "cli/doctor/suite.h"
+#include "cli/doctor/verdict.h"
 #include "cli/doctor/worker.h"
 #include "cli/launch/job.h"
 #include "cli/util/flags.h"
@@ -28,9 +30,14 @@ examine(int ordinal, bool wants_json)
 	enum cli_status status = suite_run(ordinal, outcomes);
 	if (status == CLI_OK) {
 		(wants_json ? print_json : print_text)(outcomes);
+		const struct card_facts *card = print_find_card(outcomes);
+		/* The advice follows the report, if both go to one place. */
+		fflush(stdout);
+		if (card)
+			verdict_save(outcomes, card);
 		if (print_count(outcomes, VERDICT_FAILED) > 0)
 			status = CLI_FAILED;
-		else if (!print_find_card(outcomes))
+		else if (!card)
 			status = CLI_UNAVAILABLE;
 	}
 	free(outcomes);

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "cli/doctor/slow_fill.h"
+#include "cli/doctor/kernels.h"
 
 #define DELAY_NS 100000000
 #define KERNEL_THREADS 256

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "cli/doctor/verdict.h"
 #include "cli/launch/preload.h"
 #include "cli/util/self_path.h"
 
@@ -23,6 +24,7 @@ struct suite {
 	char *path;
 	int ordinal;
 	struct preload preload;
+	const struct outcome *outcomes; /* Zeroed until they are made. */
 };
 
 struct worker {
@@ -31,7 +33,7 @@ struct worker {
 };
 
 static void
-set_pool_variables(enum setting setting)
+set_pool_variables(const struct suite *suite, enum setting setting)
 {
 	for (size_t i = 0; i < option_count; i++)
 		cli_set_variable(option_table[i].variable, NULL);
@@ -47,6 +49,10 @@ set_pool_variables(enum setting setting)
 	cli_set_variable("POOL_IDLE_MS", "0");
 	cli_set_variable("POOL_BACKING",
 			 setting == SETTING_DRIVER ? "driver" : "vmm");
+	/* The pool is checked as jobs will get it after this run. */
+	bool have_views_failed =
+		verdict_on_views(suite->outcomes) == VERDICT_FAILED;
+	cli_set_variable("POOL_VMM_VIEWS", have_views_failed ? "0" : "1");
 	if (setting == SETTING_VMM_DEFERRED)
 		cli_set_variable("POOL_FREE", "deferred");
 }
@@ -61,7 +67,7 @@ become_worker(const struct suite *suite, size_t first)
 		struct preload preload = suite->preload;
 		preload.choice = &choice;
 		preload_export(&preload);
-		set_pool_variables(setting);
+		set_pool_variables(suite, setting);
 	}
 	cli_set_variable("POOL_LOG", "/dev/null");
 	cli_set_variable("POOL_TRACE", NULL);
@@ -162,7 +168,7 @@ enum cli_status
 suite_run(int ordinal, struct outcome *outcomes)
 {
 	struct preload_choice choice = {.pool = true};
-	struct suite suite = {.ordinal = ordinal};
+	struct suite suite = {.ordinal = ordinal, .outcomes = outcomes};
 	enum cli_status status = preload_prepare(&suite.preload, &choice);
 	if (status != CLI_OK)
 		return status;

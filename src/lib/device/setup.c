@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/elf.h"
 #include "base/state_folder.h"
@@ -24,6 +25,8 @@ static const char *const transport_libraries[] = {
 	"libibverbs", "libmpi", "libucp", "libfabric", "libgdrapi", NULL};
 
 static struct mutex setup_lock = MUTEX(LOCK_TABLE);
+/* Guarded by setup_lock. Empty while there is no usable one. */
+static char state_folder[PATH_MAX];
 
 static bool
 has_device_without_peer_access(int ordinal)
@@ -109,17 +112,6 @@ choose_page_bytes(const struct device *device)
 }
 
 static void
-choose_views(struct device *device)
-{
-	if (settings.vmm_views != SWITCH_OFF)
-		return;
-	pool_forbid_views(device->pool);
-	message(LEVEL_DEBUG,
-		"device %d moves pages instead of building views, because POOL_VMM_VIEWS is off",
-		device->ordinal);
-}
-
-static void
 choose_backing(struct device *device, const char *transport)
 {
 	device->pools_plain = settings.backing != BACKING_NONE;
@@ -138,8 +130,6 @@ choose_backing(struct device *device, const char *transport)
 				"device %d uses the driver backing instead of vmm, because %s",
 				device->ordinal, obstacle);
 		device->pools_ordered = !obstacle;
-		if (!obstacle)
-			choose_views(device);
 		if (!obstacle && maps_plain &&
 		    vmm_suits_plain_calls(device->ordinal, transport))
 			device->plain_arena = ARENA_VMM;
@@ -171,15 +161,14 @@ create(int ordinal, uint64_t total_bytes)
 static void
 join_neighbours(struct device *device)
 {
-	static char folder[PATH_MAX];
 	const char *group = settings.group;
 	int error = 0;
-	if (!*folder || *group) {
-		error = state_folder_open(settings.state_dir, folder);
+	if (!*state_folder || *group) {
+		error = state_folder_open(settings.state_dir, state_folder);
 		if (error)
-			*folder = '\0';
+			*state_folder = '\0';
 		else if (!device_first())
-			wakeup_open(folder);
+			wakeup_open(state_folder);
 	}
 
 	if (!*device->uuid && *group)
@@ -188,7 +177,7 @@ join_neighbours(struct device *device)
 			device->ordinal);
 	if (!error && *device->uuid)
 		error = group_join(
-			folder, device->uuid, group,
+			state_folder, device->uuid, group,
 			options_group_limit_bytes(&settings, device->ordinal,
 						  device->budget.total_bytes),
 			&device->budget.neighbours);
@@ -196,6 +185,29 @@ join_neighbours(struct device *device)
 		config_refuse(
 			"POOL_GROUP_LIMIT cannot be held: no ledger can be kept in POOL_STATE_DIR=\"%s\" (%s)",
 			settings.state_dir, strerror(error));
+}
+
+/* Testing views inside a job could fault it, so the doctor's word is taken. */
+static void
+choose_views(struct device *device)
+{
+	char path[PATH_MAX];
+	int version;
+	if (settings.vmm_views == SWITCH_OFF) {
+		pool_forbid_views(device->pool);
+		message(LEVEL_DEBUG,
+			"device %d moves pages instead of building views, because POOL_VMM_VIEWS is off",
+			device->ordinal);
+	} else if (settings.vmm_views == SWITCH_UNSET && *state_folder &&
+		   driver.get_version(&version) == CUDA_SUCCESS &&
+		   state_folder_no_views_path(state_folder, device->uuid,
+					      version, path) &&
+		   access(path, F_OK) == 0) {
+		pool_forbid_views(device->pool);
+		message(LEVEL_WARN,
+			"device %d moves pages instead of building views, because they failed the checks of vrampool doctor on this card and driver; see %s",
+			device->ordinal, path);
+	}
 }
 
 static CUresult
@@ -210,6 +222,8 @@ add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
 			choose_backing(device, transport);
 		}
 		join_neighbours(device);
+		if (device->pools_ordered)
+			choose_views(device);
 		if (settings.overhead.is_set)
 			budget_set_overhead(&device->budget,
 					    settings.overhead.bytes);

@@ -78,16 +78,8 @@ driver_uuid(int device, char text[DRIVER_UUID_BYTES])
 {
 	CUuuid uuid;
 	*text = '\0';
-	if (driver.device_uuid(&uuid, device) != CUDA_SUCCESS)
-		return;
-	int length = snprintf(text, DRIVER_UUID_BYTES, "GPU");
-	for (int i = 0; i < 16; i++) {
-		bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
-		length += snprintf(text + length,
-				   (size_t)(DRIVER_UUID_BYTES - length),
-				   "%s%02x", starts_group ? "-" : "",
-				   (unsigned char)uuid.bytes[i]);
-	}
+	if (driver.device_uuid(&uuid, device) == CUDA_SUCCESS)
+		uuid_format(uuid.bytes, text);
 }
 
 int

@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/uuid.h"
 #include "driver/abi.h"
 
 #define DRIVER_SONAME "libcuda.so.1"
@@ -48,7 +49,7 @@ void driver_pin(void);
 /* "CUDA_ERROR_OUT_OF_MEMORY", for messages. */
 const char *driver_error_name(CUresult result);
 
-#define DRIVER_UUID_BYTES 48
+#define DRIVER_UUID_BYTES UUID_TEXT_BYTES
 
 /* "GPU-..." as nvidia-smi shows it, or an empty string. */
 void driver_uuid(int device, char text[DRIVER_UUID_BYTES]);
