@@ -30,7 +30,7 @@ static const char *const operation_names[] = {"a copy", "a fill", "a kernel",
 struct trial {
 	enum operation writer;
 	enum operation reader;
-	bool uses_two_streams;
+	int stream_count;
 };
 
 /* What the trials of one check share. */
@@ -138,7 +138,7 @@ static CUstream
 next_stream(struct run *run)
 {
 	const struct workspace *workspace = run->workspace;
-	if (run->trial.uses_two_streams) {
+	if (run->trial.stream_count == 2) {
 		MUST(cuEventRecord, workspace->event,
 		     workspace->streams[run->stream_index]);
 		run->stream_index = !run->stream_index;
@@ -252,32 +252,31 @@ run_trials(const struct trial *trials, size_t trial_count)
 enum verdict
 views_copies(void)
 {
-	return RUN_TRIALS({BY_COPY, BY_COPY}, {BY_COPY, BY_KERNEL});
+	return RUN_TRIALS({BY_COPY, BY_COPY, 1}, {BY_COPY, BY_KERNEL, 1});
 }
 
 enum verdict
 views_fills(void)
 {
-	return RUN_TRIALS({BY_FILL, BY_COPY}, {BY_FILL, BY_KERNEL});
+	return RUN_TRIALS({BY_FILL, BY_COPY, 1}, {BY_FILL, BY_KERNEL, 1});
 }
 
 enum verdict
 views_kernels(void)
 {
-	return RUN_TRIALS({BY_KERNEL, BY_KERNEL}, {BY_KERNEL, BY_COPY});
+	return RUN_TRIALS({BY_KERNEL, BY_KERNEL, 1}, {BY_KERNEL, BY_COPY, 1});
 }
 
 enum verdict
 views_two_streams(void)
 {
-	return RUN_TRIALS({BY_KERNEL, BY_KERNEL, true},
-			  {BY_COPY, BY_COPY, true});
+	return RUN_TRIALS({BY_KERNEL, BY_KERNEL, 2}, {BY_COPY, BY_COPY, 2});
 }
 
 enum verdict
 views_dependent_launches(void)
 {
-	return RUN_TRIALS({BY_DEPENDENT_KERNEL, BY_DEPENDENT_KERNEL});
+	return RUN_TRIALS({BY_DEPENDENT_KERNEL, BY_DEPENDENT_KERNEL, 1});
 }
 
 /* The pool drops a view while the job works on its pages at another address. */
