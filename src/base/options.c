@@ -11,6 +11,7 @@
 #define WITH_NUMBER(before, macro, after) before QUOTED(macro) after
 
 #define FRACTION_WITH_FLOOR 0.9
+#define SHORTEST_IDLE_MS 1000
 #define BEST_FIT_FLOOR_PERCENT 70
 
 const char *const growth_mode_names[] = {"auto_growth", "naive_best_fit",
@@ -62,7 +63,10 @@ const struct option_spec option_table[] = {
 	 .accepted = "sync or deferred",
 	 .help = "Whether cudaFree waits for the device"},
 	{"POOL_IDLE_MS", "idle-ms", OPTION_MILLISECONDS, FIELD(idle_ms),
-	 .default_value = "1000", .accepted = "milliseconds, or -1 for never",
+	 .when_unset =
+		 WITH_NUMBER("", SHORTEST_IDLE_MS,
+			     "; longer if the job soon needs the memory again"),
+	 .accepted = "milliseconds, or -1 for never",
 	 .help = "The idle time before the pool defragments and gives memory back"},
 	{"POOL_PRESSURE", "pressure", OPTION_AMOUNT, FIELD(pressure),
 	 .default_value = "10%",
@@ -290,12 +294,20 @@ options_framework_name(const struct options *options)
 					    : MODE_COOPERATE];
 }
 
+int64_t
+options_idle_ms(const struct options *options)
+{
+	return options->idle_ms == IDLE_UNSET ? SHORTEST_IDLE_MS
+					      : options->idle_ms;
+}
+
 void
 options_set_defaults(struct options *options)
 {
 	memset(options, 0, sizeof(*options));
 	options->growth_mode = GROWTH_UNSET;
 	options->framework = MODE_UNSET;
+	options->idle_ms = IDLE_UNSET;
 	options->reclaim_ms = RECLAIM_UNSET;
 	options->log_format = LOG_FORMAT_BY_PATH;
 	/* A unit test checks that each of these parses. */

@@ -42,6 +42,9 @@ enum framework_mode {
 	MODE_AUTO,
 };
 
+/* POOL_IDLE_MS is not set, so the delay learns from the job. */
+#define IDLE_UNSET (-2)
+
 /* POOL_RECLAIM_MS is not set, so the growth mode decides. */
 #define RECLAIM_UNSET (-2)
 
@@ -95,7 +98,7 @@ struct options {
 	uint64_t vmm_page_bytes; /* Or VMM_PAGE_AUTO. */
 	int vmm_views;           /* enum switch_position */
 	int free_mode;           /* enum free_mode */
-	int64_t idle_ms;
+	int64_t idle_ms;         /* Read it with options_idle_ms(). */
 	struct amount pressure;
 	int framework; /* enum framework_mode */
 	int64_t reclaim_ms;
@@ -164,6 +167,9 @@ options_allow_paging(const struct options *options)
 const char *options_page_name(const struct options *options);
 const char *options_growth_name(const struct options *options);
 const char *options_framework_name(const struct options *options);
+
+/* The idle delay before anything is learnt, or -1 for never. */
+int64_t options_idle_ms(const struct options *options);
 
 void options_set_defaults(struct options *options);
 

@@ -11,7 +11,7 @@ check_usable(const struct options *options)
 {
 	assert(options->fraction >= 0 && options->fraction <= 1);
 	assert(options->limit.pair_count <= OPTIONS_MAX_PAIRS);
-	assert(options->idle_ms >= -1);
+	assert(options_idle_ms(options) >= -1);
 	assert(options->vmm_page_bytes == VMM_PAGE_AUTO ||
 	       (options->vmm_page_bytes >= 2 * MIB &&
 		64 * MIB % options->vmm_page_bytes == 0));

@@ -6,6 +6,7 @@ unit_tests = {
   'pool': [layers_library, simgpu_driver],
   'paging': [layers_library, simgpu_driver],
   'policy': [layers_library, simgpu_driver],
+  'idle': [layers_library, simgpu_driver],
   'other_drivers': [layers_library, simgpu_driver],
   'budget': [layers_library],
   # The base library may have been built without assertions.

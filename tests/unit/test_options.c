@@ -125,7 +125,8 @@ the_defaults_are_those_that_were_released(void **state)
 	assert_int_equal(options.backing, BACKING_AUTO);
 	assert_int_equal(options.vmm_page_bytes, 2 * MIB);
 	assert_int_equal(options.free_mode, FREE_SYNC);
-	assert_int_equal(options.idle_ms, 1000);
+	assert_int_equal(options.idle_ms, IDLE_UNSET);
+	assert_int_equal(options_idle_ms(&options), 1000);
 	assert_int_equal(options_amount_bytes(&options.pressure, 10 * GIB),
 			 GIB);
 	assert_string_equal(options_framework_name(&options), "cooperate");

@@ -94,10 +94,10 @@ update_state_file(void)
 static void
 run_tasks(void)
 {
-	uint64_t tick_ms =
-		max_u64(min_u64((uint64_t)settings.idle_ms / TICKS_PER_PERIOD,
-				LONGEST_TICK_MS),
-			SHORTEST_TICK_MS);
+	uint64_t tick_ms = max_u64(
+		min_u64((uint64_t)options_idle_ms(&settings) / TICKS_PER_PERIOD,
+			LONGEST_TICK_MS),
+		SHORTEST_TICK_MS);
 	uint64_t sample_ms =
 		settings.log_interval_ms > 0 && log_wants(LEVEL_SUMMARY)
 			? (uint64_t)settings.log_interval_ms

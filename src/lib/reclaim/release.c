@@ -53,14 +53,15 @@ release_urgently(struct device *device, const char *trigger)
 		    trigger);
 }
 
-void
+bool
 release_at_idle(struct device *device)
 {
 	if (capture_is_under_way())
-		return;
+		return false;
 	mempool_trim_idle(device);
-	if (pool_needs_trim(device->pool) && pool_poll_until_idle(device->pool))
-		trim(device, (struct pool_trim){.keeps_floor = true}, "idle");
+	return pool_needs_trim(device->pool) &&
+	       pool_poll_until_idle(device->pool) &&
+	       trim(device, (struct pool_trim){.keeps_floor = true}, "idle");
 }
 
 bool

@@ -10,10 +10,10 @@ void release_log(struct device *device, const struct device_snapshot *before,
 /*
  * These two are for the background thread. The first goes on while the job is
  * busy, and returns whether it gave anything back. The second does nothing
- * while the GPU has work pending.
+ * while the GPU has work pending, and returns whether it changed the pool.
  */
 bool release_urgently(struct device *device, const char *trigger);
-void release_at_idle(struct device *device);
+bool release_at_idle(struct device *device);
 
 /* As pool_trim_cache(), for the background thread. */
 bool release_cache(struct device *device, struct pool_cache_trim options,

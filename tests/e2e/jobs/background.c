@@ -53,6 +53,31 @@ JOB(cached_blocks_stay_while_work_is_pending)
 	EVENTUALLY(simgpu_used_bytes(0) == 22 * GIB);
 }
 
+static void
+run_burst(cudaStream_t stream)
+{
+	void *blocks[64];
+	for (int i = 0; i < 64; i++)
+		blocks[i] = stream ? job_malloc_on(64 * MIB, stream)
+				   : job_malloc(64 * MIB);
+	COMPARE(simgpu_used_bytes(0), >=, 4 * GIB);
+	for (int i = 0; i < 64; i++)
+		OK(stream ? cudaFreeAsync(blocks[i], stream)
+			  : cudaFree(blocks[i]));
+	OK(cudaDeviceSynchronize());
+}
+
+/* Each burst waits for the idle pass. The argument is "ordered" or "plain". */
+JOB(two_bursts_with_an_idle_pass_between)
+{
+	cudaStream_t stream =
+		*job_argument == 'o' ? job_stream(SIMGPU_LAZY) : NULL;
+	run_burst(stream);
+	EVENTUALLY(simgpu_used_bytes(0) == 0);
+	run_burst(stream);
+	EVENTUALLY(simgpu_used_bytes(0) == 0);
+}
+
 /* The freed block's own stream is idle, so only the other work protects it. */
 JOB(free_pages_stay_while_work_is_pending)
 {
