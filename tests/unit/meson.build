@@ -34,3 +34,15 @@ foreach name, libraries : unit_tests
     timeout: 900,
   )
 endforeach
+
+test('counting',
+  executable('test_counting', 'test_counting.c',
+    c_args: '-DHAS_ASSERTIONS=@0@'.format(has_assertions.to_int()),
+    include_directories: includes,
+    dependencies: [cmocka, cuda_headers, libc_parts],
+    link_with: [layers_library, simgpu_driver],
+    link_args: '-Wl,--wrap=lock_track,--wrap=pthread_mutex_lock,--wrap=malloc',
+  ),
+  suite: 'unit',
+  timeout: 900,
+)

@@ -23,9 +23,8 @@ struct thread_state {
 	uint8_t holder;
 	/* Tells a runtime export that its call came back through a hook. */
 	bool was_served;
-	/* The last ones used. Neither kind of record is ever freed. */
+	/* The last one used. Its record is never freed. */
 	struct device *device;
-	struct mempool *default_mempool;
 	struct pytorch_thread pytorch;
 	/* For cudnn_probe.h: the size expected, and a block to be freed. */
 	uint64_t probe_bytes;

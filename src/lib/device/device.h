@@ -1,6 +1,7 @@
 /* device.h: what the process keeps for each device that it has used. */
 #pragma once
 
+#include "base/object_pool.h"
 #include "base/units.h"
 #include "pool/pool.h"
 #include "stats/frameworks.h"
@@ -43,6 +44,9 @@ struct device {
 	CUstream _Atomic unused_stream; /* For routes/pytorch.c, or NULL. */
 	struct mempool *_Atomic current_mempool; /* NULL until it is asked. */
 	_Atomic uint64_t reported_free_bytes;    /* By the last memory query. */
+	/* For unpooled.c. The pool's lock guards the first. */
+	struct object_pool unpooled_records;
+	atomic_size_t unclaimed_record_count;
 	struct refusal_burst burst;
 	struct framework_records frameworks;
 	/* The log leaves out a card that the job has only asked about. */

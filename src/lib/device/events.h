@@ -12,15 +12,16 @@ struct allocation {
 	uint64_t size_bytes;
 	uint64_t serial;
 	struct origin origin;
-	bool is_pooled; /* The pool has counted it already, under its lock. */
+	bool is_counted; /* Its owner does that, while it has the pool's lock.
+			  */
 };
 
-/* Gives an unpooled one its serial. `stream` is NULL for a plain call. */
+/* Gives an uncounted one its serial. `stream` is NULL for a plain call. */
 static inline void
 device_note_alloc(struct device *device, struct allocation *allocation,
 		  const struct stream_ref *stream)
 {
-	if (!allocation->is_pooled)
+	if (!allocation->is_counted)
 		allocation->serial =
 			pool_count_unpooled(device->pool, allocation->origin,
 					    allocation->size_bytes, true);
@@ -33,7 +34,7 @@ static inline void
 device_note_free(struct device *device, const struct allocation *allocation,
 		 const struct stream_ref *stream)
 {
-	if (!allocation->is_pooled)
+	if (!allocation->is_counted)
 		pool_count_unpooled(device->pool, allocation->origin,
 				    allocation->size_bytes, false);
 	if (trace_is_on && allocation->origin.cache == CACHE_NONE)
@@ -43,4 +44,4 @@ device_note_free(struct device *device, const struct allocation *allocation,
 
 #define ALLOCATION_OF(block)                                                   \
 	(&(struct allocation){(block)->size_bytes, (block)->serial,            \
-			      (block)->origin, .is_pooled = true})
+			      (block)->origin, .is_counted = true})

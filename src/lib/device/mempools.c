@@ -10,34 +10,43 @@
 
 /* It is held across queries and trims, which do not wait for the device. */
 static struct mutex lock = MUTEX(LOCK_TABLE);
-static struct list mempools = {&mempools, &mempools};
+static struct mempool *_Atomic mempools; /* Appended to under the lock. */
 
+/* Needs no lock. */
 static struct mempool *
-find_locked(CUmemoryPool handle, const struct device *device)
+find_by_handle(CUmemoryPool handle)
 {
-	LIST_FOR_EACH (link, &mempools) {
-		struct mempool *mempool =
-			CONTAINER_OF(link, struct mempool, link);
-		if (mempool->handle == handle && !mempool->is_destroyed &&
-		    (handle || mempool->device == device))
+	for (struct mempool *mempool = mempools; mempool;
+	     mempool = mempool->next)
+		if (mempool->live_handle == handle)
 			return mempool;
-	}
 	return NULL;
 }
 
-/* A destroyed pool's record is used again once its last block is freed. */
+static struct mempool *
+find_graphs_locked(const struct device *device)
+{
+	for (struct mempool *mempool = mempools; mempool;
+	     mempool = mempool->next)
+		if (!mempool->handle && mempool->device == device)
+			return mempool;
+	return NULL;
+}
+
+/* A destroyed pool's record is used again once it is charged for nothing. */
 static struct mempool *
 blank_locked(void)
 {
-	LIST_FOR_EACH (link, &mempools) {
-		struct mempool *mempool =
-			CONTAINER_OF(link, struct mempool, link);
-		if (mempool->is_destroyed && mempool->used_bytes == 0) {
-			list_remove(link);
+	struct mempool *_Atomic *end = &mempools;
+	for (struct mempool *mempool = mempools; mempool;
+	     mempool = mempool->next) {
+		if (mempool->is_destroyed && mempool->used_bytes == 0 &&
+		    mempool->charged_bytes == 0)
 			return mempool;
-		}
+		end = &mempool->next;
 	}
-	return malloc(sizeof(struct mempool));
+	*end = calloc(1, sizeof(struct mempool));
+	return *end;
 }
 
 static CUresult
@@ -45,11 +54,14 @@ add(CUmemoryPool handle, struct device *device, bool is_served,
     struct mempool **out)
 {
 	mutex_lock(&lock);
-	struct mempool *mempool = find_locked(handle, device);
+	struct mempool *mempool =
+		handle ? find_by_handle(handle) : find_graphs_locked(device);
 	if (!mempool && (mempool = blank_locked())) {
-		*mempool = (struct mempool){handle, device,
-					    .is_served = is_served};
-		list_append(&mempools, &mempool->link);
+		mempool->handle = handle;
+		mempool->device = device;
+		mempool->is_served = is_served;
+		mempool->is_destroyed = false;
+		mempool->live_handle = handle;
 	}
 	mutex_unlock(&lock);
 	*out = mempool;
@@ -95,16 +107,7 @@ add_unseen(CUmemoryPool handle, struct mempool **mempool)
 static CUresult
 get_by_handle(CUmemoryPool handle, struct mempool **mempool)
 {
-	if (this_thread.default_mempool &&
-	    this_thread.default_mempool->handle == handle) {
-		*mempool = this_thread.default_mempool;
-		return CUDA_SUCCESS;
-	}
-	mutex_lock(&lock);
-	*mempool = find_locked(handle, NULL);
-	mutex_unlock(&lock);
-	if (*mempool && (*mempool)->is_served)
-		this_thread.default_mempool = *mempool;
+	*mempool = find_by_handle(handle);
 	return *mempool ? CUDA_SUCCESS : add_unseen(handle, mempool);
 }
 
@@ -126,9 +129,11 @@ mempool_find(CUmemoryPool handle, int ordinal, struct mempool **mempool)
 	return result;
 }
 
+/* Follow it with commit_locked(). */
 static uint64_t
-reserved_bytes_locked(const struct mempool *mempool)
+reserved_bytes_locked(struct mempool *mempool)
 {
+	mempool->is_refreshing = true;
 	if (mempool->is_destroyed)
 		return mempool->charged_bytes;
 	cuuint64_t bytes;
@@ -157,6 +162,7 @@ commit_locked(struct mempool *mempool, uint64_t reserved_bytes,
 	budget_commit(budget, reserved_bytes,
 		      sub_saturating(now_bytes, mempool->charged_bytes));
 	mempool->charged_bytes = now_bytes;
+	mempool->is_refreshing = false;
 }
 
 static void
@@ -195,9 +201,13 @@ void
 mempool_note_free(struct mempool *mempool, uint64_t size_bytes,
 		  const struct stream_ref *stream)
 {
-	struct device *device = mempool->device;
+	/* Of this and mempool_destroy(), at least one sees the other's write.
+	 */
+	if (atomic_fetch_sub(&mempool->used_bytes, size_bytes) > size_bytes ||
+	    !mempool->is_destroyed)
+		return;
 	mutex_lock(&lock);
-	mempool->used_bytes -= size_bytes;
+	struct device *device = mempool->device;
 	uint64_t bytes = hand_over_locked(mempool);
 	mutex_unlock(&lock);
 	credit_later(device, stream ? stream->context : NULL, bytes);
@@ -241,7 +251,7 @@ mempool_destroy(CUmemoryPool handle)
 {
 	/* Under the lock, so that no other thread queries a dead handle. */
 	mutex_lock(&lock);
-	struct mempool *mempool = handle ? find_locked(handle, NULL) : NULL;
+	struct mempool *mempool = handle ? find_by_handle(handle) : NULL;
 	struct device *device = mempool ? mempool->device : NULL;
 	if (device && !mempool->is_served) {
 		trim_locked(mempool, TRIM_ALL);
@@ -250,6 +260,7 @@ mempool_destroy(CUmemoryPool handle)
 	CUresult result = driver.mempool_destroy(handle);
 	uint64_t bytes = 0;
 	if (mempool && result == CUDA_SUCCESS) {
+		mempool->live_handle = NULL;
 		mempool->is_destroyed = true;
 		bytes = hand_over_locked(mempool);
 	}
@@ -266,9 +277,8 @@ trim_all(struct device *device, enum trim trim)
 	exports_collect();
 	uint64_t spare_bytes = pending_frees_collect(device);
 	mutex_lock(&lock);
-	LIST_FOR_EACH (link, &mempools) {
-		struct mempool *mempool =
-			CONTAINER_OF(link, struct mempool, link);
+	for (struct mempool *mempool = mempools; mempool;
+	     mempool = mempool->next) {
 		struct context_guard guard;
 		if (mempool->device != device || mempool->is_served ||
 		    mempool->is_destroyed ||
@@ -365,6 +375,38 @@ hold_to_cap_may_unlock(struct mempool *mempool, CUdeviceptr address,
 }
 
 bool
+mempool_is_unchanged(const struct mempool *mempool)
+{
+	/*
+	 * A refresh that is under way may have an answer from before the
+	 * caller's allocation. One that begins later will see that allocation.
+	 */
+	cuuint64_t bytes;
+	if (!mempool->handle || mempool->is_refreshing ||
+	    driver.mempool_attribute(mempool->handle,
+				     CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
+				     &bytes) != CUDA_SUCCESS ||
+	    bytes != mempool->charged_bytes)
+		return false;
+	const struct budget *budget = &mempool->device->budget;
+	return !budget_is_capped(budget) ||
+	       budget->charged_bytes <= budget_allowance_bytes(budget);
+}
+
+/* Takes a part of what the pool is charged for already, with no lock. */
+static bool
+use_charged(struct mempool *mempool, uint64_t size_bytes)
+{
+	uint64_t used_bytes = mempool->used_bytes;
+	while (size_bytes <= sub_saturating(mempool->charged_bytes, used_bytes))
+		if (atomic_compare_exchange_weak(&mempool->used_bytes,
+						 &used_bytes,
+						 used_bytes + size_bytes))
+			return true;
+	return false;
+}
+
+bool
 mempool_reserve(struct mempool *mempool, uint64_t size_bytes,
 		uint64_t *reserved_bytes)
 {
@@ -372,15 +414,23 @@ mempool_reserve(struct mempool *mempool, uint64_t size_bytes,
 	if (budget_is_capped(budget) && size_bytes > budget->cap_bytes)
 		return false;
 
+	/* With little room, it matters whether the driver has trimmed it. */
+	bool needs_refresh = size_bytes > budget_available_bytes(budget) &&
+			     !mempool_is_unchanged(mempool);
+	*reserved_bytes = 0;
+	if (!needs_refresh && use_charged(mempool, size_bytes))
+		return true;
+
 	mutex_lock(&lock);
 	if (size_bytes > budget_available_bytes(budget))
 		refresh_locked(mempool);
+	uint64_t used_bytes =
+		atomic_fetch_add(&mempool->used_bytes, size_bytes) + size_bytes;
 	*reserved_bytes = min_u64(
-		size_bytes, sub_saturating(mempool->used_bytes + size_bytes,
-					   mempool->charged_bytes));
+		size_bytes, sub_saturating(used_bytes, mempool->charged_bytes));
 	bool fits = budget_reserve(budget, *reserved_bytes);
-	if (fits)
-		mempool->used_bytes += size_bytes;
+	if (!fits)
+		mempool->used_bytes -= size_bytes;
 	mutex_unlock(&lock);
 	return fits;
 }

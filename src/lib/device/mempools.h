@@ -7,20 +7,27 @@
  */
 #pragma once
 
-#include "base/list.h"
 #include "device/device.h"
 
+/* A record is never freed. That of a destroyed pool may serve a later one. */
 struct mempool {
-	/* Constant. */
+	struct mempool *_Atomic next;
+
+	/* Constant for as long as the pool or any of its blocks lasts. */
 	CUmemoryPool handle;   /* NULL for graph memory. */
 	struct device *device; /* NULL if its memory is not a card's. */
 	bool is_served;
 
-	/* Guarded by the lock in mempools.c. */
-	struct list link;
-	bool is_destroyed;
-	uint64_t used_bytes;
-	uint64_t charged_bytes;
+	/* Needs no lock. It includes the allocations that are under way. */
+	_Atomic uint64_t used_bytes;
+
+	/* Written under the lock in mempools.c. The atomics are read without.
+	 */
+	CUmemoryPool _Atomic live_handle; /* NULL once it is destroyed. */
+	atomic_bool is_destroyed;
+	_Atomic uint64_t charged_bytes;
+	/* The driver has been asked, and the answer is not yet the charge. */
+	atomic_bool is_refreshing;
 	/* A graph takes its memory at launch, but is charged when built. */
 	uint64_t promised_bytes;
 };
@@ -81,3 +88,9 @@ bool mempool_reserve(struct mempool *mempool, uint64_t size_bytes,
 CUresult mempool_commit(struct mempool *mempool, uint64_t size_bytes,
 			uint64_t reserved_bytes, CUresult result,
 			CUdeviceptr address, const struct stream_ref *stream);
+
+/*
+ * Whether the driver holds just what is charged, within the cap. It takes no
+ * lock. If so, a call that reserved nothing and succeeded needs no commit.
+ */
+bool mempool_is_unchanged(const struct mempool *mempool);

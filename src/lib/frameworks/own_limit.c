@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/list.h"
 #include "base/message.h"
 #include "device/mempools.h"
 #include "device/refusal.h"

@@ -91,6 +91,19 @@ route_mem_alloc_from_pool(CUdeviceptr *address, size_t size_bytes,
 		       : alloc_ordered(address, size_bytes, pool, stream);
 }
 
+/*
+ * Where the driver serves the default pool, its blocks are looked for first. A
+ * capture can make the driver refuse the free, so they then go the usual way.
+ */
+__attribute__((noinline)) static CUresult
+free_unserved(CUdeviceptr address, const struct stream_ref *stream)
+{
+	struct device *device = device_find(stream->device);
+	return device && !device->pools_ordered && !capture_is_under_way()
+		       ? unpooled_free_ordered(device, address, stream)
+		       : POOL_NOT_MINE;
+}
+
 __attribute__((always_inline)) static inline CUresult
 free_ordered(CUdeviceptr address, CUstream handle)
 {
@@ -102,6 +115,11 @@ free_ordered(CUdeviceptr address, CUstream handle)
 	CUresult result = stream_ref_of_stream(handle, &stream);
 	if (result != CUDA_SUCCESS)
 		return result;
+	if (!this_thread.device || !this_thread.device->pools_ordered) {
+		result = free_unserved(address, &stream);
+		if (result != POOL_NOT_MINE)
+			return result;
+	}
 	/* A graph can only free what a graph has allocated. */
 	if (capture_includes(stream.handle))
 		result = device_owns(address) ? CUDA_ERROR_INVALID_VALUE

@@ -1,7 +1,5 @@
 #include "routes/bypass.h"
 
-#include <stdlib.h>
-
 #include "common/config.h"
 #include "device/refusal.h"
 #include "driver/mem.h"
@@ -22,10 +20,11 @@ bypass_charge(struct device *device, uint64_t address, uint64_t size_bytes,
 {
 	struct budget *budget = &device->budget;
 	uint64_t cost_bytes = native_cost_bytes(size_bytes);
-	struct unpooled_block *record = malloc(sizeof(*record));
+	bool has_claim = unpooled_claim(device);
 	device->is_used = true;
-	if (!record || !budget_reserve(budget, cost_bytes)) {
-		free(record);
+	if (!has_claim || !budget_reserve(budget, cost_bytes)) {
+		if (has_claim)
+			unpooled_drop_claim(device);
 		struct supply supply = {
 			.available_bytes = budget_available_bytes(budget),
 			.card_free_bytes = card_free_bytes + cost_bytes};
@@ -34,13 +33,14 @@ bypass_charge(struct device *device, uint64_t address, uint64_t size_bytes,
 	}
 
 	budget_commit(budget, cost_bytes, cost_bytes);
-	*record = (struct unpooled_block){
+	struct unpooled_block block = {
 		.allocation = {size_bytes,
 			       .origin = holders_origin(ROUTE_MALLOC)},
 		.device = device,
 		.charged_bytes = cost_bytes};
 	has_blocks = true;
-	unpooled_add(record, address, NULL);
+	unpooled_forget(UNPOOLED_BLOCK, address);
+	unpooled_add(&block, address, NULL);
 	if (device->burst.awaits_recovery)
 		refusal_note_success(device, size_bytes);
 	return true;

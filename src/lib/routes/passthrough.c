@@ -1,7 +1,5 @@
 #include "routes/passthrough.h"
 
-#include <stdlib.h>
-
 #include "device/pending_frees.h"
 #include "device/setup.h"
 #include "driver/mem.h"
@@ -22,10 +20,10 @@ begin(struct passthrough *call)
 			return result;
 	}
 	pending_frees_poll();
-	call->record = malloc(sizeof(*call->record));
-	if (call->record && call->route != ROUTE_MANAGED)
+	call->has_claim = unpooled_claim(retry->device);
+	if (call->has_claim && call->route != ROUTE_MANAGED)
 		first_use_note(retry->device);
-	return call->record ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+	return call->has_claim ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 static bool
@@ -45,6 +43,11 @@ static CUresult
 commit(struct passthrough *call)
 {
 	CUresult result = call->result;
+	call->is_reuse = call->mempool && result == CUDA_SUCCESS &&
+			 call->reserved_bytes == 0 &&
+			 mempool_is_unchanged(call->mempool);
+	if (call->is_reuse)
+		return result;
 	if (call->mempool)
 		return mempool_commit(call->mempool, call->size_bytes,
 				      call->reserved_bytes, result, call->key,
@@ -66,7 +69,7 @@ static void
 record(const struct passthrough *call)
 {
 	struct device *device = call->retry.device;
-	*call->record = (struct unpooled_block){
+	struct unpooled_block block = {
 		.kind = call->route == ROUTE_ARRAY ? UNPOOLED_ARRAY
 						   : UNPOOLED_BLOCK,
 		.allocation = {call->size_bytes,
@@ -76,13 +79,14 @@ record(const struct passthrough *call)
 		.mempool = call->mempool,
 		.charged_bytes = native_cost_bytes(call->size_bytes),
 	};
-	call->record->allocation.origin.cache = (uint8_t)call->cache;
+	block.allocation.origin.cache = (uint8_t)call->cache;
 	if (call->route == ROUTE_MANAGED) {
-		budget_add_managed(&device->budget,
-				   call->record->charged_bytes);
+		budget_add_managed(&device->budget, block.charged_bytes);
 		device->is_used = true;
 	}
-	unpooled_add(call->record, call->key, call->stream);
+	if (!call->is_reuse)
+		unpooled_forget(block.kind, call->key);
+	unpooled_add(&block, call->key, call->stream);
 	if (call->address)
 		*call->address = call->key;
 }
@@ -112,8 +116,8 @@ passthrough_next(struct passthrough *call)
 		return true;
 	if (call->result == CUDA_SUCCESS)
 		record(call);
-	else
-		free(call->record);
+	else if (call->has_claim)
+		unpooled_drop_claim(call->retry.device);
 	return false;
 }
 

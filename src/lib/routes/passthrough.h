@@ -28,8 +28,9 @@ struct passthrough {
 
 	/* The rest is passthrough.c's own. */
 	bool has_begun;
+	bool has_claim;
+	bool is_reuse; /* Of memory that its CUDA pool had already. */
 	uint64_t reserved_bytes;
-	struct unpooled_block *record;
 	struct retry retry;
 };
 
