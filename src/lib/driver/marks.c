@@ -30,6 +30,19 @@ marks_passed_epoch(const struct marks *marks)
 	return epoch;
 }
 
+CUresult
+marks_order(const struct marks *marks, uint64_t epoch,
+	    const struct stream_ref *stream)
+{
+	for (unsigned i = 0; i < marks->count; i++)
+		if (marks->epochs[i] >= epoch)
+			return CONTEXT_CALL(
+				stream->context,
+				driver.stream_wait_event(stream->handle,
+							 marks->events[i], 0));
+	return CUDA_ERROR_INVALID_VALUE;
+}
+
 void
 marks_drop_to(struct marks *marks, uint64_t epoch)
 {

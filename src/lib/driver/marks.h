@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "driver/context.h"
 #include "driver/fence.h"
 
 #define MARK_LIMIT 8
@@ -29,6 +30,10 @@ marks_fence(const struct marks *marks, unsigned index)
 
 /* The epoch of the newest fence that has passed, or 0. It never blocks. */
 uint64_t marks_passed_epoch(const struct marks *marks);
+
+/* Makes a stream's later work wait for the first fence that covers `epoch`. */
+CUresult marks_order(const struct marks *marks, uint64_t epoch,
+		     const struct stream_ref *stream);
 
 /* Drops the fences of that epoch and of lower ones. */
 void marks_drop_to(struct marks *marks, uint64_t epoch);

@@ -204,6 +204,15 @@ vmm_set_access(const struct vmm *vmm, struct span span)
 }
 
 CUresult
+vmm_catch_up_access(const struct vmm *vmm, const struct vmm *copy,
+		    struct span span)
+{
+	return vmm->access_count == copy->access_count
+		       ? CUDA_SUCCESS
+		       : vmm_set_access(vmm, span);
+}
+
+CUresult
 vmm_map(const struct vmm *vmm, struct span span,
 	const CUmemGenericAllocationHandle *handles, uint64_t handle_bytes)
 {

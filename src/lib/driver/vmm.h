@@ -90,6 +90,10 @@ CUresult vmm_map(const struct vmm *vmm, struct span span,
 CUresult vmm_unmap(struct span span);
 CUresult vmm_set_access(const struct vmm *vmm, struct span span);
 
+/* Grants a span to the devices that were added since `copy` was made. */
+CUresult vmm_catch_up_access(const struct vmm *vmm, const struct vmm *copy,
+			     struct span span);
+
 /* These enter a span's handles in the table, and move them out to `pages`. */
 void vmm_enter(struct vmm *vmm, struct va_range *va, struct span span,
 	       const CUmemGenericAllocationHandle *handles,

@@ -4,8 +4,8 @@
 #include "pool/block.h"
 #include "pool/chunk.h"
 #include "pool/floor.h"
+#include "pool/growth.h"
 #include "pool/metrics.h"
-#include "pool/placement.h"
 #include "pool/segment.h"
 #include "pool/slab.h"
 #include "pool/stream_cache.h"
@@ -52,14 +52,6 @@ take_locked(struct pool *pool, enum arena_kind arena,
 				   start_within(best, size_bytes), size_bytes));
 }
 
-static struct stream_cache *
-own_cache_locked(struct pool *pool, const struct pool_request *request)
-{
-	return request->stream.handle
-		       ? stream_cache_find_locked(pool, &request->stream)
-		       : NULL;
-}
-
 /* A paged segment has an alignment, which only placement.c knows of. */
 static bool
 is_placed(const struct pool_request *request)
@@ -67,9 +59,23 @@ is_placed(const struct pool_request *request)
 	return request->origin.cache == CACHE_PAGED;
 }
 
+static CUresult
+take_from_new_chunk_may_unlock(struct pool *pool,
+			       const struct pool_request *request,
+			       struct block **block)
+{
+	CUresult result = chunk_add_may_unlock(pool, request);
+	if (result != CUDA_SUCCESS)
+		return result;
+	if (object_pool_reserve(&pool->blocks.records, RECORDS_PER_STEP))
+		*block = take_locked(pool, request->arena, NULL,
+				     request->size_bytes);
+	return *block ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 __attribute__((noinline)) static CUresult
 take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
-		       struct block **block)
+		       struct block **block, enum tier *tier)
 {
 	enum arena_kind arena = request->arena;
 	uint64_t size_bytes = request->size_bytes;
@@ -78,37 +84,32 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	/* A cache may go whenever caches are polled or the lock is let go. */
 	if (stream_caches_poll_locked(pool, POLLS_PER_REQUEST) &&
 	    !is_placed(request)) {
-		*block = take_locked(pool, arena,
-				     own_cache_locked(pool, request),
-				     size_bytes);
+		*block = take_locked(
+			pool, arena,
+			stream_cache_of_request_locked(pool, request),
+			size_bytes);
 		if (*block)
 			return CUDA_SUCCESS;
 	}
 
-	if (block_tier(arena, size_bytes) != TIER_LARGE) {
-		CUresult result = chunk_add_may_unlock(pool, request);
-		if (result != CUDA_SUCCESS)
+	if (*tier != TIER_LARGE) {
+		CUresult result =
+			take_from_new_chunk_may_unlock(pool, request, block);
+		/* Any gap will do, where the choice is that or a wait. */
+		if (result != CUDA_ERROR_OUT_OF_MEMORY || arena != ARENA_VMM ||
+		    !request->uses_headroom)
 			return result;
-		if (object_pool_reserve(&pool->blocks.records,
-					RECORDS_PER_STEP))
-			*block = take_locked(pool, arena, NULL, size_bytes);
-		return *block ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+		*tier = TIER_LARGE;
 	}
-	if (arena == ARENA_DRIVER) {
-		struct region *region;
-		CUresult result = segment_new_region_may_unlock(
-			pool, request, REGION_SEGMENT,
-			native_cost_bytes(size_bytes), &region);
-		if (result == CUDA_SUCCESS)
-			*block = block_of(region->first);
-		return result;
-	}
+	if (arena == ARENA_VMM)
+		return growth_take_may_unlock(pool, request, block);
 
-	struct range *range;
-	CUresult result = placement_take_large_may_unlock(
-		pool, request, own_cache_locked(pool, request), &range);
+	struct region *region;
+	CUresult result = segment_new_region_may_unlock(
+		pool, request, REGION_SEGMENT, native_cost_bytes(size_bytes),
+		&region);
 	if (result == CUDA_SUCCESS)
-		*block = block_of(range);
+		*block = block_of(region->first);
 	return result;
 }
 
@@ -130,11 +131,13 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 		floor_take_may_unlock(pool);
 	if (!object_pool_reserve(&pool->blocks.records, RECORDS_PER_STEP))
 		return CUDA_ERROR_OUT_OF_MEMORY;
+	enum tier tier = block_tier(request->arena, request->size_bytes);
 	if (request->arena == ARENA_DRIVER && !request->is_retry &&
-	    block_tier(request->arena, request->size_bytes) == TIER_LARGE)
+	    tier == TIER_LARGE)
 		segment_note_request_locked(pool, request->size_bytes);
 
-	struct stream_cache *cache = own_cache_locked(pool, request);
+	struct stream_cache *cache =
+		stream_cache_of_request_locked(pool, request);
 	bool had_cache = cache != NULL;
 	if (!cache && request->stream.handle && !request->stream.thread_id)
 		stream_cache_open_locked(pool, &request->stream, &cache);
@@ -144,14 +147,15 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 				      : take_locked(pool, request->arena, cache,
 						    request->size_bytes);
 	if (!block) {
-		CUresult result = take_slowly_may_unlock(pool, request, &block);
+		CUresult result =
+			take_slowly_may_unlock(pool, request, &block, &tier);
 		if (result != CUDA_SUCCESS)
 			return result;
 	}
 	if (growth_count == pool->growth_count)
 		pool->counters.hits++;
-	block_make_live_locked(pool, block, request);
-	block->is_reused = had_cache;
+	block_make_live_locked(pool, block, request, tier);
+	block->is_reused = had_cache || request->fence_depth > 0;
 	block->cache_id = cache_id;
 	block_describe(block, out);
 	return CUDA_SUCCESS;

@@ -53,6 +53,24 @@ has_room(const struct pool *pool, struct room *room, uint64_t wanted_bytes)
 	return wanted_bytes <= room->all_bytes;
 }
 
+static bool
+allows(const struct pool *pool, struct room *room, uint64_t new_bytes,
+       bool uses_headroom)
+{
+	return new_bytes <= room->easy_bytes ||
+	       (uses_headroom && has_room(pool, room, new_bytes));
+}
+
+bool
+backing_has_room(struct pool *pool, const struct pool_request *request,
+		 uint64_t bytes, bool uses_headroom)
+{
+	struct room room;
+	return measure_room(pool, request->stream.context, &room) ==
+		       CUDA_SUCCESS &&
+	       allows(pool, &room, bytes, uses_headroom);
+}
+
 static uint64_t
 own_spare_bytes(const struct pool *pool)
 {
@@ -120,8 +138,7 @@ fill_with_pages_may_unlock(struct pool *pool,
 		missing_bytes -
 		min_u64(READY_PAGES(pool)->releasable_bytes,
 			sub_saturating(missing_bytes, room.easy_bytes));
-	if (new_bytes > room.easy_bytes &&
-	    !(uses_headroom && has_room(pool, &room, new_bytes)))
+	if (!allows(pool, &room, new_bytes, uses_headroom))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	struct page_supply supply = {new_bytes / pool_page_bytes(pool),
 				     .may_move_more = true,
@@ -168,8 +185,7 @@ fill_with_handles_locked(struct pool *pool, const struct pool_request *request,
 		return result;
 	uint64_t new_bytes =
 		sub_saturating(missing_bytes, own_spare_bytes(pool));
-	if (new_bytes > room.easy_bytes &&
-	    !(uses_headroom && has_room(pool, &room, new_bytes)))
+	if (!allows(pool, &room, new_bytes, uses_headroom))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	pages_release_locked(pool,
 			     sub_saturating(missing_bytes, room.easy_bytes));

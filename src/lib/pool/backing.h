@@ -19,3 +19,7 @@ struct holes {
 CUresult backing_fill_may_unlock(struct pool *pool,
 				 const struct pool_request *request,
 				 const struct holes *holes);
+
+/* Whether the cap and the card allow that many bytes of new pages. */
+bool backing_has_room(struct pool *pool, const struct pool_request *request,
+		      uint64_t bytes, bool uses_headroom);

@@ -10,6 +10,7 @@
 #include "pool/paged_free.h"
 #include "pool/slab.h"
 #include "pool/tensors.h"
+#include "pool/view.h"
 
 /* Tells the background thread that the job is using the pool. */
 static inline void
@@ -99,13 +100,16 @@ block_tier(enum arena_kind arena, uint64_t size_bytes)
 
 static inline void
 block_make_live_locked(struct pool *pool, struct block *block,
-		       const struct pool_request *request)
+		       const struct pool_request *request, enum tier tier)
 {
 	struct arena *arena = &pool->arenas[request->arena];
 	uint64_t size_bytes = block->range.size_bytes;
 	block->requested_bytes = request->size_bytes;
 	block->arena = (uint8_t)request->arena;
-	block->tier = (uint8_t)block_tier(request->arena, request->size_bytes);
+	block->tier = (uint8_t)tier;
+	block->is_in_view =
+		tier == TIER_LARGE &&
+		((struct region *)block->range.region)->kind == REGION_VIEW;
 	block->is_ordered = request->stream.handle != NULL;
 	block->is_exported = false;
 	block->is_pinned = false;
@@ -156,11 +160,23 @@ block_count_free_locked(struct pool *pool, struct block *block)
  * long ready range stays, since other streams may need it at once.
  */
 static inline struct range *
-with_short_neighbours_locked(struct pool *pool, struct block *block)
+with_short_neighbours_locked(struct pool *pool, struct range *range)
 {
 	const struct bins *ready = READY_PAGES(pool);
-	return heap_widen(&pool->blocks.records, &block->range, ready,
-			  block->range.size_bytes + 2 * MIB);
+	return heap_widen(&pool->blocks.records, range, ready,
+			  range->size_bytes + 2 * MIB);
+}
+
+static inline void
+block_free_range_locked(struct pool *pool, const struct block *block,
+			struct range *range, struct stream_cache *cache)
+{
+	struct free_lists *lists = cache ? &cache->lists[block->arena]
+					 : &pool->arenas[block->arena].ready;
+	struct bins *bins = bins_of(lists, block->tier);
+	if (cache && cache->stream.handle)
+		range = with_short_neighbours_locked(pool, range);
+	heap_free(&pool->blocks.records, range, bins, cache ? cache->epoch : 0);
 }
 
 /* Makes its memory pending in a cache, or with NULL, ready. */
@@ -180,16 +196,14 @@ block_make_free_locked(struct pool *pool, struct block *block,
 	uint64_t size_bytes = block->range.size_bytes;
 	if (block->origin.cache >= CACHE_PAGED) {
 		paged_free_locked(pool, block, cache);
-		metrics_note_change_locked(pool, size_bytes, false);
-		return;
+	} else if (block->is_in_view) {
+		struct view_block *whole = view_block_of(block);
+		for (size_t i = 0; i < whole->piece_count; i++)
+			block_free_range_locked(pool, block,
+						whole->pieces[i].range, cache);
+		view_remove_block_locked(pool, whole, cache);
+	} else {
+		block_free_range_locked(pool, block, &block->range, cache);
 	}
-	struct free_lists *lists = cache ? &cache->lists[block->arena]
-					 : &pool->arenas[block->arena].ready;
-	struct bins *bins = bins_of(lists, block->tier);
-	struct range *range =
-		cache && cache->stream.handle
-			? with_short_neighbours_locked(pool, block)
-			: &block->range;
-	heap_free(&pool->blocks.records, range, bins, cache ? cache->epoch : 0);
 	metrics_note_change_locked(pool, size_bytes, false);
 }

@@ -1,8 +1,10 @@
 #include "pool/check.h"
 
+#include "pool/lookup.h"
 #include "pool/metrics.h"
 #include "pool/pin.h"
 #include "pool/segment_pages.h"
+#include "pool/view.h"
 
 #define REQUIRE(condition, fault)                                              \
 	do {                                                                   \
@@ -28,6 +30,8 @@ struct totals {
 	size_t live_count;
 	size_t kept_count; /* Of those, the freed but pinned. */
 	size_t pending_slot_count;
+	uint64_t piece_bytes;   /* Taken ranges, less those that views own. */
+	size_t view_user_count; /* Less those that have been found. */
 };
 
 static bool
@@ -126,19 +130,84 @@ check_va_range(struct pool *pool, const struct region *region,
 		totals->held_bytes[ARENA_VMM] +=
 			range->size_bytes - absent_bytes;
 		totals->absent_bytes += is_hole ? 0 : absent_bytes;
-		REQUIRE(range->bins ||
-				interval_set_find(&pool->regions.chunks,
-						  range->start) ||
-				count_if_live(pool, range->start, totals),
-			"part of a range is lost");
+		if (!range->bins &&
+		    !interval_set_find(&pool->regions.chunks, range->start) &&
+		    !count_if_live(pool, range->start, totals))
+			totals->piece_bytes += range->size_bytes;
 	}
 	return NULL;
 }
 
 static const char *
-check_region(struct pool *pool, const struct region *region,
-	     struct totals *totals)
+check_view_block(struct pool *pool, const struct view *view,
+		 const struct view_block *block, struct totals *totals)
 {
+	const struct vmm *vmm = &pool->pages.vmm;
+	uint64_t address = block->block.range.start;
+	REQUIRE(count_if_live(pool, address, totals), "part of a view is lost");
+	for (size_t i = 0; i < block->piece_count; i++) {
+		const struct range *piece = block->pieces[i].range;
+		const struct region *home = piece->region;
+		REQUIRE(!piece->bins &&
+				(address - piece->start) % vmm->page_bytes == 0,
+			"a piece is free or out of line");
+		for (uint64_t at = round_down(piece->start, vmm->page_bytes);
+		     at < piece->start + piece->size_bytes;
+		     at += vmm->page_bytes)
+			REQUIRE(*vmm_page_at(vmm, &home->va, at) ==
+					*vmm_page_at(vmm, &view->region.va,
+						     address + at -
+							     piece->start),
+				"a view maps another page than its piece's");
+		address += piece->size_bytes;
+		totals->piece_bytes -= piece->size_bytes;
+	}
+	REQUIRE(address - block->block.range.start ==
+			block->block.range.size_bytes,
+		"a block's pieces do not add up");
+	return NULL;
+}
+
+static const char *
+check_view(struct pool *pool, const struct view *view, struct totals *totals)
+{
+	const struct vmm *vmm = &pool->pages.vmm;
+	const CUmemGenericAllocationHandle *page = view->region.va.pages;
+	uint64_t mapped_bytes = 0;
+	for (size_t i = 0; i < view->extent_count; i++) {
+		struct span extent = view->extents[i];
+		const struct region *home =
+			lookup_range_locked(pool, extent.start);
+		for (uint64_t at = extent.start; at < extent.end;
+		     at += vmm->page_bytes, page++) {
+			mapped_bytes += *page ? vmm->page_bytes : 0;
+			REQUIRE(!*page || *page == VIEW_UNKNOWN_HANDLE ||
+					(home &&
+					 *page == *vmm_page_at(vmm, &home->va,
+							       at)),
+				"a view maps a page that has left its home");
+		}
+	}
+	uint64_t used_bytes = 0;
+	totals->view_user_count += view->user_count;
+	LIST_FOR_EACH (link, &view->blocks) {
+		const struct view_block *block =
+			CONTAINER_OF(link, struct view_block, link);
+		PASS_ON(check_view_block(pool, view, block, totals));
+		used_bytes += block->block.range.size_bytes;
+		totals->view_user_count--;
+	}
+	REQUIRE(mapped_bytes == view->mapped_bytes &&
+			used_bytes == view->used_bytes,
+		"a view's totals are wrong");
+	return NULL;
+}
+
+static const char *
+check_region(struct pool *pool, struct region *region, struct totals *totals)
+{
+	if (region->kind == REGION_VIEW)
+		return check_view(pool, view_of(region), totals);
 	uint64_t size_bytes = region->interval.size_bytes;
 	PASS_ON(heap_check_region(region->first, region->interval.start,
 				  size_bytes));
@@ -278,6 +347,11 @@ check_pool_locked(struct pool *pool)
 			pool->blocks.live.count,
 		"a live block lies in no region");
 	REQUIRE(totals.pending_slot_count == 0, "a slot is lost");
+	REQUIRE(totals.piece_bytes == 0, "part of a range is lost");
+	LIST_FOR_EACH (link, &pool->streams.all)
+		LIST_FOR_EACH (use, &cache_of(link)->view_uses)
+			totals.view_user_count--;
+	REQUIRE(totals.view_user_count == 0, "a view miscounts its users");
 	PASS_ON(check_pending(pool));
 	REQUIRE(totals.cached_bytes == pool->segments.cached_bytes &&
 			totals.floor_segment_bytes ==

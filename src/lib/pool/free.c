@@ -31,15 +31,27 @@ fenced_bytes_of(const struct range *neighbour, const struct bins *large,
 }
 
 static void
+add_unfenced(struct stream_cache *cache, const struct range *range)
+{
+	const struct bins *large = &cache->lists[ARENA_VMM].large;
+	cache->unfenced_bytes += range->size_bytes;
+	if (cache->marks.count > 0)
+		cache->unfenced_bytes +=
+			fenced_bytes_of(range->below, large, cache) +
+			fenced_bytes_of(range->above, large, cache);
+}
+
+static void
 free_into_locked(struct pool *pool, struct block *block,
 		 struct stream_cache *cache)
 {
-	const struct bins *large = &cache->lists[ARENA_VMM].large;
-	cache->unfenced_bytes += block->range.size_bytes;
-	if (cache->marks.count > 0)
-		cache->unfenced_bytes +=
-			fenced_bytes_of(block->range.below, large, cache) +
-			fenced_bytes_of(block->range.above, large, cache);
+	if (block->is_in_view) {
+		const struct view_block *whole = view_block_of(block);
+		for (size_t i = 0; i < whole->piece_count; i++)
+			add_unfenced(cache, whole->pieces[i].range);
+	} else {
+		add_unfenced(cache, &block->range);
+	}
 	bool is_due =
 		cache->unfenced_bytes > pool->streams.unfenced_limit_bytes;
 	if (is_due)

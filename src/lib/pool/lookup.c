@@ -23,14 +23,24 @@ lookup_remove_locked(struct pool *pool, struct region *region)
 		pool->arenas[region->arena].chunk_count--;
 }
 
+static struct region *
+find(const struct interval_set *set, uint64_t address)
+{
+	struct interval *interval = interval_set_find(set, address);
+	return interval ? CONTAINER_OF(interval, struct region, interval)
+			: NULL;
+}
+
+struct region *
+lookup_range_locked(const struct pool *pool, uint64_t address)
+{
+	return find(&pool->regions.others, address);
+}
+
 struct region *
 lookup_region_locked(const struct pool *pool, uint64_t address)
 {
 	/* A vmm chunk lies inside a range, so chunks come first. */
-	struct interval *interval =
-		interval_set_find(&pool->regions.chunks, address);
-	if (!interval)
-		interval = interval_set_find(&pool->regions.others, address);
-	return interval ? CONTAINER_OF(interval, struct region, interval)
-			: NULL;
+	struct region *chunk = find(&pool->regions.chunks, address);
+	return chunk ? chunk : lookup_range_locked(pool, address);
 }

@@ -4,7 +4,7 @@
 
 #include "pool/lookup.h"
 #include "pool/reserve.h"
-#include "pool/transfer.h"
+#include "pool/view.h"
 
 #define RELEASE_BATCH_PAGES 64
 
@@ -73,8 +73,8 @@ release_some_may_unlock(struct pool *pool, uint64_t count, bool keeps_lock)
 	CUmemGenericAllocationHandle pages[RELEASE_BATCH_PAGES];
 	uint64_t page_bytes = pool_page_bytes(pool);
 	struct transfer transfer = {pool, pages, .keeps_lock = keeps_lock};
-	transfer_take_locked(&transfer, min_u64(count, RELEASE_BATCH_PAGES),
-			     NULL);
+	transfer_take_may_unlock(&transfer, min_u64(count, RELEASE_BATCH_PAGES),
+				 NULL);
 	if (transfer.taken_count == 0)
 		return 0;
 	transfer_unlock(&transfer);
@@ -162,14 +162,14 @@ create_pages(struct fill *fill, uint64_t count)
 
 /* Takes ready pages for all but `new_count` of the holes' pages, or no more. */
 static bool
-take_rest_locked(struct fill *fill, uint64_t new_count,
-		 const struct range *spared)
+take_rest_may_unlock(struct fill *fill, uint64_t new_count,
+		     const struct range *spared)
 {
 	struct transfer *transfer = &fill->transfer;
 	uint64_t count = fill->count - new_count - transfer->taken_count;
 	if (count * fill->vmm.page_bytes <=
 	    READY_PAGES(transfer->pool)->releasable_bytes)
-		transfer_take_locked(transfer, count, spared);
+		transfer_take_may_unlock(transfer, count, spared);
 	return transfer->taken_count + new_count == fill->count;
 }
 
@@ -202,9 +202,9 @@ static CUresult
 enter_holes_locked(const struct fill *fill, struct va_range *va)
 {
 	struct vmm *vmm = &fill->transfer.pool->pages.vmm;
-	bool has_new_peer = vmm->access_count != fill->vmm.access_count;
-	for (size_t i = 0; has_new_peer && i < fill->hole_count; i++) {
-		CUresult result = vmm_set_access(vmm, fill->holes[i]);
+	for (size_t i = 0; i < fill->hole_count; i++) {
+		CUresult result =
+			vmm_catch_up_access(vmm, &fill->vmm, fill->holes[i]);
 		if (result != CUDA_SUCCESS) {
 			unmap_holes(fill, fill->hole_count);
 			return result;
@@ -227,7 +227,7 @@ create_and_map_may_unlock(struct fill *fill, const struct page_supply *supply)
 	CUresult result = create_pages(fill, supply->new_count);
 	if (result == CUDA_ERROR_OUT_OF_MEMORY && supply->may_move_more) {
 		transfer_relock(transfer);
-		if (take_rest_locked(fill, fill->created_count, NULL))
+		if (take_rest_may_unlock(fill, fill->created_count, NULL))
 			result = CUDA_SUCCESS;
 		transfer_unlock(transfer);
 	}
@@ -247,7 +247,7 @@ fill_may_unlock(struct fill *fill, struct va_range *va,
 	CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
 	if (supply->charges_at_once)
 		charge(fill, supply->new_count);
-	if (take_rest_locked(fill, supply->new_count, supply->spared))
+	if (take_rest_may_unlock(fill, supply->new_count, supply->spared))
 		result = create_and_map_may_unlock(fill, supply);
 	transfer_end_locked(transfer);
 	if (result == CUDA_SUCCESS)
@@ -340,12 +340,26 @@ bool
 pages_discard_locked(struct pool *pool, struct va_range *va, struct span span)
 {
 	uint64_t released_bytes = 0;
-	if (CONTEXT_CALL(NULL, vmm_discard(&pool->pages.vmm, va, span,
+	if (!views_unmap_may_unlock(
+		    &(struct transfer){pool, .keeps_lock = true}, span) ||
+	    CONTEXT_CALL(NULL, vmm_discard(&pool->pages.vmm, va, span,
 					   &released_bytes)) != CUDA_SUCCESS)
 		return false;
 	pool->arenas[ARENA_VMM].held_bytes -= span_bytes(span);
 	budget_release(pool->budget, released_bytes);
 	return true;
+}
+
+static CUresult
+refresh_access_locked(struct pool *pool, const struct list *regions)
+{
+	CUresult result = CUDA_SUCCESS;
+	for (struct list *link = regions->next;
+	     link != regions && result == CUDA_SUCCESS; link = link->next)
+		result = vmm_refresh_access(
+			&pool->pages.vmm,
+			&CONTAINER_OF(link, struct region, link)->va);
+	return result;
 }
 
 static CUresult
@@ -355,14 +369,11 @@ grant_locked(struct pool *pool, int device)
 	CUresult result = vmm_add_device(&pool->pages.vmm, device);
 	if (result != CUDA_SUCCESS || pool->pages.vmm.access_count == count)
 		return result;
-	LIST_FOR_EACH (link, &pool->pages.ranges) {
-		struct region *region = CONTAINER_OF(link, struct region, link);
-		result = vmm_refresh_access(&pool->pages.vmm, &region->va);
-		if (result != CUDA_SUCCESS) {
-			vmm_remove_device(&pool->pages.vmm, device);
-			break;
-		}
-	}
+	result = refresh_access_locked(pool, &pool->pages.ranges);
+	if (result == CUDA_SUCCESS)
+		result = refresh_access_locked(pool, &pool->views.all);
+	if (result != CUDA_SUCCESS)
+		vmm_remove_device(&pool->pages.vmm, device);
 	return result;
 }
 

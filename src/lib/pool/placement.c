@@ -228,12 +228,11 @@ follows_drivers_order(const struct pool *pool,
 	       !pool->paging.is_tight;
 }
 
-CUresult
-placement_take_large_may_unlock(struct pool *pool,
-				const struct pool_request *request,
-				struct stream_cache *cache,
-				struct range **range)
+static struct search
+search_locked(struct pool *pool, const struct pool_request *request)
 {
+	struct stream_cache *cache =
+		stream_cache_of_request_locked(pool, request);
 	struct search search = {
 		.pool = pool,
 		.cache = cache,
@@ -242,9 +241,11 @@ placement_take_large_may_unlock(struct pool *pool,
 		.alignment_bytes = placement_alignment_bytes(pool, request),
 		.prefers_top = follows_drivers_order(pool, request),
 	};
-	uint64_t hole_bytes =
+	/* Until a window is found, it is one in new addresses. */
+	search.missing_bytes =
 		round_up(search.size_bytes, pool_page_bytes(pool));
-	struct range *hole = bins_find(&pool->pages.unmapped, hole_bytes);
+	struct range *hole =
+		bins_find(&pool->pages.unmapped, search.missing_bytes);
 	/* An aligned block comes here even if a ready range has room for it. */
 	struct range *fit = bins_find(READY_PAGES(pool), search.size_bytes);
 	if (fit)
@@ -253,9 +254,25 @@ placement_take_large_may_unlock(struct pool *pool,
 		try_around(&search, hole);
 	try_largest(&search, search.own);
 	try_largest(&search, READY_PAGES(pool));
+	return search;
+}
 
+uint64_t
+placement_missing_bytes_locked(struct pool *pool,
+			       const struct pool_request *request)
+{
+	return search_locked(pool, request).missing_bytes;
+}
+
+CUresult
+placement_take_large_may_unlock(struct pool *pool,
+				const struct pool_request *request,
+				struct range **range)
+{
+	struct search search = search_locked(pool, request);
 	if (!search.first) {
-		hole = pages_find_hole_locked(pool, hole_bytes);
+		struct range *hole =
+			pages_find_hole_locked(pool, search.missing_bytes);
 		if (!hole)
 			return CUDA_ERROR_OUT_OF_MEMORY;
 		try_around(&search, hole);

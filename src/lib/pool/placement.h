@@ -14,9 +14,12 @@ placement_alignment_bytes(const struct pool *pool,
 		       : HEAP_UNIT_BYTES;
 }
 
+/* The pages that a large block would need, in its best place. */
+uint64_t placement_missing_bytes_locked(struct pool *pool,
+					const struct pool_request *request);
+
 CUresult placement_take_large_may_unlock(struct pool *pool,
 					 const struct pool_request *request,
-					 struct stream_cache *cache,
 					 struct range **range);
 CUresult placement_take_page_may_unlock(struct pool *pool,
 					const struct pool_request *request,

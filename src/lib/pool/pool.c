@@ -3,6 +3,7 @@
 
 #include "pool/pages.h"
 #include "pool/stream_cache.h"
+#include "pool/view.h"
 
 static void
 arena_init(struct arena *arena, uint64_t page_bytes, uint64_t chunk_bytes)
@@ -28,6 +29,7 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 	list_init(&pool->segments.cached);
 	list_init(&pool->segments.floor);
 	list_init(&pool->pages.ranges);
+	list_init(&pool->views.all);
 	for (int i = 0; i < ARENA_COUNT; i++)
 		arena_init(&pool->arenas[i], 0, 2 * MIB);
 	layout_init(&pool->tensors.layout);
@@ -37,6 +39,8 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 void
 pool_destroy(struct pool *pool)
 {
+	LIST_FOR_EACH (link, &pool->streams.all)
+		views_retire_locked(pool, cache_of(link), UINT64_MAX);
 	stream_caches_drop_empty_locked(pool);
 	pages_drop_empty_ranges_locked(pool);
 	layout_destroy(&pool->tensors.layout);
@@ -69,12 +73,4 @@ void
 pool_publish_to(struct pool *pool, struct state_counters *counters)
 {
 	pool->counters.published = counters;
-}
-
-void
-pool_forbid_views(struct pool *pool)
-{
-	pool_lock(pool);
-	pool->forbids_views = true;
-	pool_unlock(pool);
 }

@@ -71,6 +71,9 @@ struct pool_request {
 	bool is_retry;
 	/* It may use the card's headroom, and more than the card reports. */
 	bool uses_headroom;
+	/* Its stream may wait for that many of another's fences, oldest first.
+	 */
+	unsigned fence_depth;
 };
 
 CUresult pool_alloc(struct pool *pool, const struct pool_request *request,
@@ -129,6 +132,14 @@ enum pool_step {
  */
 bool pool_reclaim_step(struct pool *pool, enum pool_step step,
 		       const struct stream_ref *stream, uint64_t *wanted_bytes);
+
+/*
+ * Fences the other streams' frees, where they have under `depth` fences.
+ * Returns whether a request of that fence depth could have more than a
+ * shallower one.
+ */
+bool pool_fence_streams(struct pool *pool, const struct stream_ref *stream,
+			unsigned depth);
 
 /*
  * Keeps free memory in reach of a capture's requests. It waits only for a paged

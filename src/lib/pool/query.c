@@ -3,6 +3,7 @@
 
 #include "pool/block.h"
 #include "pool/lookup.h"
+#include "pool/view.h"
 
 /* Reserved addresses get one hint for this many. */
 #define HINT_BYTES (16 * MIB)
@@ -53,6 +54,8 @@ range_at_locked(struct pool *pool, struct region *region, uint64_t address)
 static uint64_t
 start_around_locked(struct pool *pool, struct region *region, uint64_t address)
 {
+	if (region->kind == REGION_VIEW)
+		return view_start_around(view_of(region), address);
 	struct range *range = range_at_locked(pool, region, address);
 	const struct block *block = block_of(range);
 	if (region->kind != REGION_CHUNK || range->bins ||
@@ -83,17 +86,13 @@ CUresult
 pool_extent_at(struct pool *pool, uint64_t address, struct pool_extent *extent)
 {
 	pool_lock(pool);
-	struct interval *interval =
-		interval_set_find(&pool->regions.others, address);
-	if (!interval)
-		interval = interval_set_find(&pool->regions.chunks, address);
-	const struct region *region =
-		interval ? CONTAINER_OF(interval, struct region, interval)
-			 : NULL;
+	const struct region *region = lookup_range_locked(pool, address);
+	if (!region)
+		region = lookup_region_locked(pool, address);
 	*extent = (struct pool_extent){0};
-	if (region && region->kind != REGION_VA) {
-		extent->start = interval->start;
-		extent->size_bytes = interval->size_bytes;
+	if (region && !region->va.pages) {
+		extent->start = region->interval.start;
+		extent->size_bytes = region->interval.size_bytes;
 	} else if (region) {
 		struct span span =
 			vmm_handle_span(&pool->pages.vmm, &region->va, address);

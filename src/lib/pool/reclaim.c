@@ -110,6 +110,26 @@ pool_reclaim_step(struct pool *pool, enum pool_step step,
 	return has_gained || released_bytes > 0;
 }
 
+bool
+pool_fence_streams(struct pool *pool, const struct stream_ref *stream,
+		   unsigned depth)
+{
+	bool has_more = false;
+	pool_lock(pool);
+	LIST_FOR_EACH (link, &pool->streams.all) {
+		struct stream_cache *cache = cache_of(link);
+		if (cache->lists[ARENA_VMM].large.count == 0 ||
+		    stream_cache_is_at(cache, stream))
+			continue;
+		uint64_t before = stream_cache_fenced_epoch(cache, depth - 1);
+		if (cache->marks.count < depth && cache->unfenced_bytes > 0)
+			stream_cache_fence_locked(pool, cache);
+		has_more |= stream_cache_fenced_epoch(cache, depth) > before;
+	}
+	pool_unlock(pool);
+	return has_more;
+}
+
 /* Whether that much memory is more than a capture could get elsewhere. */
 static bool
 is_needed_locked(const struct pool *pool, uint64_t bytes)

@@ -12,6 +12,7 @@
 #include "driver/peers.h"
 #include "pool/metrics.h"
 #include "pool/slab.h"
+#include "pool/view.h"
 
 /* A cache's unfenced share of the memory that the process could have. */
 #define UNFENCED_DIVISOR 64
@@ -91,6 +92,14 @@ stream_cache_has_memory(const struct stream_cache *cache)
 	return count > 0;
 }
 
+/* Its stream may have reused the memory, and still be using a view. */
+static bool
+needs_fence(const struct stream_cache *cache)
+{
+	return stream_cache_has_memory(cache) ||
+	       !list_is_empty(&cache->view_uses);
+}
+
 static void
 detach_locked(struct pool *pool, struct stream_cache *cache)
 {
@@ -120,7 +129,7 @@ stream_caches_drop_empty_locked(struct pool *pool)
 {
 	LIST_FOR_EACH (link, &pool->streams.all) {
 		struct stream_cache *cache = cache_of(link);
-		if (cache->waiter_count == 0 && !stream_cache_has_memory(cache))
+		if (cache->waiter_count == 0 && !needs_fence(cache))
 			drop_locked(pool, cache);
 	}
 }
@@ -144,6 +153,7 @@ retire_locked(struct pool *pool, struct stream_cache *cache, uint64_t epoch)
 {
 	for (int arena = 0; arena < ARENA_COUNT; arena++)
 		stream_cache_retire_arena_locked(pool, cache, arena, epoch);
+	views_retire_locked(pool, cache, epoch);
 	marks_drop_to(&cache->marks, epoch);
 }
 
@@ -242,13 +252,13 @@ may_be_orphan(const struct stream_cache *cache)
 static bool
 poll_locked(struct pool *pool, struct stream_cache *cache)
 {
-	bool has_retired = stream_cache_has_memory(cache) &&
-			   retire_if_passed_locked(pool, cache);
-	if (stream_cache_has_memory(cache) && cache->marks.count == 0 &&
+	bool has_retired =
+		needs_fence(cache) && retire_if_passed_locked(pool, cache);
+	if (needs_fence(cache) && cache->marks.count == 0 &&
 	    mark_locked(pool, cache))
 		has_retired |= retire_if_passed_locked(pool, cache);
 	/* A waiter may have ranges out, and put them back behind the fences. */
-	if (!stream_cache_has_memory(cache) && cache->waiter_count == 0) {
+	if (!needs_fence(cache) && cache->waiter_count == 0) {
 		marks_drop_to(&cache->marks, UINT64_MAX);
 		cache->unfenced_bytes = 0;
 		if (may_be_orphan(cache) || pool->streams.count > KEPT_LIMIT)
@@ -306,6 +316,7 @@ add_cache_locked(struct pool *pool, const struct stream_ref *stream)
 	cache->stream = *stream;
 	cache->marks.context = stream->context;
 	cache->epoch = 1;
+	list_init(&cache->view_uses);
 	/* When the ids run out, the last one stands for an unknown cache. */
 	streams->last_id += streams->last_id < UINT32_MAX;
 	cache->id = streams->last_id;
@@ -352,7 +363,7 @@ stream_caches_poll_unfenced_may_unlock(struct pool *pool, uint64_t limit_us)
 	for (struct list *link = pool->streams.all.next;
 	     link != &pool->streams.all; link = link->next) {
 		struct stream_cache *cache = cache_of(link);
-		if (!stream_cache_has_memory(cache) || can_mark(pool, cache))
+		if (!needs_fence(cache) || can_mark(pool, cache))
 			continue;
 		uint64_t epoch = cache->epoch++;
 		CUcontext context = cache->stream.context;
@@ -431,8 +442,7 @@ pool_forget_stream(struct pool *pool, const struct stream_ref *stream)
 {
 	pool_lock(pool);
 	struct stream_cache *cache = stream_cache_find_locked(pool, stream);
-	if (cache && cache->waiter_count == 0 &&
-	    !stream_cache_has_memory(cache)) {
+	if (cache && cache->waiter_count == 0 && !needs_fence(cache)) {
 		drop_locked(pool, cache);
 	} else if (cache) {
 		/* Its work goes on, and its handle may come to mean another. */

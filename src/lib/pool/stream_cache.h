@@ -22,6 +22,34 @@ stream_cache_find_locked(struct pool *pool, const struct stream_ref *stream)
 		       : stream_cache_search_locked(pool, stream);
 }
 
+/* The cache of a request's stream, or NULL. */
+static inline struct stream_cache *
+stream_cache_of_request_locked(struct pool *pool,
+			       const struct pool_request *request)
+{
+	return request->stream.handle
+		       ? stream_cache_find_locked(pool, &request->stream)
+		       : NULL;
+}
+
+/* Where a backed free range of the vmm arena is pending, or NULL. */
+static inline struct stream_cache *
+stream_cache_of_range(const struct pool *pool, const struct range *range)
+{
+	return range->bins == READY_PAGES(pool)
+		       ? NULL
+		       : CONTAINER_OF(range->bins, struct stream_cache,
+				      lists[ARENA_VMM].large);
+}
+
+/* The epoch that its `depth` oldest fences cover, or 0. */
+static inline uint64_t
+stream_cache_fenced_epoch(const struct stream_cache *cache, unsigned depth)
+{
+	uint64_t count = min_u64(depth, cache->marks.count);
+	return count > 0 ? cache->marks.epochs[count - 1] : 0;
+}
+
 /* Call with the card's free memory, whenever that has been read. */
 void stream_caches_note_room_locked(struct pool *pool,
 				    uint64_t card_free_bytes);

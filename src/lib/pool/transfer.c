@@ -3,6 +3,8 @@
 
 #include <assert.h>
 
+#include "pool/view.h"
+
 static struct span
 span_of(const struct range *range)
 {
@@ -16,8 +18,8 @@ va_of(const struct range *range)
 }
 
 void
-transfer_take_locked(struct transfer *transfer, uint64_t count,
-		     const struct range *spared)
+transfer_take_may_unlock(struct transfer *transfer, uint64_t count,
+			 const struct range *spared)
 {
 	struct pool *pool = transfer->pool;
 	uint64_t page_bytes = pool_page_bytes(pool);
@@ -34,13 +36,19 @@ transfer_take_locked(struct transfer *transfer, uint64_t count,
 		uint64_t end = round_down(span_of(range).end, page_bytes);
 		range = heap_carve(&pool->blocks.records, range,
 				   end - size_bytes, size_bytes);
+		pool->pages.transfer_bytes += size_bytes;
+		if (!views_unmap_may_unlock(transfer, span_of(range))) {
+			pool->pages.transfer_bytes -= size_bytes;
+			heap_free(&pool->blocks.records, range,
+				  READY_PAGES(pool), 0);
+			break;
+		}
 		vmm_withdraw(&pool->pages.vmm, va_of(range), span_of(range),
 			     &transfer->pages[transfer->taken_count]);
 		range->next = NULL;
 		*(transfer->last ? &transfer->last->next : &transfer->first) =
 			range;
 		transfer->last = range;
-		pool->pages.transfer_bytes += size_bytes;
 		transfer->taken_count += size_bytes / page_bytes;
 		count -= size_bytes / page_bytes;
 	}

@@ -16,9 +16,9 @@ struct transfer {
 	struct range *last;
 };
 
-/* Takes up to `count` more pages, but none from `spared`. */
-void transfer_take_locked(struct transfer *transfer, uint64_t count,
-			  const struct range *spared);
+/* Takes up to `count` more pages, out of views too, but none from `spared`. */
+void transfer_take_may_unlock(struct transfer *transfer, uint64_t count,
+			      const struct range *spared);
 
 /* The caller's RECORDS_PER_STEP records stay reserved between these two. */
 void transfer_unlock(struct transfer *transfer);

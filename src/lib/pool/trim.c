@@ -16,6 +16,7 @@
 #include "pool/segment.h"
 #include "pool/slab.h"
 #include "pool/stream_cache.h"
+#include "pool/view.h"
 
 #define IDLE_POLL_US 100
 
@@ -145,6 +146,7 @@ trim_fully_may_unlock(struct pass *pass, uint64_t floor_bytes)
 	    pool->floor.bytes > 0)
 		floor_refill_may_unlock(pass);
 	if (!pass->is_stopped) {
+		views_prune_may_unlock(pool, 0);
 		pages_drop_empty_ranges_locked(pool);
 		if (!pass->has_met_work && !has_pending_frees_locked(pool))
 			pool->trimmed_activity = pass->activity;

@@ -52,6 +52,7 @@ struct block {
 	bool is_pinned : 1;
 	/* It may have been pending when it was taken. */
 	bool is_reused : 1;
+	bool is_in_view : 1; /* It is a struct view_block. */
 	struct origin origin;
 	uint32_t cache_id; /* Of the stream that it was requested on, or 0. */
 };
@@ -61,6 +62,7 @@ enum region_kind {
 	REGION_FLOOR,   /* A driver allocation that only holds the floor. */
 	REGION_CHUNK,   /* One page that small and medium blocks share. */
 	REGION_VA,      /* Reserved addresses of the vmm arena. */
+	REGION_VIEW,    /* A second mapping of some of its pages. */
 };
 
 struct region {
@@ -121,6 +123,7 @@ struct stream_cache {
 	bool is_detached;
 	unsigned waiter_count; /* Threads that use it without the lock. */
 	struct pending_totals counted; /* Its part of streams.totals. */
+	struct list view_uses; /* The views that its work may still use. */
 	struct free_lists lists[ARENA_COUNT];
 };
 
@@ -193,6 +196,14 @@ struct page_table {     /* pages.c */
 	uint64_t transfer_bytes; /* Free pages that are in no bins just now. */
 };
 
+struct views {           /* view.c */
+	struct list all; /* The one that was used last comes last. */
+	size_t count;
+	uint64_t mapped_bytes;
+	bool has_mapped; /* The driver has been seen to allow them. */
+	bool are_forbidden;
+};
+
 struct floor { /* floor.c, and for the last two reserve.c */
 	bool is_to_take;
 	bool is_suspended;
@@ -263,9 +274,9 @@ struct pool {
 	struct region_index regions;
 	struct hash pins;     /* pin.c, by address */
 	struct hash unpooled; /* unpooled.c */
-	bool forbids_views;
 	struct arena arenas[ARENA_COUNT];
 	struct page_table pages;
+	struct views views;
 	struct segments segments;
 	uint64_t tensor_serial;
 	struct paging paging;
@@ -395,6 +406,13 @@ static inline uint64_t
 pool_headroom_bytes(const struct pool *pool)
 {
 	return min_u64(128 * MIB, pool->budget->total_bytes / 128);
+}
+
+/* The most that is worth holding for a job that uses that much. */
+static inline uint64_t
+pool_lean_bytes(uint64_t used_bytes)
+{
+	return used_bytes + max_u64(used_bytes / 32, 16 * MIB);
 }
 
 /* A context's own memory, or the rest of a group, can squeeze the floor. */

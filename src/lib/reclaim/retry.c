@@ -42,6 +42,19 @@ use_headroom(struct retry *retry, int unused)
 	return retry->uses_headroom = true;
 }
 
+/* A stream-ordered request can leave the waiting to its stream. */
+static bool
+wait_in_stream(struct retry *retry, int unused)
+{
+	(void)unused;
+	if (!retry->uses_pages || !retry->stream.handle ||
+	    !pool_fence_streams(retry->device->pool, &retry->stream,
+				retry->fence_depth + 1))
+		return false;
+	retry->fence_depth++;
+	return true;
+}
+
 /* A long round has met many small frees, and waits for them all. */
 static bool
 wait_for_streams(struct retry *retry, int step)
@@ -151,6 +164,7 @@ static const struct step {
 	{STEP_LOCAL, false, trim_mempools},
 	{STEP_LOCAL, 0, use_headroom},
 	{STEP_LOCAL, POOL_WAIT_FOR_TRANSFERS, ask_pool},
+	{STEP_LOCAL, 0, wait_in_stream},
 	{STEP_LOCAL, POOL_WAIT_FOR_STREAMS, wait_for_streams},
 	{STEP_LOCAL, 0, wait_for_driver_frees},
 	{STEP_LOCAL, POOL_WAIT_FOR_TENSORS, wait_for_tensors},
@@ -207,6 +221,7 @@ begin_round(struct retry *retry)
 		retry->size_bytes, supply_unheld_bytes(&retry->supply));
 	retry->round.try_count = retry->round.trim_count = 0;
 	retry->uses_headroom = false;
+	retry->fence_depth = 0;
 	retry->round.wanted_bytes = retry->size_bytes
 					    ? max_u64(missing_bytes, 2 * MIB)
 					    : GUESS_BYTES;

@@ -28,6 +28,7 @@ struct retry {
 	/* For the next try. */
 	bool is_retry;
 	bool uses_headroom;
+	unsigned fence_depth;
 
 	/* The rest is retry.c's own. */
 	bool has_flushed;

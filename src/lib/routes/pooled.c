@@ -13,6 +13,7 @@ pooled_retry(struct device *device, struct pool_request *request,
 	while (retry_after(&retry, result)) {
 		request->is_retry = true;
 		request->uses_headroom = retry.uses_headroom;
+		request->fence_depth = retry.fence_depth;
 		result = pool_alloc(device->pool, request, block);
 	}
 	return result;

@@ -1,0 +1,8 @@
+/* growth.h: serves a request that no free range of the vmm arena fits. */
+#pragma once
+
+#include "pool/types.h"
+
+CUresult growth_take_may_unlock(struct pool *pool,
+				const struct pool_request *request,
+				struct block **block);

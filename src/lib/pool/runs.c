@@ -1,0 +1,277 @@
+#include "pool/runs.h"
+
+#include <stdlib.h>
+
+#include "pool/stream_cache.h"
+
+/* The largest ranges of a set that are listed, unless more are needed. */
+#define LOOK_COUNT 256
+
+/* The neighbours that a run takes in on each side. */
+#define REACH_LIMIT 64
+
+struct listing {
+	struct pool *pool;
+	const struct stream_cache *own;
+	unsigned fence_depth;
+	struct runs *runs;
+	size_t capacity;
+	uint64_t whole_bytes; /* In the whole pages of the ranges so far. */
+};
+
+static bool
+is_usable(const struct listing *listing, const struct range *range)
+{
+	if (!range || !range->bins || !range->bins->is_backed)
+		return false;
+	const struct stream_cache *cache =
+		stream_cache_of_range(listing->pool, range);
+	return !cache || cache == listing->own ||
+	       range->epoch <=
+		       stream_cache_fenced_epoch(cache, listing->fence_depth);
+}
+
+static bool
+add_around(struct listing *listing, struct range *range)
+{
+	struct runs *runs = listing->runs;
+	if (runs->count == listing->capacity) {
+		struct run *larger = realloc(
+			runs->items, 2 * listing->capacity * sizeof(*larger));
+		if (!larger)
+			return false;
+		runs->items = larger;
+		listing->capacity *= 2;
+	}
+	listing->whole_bytes += bins_releasable_bytes(range->bins, range);
+	struct range *last = range;
+	for (int i = 0; i < REACH_LIMIT && is_usable(listing, range->below);
+	     i++)
+		range = range->below;
+	for (int i = 0; i < REACH_LIMIT && is_usable(listing, last->above); i++)
+		last = last->above;
+	runs->items[runs->count++] = (struct run){
+		{range->start, last->start + last->size_bytes}, range};
+	return true;
+}
+
+static void
+add_largest(struct listing *listing, const struct bins *bins)
+{
+	const struct runs *runs = listing->runs;
+	uint64_t left_bytes = bins->releasable_bytes;
+	struct range *range = bins_top(bins);
+	for (size_t count = 0; range; count++, range = bins_smaller(range)) {
+		if (count >= LOOK_COUNT &&
+		    (left_bytes == 0 ||
+		     listing->whole_bytes >= runs->size_bytes))
+			return;
+		uint64_t whole_bytes = bins_releasable_bytes(bins, range);
+		left_bytes -= whole_bytes;
+		if ((count < LOOK_COUNT || whole_bytes > 0) &&
+		    is_usable(listing, range) && !add_around(listing, range))
+			return;
+	}
+}
+
+static int
+lowest_first(const void *first, const void *second)
+{
+	const struct run *a = first;
+	const struct run *b = second;
+	return (a->span.start > b->span.start) -
+	       (a->span.start < b->span.start);
+}
+
+/* Several ranges may have led to the same run. */
+static void
+merge(struct runs *runs)
+{
+	qsort(runs->items, runs->count, sizeof(*runs->items), lowest_first);
+	size_t count = 0;
+	for (size_t i = 0; i < runs->count; i++) {
+		struct run run = runs->items[i];
+		struct run *last = count > 0 ? &runs->items[count - 1] : NULL;
+		if (last && run.span.start <= last->span.end &&
+		    run.first->region == last->first->region)
+			last->span.end = max_u64(last->span.end, run.span.end);
+		else
+			runs->items[count++] = run;
+	}
+	runs->count = count;
+}
+
+bool
+runs_list_locked(struct pool *pool, const struct pool_request *request,
+		 struct runs *runs)
+{
+	*runs = (struct runs){round_up(request->size_bytes, HEAP_UNIT_BYTES),
+			      pool_page_bytes(pool),
+			      .items = malloc(LOOK_COUNT * sizeof(struct run))};
+	if (!runs->items)
+		return false;
+	struct listing listing = {
+		pool, stream_cache_of_request_locked(pool, request),
+		request->fence_depth, runs, .capacity = LOOK_COUNT};
+	add_largest(&listing, READY_PAGES(pool));
+	if (request->fence_depth > 0) {
+		LIST_FOR_EACH (link, &pool->streams.all)
+			add_largest(&listing,
+				    &cache_of(link)->lists[ARENA_VMM].large);
+	} else if (listing.own) {
+		add_largest(&listing, &listing.own->lists[ARENA_VMM].large);
+	}
+	merge(runs);
+
+	size_t most_count = runs->count + 1;
+	LIST_FOR_EACH (link, &pool->views.all)
+		most_count =
+			max_u64(most_count, view_of_link(link)->extent_count);
+	runs->chosen = malloc(most_count * sizeof(*runs->chosen));
+	if (!runs->chosen)
+		free(runs->items);
+	return runs->chosen;
+}
+
+void
+runs_destroy(struct runs *runs)
+{
+	free(runs->items);
+	free(runs->chosen);
+}
+
+static int
+compare_with_run(const void *key, const void *item)
+{
+	uint64_t address = *(const uint64_t *)key;
+	const struct run *run = item;
+	return (address >= run->span.end) - (address < run->span.start);
+}
+
+const struct run *
+runs_at(const struct runs *runs, uint64_t address)
+{
+	return bsearch(&address, runs->items, runs->count, sizeof(*runs->items),
+		       compare_with_run);
+}
+
+bool
+runs_choose_one(struct runs *runs)
+{
+	uint64_t best_bytes = UINT64_MAX;
+	for (size_t i = 0; i < runs->count; i++) {
+		struct span span = runs->items[i].span;
+		if (span_bytes(span) < runs->size_bytes ||
+		    span_bytes(span) >= best_bytes)
+			continue;
+		best_bytes = span_bytes(span);
+		runs->chosen[0] = (struct span){span.start,
+						span.start + runs->size_bytes};
+		runs->chosen_count = 1;
+	}
+	return best_bytes < UINT64_MAX;
+}
+
+/* What lies inside one extent is one run, so only their ends matter. */
+uint64_t
+runs_choose_window(struct runs *runs, const struct view *view)
+{
+	uint64_t left_bytes = runs->size_bytes;
+	uint64_t end = view->region.interval.start; /* Of the extents so far. */
+	runs->chosen_count = 0;
+	for (size_t i = 0; i < view->extent_count; i++) {
+		struct span extent = view->extents[i];
+		const struct run *run = runs_at(runs, extent.start);
+		uint64_t bytes =
+			run ? min_u64(run->span.end, extent.end) - extent.start
+			    : 0;
+		runs->chosen[runs->chosen_count++] = (struct span){
+			extent.start,
+			extent.start + min_u64(bytes, left_bytes)};
+		if (bytes >= left_bytes)
+			return end + left_bytes - runs->size_bytes;
+		left_bytes -= bytes;
+		end += span_bytes(extent);
+		if (bytes == span_bytes(extent))
+			continue;
+
+		runs->chosen_count = 0;
+		left_bytes = runs->size_bytes;
+		run = runs_at(runs, extent.end - 1);
+		if (run && extent.end - run->span.start < left_bytes) {
+			runs->chosen[runs->chosen_count++] =
+				(struct span){run->span.start, extent.end};
+			left_bytes -= extent.end - run->span.start;
+		}
+	}
+	return 0;
+}
+
+/* By their whole pages. */
+static int
+longest_first(const void *first, const void *second, void *page_bytes)
+{
+	const struct span *spans[] = {first, second};
+	uint64_t unit = *(const uint64_t *)page_bytes;
+	uint64_t bytes[2];
+	for (int i = 0; i < 2; i++)
+		bytes[i] = sub_saturating(round_down(spans[i]->end, unit),
+					  round_up(spans[i]->start, unit));
+	if (bytes[0] != bytes[1])
+		return bytes[0] > bytes[1] ? -1 : 1;
+	return spans[0]->start < spans[1]->start ? -1 : 1;
+}
+
+/*
+ * The best fit for a view's last part, among the spans from `index` on. A page
+ * may be in a view only once, so it cannot end in the page where that begins.
+ */
+static bool
+choose_last(struct runs *runs, size_t index, uint64_t left_bytes)
+{
+	uint64_t first_page =
+		round_down(runs->chosen[0].start, runs->page_bytes);
+	uint64_t best_bytes = UINT64_MAX;
+	struct span best = {0};
+	for (size_t i = index; i < runs->count; i++) {
+		struct span span = runs->chosen[i];
+		uint64_t start = round_up(span.start, runs->page_bytes);
+		uint64_t end = start + left_bytes;
+		if (end <= span.end && span_bytes(span) < best_bytes &&
+		    round_down(end - 1, runs->page_bytes) != first_page) {
+			best_bytes = span_bytes(span);
+			best = (struct span){start, end};
+		}
+	}
+	if (best_bytes == UINT64_MAX)
+		return false;
+	runs->chosen[index] = best;
+	runs->chosen_count = index + 1;
+	return true;
+}
+
+/* Only a view's two ends may be parts of pages. The longest runs go first. */
+uint64_t
+runs_choose_several(struct runs *runs)
+{
+	uint64_t page_bytes = runs->page_bytes;
+	for (size_t i = 0; i < runs->count; i++)
+		runs->chosen[i] = runs->items[i].span;
+	qsort_r(runs->chosen, runs->count, sizeof(*runs->chosen), longest_first,
+		&page_bytes);
+
+	uint64_t left_bytes = runs->size_bytes;
+	for (size_t i = 0; i < runs->count; i++) {
+		struct span *span = &runs->chosen[i];
+		if (i > 0 && span_bytes(*span) + 2 * page_bytes > left_bytes &&
+		    choose_last(runs, i, left_bytes))
+			return 0;
+		if (i > 0)
+			span->start = round_up(span->start, page_bytes);
+		span->end = round_down(span->end, page_bytes);
+		if (span->end <= span->start || span_bytes(*span) >= left_bytes)
+			break;
+		left_bytes -= span_bytes(*span);
+	}
+	return left_bytes;
+}

@@ -1,0 +1,41 @@
+/*
+ * runs.h: the longest stretches of free memory that one request may use in the
+ * vmm arena, and ways to make up its size from them. Nothing here changes the
+ * pool, and what it gives is good only until something does.
+ */
+#pragma once
+
+#include "pool/view.h"
+
+/* Neighbouring free ranges, which may be in different bins. */
+struct run {
+	struct span span;
+	struct range *first;
+};
+
+struct runs {
+	uint64_t size_bytes; /* What is wanted. */
+	uint64_t page_bytes;
+	struct run *items; /* By address. */
+	size_t count;
+	/* The latest choice: home addresses, in the block's order. */
+	struct span *chosen;
+	size_t chosen_count;
+};
+
+/* False without host memory. Else end with runs_destroy(). */
+bool runs_list_locked(struct pool *pool, const struct pool_request *request,
+		      struct runs *runs);
+void runs_destroy(struct runs *runs);
+
+/* The run around an address, or NULL. */
+const struct run *runs_at(const struct runs *runs, uint64_t address);
+
+/* Chooses the start of the shortest run that is long enough. */
+bool runs_choose_one(struct runs *runs);
+
+/* Chooses a free part of a view. Returns its address there, or 0. */
+uint64_t runs_choose_window(struct runs *runs, const struct view *view);
+
+/* Chooses the parts of a new view. Returns the bytes that are lacking. */
+uint64_t runs_choose_several(struct runs *runs);

@@ -1,0 +1,306 @@
+#include "pool/view.h"
+
+#include <stdlib.h>
+
+#include "base/message.h"
+#include "pool/lookup.h"
+
+/* A search visits every view, and each mapping costs the driver memory. */
+#define VIEW_LIMIT 256
+#define MAPPINGS_PER_PAGE 4
+
+static void
+release_user_locked(struct pool *pool, struct view *view)
+{
+	if (--view->user_count > 0 || view->mapped_bytes > 0)
+		return;
+	lookup_remove_locked(pool, &view->region);
+	list_remove(&view->region.link);
+	pool->views.count--;
+	vmm_unreserve(&view->region.va);
+	free(view);
+}
+
+static bool
+is_mapped(const struct pool *pool, const struct view *view, uint64_t address)
+{
+	return *vmm_page_at(&pool->pages.vmm, &view->region.va, address);
+}
+
+static void
+note_mapped_locked(struct pool *pool, struct view *view, struct span span,
+		   bool is_there)
+{
+	for (uint64_t at = span.start; at < span.end;
+	     at += pool_page_bytes(pool))
+		*vmm_page_at(&pool->pages.vmm, &view->region.va, at) =
+			is_there ? VIEW_UNKNOWN_HANDLE : 0;
+	uint64_t change = is_there ? span_bytes(span) : -span_bytes(span);
+	view->mapped_bytes += change;
+	pool->views.mapped_bytes += change;
+}
+
+/* Unmaps what is left of part of a view. The caller is one of its users. */
+static bool
+unmap_may_unlock(struct transfer *transfer, struct view *view, struct span part)
+{
+	struct pool *pool = transfer->pool;
+	while (part.start < part.end) {
+		struct span run = {part.start, part.start};
+		while (run.end < part.end && is_mapped(pool, view, run.end))
+			run.end += pool_page_bytes(pool);
+		part.start = run.end + pool_page_bytes(pool);
+		if (span_bytes(run) == 0)
+			continue;
+
+		note_mapped_locked(pool, view, run, false);
+		transfer_unlock(transfer);
+		CUresult result = CONTEXT_CALL(NULL, vmm_unmap(run));
+		transfer_relock(transfer);
+		if (result != CUDA_SUCCESS) {
+			note_mapped_locked(pool, view, run, true);
+			return false;
+		}
+	}
+	return true;
+}
+
+/* The first part of a view that maps some of these pages. Empty if none. */
+static struct span
+find_alias(const struct pool *pool, const struct view *view, struct span home)
+{
+	uint64_t start = view->region.interval.start;
+	for (size_t i = 0; i < view->extent_count; i++) {
+		struct span extent = view->extents[i];
+		uint64_t end = min_u64(extent.end, home.end);
+		for (uint64_t at = max_u64(extent.start, home.start); at < end;
+		     at += pool_page_bytes(pool))
+			if (is_mapped(pool, view, start + at - extent.start))
+				return (struct span){start + at - extent.start,
+						     start + end -
+							     extent.start};
+		start += span_bytes(extent);
+	}
+	return (struct span){0};
+}
+
+bool
+views_unmap_may_unlock(struct transfer *transfer, struct span home)
+{
+	/* The list may be reordered whenever the lock is let go. */
+	struct pool *pool = transfer->pool;
+	for (struct list *link = pool->views.all.next;
+	     link != &pool->views.all;) {
+		struct view *view = view_of_link(link);
+		struct span alias = find_alias(pool, view, home);
+		if (span_bytes(alias) == 0) {
+			link = link->next;
+			continue;
+		}
+		view->user_count++;
+		bool is_done = unmap_may_unlock(transfer, view, alias);
+		release_user_locked(pool, view);
+		if (!is_done)
+			return false;
+		link = pool->views.all.next;
+	}
+	return true;
+}
+
+static bool
+has_room(const struct pool *pool, uint64_t size_bytes)
+{
+	return pool->views.count < VIEW_LIMIT &&
+	       pool->views.mapped_bytes + size_bytes <=
+		       MAPPINGS_PER_PAGE * pool->arenas[ARENA_VMM].held_bytes;
+}
+
+static struct view *
+next_to_drop(struct pool *pool, uint64_t size_bytes)
+{
+	struct view *oldest = NULL;
+	LIST_FOR_EACH (link, &pool->views.all) {
+		struct view *view = view_of_link(link);
+		if (view->user_count == 0 && !view_is_whole(view))
+			return view;
+		if (view->user_count == 0 && !oldest)
+			oldest = view;
+	}
+	return has_room(pool, size_bytes) ? NULL : oldest;
+}
+
+bool
+views_prune_may_unlock(struct pool *pool, uint64_t size_bytes)
+{
+	struct transfer transfer = {.pool = pool};
+	bool is_dropped = true;
+	for (struct view *view;
+	     is_dropped && (view = next_to_drop(pool, size_bytes));) {
+		const struct va_range *va = &view->region.va;
+		view->user_count++;
+		is_dropped = unmap_may_unlock(
+			&transfer, view,
+			(struct span){va->start, va->start + va->size_bytes});
+		release_user_locked(pool, view);
+	}
+	return has_room(pool, size_bytes);
+}
+
+static void
+copy_handles(const struct pool *pool, struct view *view)
+{
+	CUmemGenericAllocationHandle *handle = view->region.va.pages;
+	for (size_t i = 0; i < view->extent_count; i++) {
+		struct span extent = view->extents[i];
+		const struct region *home =
+			lookup_range_locked(pool, extent.start);
+		for (uint64_t at = extent.start; at < extent.end;
+		     at += pool_page_bytes(pool))
+			*handle++ =
+				*vmm_page_at(&pool->pages.vmm, &home->va, at);
+	}
+}
+
+static CUresult
+map_may_unlock(struct pool *pool, const struct va_range *va)
+{
+	struct span all = {va->start, va->start + va->size_bytes};
+	struct vmm vmm = pool->pages.vmm;
+	struct transfer transfer = {.pool = pool};
+	transfer_unlock(&transfer);
+	CUresult result = vmm_map(&vmm, all, va->pages, vmm.page_bytes);
+	transfer_relock(&transfer);
+	if (result != CUDA_SUCCESS)
+		return result;
+	result = vmm_catch_up_access(&pool->pages.vmm, &vmm, all);
+	if (result != CUDA_SUCCESS)
+		vmm_unmap(all);
+	return result;
+}
+
+static void
+note_failure_locked(struct pool *pool, CUresult result)
+{
+	if (pool->views.has_mapped || result == CUDA_ERROR_OUT_OF_MEMORY)
+		return;
+	pool->views.are_forbidden = true;
+	message(LEVEL_WARN,
+		"device %d moves pages instead of mapping them twice, because the driver answered %s",
+		pool->device, driver_error_name(result));
+}
+
+struct view *
+view_build_may_unlock(struct pool *pool, const struct span *spans, size_t count)
+{
+	struct view *view =
+		calloc(1, sizeof(*view) + count * sizeof(*view->extents));
+	if (!view)
+		return NULL;
+	view->extent_count = count;
+	for (size_t i = 0; i < count; i++) {
+		view->extents[i] = (struct span){
+			round_down(spans[i].start, pool_page_bytes(pool)),
+			round_up(spans[i].end, pool_page_bytes(pool))};
+		view->mapped_bytes += span_bytes(view->extents[i]);
+	}
+	struct region *region = &view->region;
+	if (vmm_reserve(&pool->pages.vmm, &region->va, view->mapped_bytes,
+			view->mapped_bytes) != CUDA_SUCCESS) {
+		free(view);
+		return NULL;
+	}
+	copy_handles(pool, view);
+	CUresult result = CONTEXT_CALL(NULL, map_may_unlock(pool, &region->va));
+	if (result != CUDA_SUCCESS) {
+		note_failure_locked(pool, result);
+		vmm_unreserve(&region->va);
+		free(view);
+		return NULL;
+	}
+
+	region->kind = REGION_VIEW;
+	region->interval.start = region->va.start;
+	region->interval.size_bytes = region->va.size_bytes;
+	list_init(&view->blocks);
+	lookup_add_locked(pool, region);
+	list_append(&pool->views.all, &region->link);
+	pool->views.count++;
+	pool->views.mapped_bytes += view->mapped_bytes;
+	pool->views.has_mapped = true;
+	pool->growth_count++;
+	return view;
+}
+
+void
+view_add_block_locked(struct pool *pool, struct view *view,
+		      struct view_block *block)
+{
+	block->block.range.region = &view->region;
+	list_append(&view->blocks, &block->link);
+	view->used_bytes += block->block.range.size_bytes;
+	view->user_count++;
+	list_remove(&view->region.link);
+	list_append(&pool->views.all, &view->region.link);
+}
+
+static void
+end_use_locked(struct pool *pool, struct view_block *use)
+{
+	list_remove(&use->link);
+	release_user_locked(pool, view_of(use->block.range.region));
+	free(use);
+}
+
+void
+view_remove_block_locked(struct pool *pool, struct view_block *block,
+			 struct stream_cache *cache)
+{
+	struct range *range = &block->block.range;
+	view_of(range->region)->used_bytes -= range->size_bytes;
+	if (!cache) {
+		end_use_locked(pool, block);
+		return;
+	}
+	LIST_FOR_EACH (link, &cache->view_uses) {
+		struct view_block *earlier =
+			CONTAINER_OF(link, struct view_block, link);
+		if (earlier->block.range.region == range->region)
+			end_use_locked(pool, earlier);
+	}
+	range->epoch = cache->epoch;
+	list_remove(&block->link);
+	list_append(&cache->view_uses, &block->link);
+}
+
+void
+views_retire_locked(struct pool *pool, struct stream_cache *cache,
+		    uint64_t epoch)
+{
+	LIST_FOR_EACH (link, &cache->view_uses) {
+		struct view_block *use =
+			CONTAINER_OF(link, struct view_block, link);
+		if (use->block.range.epoch <= epoch)
+			end_use_locked(pool, use);
+	}
+}
+
+uint64_t
+view_start_around(struct view *view, uint64_t address)
+{
+	LIST_FOR_EACH (link, &view->blocks) {
+		const struct range *range =
+			&CONTAINER_OF(link, struct view_block, link)
+				 ->block.range;
+		if (address - range->start < range->size_bytes)
+			return range->start;
+	}
+	return 0;
+}
+
+void
+pool_forbid_views(struct pool *pool)
+{
+	pool_lock(pool);
+	pool->views.are_forbidden = true;
+	pool_unlock(pool);
+}

@@ -1,0 +1,90 @@
+/*
+ * view.h: second mappings of the vmm arena's pages.
+ *
+ * A view lines up pages that lie apart at their home addresses. A block in a
+ * view owns the home ranges under it, which are its pieces. The view stays when
+ * the block is freed, and serves again whenever enough of it is free.
+ */
+#pragma once
+
+#include "pool/transfer.h"
+
+/* Stands in a view's table for a page that the driver would not unmap. */
+#define VIEW_UNKNOWN_HANDLE UINT64_MAX
+
+struct view {
+	/* Its link is in views.all, and it has no ranges. */
+	struct region region;
+	uint64_t mapped_bytes; /* Less than its size once a page has gone. */
+	uint64_t used_bytes;
+	struct list blocks;
+	/* Its blocks, their pending frees, and threads that are unmapping. */
+	size_t user_count;
+	size_t extent_count;
+	struct span extents[]; /* The home addresses of its pages, in order. */
+};
+
+struct piece {
+	struct range *range;
+	/* Where it was pending, or NULL. Only good while it is being taken. */
+	struct stream_cache *cache;
+};
+
+/* From malloc(). After a pending free, it stands for the view's last use. */
+struct view_block {
+	struct block block; /* Its range's region is the view's. */
+	struct list link;   /* In view.blocks, or a cache's view_uses. */
+	size_t piece_count;
+	struct piece pieces[];
+};
+
+static inline struct view *
+view_of(struct region *region)
+{
+	return CONTAINER_OF(region, struct view, region);
+}
+
+static inline struct view *
+view_of_link(struct list *link)
+{
+	return CONTAINER_OF(link, struct view, region.link);
+}
+
+static inline struct view_block *
+view_block_of(struct block *block)
+{
+	return CONTAINER_OF(block, struct view_block, block);
+}
+
+static inline bool
+view_is_whole(const struct view *view)
+{
+	return view->mapped_bytes == view->region.interval.size_bytes;
+}
+
+/*
+ * Drops the unused views that have lost a page, and then the oldest, until one
+ * of that size is within the limits. Returns whether it is.
+ */
+bool views_prune_may_unlock(struct pool *pool, uint64_t size_bytes);
+
+/* Maps the pages under these spans, which the caller has taken. Or NULL. */
+struct view *view_build_may_unlock(struct pool *pool, const struct span *spans,
+				   size_t count);
+
+void view_add_block_locked(struct pool *pool, struct view *view,
+			   struct view_block *block);
+
+/* Its pieces have been freed into that cache, or with NULL, as ready. */
+void view_remove_block_locked(struct pool *pool, struct view_block *block,
+			      struct stream_cache *cache);
+
+/* The cache's work is done, up to that epoch. */
+void views_retire_locked(struct pool *pool, struct stream_cache *cache,
+			 uint64_t epoch);
+
+/* Takes pages that nothing uses out of every view. False if some are left. */
+bool views_unmap_may_unlock(struct transfer *transfer, struct span home);
+
+/* Where the block around an address starts, or 0. */
+uint64_t view_start_around(struct view *view, uint64_t address);
