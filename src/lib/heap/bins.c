@@ -95,7 +95,7 @@ void
 bins_insert(struct bins *bins, struct range *range)
 {
 	int bin = bin_of(range->size_bytes);
-	range->bins = bins;
+	SHARED_WRITE(range->bins, bins);
 	range->prev = bin / BINS_STEPS == bins->page_level
 			      ? place_in_page_level(bins, bin, range)
 			      : NULL;
@@ -132,7 +132,7 @@ bins_remove(struct range *range)
 		if (!bins->step_maps[level])
 			bins->level_map &= ~(UINT64_C(1) << level);
 	}
-	range->bins = NULL;
+	SHARED_WRITE(range->bins, NULL);
 
 	bins->count--;
 	bins->free_bytes -= range->size_bytes;

@@ -19,6 +19,15 @@
 #define BINS_STEPS 32
 #define BINS_LEVELS 33
 
+/*
+ * Threads may split and merge different ranges of one region at once, if each
+ * has its own bins and records. A range's `below` is then written by the owner
+ * of that neighbour, and its `bins` and `epoch` are read by both neighbours'.
+ */
+#define SHARED_READ(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define SHARED_WRITE(field, value)                                             \
+	__atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+
 /* A run of offsets. The ranges of one region tile it without gaps. */
 struct range {
 	uint64_t start;

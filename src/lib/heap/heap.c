@@ -16,16 +16,15 @@ struct range *
 heap_split(struct object_pool *records, struct range *range, uint64_t at)
 {
 	struct range *upper = object_pool_take(records);
-	*upper = (struct range){
-		.start = at,
-		.size_bytes = range->start + range->size_bytes - at,
-		.below = range,
-		.above = range->above,
-		.epoch = range->epoch,
-		.region = range->region,
-	};
+	upper->start = at;
+	upper->size_bytes = range->start + range->size_bytes - at;
+	upper->below = range;
+	upper->above = range->above;
+	upper->region = range->region;
+	SHARED_WRITE(upper->bins, NULL);
+	SHARED_WRITE(upper->epoch, range->epoch);
 	if (range->above)
-		range->above->below = upper;
+		SHARED_WRITE(range->above->below, upper);
 	range->above = upper;
 	range->size_bytes = at - range->start;
 	return upper;
@@ -52,29 +51,24 @@ heap_join(struct object_pool *records, struct range *range)
 {
 	struct range *upper = range->above;
 	range->size_bytes += upper->size_bytes;
-	range->epoch = max_u64(range->epoch, upper->epoch);
+	SHARED_WRITE(range->epoch, max_u64(range->epoch, upper->epoch));
 	range->above = upper->above;
 	if (range->above)
-		range->above->below = range;
+		SHARED_WRITE(range->above->below, range);
 	object_pool_give(records, upper);
-}
-
-static bool
-is_in(const struct range *range, const struct bins *bins, uint64_t limit_bytes)
-{
-	return range && range->bins == bins && range->size_bytes < limit_bytes;
 }
 
 struct range *
 heap_widen(struct object_pool *records, struct range *range,
 	   const struct bins *bins, uint64_t limit_bytes)
 {
-	if (is_in(range->above, bins, limit_bytes)) {
+	if (heap_is_in(range->above, bins, limit_bytes)) {
 		bins_remove(range->above);
 		heap_join(records, range);
 	}
-	if (is_in(range->below, bins, limit_bytes)) {
-		range = range->below;
+	struct range *below = SHARED_READ(range->below);
+	if (heap_is_in(below, bins, limit_bytes)) {
+		range = below;
 		bins_remove(range);
 		heap_join(records, range);
 	}
@@ -85,7 +79,7 @@ struct range *
 heap_free(struct object_pool *records, struct range *range, struct bins *bins,
 	  uint64_t epoch)
 {
-	range->epoch = epoch;
+	SHARED_WRITE(range->epoch, epoch);
 	range = heap_widen(records, range, bins, UINT64_MAX);
 	bins_insert(bins, range);
 	return range;
@@ -117,8 +111,9 @@ heap_longest_run(const struct bins *bins, const struct bins *other)
 	for (const struct range *member = bins_top(bins); member;
 	     member = bins_smaller(member)) {
 		const struct range *first =
-			is_in(member->below, other, UINT64_MAX) ? member->below
-								: member;
+			heap_is_in(member->below, other, UINT64_MAX)
+				? member->below
+				: member;
 		if (is_backed_and_free(first->below))
 			continue;
 		uint64_t run_bytes = 0;

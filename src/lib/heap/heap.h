@@ -27,6 +27,15 @@ struct range *heap_split(struct object_pool *records, struct range *range,
 /* Makes a taken range swallow the taken range above it. */
 void heap_join(struct object_pool *records, struct range *range);
 
+/* Whether a neighbour exists, is in `bins`, and is under `limit_bytes`. */
+static inline bool
+heap_is_in(const struct range *range, const struct bins *bins,
+	   uint64_t limit_bytes)
+{
+	return range && SHARED_READ(range->bins) == bins &&
+	       range->size_bytes < limit_bytes;
+}
+
 /* Makes it swallow each neighbour in `bins` that is under `limit_bytes`. */
 struct range *heap_widen(struct object_pool *records, struct range *range,
 			 const struct bins *bins, uint64_t limit_bytes);

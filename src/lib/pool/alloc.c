@@ -3,26 +3,13 @@
 #include "driver/mem.h"
 #include "pool/block.h"
 #include "pool/chunk.h"
+#include "pool/fit.h"
 #include "pool/floor.h"
 #include "pool/growth.h"
 #include "pool/metrics.h"
 #include "pool/segment.h"
 #include "pool/slab.h"
 #include "pool/stream_cache.h"
-
-/*
- * A block goes beside the older of the range's live neighbours. That one is the
- * likelier to stay, so the rest of the range can merge when the other is freed.
- */
-static uint64_t
-start_within(const struct range *range, uint64_t size_bytes)
-{
-	const struct range *below = range->below;
-	const struct range *above = range->above;
-	bool goes_high = above && !above->bins &&
-			 (!below || below->bins || above->epoch < below->epoch);
-	return range->start + (goes_high ? range->size_bytes - size_bytes : 0);
-}
 
 /* Serves a request from free memory, with no driver call. */
 static struct block *
@@ -37,19 +24,11 @@ take_locked(struct pool *pool, enum arena_kind arena,
 
 	size_bytes = round_up(size_bytes, HEAP_UNIT_BYTES);
 	struct range *best =
-		cache ? bins_find(bins_of(&cache->lists[arena], tier),
-				  size_bytes)
-		      : NULL;
-	if (!best || best->size_bytes != size_bytes) {
-		struct range *ready = bins_find(
-			bins_of(&pool->arenas[arena].ready, tier), size_bytes);
-		if (ready && (!best || ready->size_bytes < best->size_bytes))
-			best = ready;
-	}
+		fit_find(cache ? bins_of(&cache->lists[arena], tier) : NULL,
+			 bins_of(&pool->arenas[arena].ready, tier), size_bytes);
 	if (!best)
 		return NULL;
-	return block_of(heap_carve(&pool->blocks.records, best,
-				   start_within(best, size_bytes), size_bytes));
+	return block_of(fit_carve(&pool->blocks.records, best, size_bytes));
 }
 
 /* A paged segment has an alignment, which only placement.c knows of. */

@@ -7,7 +7,7 @@
 static struct range *
 range_at(const struct runs *runs, uint64_t address)
 {
-	struct range *range = runs_at(runs, address)->first;
+	struct range *range = runs_from(runs, address)->first;
 	while (range->start + range->size_bytes <= address)
 		range = range->above;
 	return range;
@@ -157,16 +157,16 @@ release_pieces_locked(struct pool *pool, const struct view_block *block,
 }
 
 struct block *
-gather_in_new_view_may_unlock(struct pool *pool,
-			      const struct pool_request *request,
-			      const struct runs *runs)
+gather_by_mapping_may_unlock(struct pool *pool,
+			     const struct pool_request *request,
+			     const struct runs *runs, struct view *view)
 {
 	struct view_block *block = take_pieces_locked(pool, request, runs);
 	if (!block)
 		return NULL;
 	hold_pieces_locked(pool, block);
-	struct view *view =
-		view_build_may_unlock(pool, runs->chosen, runs->chosen_count);
+	view = view_map_may_unlock(pool, view, runs->chosen,
+				   runs->chosen_count);
 	release_pieces_locked(pool, block, !view);
 	if (!view) {
 		free(block);

@@ -8,7 +8,8 @@ struct block *gather_mapped_locked(struct pool *pool,
 				   const struct pool_request *request,
 				   struct runs *runs);
 
-/* From a new view of what has been chosen. Or NULL. */
-struct block *gather_in_new_view_may_unlock(struct pool *pool,
-					    const struct pool_request *request,
-					    const struct runs *runs);
+/* From what has been chosen, mapped in an unused view or a new one. Or NULL. */
+struct block *gather_by_mapping_may_unlock(struct pool *pool,
+					   const struct pool_request *request,
+					   const struct runs *runs,
+					   struct view *view);

@@ -1,6 +1,7 @@
 /*
  * The cheapest way comes first: memory that is mapped already; new pages, while
- * the pool stays close to its peak of use; a new view; and moved pages.
+ * the pool stays close to its peak of use; a changed view; a new view; and
+ * moved pages.
  */
 #include "pool/growth.h"
 
@@ -9,19 +10,21 @@
 #include "pool/gather.h"
 #include "pool/pages.h"
 #include "pool/placement.h"
+#include "pool/remap.h"
 
 /* Growth that a view could avoid must be at least this share of the block. */
 #define SAVING_DIVISOR 64
 
 /* Other threads may take the pages that are added for a view. */
-#define ROUND_LIMIT 3
+#define ROUND_LIMIT 4
+
+#define NO_CHOICE UINT64_MAX
 
 struct attempt {
 	struct pool *pool;
 	const struct pool_request *request;
 	uint64_t missing_bytes; /* The new pages that it needs with no view. */
 	bool has_room;          /* For those, beside the card's headroom. */
-	uint64_t lacking_bytes; /* The new pages that a view needs. */
 };
 
 static bool
@@ -39,72 +42,99 @@ may_just_grow(const struct attempt *attempt)
 			 pool_lean_bytes(peak_bytes)));
 }
 
-/* With no block, it says how many new pages would make a view worthwhile. */
-static struct block *
-try_view_may_unlock(struct attempt *attempt, struct runs *runs)
+/* Returns the new pages that the choice lacks, or NO_CHOICE. */
+static uint64_t
+choose_remap(const struct attempt *attempt, struct runs *runs,
+	     const struct view *view)
 {
-	struct pool *pool = attempt->pool;
 	uint64_t lacking_bytes =
-		round_up(runs_choose_several(runs), pool_page_bytes(pool));
-	uint64_t least_saved_bytes =
-		attempt->has_room ? runs->size_bytes / SAVING_DIVISOR : 0;
-	if (lacking_bytes + least_saved_bytes >= attempt->missing_bytes)
-		return NULL;
-	attempt->lacking_bytes = lacking_bytes;
-	return lacking_bytes == 0 ? gather_in_new_view_may_unlock(
-					    pool, attempt->request, runs)
-				  : NULL;
+		sub_saturating(round_up(runs->size_bytes, runs->page_bytes),
+			       runs->whole_bytes);
+	bool is_possible =
+		lacking_bytes == 0
+			? remap_choose(runs, view)
+			: lacking_bytes < attempt->missing_bytes &&
+				  backing_has_room(attempt->pool,
+						   attempt->request,
+						   lacking_bytes, false);
+	return is_possible ? lacking_bytes : NO_CHOICE;
 }
 
+static uint64_t
+choose_new_view(const struct attempt *attempt, struct runs *runs)
+{
+	uint64_t lacking_bytes =
+		round_up(runs_choose_several(runs), runs->page_bytes);
+	uint64_t least_saved_bytes =
+		attempt->has_room ? runs->size_bytes / SAVING_DIVISOR : 0;
+	return lacking_bytes + least_saved_bytes < attempt->missing_bytes
+		       ? lacking_bytes
+		       : NO_CHOICE;
+}
+
+/* With no block, `lacking_bytes` says what would give one, or is NO_CHOICE. */
 static struct block *
-gather_may_unlock(struct attempt *attempt, bool may_build)
+map_view_may_unlock(const struct attempt *attempt, struct runs *runs,
+		    uint64_t *lacking_bytes)
+{
+	struct pool *pool = attempt->pool;
+	struct view *view = remap_find_view(pool, runs);
+	*lacking_bytes = view ? choose_remap(attempt, runs, view) : NO_CHOICE;
+	if (*lacking_bytes == NO_CHOICE &&
+	    views_can_make_room(pool, runs->size_bytes)) {
+		view = NULL;
+		*lacking_bytes = choose_new_view(attempt, runs);
+	}
+	if (*lacking_bytes > 0)
+		return NULL;
+	*lacking_bytes = NO_CHOICE;
+	return gather_by_mapping_may_unlock(pool, attempt->request, runs, view);
+}
+
+/* With a NULL `lacking_bytes`, it maps nothing. */
+static struct block *
+gather_may_unlock(const struct attempt *attempt, uint64_t *lacking_bytes)
 {
 	struct pool *pool = attempt->pool;
 	struct runs runs;
-	attempt->lacking_bytes = 0;
 	if (!runs_list_locked(pool, attempt->request, &runs))
 		return NULL;
 	struct block *block =
 		gather_mapped_locked(pool, attempt->request, &runs);
-	if (!block && may_build)
-		block = try_view_may_unlock(attempt, &runs);
+	if (!block && lacking_bytes)
+		block = map_view_may_unlock(attempt, &runs, lacking_bytes);
 	runs_destroy(&runs);
 	return block;
 }
 
 static bool
-add_lacking_pages_may_unlock(const struct attempt *attempt)
+add_pages_may_unlock(const struct attempt *attempt, uint64_t bytes)
 {
 	struct pool *pool = attempt->pool;
-	uint64_t bytes = attempt->lacking_bytes;
-	if (bytes == 0 || !backing_has_room(pool, attempt->request, bytes,
-					    attempt->request->uses_headroom))
+	if (!backing_has_room(pool, attempt->request, bytes,
+			      attempt->request->uses_headroom))
 		return false;
-	uint64_t growth_count = pool->growth_count;
-	compact_map_runs_may_unlock(&(struct pass){.pool = pool}, bytes);
-	return pool->growth_count != growth_count;
+	struct pass pass = {.pool = pool};
+	compact_map_runs_may_unlock(&pass, bytes);
+	return pass.has_changed;
 }
 
 static struct block *
-take_in_new_view_may_unlock(struct attempt *attempt)
+take_by_mapping_may_unlock(struct attempt *attempt)
 {
-	struct pool *pool = attempt->pool;
-	const struct pool_request *request = attempt->request;
-	attempt->has_room =
-		backing_has_room(pool, request, attempt->missing_bytes, false);
+	attempt->has_room = backing_has_room(attempt->pool, attempt->request,
+					     attempt->missing_bytes, false);
 	if (may_just_grow(attempt))
 		return NULL;
-	/* A view is no larger than the pool, unless that must grow anyway. */
-	uint64_t view_bytes = min_u64(request->size_bytes,
-				      pool->arenas[ARENA_VMM].held_bytes);
-	if (view_bytes == 0 || !views_prune_may_unlock(pool, view_bytes))
-		return NULL;
-	struct block *block = gather_may_unlock(attempt, true);
-	for (int i = 0;
-	     !block && i < ROUND_LIMIT && add_lacking_pages_may_unlock(attempt);
-	     i++)
-		block = gather_may_unlock(attempt, true);
-	return block;
+	for (int i = 0; i < ROUND_LIMIT; i++) {
+		uint64_t lacking_bytes = NO_CHOICE;
+		struct block *block =
+			gather_may_unlock(attempt, &lacking_bytes);
+		if (block || lacking_bytes == NO_CHOICE ||
+		    !add_pages_may_unlock(attempt, lacking_bytes))
+			return block;
+	}
+	return NULL;
 }
 
 static struct block *
@@ -117,11 +147,11 @@ gather_if_cheaper_may_unlock(struct pool *pool,
 	if (attempt.missing_bytes == 0)
 		return NULL;
 	struct block *block = pool->views.count > 0 || request->fence_depth > 0
-				      ? gather_may_unlock(&attempt, false)
+				      ? gather_may_unlock(&attempt, NULL)
 				      : NULL;
 	return block || pool->views.are_forbidden
 		       ? block
-		       : take_in_new_view_may_unlock(&attempt);
+		       : take_by_mapping_may_unlock(&attempt);
 }
 
 CUresult

@@ -1,6 +1,7 @@
 #include "pool/runs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "pool/stream_cache.h"
 
@@ -123,12 +124,10 @@ runs_list_locked(struct pool *pool, const struct pool_request *request,
 	}
 	merge(runs);
 
-	size_t most_count = runs->count + 1;
-	LIST_FOR_EACH (link, &pool->views.all)
-		most_count =
-			max_u64(most_count, view_of_link(link)->extent_count);
-	runs->chosen = malloc(most_count * sizeof(*runs->chosen));
-	if (!runs->chosen)
+	for (size_t i = 0; i < runs->count; i++)
+		runs->whole_bytes +=
+			span_bytes(runs_whole_pages(runs, runs->items[i].span));
+	if (!runs_reserve_choice(runs, runs->count + 1))
 		free(runs->items);
 	return runs->chosen;
 }
@@ -140,19 +139,40 @@ runs_destroy(struct runs *runs)
 	free(runs->chosen);
 }
 
-static int
-compare_with_run(const void *key, const void *item)
+bool
+runs_reserve_choice(struct runs *runs, size_t count)
 {
-	uint64_t address = *(const uint64_t *)key;
-	const struct run *run = item;
-	return (address >= run->span.end) - (address < run->span.start);
+	runs->chosen_count = 0;
+	if (count <= runs->chosen_capacity)
+		return true;
+	struct span *larger = realloc(runs->chosen, count * sizeof(*larger));
+	if (larger) {
+		runs->chosen = larger;
+		runs->chosen_capacity = count;
+	}
+	return larger;
 }
 
 const struct run *
-runs_at(const struct runs *runs, uint64_t address)
+runs_from(const struct runs *runs, uint64_t address)
 {
-	return bsearch(&address, runs->items, runs->count, sizeof(*runs->items),
-		       compare_with_run);
+	const struct run *first = runs->items;
+	for (size_t count = runs->count; count > 0;) {
+		size_t half = count / 2;
+		bool is_above = first[half].span.end <= address;
+		first += is_above ? half + 1 : 0;
+		count = is_above ? count - half - 1 : half;
+	}
+	return first;
+}
+
+static const struct run *
+run_at(const struct runs *runs, uint64_t address)
+{
+	const struct run *run = runs_from(runs, address);
+	return run < runs->items + runs->count && run->span.start <= address
+		       ? run
+		       : NULL;
 }
 
 bool
@@ -178,10 +198,11 @@ runs_choose_window(struct runs *runs, const struct view *view)
 {
 	uint64_t left_bytes = runs->size_bytes;
 	uint64_t end = view->region.interval.start; /* Of the extents so far. */
-	runs->chosen_count = 0;
+	if (!runs_reserve_choice(runs, view->extent_count + 1))
+		return 0;
 	for (size_t i = 0; i < view->extent_count; i++) {
 		struct span extent = view->extents[i];
-		const struct run *run = runs_at(runs, extent.start);
+		const struct run *run = run_at(runs, extent.start);
 		uint64_t bytes =
 			run ? min_u64(run->span.end, extent.end) - extent.start
 			    : 0;
@@ -197,7 +218,7 @@ runs_choose_window(struct runs *runs, const struct view *view)
 
 		runs->chosen_count = 0;
 		left_bytes = runs->size_bytes;
-		run = runs_at(runs, extent.end - 1);
+		run = run_at(runs, extent.end - 1);
 		if (run && extent.end - run->span.start < left_bytes) {
 			runs->chosen[runs->chosen_count++] =
 				(struct span){run->span.start, extent.end};
@@ -207,19 +228,23 @@ runs_choose_window(struct runs *runs, const struct view *view)
 	return 0;
 }
 
-/* By their whole pages. */
 static int
-longest_first(const void *first, const void *second, void *page_bytes)
+longest_first(const void *first, const void *second, void *runs)
 {
-	const struct span *spans[] = {first, second};
-	uint64_t unit = *(const uint64_t *)page_bytes;
-	uint64_t bytes[2];
-	for (int i = 0; i < 2; i++)
-		bytes[i] = sub_saturating(round_down(spans[i]->end, unit),
-					  round_up(spans[i]->start, unit));
-	if (bytes[0] != bytes[1])
-		return bytes[0] > bytes[1] ? -1 : 1;
-	return spans[0]->start < spans[1]->start ? -1 : 1;
+	const struct span *a = first;
+	const struct span *b = second;
+	uint64_t a_bytes = span_bytes(runs_whole_pages(runs, *a));
+	uint64_t b_bytes = span_bytes(runs_whole_pages(runs, *b));
+	if (a_bytes != b_bytes)
+		return a_bytes > b_bytes ? -1 : 1;
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+void
+runs_sort_longest_first(const struct runs *runs, struct span *spans,
+			size_t count)
+{
+	qsort_r(spans, count, sizeof(*spans), longest_first, (void *)runs);
 }
 
 /*
@@ -250,6 +275,27 @@ choose_last(struct runs *runs, size_t index, uint64_t left_bytes)
 	return true;
 }
 
+/* Puts the span first that has the most below its first whole page. */
+static void
+begin_with_longest_part(struct runs *runs)
+{
+	size_t best = 0;
+	uint64_t best_bytes = 0;
+	for (size_t i = 0; i < runs->count; i++) {
+		struct span span = runs->chosen[i];
+		uint64_t end = round_up(span.start, runs->page_bytes);
+		if (end <= span.end && end - span.start > best_bytes) {
+			best_bytes = end - span.start;
+			best = i;
+		}
+	}
+	if (best == 0)
+		return;
+	struct span first = runs->chosen[best];
+	memmove(runs->chosen + 1, runs->chosen, best * sizeof(first));
+	runs->chosen[0] = first;
+}
+
 /* Only a view's two ends may be parts of pages. The longest runs go first. */
 uint64_t
 runs_choose_several(struct runs *runs)
@@ -257,8 +303,9 @@ runs_choose_several(struct runs *runs)
 	uint64_t page_bytes = runs->page_bytes;
 	for (size_t i = 0; i < runs->count; i++)
 		runs->chosen[i] = runs->items[i].span;
-	qsort_r(runs->chosen, runs->count, sizeof(*runs->chosen), longest_first,
-		&page_bytes);
+	runs_sort_longest_first(runs, runs->chosen, runs->count);
+	if (runs->whole_bytes < runs->size_bytes)
+		begin_with_longest_part(runs);
 
 	uint64_t left_bytes = runs->size_bytes;
 	for (size_t i = 0; i < runs->count; i++) {

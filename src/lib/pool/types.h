@@ -412,7 +412,7 @@ pool_headroom_bytes(const struct pool *pool)
 static inline uint64_t
 pool_lean_bytes(uint64_t used_bytes)
 {
-	return used_bytes + max_u64(used_bytes / 32, 16 * MIB);
+	return used_bytes + max_u64(used_bytes / 25, 24 * MIB);
 }
 
 /* A context's own memory, or the rest of a group, can squeeze the floor. */

@@ -18,6 +18,7 @@ release_user_locked(struct pool *pool, struct view *view)
 	list_remove(&view->region.link);
 	pool->views.count--;
 	vmm_unreserve(&view->region.va);
+	free(view->extents);
 	free(view);
 }
 
@@ -108,11 +109,23 @@ views_unmap_may_unlock(struct transfer *transfer, struct span home)
 }
 
 static bool
-has_room(const struct pool *pool, uint64_t size_bytes)
+has_room(const struct pool *pool, size_t count, uint64_t mapped_bytes)
 {
-	return pool->views.count < VIEW_LIMIT &&
-	       pool->views.mapped_bytes + size_bytes <=
+	return count < VIEW_LIMIT &&
+	       mapped_bytes <=
 		       MAPPINGS_PER_PAGE * pool->arenas[ARENA_VMM].held_bytes;
+}
+
+bool
+views_can_make_room(const struct pool *pool, uint64_t size_bytes)
+{
+	size_t count = 0;
+	LIST_FOR_EACH (link, &pool->views.all) {
+		const struct view *view = view_of_link(link);
+		count += view->user_count > 0;
+		size_bytes += view->user_count > 0 ? view->mapped_bytes : 0;
+	}
+	return has_room(pool, count, size_bytes);
 }
 
 static struct view *
@@ -126,10 +139,13 @@ next_to_drop(struct pool *pool, uint64_t size_bytes)
 		if (view->user_count == 0 && !oldest)
 			oldest = view;
 	}
-	return has_room(pool, size_bytes) ? NULL : oldest;
+	return has_room(pool, pool->views.count,
+			pool->views.mapped_bytes + size_bytes)
+		       ? NULL
+		       : oldest;
 }
 
-bool
+void
 views_prune_may_unlock(struct pool *pool, uint64_t size_bytes)
 {
 	struct transfer transfer = {.pool = pool};
@@ -143,39 +159,82 @@ views_prune_may_unlock(struct pool *pool, uint64_t size_bytes)
 			(struct span){va->start, va->start + va->size_bytes});
 		release_user_locked(pool, view);
 	}
-	return has_room(pool, size_bytes);
 }
 
-static void
-copy_handles(const struct pool *pool, struct view *view)
+/* What a view is to become. */
+struct target {
+	struct span *extents;
+	size_t extent_count;
+	uint64_t size_bytes;
+	CUmemGenericAllocationHandle *pages;
+};
+
+static bool
+describe_target(const struct pool *pool, const struct span *spans, size_t count,
+		struct target *target)
 {
-	CUmemGenericAllocationHandle *handle = view->region.va.pages;
-	for (size_t i = 0; i < view->extent_count; i++) {
-		struct span extent = view->extents[i];
+	uint64_t page_bytes = pool_page_bytes(pool);
+	*target = (struct target){malloc(count * sizeof(*spans)),
+				  .extent_count = count};
+	for (size_t i = 0; target->extents && i < count; i++) {
+		target->extents[i] =
+			(struct span){round_down(spans[i].start, page_bytes),
+				      round_up(spans[i].end, page_bytes)};
+		target->size_bytes += span_bytes(target->extents[i]);
+	}
+	if (target->size_bytes > 0)
+		target->pages = calloc(target->size_bytes / page_bytes,
+				       sizeof(*target->pages));
+	CUmemGenericAllocationHandle *page = target->pages;
+	for (size_t i = 0; page && i < count; i++) {
+		struct span extent = target->extents[i];
 		const struct region *home =
 			lookup_range_locked(pool, extent.start);
 		for (uint64_t at = extent.start; at < extent.end;
-		     at += pool_page_bytes(pool))
-			*handle++ =
-				*vmm_page_at(&pool->pages.vmm, &home->va, at);
+		     at += page_bytes)
+			*page++ = *vmm_page_at(&pool->pages.vmm, &home->va, at);
 	}
+	return page;
 }
 
-static CUresult
-map_may_unlock(struct pool *pool, const struct va_range *va)
+/* Its spare addresses let it be changed for a larger block. */
+static struct view *
+add_view_may_unlock(struct pool *pool, uint64_t size_bytes)
 {
-	struct span all = {va->start, va->start + va->size_bytes};
-	struct vmm vmm = pool->pages.vmm;
-	struct transfer transfer = {.pool = pool};
-	transfer_unlock(&transfer);
-	CUresult result = vmm_map(&vmm, all, va->pages, vmm.page_bytes);
-	transfer_relock(&transfer);
-	if (result != CUDA_SUCCESS)
-		return result;
-	result = vmm_catch_up_access(&pool->pages.vmm, &vmm, all);
-	if (result != CUDA_SUCCESS)
-		vmm_unmap(all);
-	return result;
+	views_prune_may_unlock(pool, size_bytes);
+	struct view *view = calloc(1, sizeof(*view));
+	if (!view || vmm_reserve(&pool->pages.vmm, &view->region.va,
+				 2 * size_bytes, size_bytes) != CUDA_SUCCESS) {
+		free(view);
+		return NULL;
+	}
+	struct region *region = &view->region;
+	region->kind = REGION_VIEW;
+	region->interval.start = region->va.start;
+	region->interval.size_bytes = region->va.size_bytes;
+	list_init(&view->blocks);
+	lookup_add_locked(pool, region);
+	list_append(&pool->views.all, &region->link);
+	pool->views.count++;
+	return view;
+}
+
+/* The next pages from `start` on that differ from the target's. */
+static struct span
+next_change(const struct pool *pool, const struct view *view,
+	    const struct target *target, uint64_t start)
+{
+	const struct va_range *va = &view->region.va;
+	uint64_t page_bytes = pool_page_bytes(pool);
+	size_t count = target->size_bytes / page_bytes;
+	size_t first = (start - va->start) / page_bytes;
+	while (first < count && va->pages[first] == target->pages[first])
+		first++;
+	size_t end = first;
+	while (end < count && va->pages[end] != target->pages[end])
+		end++;
+	return (struct span){va->start + first * page_bytes,
+			     va->start + end * page_bytes};
 }
 
 static void
@@ -189,45 +248,81 @@ note_failure_locked(struct pool *pool, CUresult result)
 		pool->device, driver_error_name(result));
 }
 
-struct view *
-view_build_may_unlock(struct pool *pool, const struct span *spans, size_t count)
+static bool
+map_may_unlock(struct transfer *transfer, struct view *view, struct span span,
+	       const struct target *target)
 {
-	struct view *view =
-		calloc(1, sizeof(*view) + count * sizeof(*view->extents));
-	if (!view)
-		return NULL;
-	view->extent_count = count;
-	for (size_t i = 0; i < count; i++) {
-		view->extents[i] = (struct span){
-			round_down(spans[i].start, pool_page_bytes(pool)),
-			round_up(spans[i].end, pool_page_bytes(pool))};
-		view->mapped_bytes += span_bytes(view->extents[i]);
-	}
-	struct region *region = &view->region;
-	if (vmm_reserve(&pool->pages.vmm, &region->va, view->mapped_bytes,
-			view->mapped_bytes) != CUDA_SUCCESS) {
-		free(view);
-		return NULL;
-	}
-	copy_handles(pool, view);
-	CUresult result = CONTEXT_CALL(NULL, map_may_unlock(pool, &region->va));
+	struct pool *pool = transfer->pool;
+	struct vmm vmm = pool->pages.vmm;
+	const CUmemGenericAllocationHandle *pages =
+		target->pages +
+		(span.start - view->region.va.start) / vmm.page_bytes;
+	transfer_unlock(transfer);
+	CUresult result =
+		CONTEXT_CALL(NULL, vmm_map(&vmm, span, pages, vmm.page_bytes));
+	transfer_relock(transfer);
 	if (result != CUDA_SUCCESS) {
 		note_failure_locked(pool, result);
-		vmm_unreserve(&region->va);
-		free(view);
-		return NULL;
+		return false;
 	}
-
-	region->kind = REGION_VIEW;
-	region->interval.start = region->va.start;
-	region->interval.size_bytes = region->va.size_bytes;
-	list_init(&view->blocks);
-	lookup_add_locked(pool, region);
-	list_append(&pool->views.all, &region->link);
-	pool->views.count++;
-	pool->views.mapped_bytes += view->mapped_bytes;
+	note_mapped_locked(pool, view, span, true);
 	pool->views.has_mapped = true;
+	if (vmm_catch_up_access(&pool->pages.vmm, &vmm, span) != CUDA_SUCCESS)
+		return false;
+	vmm_enter(&pool->pages.vmm, &view->region.va, span, pages,
+		  vmm.page_bytes);
+	return true;
+}
+
+/* Until its last page is mapped it is not whole, so nobody else takes it. */
+static bool
+change_may_unlock(struct pool *pool, struct view *view, struct target *target)
+{
+	struct transfer transfer = {.pool = pool};
+	uint64_t start = view->region.va.start;
+	uint64_t former_bytes = view->size_bytes;
+	view->size_bytes = UINT64_MAX;
+	if (!unmap_may_unlock(&transfer, view,
+			      (struct span){start + target->size_bytes,
+					    start + former_bytes}))
+		return false;
+	for (struct span span = {.end = start};
+	     span_bytes(span = next_change(pool, view, target, span.end)) > 0;)
+		if (!unmap_may_unlock(&transfer, view, span))
+			return false;
+
+	free(view->extents);
+	view->extents = target->extents;
+	view->extent_count = target->extent_count;
+	target->extents = NULL;
+	for (struct span span = {.end = start};
+	     span_bytes(span = next_change(pool, view, target, span.end)) > 0;)
+		if (!map_may_unlock(&transfer, view, span, target))
+			return false;
+	view->size_bytes = target->size_bytes;
+	view->repeat_count =
+		former_bytes == view->size_bytes ? view->repeat_count + 1 : 0;
 	pool->growth_count++;
+	return true;
+}
+
+struct view *
+view_map_may_unlock(struct pool *pool, struct view *view,
+		    const struct span *spans, size_t count)
+{
+	struct target target;
+	if (!describe_target(pool, spans, count, &target))
+		view = NULL;
+	else if (!view)
+		view = add_view_may_unlock(pool, target.size_bytes);
+	if (view) {
+		view->user_count++;
+		bool is_changed = change_may_unlock(pool, view, &target);
+		release_user_locked(pool, view);
+		view = is_changed ? view : NULL;
+	}
+	free(target.extents);
+	free(target.pages);
 	return view;
 }
 

@@ -15,13 +15,15 @@
 struct view {
 	/* Its link is in views.all, and it has no ranges. */
 	struct region region;
-	uint64_t mapped_bytes; /* Less than its size once a page has gone. */
+	uint64_t size_bytes;   /* Of its extents. It has more addresses. */
+	uint64_t mapped_bytes; /* Less than that once a page has gone. */
 	uint64_t used_bytes;
 	struct list blocks;
 	/* Its blocks, their pending frees, and threads that are unmapping. */
 	size_t user_count;
+	unsigned repeat_count; /* How often it was changed at this size. */
 	size_t extent_count;
-	struct span extents[]; /* The home addresses of its pages, in order. */
+	struct span *extents; /* The home addresses of its pages, in order. */
 };
 
 struct piece {
@@ -59,18 +61,24 @@ view_block_of(struct block *block)
 static inline bool
 view_is_whole(const struct view *view)
 {
-	return view->mapped_bytes == view->region.interval.size_bytes;
+	return view->mapped_bytes == view->size_bytes;
 }
+
+/* Whether a new view is within the limits, once the unused ones have gone. */
+bool views_can_make_room(const struct pool *pool, uint64_t size_bytes);
 
 /*
  * Drops the unused views that have lost a page, and then the oldest, until one
- * of that size is within the limits. Returns whether it is.
+ * of that size is within the limits.
  */
-bool views_prune_may_unlock(struct pool *pool, uint64_t size_bytes);
+void views_prune_may_unlock(struct pool *pool, uint64_t size_bytes);
 
-/* Maps the pages under these spans, which the caller has taken. Or NULL. */
-struct view *view_build_may_unlock(struct pool *pool, const struct span *spans,
-				   size_t count);
+/*
+ * Makes an unused view, or with NULL a new one, map just the pages under these
+ * spans, which the caller has taken. Returns it, or NULL.
+ */
+struct view *view_map_may_unlock(struct pool *pool, struct view *view,
+				 const struct span *spans, size_t count);
 
 void view_add_block_locked(struct pool *pool, struct view *view,
 			   struct view_block *block);
