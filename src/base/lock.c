@@ -110,3 +110,19 @@ lock_give_way(struct lock *lock)
 	       backoff_sleep(&backoff))
 		;
 }
+
+bool
+spin_wait(struct spin_lock *lock, uint64_t limit_ms)
+{
+	struct backoff backoff = {.limit_ms = limit_ms};
+	do {
+		for (int i = 0; i < 1 << SPIN_ROUNDS; i++) {
+			if (!atomic_load_explicit(&lock->is_held,
+						  memory_order_relaxed) &&
+			    spin_try(lock))
+				return true;
+			relax(0);
+		}
+	} while (limit_ms > 0 && backoff_sleep(&backoff));
+	return false;
+}

@@ -1,4 +1,4 @@
-/* lock.h: the two kinds of lock, and the order in which they are taken. */
+/* lock.h: the kinds of lock, and the order in which they are taken. */
 #pragma once
 
 #include <assert.h>
@@ -104,4 +104,28 @@ lock_drop(struct lock *lock)
 	if (atomic_exchange_explicit(&lock->state, LOCK_OPEN,
 				     memory_order_release) == LOCK_CONTENDED)
 		lock_wake(lock);
+}
+
+/*
+ * For holds of a few instructions, where a second atomic operation would show.
+ * Nothing wakes a waiter. A zeroed one is open.
+ */
+struct spin_lock {
+	atomic_bool is_held;
+};
+
+static inline bool
+spin_try(struct spin_lock *lock)
+{
+	return !atomic_exchange_explicit(&lock->is_held, true,
+					 memory_order_acquire);
+}
+
+/* Spins, and then looks between sleeps for up to `limit_ms`, which may be 0. */
+bool spin_wait(struct spin_lock *lock, uint64_t limit_ms);
+
+static inline void
+spin_drop(struct spin_lock *lock)
+{
+	atomic_store_explicit(&lock->is_held, false, memory_order_release);
 }

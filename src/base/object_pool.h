@@ -54,3 +54,11 @@ object_pool_give(struct object_pool *objects, void *record)
 	objects->spare = link;
 	objects->spare_count++;
 }
+
+/* The records stay the property of the pool whose batch they are in. */
+static inline void
+object_pool_move(struct object_pool *from, struct object_pool *to, size_t count)
+{
+	while (count-- > 0)
+		object_pool_give(to, object_pool_take(from));
+}

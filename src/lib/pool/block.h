@@ -8,6 +8,7 @@
 
 #include "pool/metrics.h"
 #include "pool/paged_free.h"
+#include "pool/shard.h"
 #include "pool/slab.h"
 #include "pool/tensors.h"
 #include "pool/view.h"
@@ -19,10 +20,21 @@ block_note_activity_locked(struct pool *pool)
 	pool->blocks.activity++;
 }
 
+/* The table that has a live block if any does. */
+static inline struct hash *
+block_table_of_locked(struct pool *pool, uint64_t address)
+{
+	struct hash *table = pool->shards.count > 0
+				     ? shards_table_of_locked(pool, address)
+				     : NULL;
+	return table ? table : &pool->blocks.live;
+}
+
 static inline struct block *
 block_find_locked(struct pool *pool, uint64_t address)
 {
-	struct hash_link *link = hash_find(&pool->blocks.live, address);
+	struct hash_link *link =
+		hash_find(block_table_of_locked(pool, address), address);
 	return link ? block_of_link(link) : NULL;
 }
 
@@ -99,22 +111,32 @@ block_tier(enum arena_kind arena, uint64_t size_bytes)
 }
 
 static inline void
-block_make_live_locked(struct pool *pool, struct block *block,
-		       const struct pool_request *request, enum tier tier)
+block_set_facts(struct block *block, const struct pool_request *request,
+		enum tier tier)
 {
-	struct arena *arena = &pool->arenas[request->arena];
-	uint64_t size_bytes = block->range.size_bytes;
 	block->requested_bytes = request->size_bytes;
 	block->arena = (uint8_t)request->arena;
 	block->tier = (uint8_t)tier;
-	block->is_in_view =
-		tier == TIER_LARGE &&
-		((struct region *)block->range.region)->kind == REGION_VIEW;
 	block->is_ordered = request->stream.handle != NULL;
 	block->is_exported = false;
 	block->is_pinned = false;
+	block->is_counted = false;
+	block->is_in_view = false;
 	block->origin = request->origin;
-	hash_insert(&pool->blocks.live, &block->range.link, block->range.start);
+}
+
+static inline void
+block_make_live_locked(struct pool *pool, struct block *block,
+		       const struct pool_request *request, enum tier tier,
+		       struct hash *table)
+{
+	struct arena *arena = &pool->arenas[request->arena];
+	uint64_t size_bytes = block->range.size_bytes;
+	block_set_facts(block, request, tier);
+	block->is_in_view =
+		tier == TIER_LARGE &&
+		((struct region *)block->range.region)->kind == REGION_VIEW;
+	hash_insert(table, &block->range.link, block->range.start);
 
 	arena->used_bytes += size_bytes;
 	arena->peak_used_bytes =
@@ -140,7 +162,7 @@ block_make_live_locked(struct pool *pool, struct block *block,
 	metrics_note_change_locked(pool, request->size_bytes, true);
 }
 
-/* The job has freed a block, which has left blocks.live. */
+/* The job has freed a block, which has left its table. */
 static inline void
 block_count_free_locked(struct pool *pool, struct block *block)
 {
@@ -159,12 +181,10 @@ block_count_free_locked(struct pool *pool, struct block *block)
  * block away from its neighbour, and so be stranded. It becomes pending too. A
  * long ready range stays, since other streams may need it at once.
  */
-static inline struct range *
-with_short_neighbours_locked(struct pool *pool, struct range *range)
+static inline uint64_t
+block_short_limit_bytes(const struct range *freed)
 {
-	const struct bins *ready = READY_PAGES(pool);
-	return heap_widen(&pool->blocks.records, range, ready,
-			  range->size_bytes + 2 * MIB);
+	return freed->size_bytes + 2 * MIB;
 }
 
 static inline void
@@ -175,7 +195,9 @@ block_free_range_locked(struct pool *pool, const struct block *block,
 					 : &pool->arenas[block->arena].ready;
 	struct bins *bins = bins_of(lists, block->tier);
 	if (cache && cache->stream.handle)
-		range = with_short_neighbours_locked(pool, range);
+		range = heap_widen(&pool->blocks.records, range,
+				   READY_PAGES(pool),
+				   block_short_limit_bytes(range));
 	heap_free(&pool->blocks.records, range, bins, cache ? cache->epoch : 0);
 }
 

@@ -1,5 +1,6 @@
 #include "pool/check.h"
 
+#include "pool/block.h"
 #include "pool/lookup.h"
 #include "pool/metrics.h"
 #include "pool/pin.h"
@@ -37,12 +38,12 @@ struct totals {
 static bool
 count_if_live(struct pool *pool, uint64_t address, struct totals *totals)
 {
-	struct hash_link *link = hash_find(&pool->blocks.live, address);
-	const struct block *block = link ? block_of_link(link)
-					 : pin_kept_block_locked(pool, address);
+	const struct block *live = block_find_locked(pool, address);
+	const struct block *block =
+		live ? live : pin_kept_block_locked(pool, address);
 	if (!block)
 		return false;
-	totals->kept_count += !link;
+	totals->kept_count += !live;
 	totals->used_bytes[block->arena] += block->range.size_bytes;
 	totals->live_count++;
 	return true;
@@ -343,8 +344,10 @@ check_pool_locked(struct pool *pool)
 		held_bytes += arena->held_bytes;
 	}
 
-	REQUIRE(totals.live_count - totals.kept_count ==
-			pool->blocks.live.count,
+	size_t live_count = pool->blocks.live.count;
+	for (unsigned i = 0; i < pool->shards.count; i++)
+		live_count += pool->shards.all[i]->live.count;
+	REQUIRE(totals.live_count - totals.kept_count == live_count,
 		"a live block lies in no region");
 	REQUIRE(totals.pending_slot_count == 0, "a slot is lost");
 	REQUIRE(totals.piece_bytes == 0, "part of a range is lost");

@@ -1,4 +1,4 @@
-/* Freeing. pool_free() is compiled flat, apart from what may wait. */
+/* Freeing. It is compiled flat, apart from what may wait. */
 #include "pool/free.h"
 
 #include "base/clock.h"
@@ -19,41 +19,23 @@ free_block_locked(struct pool *pool, struct block *block,
 	block_make_free_locked(pool, block, cache);
 }
 
-/* A neighbour that it merges with is no longer covered by its own fence. */
-static uint64_t
-fenced_bytes_of(const struct range *neighbour, const struct bins *large,
-		const struct stream_cache *cache)
-{
-	return neighbour && neighbour->bins == large &&
-			       neighbour->epoch < cache->epoch
-		       ? neighbour->size_bytes
-		       : 0;
-}
-
-static void
-add_unfenced(struct stream_cache *cache, const struct range *range)
-{
-	const struct bins *large = &cache->lists[ARENA_VMM].large;
-	cache->unfenced_bytes += range->size_bytes;
-	if (cache->marks.count > 0)
-		cache->unfenced_bytes +=
-			fenced_bytes_of(range->below, large, cache) +
-			fenced_bytes_of(range->above, large, cache);
-}
-
 static void
 free_into_locked(struct pool *pool, struct block *block,
 		 struct stream_cache *cache)
 {
+	uint64_t bytes = 0;
 	if (block->is_in_view) {
 		const struct view_block *whole = view_block_of(block);
 		for (size_t i = 0; i < whole->piece_count; i++)
-			add_unfenced(cache, whole->pieces[i].range);
+			bytes += stream_cache_unfences_bytes(
+				cache, whole->pieces[i].range);
+	} else if (block->tier == TIER_LARGE) {
+		bytes = stream_cache_unfences_bytes(cache, &block->range);
 	} else {
-		add_unfenced(cache, &block->range);
+		bytes = block->range.size_bytes;
 	}
-	bool is_due =
-		cache->unfenced_bytes > pool->streams.unfenced_limit_bytes;
+	bool is_due = stream_cache_is_due(pool, cache, bytes);
+	cache->unfenced_bytes += bytes;
 	if (is_due)
 		stream_cache_collect_locked(pool, cache);
 	free_block_locked(pool, block, cache);
@@ -151,7 +133,8 @@ static CUresult
 free_may_unlock(struct pool *pool, uint64_t address,
 		const struct stream_ref *stream, struct pool_block *out)
 {
-	struct hash_link *link = hash_take(&pool->blocks.live, address);
+	struct hash *table = block_table_of_locked(pool, address);
+	struct hash_link *link = hash_take(table, address);
 	if (!link)
 		return lookup_region_locked(pool, address)
 			       ? CUDA_ERROR_INVALID_VALUE
@@ -175,16 +158,25 @@ free_may_unlock(struct pool *pool, uint64_t address,
 		result = free_plainly_may_unlock(pool, block);
 	}
 	if (result != CUDA_SUCCESS)
-		hash_insert(&pool->blocks.live, link, address);
+		hash_insert(table, link, address);
 	return result;
 }
 
-__attribute__((flatten)) CUresult
-pool_free(struct pool *pool, uint64_t address, const struct stream_ref *stream,
-	  struct pool_block *block)
+__attribute__((flatten, noinline)) static CUresult
+free_with_lock(struct pool *pool, uint64_t address,
+	       const struct stream_ref *stream, struct pool_block *block)
 {
 	pool_lock(pool);
 	CUresult result = free_may_unlock(pool, address, stream, block);
 	pool_unlock(pool);
 	return result;
+}
+
+CUresult
+pool_free(struct pool *pool, uint64_t address, const struct stream_ref *stream,
+	  struct pool_block *block)
+{
+	return stream && shard_free(pool, address, stream, block)
+		       ? CUDA_SUCCESS
+		       : free_with_lock(pool, address, stream, block);
 }

@@ -3,6 +3,6 @@
 
 #include "pool/types.h"
 
-/* Takes a block that has left blocks.live. With no cache, it becomes ready. */
+/* Takes a block that has left its table. With no cache, it becomes ready. */
 void free_block_locked(struct pool *pool, struct block *block,
 		       struct stream_cache *cache);

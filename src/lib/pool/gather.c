@@ -94,8 +94,7 @@ place_locked(struct pool *pool, struct view_block *block, struct view *view,
 	     uint64_t address)
 {
 	for (size_t i = 0; i < block->piece_count; i++)
-		block->pieces[i].range->epoch =
-			pool->counters.total.allocations + 1;
+		block->pieces[i].range->epoch = pool->counters.last_serial + 1;
 	block->block.range.start = address;
 	view_add_block_locked(pool, view, block);
 	return &block->block;

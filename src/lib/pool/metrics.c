@@ -77,10 +77,9 @@ largest_outside_bins(const struct pool *pool)
 
 /* No more than the largest free block. */
 static uint64_t
-largest_at_least_locked(const struct pool *pool)
+largest_at_least(const struct pool *pool, const struct stream_cache *last)
 {
 	uint64_t bytes = largest_outside_bins(pool);
-	const struct stream_cache *last = pool->streams.last;
 	for (int i = 0; i < ARENA_COUNT; i++) {
 		bytes = max_u64(bytes,
 				largest_in(&pool->arenas[i].ready.large, 1));
@@ -167,15 +166,17 @@ record_locked(struct pool *pool, const struct pool_sample *sample)
 		stats->at_peak_fragmentation = *sample;
 }
 
-static bool
-may_be_peak_index(const struct pool *pool)
+bool
+metrics_may_be_peak_index(const struct pool *pool,
+			  const struct stream_cache *cache, int64_t taken_bytes)
 {
-	uint64_t free_bytes = metrics_free_bytes_locked(pool);
+	uint64_t free_bytes =
+		metrics_free_bytes_locked(pool) - (uint64_t)taken_bytes;
 	double bar = pool->metrics.peaks.at_peak_fragmentation
 			     .fragmentation_percent +
 		     INDEX_TOLERANCE;
 	return free_bytes >= INDEX_LEAST_FREE_BYTES &&
-	       100 * (double)largest_at_least_locked(pool) <
+	       100 * (double)largest_at_least(pool, cache) <
 		       (100 - bar) * (double)free_bytes;
 }
 
@@ -244,7 +245,7 @@ metrics_note_locked(struct pool *pool)
 		sub_saturating(pool->metrics.walk_debt, VISITS_PER_CHANGE);
 	bool is_peak = is_peak_held(pool);
 	note_map_locked(pool);
-	if (!is_peak && !may_be_peak_index(pool))
+	if (!is_peak && !metrics_may_be_peak_index(pool, pool->streams.last, 0))
 		return;
 
 	if (pay_for_walk_locked(pool)) {

@@ -52,6 +52,14 @@ struct pool_sample metrics_sample_locked(struct pool *pool);
 struct framework_sample
 metrics_measure_tensors(const struct tensor_table *table, size_t look_limit);
 
+/*
+ * A quick test, which may say yes wrongly. The caller has the lock, or an open
+ * shard that has that cache and has taken that much.
+ */
+bool metrics_may_be_peak_index(const struct pool *pool,
+			       const struct stream_cache *cache,
+			       int64_t taken_bytes);
+
 /* Call after a change that may be a peak. */
 void metrics_note_locked(struct pool *pool);
 

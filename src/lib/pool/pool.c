@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "pool/pages.h"
+#include "pool/shard.h"
 #include "pool/stream_cache.h"
 #include "pool/view.h"
 
@@ -39,11 +40,13 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 void
 pool_destroy(struct pool *pool)
 {
+	shards_close_locked(pool, UINT64_MAX);
 	LIST_FOR_EACH (link, &pool->streams.all)
 		views_retire_locked(pool, cache_of(link), UINT64_MAX);
 	stream_caches_drop_empty_locked(pool);
 	pages_drop_empty_ranges_locked(pool);
 	layout_destroy(&pool->tensors.layout);
+	shards_destroy(pool);
 	hash_clear(&pool->pins);
 	hash_clear(&pool->unpooled);
 	hash_clear(&pool->blocks.live);

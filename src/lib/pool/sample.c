@@ -26,8 +26,12 @@ tensor_stats(const struct tensor_table *table, bool is_locked)
 void
 pool_sample_stats(struct pool *pool, bool is_urgent, struct pool_stats *stats)
 {
-	bool is_locked = lock_wait(&pool->lock, is_urgent ? URGENT_LOCK_LIMIT_MS
-							  : UINT64_MAX);
+	uint64_t limit_ms = is_urgent ? URGENT_LOCK_LIMIT_MS : UINT64_MAX;
+	bool is_locked = lock_wait(&pool->lock, limit_ms);
+	if (is_locked && !shards_close_locked(pool, limit_ms)) {
+		pool_unlock(pool);
+		is_locked = false;
+	}
 	/* An exit may come from a signal handler, which must not allocate. */
 	if (is_locked && is_urgent)
 		hash_stop_growing(&pool->tensors.layout.blocks);

@@ -28,31 +28,45 @@ struct block *slab_take_ready_locked(struct pool *pool, enum arena_kind kind,
 void slab_put_ready_locked(struct pool *pool, struct block *slot);
 
 static inline struct block *
+slab_take_pending(struct free_lists *lists, int size_class)
+{
+	struct range *slot = lists->slots[size_class];
+	if (!slot)
+		return NULL;
+	lists->slots[size_class] = slot->next;
+	lists->slot_count--;
+	return block_of(slot);
+}
+
+static inline struct block *
 slab_take_locked(struct pool *pool, enum arena_kind kind,
 		 struct stream_cache *cache, uint64_t size_bytes)
 {
 	int size_class = slab_class_of(size_bytes);
-	if (!cache || !cache->lists[kind].slots[size_class])
-		return slab_take_ready_locked(pool, kind, size_class);
-	struct free_lists *lists = &cache->lists[kind];
-	struct range *slot = lists->slots[size_class];
-	lists->slots[size_class] = slot->next;
-	lists->slot_count--;
-	return block_of(slot);
+	struct block *slot =
+		cache ? slab_take_pending(&cache->lists[kind], size_class)
+		      : NULL;
+	return slot ? slot : slab_take_ready_locked(pool, kind, size_class);
+}
+
+static inline void
+slab_put_pending(struct stream_cache *cache, struct block *slot)
+{
+	struct free_lists *lists = &cache->lists[slot->arena];
+	struct range **first =
+		&lists->slots[slab_class_of(slot->range.size_bytes)];
+	slot->range.epoch = cache->epoch;
+	slot->range.next = *first;
+	*first = &slot->range;
+	lists->slot_count++;
 }
 
 static inline void
 slab_put_locked(struct pool *pool, struct block *slot,
 		struct stream_cache *cache)
 {
-	if (!cache) {
+	if (cache)
+		slab_put_pending(cache, slot);
+	else
 		slab_put_ready_locked(pool, slot);
-		return;
-	}
-	const struct slab *slab = slot->range.region;
-	struct free_lists *lists = &cache->lists[slot->arena];
-	slot->range.epoch = cache->epoch;
-	slot->range.next = lists->slots[slab->size_class];
-	lists->slots[slab->size_class] = &slot->range;
-	lists->slot_count++;
 }

@@ -11,6 +11,7 @@
 #include "driver/capture.h"
 #include "driver/peers.h"
 #include "pool/metrics.h"
+#include "pool/shard.h"
 #include "pool/slab.h"
 #include "pool/view.h"
 
@@ -32,13 +33,6 @@ free_lists_init(struct free_lists *lists, uint64_t page_bytes)
 	lists->slot_count = 0;
 }
 
-static uint64_t
-key_of(const struct stream_ref *stream)
-{
-	return (uintptr_t)stream->handle * 31 + (uintptr_t)stream->context +
-	       (stream->thread_id << 4);
-}
-
 void
 stream_cache_count_locked(struct pool *pool, struct stream_cache *cache)
 {
@@ -57,8 +51,8 @@ make_last_locked(struct pool *pool, struct stream_cache *cache)
 struct stream_cache *
 stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream)
 {
-	for (struct hash_link *link =
-		     hash_find(&pool->streams.by_stream, key_of(stream));
+	for (struct hash_link *link = hash_find(&pool->streams.by_stream,
+						stream_cache_key_of(stream));
 	     link; link = hash_find_next(link)) {
 		struct stream_cache *cache =
 			CONTAINER_OF(link, struct stream_cache, link);
@@ -108,6 +102,8 @@ detach_locked(struct pool *pool, struct stream_cache *cache)
 		hash_remove(&pool->streams.by_id, &cache->id_link);
 	}
 	cache->is_detached = true;
+	if (cache->shard)
+		shard_unbind_locked(pool, cache->shard);
 	if (pool->streams.last == cache)
 		make_last_locked(pool, NULL);
 }
@@ -199,6 +195,18 @@ retire_if_passed_locked(struct pool *pool, struct stream_cache *cache)
 	if (epoch > 0)
 		retire_locked(pool, cache, epoch);
 	return epoch > 0;
+}
+
+bool
+stream_cache_recount_unfenced(const struct pool *pool,
+			      struct stream_cache *cache, uint64_t added_bytes)
+{
+	uint64_t most_bytes = pending_totals_of(cache).bytes;
+	for (int i = 0; i < ARENA_COUNT; i++)
+		most_bytes += cache->lists[i].slot_count * SMALL_LIMIT_BYTES;
+	cache->unfenced_bytes = min_u64(cache->unfenced_bytes, most_bytes);
+	return cache->unfenced_bytes + added_bytes >
+	       pool->streams.unfenced_limit_bytes;
 }
 
 void
@@ -322,11 +330,28 @@ add_cache_locked(struct pool *pool, const struct stream_ref *stream)
 	cache->id = streams->last_id;
 	free_lists_init(&cache->lists[ARENA_DRIVER], 0);
 	free_lists_init(&cache->lists[ARENA_VMM], pool_page_bytes(pool));
-	hash_insert(&streams->by_stream, &cache->link, key_of(stream));
+	hash_insert(&streams->by_stream, &cache->link,
+		    stream_cache_key_of(stream));
 	hash_insert(&streams->by_id, &cache->id_link, cache->id);
 	list_append(&streams->all, &cache->in_pool);
 	streams->count++;
 	return make_last_locked(pool, cache);
+}
+
+CUresult
+stream_cache_fence_own(const struct pool *pool, struct stream_cache *cache)
+{
+	bool is_small =
+		cache->unfenced_bytes <= pool->streams.unfenced_limit_bytes;
+	CUresult result = marks_set(&cache->marks, cache->stream.handle,
+				    cache->epoch + 1, is_small);
+	if (result != CUDA_SUCCESS)
+		return result;
+	cache->epoch++;
+	if (!is_small)
+		cache->unfenced_bytes = 0;
+	cache->is_fence_final = true;
+	return CUDA_SUCCESS;
 }
 
 CUresult
@@ -339,21 +364,12 @@ stream_cache_open_locked(struct pool *pool, const struct stream_ref *stream,
 	if (!cache)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
-	/* No other thread can name this stream, so its fence is set now. */
-	if (stream->thread_id) {
-		bool is_small = cache->unfenced_bytes <=
-				pool->streams.unfenced_limit_bytes;
-		CUresult result = marks_set(&cache->marks, stream->handle,
-					    cache->epoch + 1, is_small);
-		if (result != CUDA_SUCCESS)
-			return result;
-		cache->epoch++;
-		if (!is_small)
-			cache->unfenced_bytes = 0;
-		cache->is_fence_final = true;
-	}
-	*out = cache;
-	return CUDA_SUCCESS;
+	CUresult result = stream->thread_id
+				  ? stream_cache_fence_own(pool, cache)
+				  : CUDA_SUCCESS;
+	if (result == CUDA_SUCCESS)
+		*out = cache;
+	return result;
 }
 
 void

@@ -7,6 +7,13 @@ void free_lists_init(struct free_lists *lists, uint64_t page_bytes);
 struct stream_cache *
 stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream);
 
+static inline uint64_t
+stream_cache_key_of(const struct stream_ref *stream)
+{
+	return (uintptr_t)stream->handle * 31 + (uintptr_t)stream->context +
+	       (stream->thread_id << 4);
+}
+
 static inline bool
 stream_cache_is_at(const struct stream_cache *cache,
 		   const struct stream_ref *stream)
@@ -53,6 +60,41 @@ stream_cache_fenced_epoch(const struct stream_cache *cache, unsigned depth)
 /* Call with the card's free memory, whenever that has been read. */
 void stream_caches_note_room_locked(struct pool *pool,
 				    uint64_t card_free_bytes);
+
+/* A neighbour that it merges with is no longer covered by its own fence. */
+static inline uint64_t
+stream_cache_unfences_bytes(const struct stream_cache *cache,
+			    const struct range *freed)
+{
+	const struct bins *large = &cache->lists[ARENA_VMM].large;
+	const struct range *neighbours[] = {SHARED_READ(freed->below),
+					    freed->above};
+	uint64_t bytes = freed->size_bytes;
+	for (int i = 0; i < 2 && cache->marks.count > 0; i++)
+		if (heap_is_in(neighbours[i], large, UINT64_MAX) &&
+		    neighbours[i]->epoch < cache->epoch)
+			bytes += neighbours[i]->size_bytes;
+	return bytes;
+}
+
+/* Memory that the stream has reused is not unfenced. Answers as the next. */
+bool stream_cache_recount_unfenced(const struct pool *pool,
+				   struct stream_cache *cache,
+				   uint64_t added_bytes);
+
+/* Whether a free that adds that much would leave too much unfenced. */
+static inline bool
+stream_cache_is_due(const struct pool *pool, struct stream_cache *cache,
+		    uint64_t added_bytes)
+{
+	return cache->unfenced_bytes + added_bytes >
+		       pool->streams.unfenced_limit_bytes &&
+	       stream_cache_recount_unfenced(pool, cache, added_bytes);
+}
+
+/* No other thread can name a per-thread stream, so each free sets a fence. */
+CUresult stream_cache_fence_own(const struct pool *pool,
+				struct stream_cache *cache);
 
 /* These bracket a free that leaves too much unfenced. */
 void stream_cache_collect_locked(struct pool *pool, struct stream_cache *cache);

@@ -251,8 +251,8 @@ take_report(struct pool *pool, struct pool_tensor *tensor, uint64_t size_bytes,
 	if (must_answer)
 		is_backed = apply_locked(pool, report, tensor);
 	else if (++pool->report_count == REPORT_QUEUE_LIMIT)
-		tensors_apply_reports_locked(pool);
-	lock_drop(&pool->lock);
+		pool_catch_up_locked(pool);
+	pool_unlock_unpublished(pool);
 	return is_backed;
 }
 

@@ -1,11 +1,11 @@
 /*
  * types.h: the pool's structures and its lock.
  *
- * One lock guards everything. It is never held across a driver call that may
- * wait for the device: that could stop the thread whose next launch the device
- * is waiting for. Nor is it held across mapping, outside paged segments. A
- * function named `_locked` needs the lock. One named `_may_unlock` needs it
- * too, and may let go of it meanwhile.
+ * One lock guards everything, and includes the shards' locks. It is never held
+ * across a driver call that may wait for the device: that could stop the thread
+ * whose next launch the device is waiting for. Nor is it held across mapping,
+ * outside paged segments. A function named `_locked` needs the lock. One named
+ * `_may_unlock` needs it too, and may let go of it meanwhile.
  */
 #pragma once
 
@@ -37,7 +37,8 @@ enum tier {
 /*
  * Every range of the pool is one of these; the other fields have a meaning only
  * while it is taken. A live block's epoch is its serial, and its link is in
- * blocks.live. A slot's region is its slab, and it has no neighbours.
+ * blocks.live or a shard's table. A slot's region is its slab, and it has no
+ * neighbours.
  */
 struct block {
 	struct range range;
@@ -52,6 +53,8 @@ struct block {
 	bool is_pinned : 1;
 	/* It may have been pending when it was taken. */
 	bool is_reused : 1;
+	/* A slot that a shard has freed, and that its chunk still counts. */
+	bool is_counted : 1;
 	bool is_in_view : 1; /* It is a struct view_block. */
 	struct origin origin;
 	uint32_t cache_id; /* Of the stream that it was requested on, or 0. */
@@ -123,7 +126,9 @@ struct stream_cache {
 	bool is_detached;
 	unsigned waiter_count; /* Threads that use it without the lock. */
 	struct pending_totals counted; /* Its part of streams.totals. */
-	struct list view_uses; /* The views that its work may still use. */
+	struct shard *shard;    /* NULL unless the stream is a busy one. */
+	unsigned request_count; /* Since it last had one. */
+	struct list view_uses;  /* The views that its work may still use. */
 	struct free_lists lists[ARENA_COUNT];
 };
 
@@ -173,6 +178,17 @@ struct stream_caches { /* stream_cache.c */
 	uint64_t unfenced_limit_bytes;
 	/* Requests change only the last cache, so only its part is stale. */
 	struct pending_totals totals;
+};
+
+#define SHARD_LIMIT 16
+
+/* Written by shard.c with the lock. A request reads the first three without. */
+struct shards {
+	atomic_uint bound_map;
+	_Atomic uint64_t keys[SHARD_LIMIT]; /* Of their streams. */
+	struct shard *all[SHARD_LIMIT];     /* They last as long as the pool. */
+	unsigned count;
+	unsigned closed_map; /* Those whose locks the pool's holder has. */
 };
 
 struct region_index {               /* lookup.c */
@@ -266,6 +282,7 @@ struct pool {
 	 */
 	uint64_t transfers_begun;
 	uint64_t transfers_ended;
+	struct shards shards;
 	struct block_table blocks;
 	struct stream_caches streams;
 	struct floor floor;
@@ -340,10 +357,18 @@ tensor_table_free_bytes(const struct tensor_table *table)
 
 void tensors_apply_reports_locked(struct pool *pool);
 
-/* Whoever has the lock sees every tensor that has been reported. */
+/* False if some shard could not be had within that time. */
+bool shards_close_locked(struct pool *pool, uint64_t limit_ms);
+void shards_open_locked(struct pool *pool);
+
+/* Whoever has the lock sees every request, and every tensor's report. */
 static inline void
 pool_catch_up_locked(struct pool *pool)
 {
+	if (atomic_load_explicit(&pool->shards.bound_map,
+				 memory_order_relaxed) &
+	    ~pool->shards.closed_map)
+		shards_close_locked(pool, UINT64_MAX);
 	if (__builtin_expect(pool->report_count > 0, false))
 		tensors_apply_reports_locked(pool);
 }
@@ -355,11 +380,20 @@ pool_lock(struct pool *pool)
 	pool_catch_up_locked(pool);
 }
 
+/* For one that has changed no counter. */
+static inline void
+pool_unlock_unpublished(struct pool *pool)
+{
+	if (pool->shards.closed_map)
+		shards_open_locked(pool);
+	lock_drop(&pool->lock);
+}
+
 static inline void
 pool_unlock(struct pool *pool)
 {
 	counters_publish(&pool->counters, pool->budget);
-	lock_drop(&pool->lock);
+	pool_unlock_unpublished(pool);
 }
 
 /* These bracket a driver call that is made without the lock. */

@@ -52,6 +52,9 @@ struct counter {
 /* The owner locks. */
 struct counters {
 	struct counter total;
+	uint64_t last_serial;
+	uint64_t
+		recent_peak_bytes; /* Of the total, since the owner reset it. */
 	uint64_t frees;
 	uint64_t hits;
 	uint64_t passes;
@@ -77,6 +80,20 @@ counter_add(struct counter *counter, uint64_t size_bytes)
 	counter->allocations++;
 }
 
+static inline void
+counters_note_recent_peak(struct counters *counters)
+{
+	if (counters->total.live_bytes > counters->recent_peak_bytes)
+		counters->recent_peak_bytes = counters->total.live_bytes;
+}
+
+static inline int
+counters_bucket_of(uint64_t size_bytes)
+{
+	int bucket = 64 - __builtin_clzll((size_bytes - 1) | 511);
+	return bucket < SIZE_BUCKETS ? bucket : SIZE_BUCKETS - 1;
+}
+
 /* Returns the block's serial, which never repeats. */
 static inline uint64_t
 counters_add(struct counters *counters, struct origin origin,
@@ -87,9 +104,9 @@ counters_add(struct counters *counters, struct origin origin,
 	counter_add(&counters->routes[origin.route], size_bytes);
 	counters->holders[origin.holder].live_blocks++;
 	counters->routes[origin.route].live_blocks++;
-	int bucket = 64 - __builtin_clzll((size_bytes - 1) | 511);
-	counters->sizes[bucket < SIZE_BUCKETS ? bucket : SIZE_BUCKETS - 1]++;
-	return counters->total.allocations;
+	counters->sizes[counters_bucket_of(size_bytes)]++;
+	counters_note_recent_peak(counters);
+	return ++counters->last_serial;
 }
 
 static inline void
@@ -102,6 +119,22 @@ counters_remove(struct counters *counters, struct origin origin,
 	counters->holders[origin.holder].live_blocks--;
 	counters->routes[origin.route].live_bytes -= size_bytes;
 	counters->routes[origin.route].live_blocks--;
+}
+
+/* Calls of one origin that were counted apart, and have set no peak. */
+static inline void
+counters_merge(struct counters *counters, struct origin origin,
+	       uint64_t allocations, uint64_t frees, int64_t bytes)
+{
+	struct counter *each[] = {&counters->total,
+				  &counters->holders[origin.holder],
+				  &counters->routes[origin.route]};
+	for (int i = 0; i < 3; i++) {
+		each[i]->live_bytes += (uint64_t)bytes;
+		each[i]->allocations += allocations;
+		each[i]->live_blocks += i > 0 ? allocations - frees : 0;
+	}
+	counters->frees += frees;
 }
 
 /* A paged block counts as live only where it has pages. */
@@ -117,6 +150,7 @@ static inline void
 counters_note_peak(struct counters *counters, struct origin origin)
 {
 	counter_note_peak(&counters->total);
+	counters_note_recent_peak(counters);
 	counter_note_peak(&counters->holders[origin.holder]);
 	counter_note_peak(&counters->routes[origin.route]);
 }
@@ -138,4 +172,19 @@ counters_publish(const struct counters *counters, const struct budget *budget)
 	PUBLISH(allocations, counters->total.allocations);
 	PUBLISH(frees, counters->frees);
 	PUBLISH(pool_hits, counters->hits);
+}
+
+/* The same, with hits and frees that are counted apart, and have set no peak.
+ */
+static inline void
+counters_publish_more(const struct counters *counters, uint64_t hits,
+		      uint64_t frees, uint64_t added_bytes)
+{
+	struct state_counters *published = counters->published;
+	if (!published)
+		return;
+	PUBLISH(live_bytes, counters->total.live_bytes + added_bytes);
+	PUBLISH(allocations, counters->total.allocations + hits);
+	PUBLISH(frees, counters->frees + frees);
+	PUBLISH(pool_hits, counters->hits + hits);
 }
