@@ -31,7 +31,10 @@ take_locked(struct pool *pool, enum arena_kind arena,
 	return block_of(fit_carve(&pool->blocks.records, best, size_bytes));
 }
 
-/* A paged segment has an alignment, which only placement.c knows of. */
+/*
+ * A paged segment has an alignment, which only placement.c knows of. It gives
+ * up its pages where they lie, so it cannot be in a view.
+ */
 static bool
 is_placed(const struct pool_request *request)
 {
@@ -61,7 +64,9 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	metrics_note_locked(pool);
 
 	/* A cache may go whenever caches are polled or the lock is let go. */
-	if (stream_caches_poll_locked(pool, POLLS_PER_REQUEST) &&
+	bool grows =
+		arena == ARENA_VMM && growth_is_preferred_locked(pool, request);
+	if (!grows && stream_caches_poll_locked(pool, POLLS_PER_REQUEST) &&
 	    !is_placed(request)) {
 		*block = take_locked(
 			pool, arena,
@@ -81,7 +86,8 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 		*tier = TIER_LARGE;
 	}
 	if (arena == ARENA_VMM)
-		return growth_take_may_unlock(pool, request, block);
+		return growth_take_may_unlock(
+			pool, request, !grows && !is_placed(request), block);
 
 	struct region *region;
 	CUresult result = segment_new_region_may_unlock(
@@ -126,11 +132,15 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 				      : take_locked(pool, request->arena, cache,
 						    request->size_bytes);
 	if (!block) {
+		uint64_t held_bytes = pool->arenas[request->arena].held_bytes;
 		CUresult result =
 			take_slowly_may_unlock(pool, request, &block, &tier);
 		if (result != CUDA_SUCCESS)
 			return result;
 		cache = stream_cache_of_request_locked(pool, request);
+		if (cache &&
+		    held_bytes == pool->arenas[request->arena].held_bytes)
+			growth_note_reuse_locked(pool, request);
 	}
 	if (growth_count == pool->growth_count)
 		pool->counters.hits++;

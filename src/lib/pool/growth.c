@@ -11,12 +11,21 @@
 #include "pool/pages.h"
 #include "pool/placement.h"
 #include "pool/remap.h"
+#include "pool/stream_cache.h"
 
 /* Growth that a view could avoid must be at least this share of the block. */
 #define SAVING_DIVISOR 64
 
 /* Other threads may take the pages that are added for a view. */
 #define ROUND_LIMIT 4
+
+/*
+ * A miss takes microseconds, and stops every shard. Past an allowance, small
+ * blocks get one for this many requests, and then the pool grows instead.
+ */
+#define REQUESTS_PER_MISS 16384
+#define MISS_ALLOWANCE 128
+#define SMALL_BLOCK_BYTES (32 * MIB)
 
 #define NO_CHOICE UINT64_MAX
 
@@ -154,15 +163,41 @@ gather_if_cheaper_may_unlock(struct pool *pool,
 		       : take_by_mapping_may_unlock(&attempt);
 }
 
+void
+growth_note_reuse_locked(struct pool *pool, const struct pool_request *request)
+{
+	if (request->size_bytes < SMALL_BLOCK_BYTES)
+		pool->misses_paid_until =
+			max_u64(pool->misses_paid_until,
+				pool->counters.total.allocations) +
+			REQUESTS_PER_MISS;
+}
+
+bool
+growth_is_preferred_locked(struct pool *pool,
+			   const struct pool_request *request)
+{
+	const struct arena *arena = &pool->arenas[ARENA_VMM];
+	const struct stream_cache *cache =
+		stream_cache_of_request_locked(pool, request);
+	uint64_t bytes = round_up(request->size_bytes, pool_page_bytes(pool));
+	return cache && cache->shard &&
+	       request->size_bytes < SMALL_BLOCK_BYTES &&
+	       pool->misses_paid_until >
+		       pool->counters.total.allocations +
+			       (uint64_t)MISS_ALLOWANCE * REQUESTS_PER_MISS &&
+	       arena->held_bytes + bytes <=
+		       pool_lean_bytes(arena->peak_used_bytes) +
+			       arena->peak_used_bytes / 2 &&
+	       backing_has_room(pool, request, bytes, false);
+}
+
 CUresult
 growth_take_may_unlock(struct pool *pool, const struct pool_request *request,
-		       struct block **block)
+		       bool may_gather, struct block **block)
 {
-	/* A paged segment gives up its pages where they lie, so it has no view.
-	 */
-	*block = request->origin.cache == CACHE_PAGED
-			 ? NULL
-			 : gather_if_cheaper_may_unlock(pool, request);
+	*block =
+		may_gather ? gather_if_cheaper_may_unlock(pool, request) : NULL;
 	if (*block)
 		return CUDA_SUCCESS;
 	if (!object_pool_reserve(&pool->blocks.records, RECORDS_PER_STEP))

@@ -3,6 +3,15 @@
 
 #include "pool/types.h"
 
+/* Unless it `may_gather`, the block gets one range at its home addresses. */
 CUresult growth_take_may_unlock(struct pool *pool,
 				const struct pool_request *request,
-				struct block **block);
+				bool may_gather, struct block **block);
+
+/* Call after a miss that was served from memory that the pool had. */
+void growth_note_reuse_locked(struct pool *pool,
+			      const struct pool_request *request);
+
+/* Whether such misses are so frequent that this one should get new pages. */
+bool growth_is_preferred_locked(struct pool *pool,
+				const struct pool_request *request);

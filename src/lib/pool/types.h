@@ -275,8 +275,9 @@ struct pool {
 	int device;
 	bool defers_frees;
 	struct budget *budget;
-	CUcontext context;         /* That of plain requests, or NULL. */
-	uint64_t growth_count;     /* How often an arena has taken memory. */
+	CUcontext context;          /* That of plain requests, or NULL. */
+	uint64_t growth_count;      /* How often an arena has taken memory. */
+	uint64_t misses_paid_until; /* growth.c: a count of requests. */
 	uint64_t trimmed_activity; /* The activity at the last complete trim. */
 	/* Memory calls that are made unlocked. A failing request awaits them.
 	 */
