@@ -55,7 +55,7 @@ take_from_new_chunk_may_unlock(struct pool *pool,
 	return *block ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-__attribute__((noinline)) static CUresult
+static CUresult
 take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 		       struct block **block, enum tier *tier)
 {
@@ -98,6 +98,26 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	return result;
 }
 
+__attribute__((noinline)) static CUresult
+serve_miss_may_unlock(struct pool *pool, const struct pool_request *request,
+		      struct block **block, enum tier *tier)
+{
+	const struct stream_cache *cache =
+		stream_cache_of_request_locked(pool, request);
+	if (!cache || !cache->shard)
+		return take_slowly_may_unlock(pool, request, block, tier);
+
+	const struct free_lists *lists = &cache->lists[ARENA_VMM];
+	size_t range_count = (lists->large.count + lists->slot_count) *
+			     (size_t)__builtin_popcount(pool->shards.bound_map);
+	uint64_t held_bytes = pool->arenas[ARENA_VMM].held_bytes;
+	CUresult result = take_slowly_may_unlock(pool, request, block, tier);
+	if (result == CUDA_SUCCESS &&
+	    held_bytes == pool->arenas[ARENA_VMM].held_bytes)
+		growth_note_reuse_locked(pool, request, range_count);
+	return result;
+}
+
 static CUresult
 alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 		 struct pool_block *out)
@@ -132,15 +152,11 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 				      : take_locked(pool, request->arena, cache,
 						    request->size_bytes);
 	if (!block) {
-		uint64_t held_bytes = pool->arenas[request->arena].held_bytes;
 		CUresult result =
-			take_slowly_may_unlock(pool, request, &block, &tier);
+			serve_miss_may_unlock(pool, request, &block, &tier);
 		if (result != CUDA_SUCCESS)
 			return result;
 		cache = stream_cache_of_request_locked(pool, request);
-		if (cache &&
-		    held_bytes == pool->arenas[request->arena].held_bytes)
-			growth_note_reuse_locked(pool, request);
 	}
 	if (growth_count == pool->growth_count)
 		pool->counters.hits++;

@@ -20,11 +20,13 @@
 #define ROUND_LIMIT 4
 
 /*
- * A miss takes microseconds, and stops every shard. Past an allowance, small
- * blocks get one for this many requests, and then the pool grows instead.
+ * A miss makes pending memory ready, and a shard then needs the pool's lock to
+ * get each range back. So a miss is paid for by later requests. When small
+ * blocks have run up the allowance, the pool grows for them instead.
  */
-#define REQUESTS_PER_MISS 16384
-#define MISS_ALLOWANCE 128
+#define REQUESTS_PER_RANGE 256
+#define LEAST_RANGES_PER_MISS 16
+#define ALLOWED_REQUESTS (UINT64_C(4) << 20)
 #define SMALL_BLOCK_BYTES (32 * MIB)
 
 #define NO_CHOICE UINT64_MAX
@@ -164,13 +166,15 @@ gather_if_cheaper_may_unlock(struct pool *pool,
 }
 
 void
-growth_note_reuse_locked(struct pool *pool, const struct pool_request *request)
+growth_note_reuse_locked(struct pool *pool, const struct pool_request *request,
+			 size_t range_count)
 {
 	if (request->size_bytes < SMALL_BLOCK_BYTES)
 		pool->misses_paid_until =
 			max_u64(pool->misses_paid_until,
 				pool->counters.total.allocations) +
-			REQUESTS_PER_MISS;
+			(range_count + LEAST_RANGES_PER_MISS) *
+				REQUESTS_PER_RANGE;
 }
 
 bool
@@ -184,8 +188,7 @@ growth_is_preferred_locked(struct pool *pool,
 	return cache && cache->shard &&
 	       request->size_bytes < SMALL_BLOCK_BYTES &&
 	       pool->misses_paid_until >
-		       pool->counters.total.allocations +
-			       (uint64_t)MISS_ALLOWANCE * REQUESTS_PER_MISS &&
+		       pool->counters.total.allocations + ALLOWED_REQUESTS &&
 	       arena->held_bytes + bytes <=
 		       pool_lean_bytes(arena->peak_used_bytes) +
 			       arena->peak_used_bytes / 2 &&

@@ -10,7 +10,7 @@
 /* A stream gets a shard after this many requests. */
 #define BUSY_REQUEST_COUNT 256
 
-/* It loses it when the pool's lock has been taken this often in its absence. */
+/* It loses it until its next request, if it is closed unused this often. */
 #define IDLE_LIMIT 64
 
 /* With fewer idle closings than this, a shard is in use. */
@@ -201,6 +201,7 @@ void
 shard_unbind_locked(struct pool *pool, struct shard *shard)
 {
 	pool->shards.bound_map &= ~(1u << shard->index);
+	shard->cache->request_count = BUSY_REQUEST_COUNT - 1;
 	shard->cache->shard = NULL;
 	shard->cache = NULL;
 }

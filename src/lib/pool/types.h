@@ -127,7 +127,7 @@ struct stream_cache {
 	unsigned waiter_count; /* Threads that use it without the lock. */
 	struct pending_totals counted; /* Its part of streams.totals. */
 	struct shard *shard;    /* NULL unless the stream is a busy one. */
-	unsigned request_count; /* Since it last had one. */
+	unsigned request_count; /* Towards getting one. */
 	struct list view_uses;  /* The views that its work may still use. */
 	struct free_lists lists[ARENA_COUNT];
 };

@@ -204,7 +204,9 @@ lock_and_check(unsigned rules)
 CUresult
 call_enter(enum row row, bool per_thread_default)
 {
+	/* The compiler would call the loader for its address at each use. */
 	struct caller *self = &caller;
+	__asm__("" : "+r"(self));
 	if (!self->id) {
 		pthread_once(&prepared, prepare);
 		self->id = unique_id();

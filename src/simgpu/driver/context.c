@@ -16,6 +16,7 @@
 struct list contexts;
 
 static _Thread_local struct {
+	struct context *top; /* Each access is a call, so this one saves one. */
 	int depth;
 	struct context *entries[STACK_DEPTH];
 } stack;
@@ -26,7 +27,21 @@ static struct context *last_destroyed;
 static struct context *
 top_of_stack(void)
 {
-	return stack.depth ? stack.entries[stack.depth - 1] : NULL;
+	return stack.top;
+}
+
+static void
+set_depth(int depth)
+{
+	stack.depth = depth;
+	stack.top = depth ? stack.entries[depth - 1] : NULL;
+}
+
+static void
+push(struct context *context)
+{
+	stack.entries[stack.depth] = context;
+	set_depth(stack.depth + 1);
 }
 
 struct context *
@@ -258,7 +273,7 @@ context_destroy(CUcontext handle)
 		return CUDA_ERROR_INVALID_CONTEXT;
 	deactivate(context);
 	if (context_current() == context)
-		stack.depth--;
+		set_depth(stack.depth - 1);
 	if (settings.reuses_contexts)
 		last_destroyed = context;
 	return CUDA_SUCCESS;
@@ -315,9 +330,9 @@ context_set_current(CUcontext handle)
 	if (handle && !context)
 		return CUDA_ERROR_INVALID_CONTEXT;
 	if (stack.depth)
-		stack.depth--;
+		set_depth(stack.depth - 1);
 	if (context)
-		stack.entries[stack.depth++] = context;
+		push(context);
 	return CUDA_SUCCESS;
 }
 
@@ -330,7 +345,7 @@ context_push(CUcontext handle)
 			      : CUDA_ERROR_INVALID_VALUE;
 	if (stack.depth == STACK_DEPTH)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	stack.entries[stack.depth++] = context;
+	push(context);
 	return CUDA_SUCCESS;
 }
 
@@ -339,7 +354,7 @@ context_pop(CUcontext *handle)
 {
 	if (!stack.depth)
 		return CUDA_ERROR_INVALID_CONTEXT;
-	stack.depth--;
+	set_depth(stack.depth - 1);
 	if (handle)
 		*handle = stack.entries[stack.depth]->handle;
 	return CUDA_SUCCESS;
