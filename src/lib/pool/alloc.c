@@ -160,32 +160,24 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 	}
 	if (growth_count == pool->growth_count)
 		pool->counters.hits++;
-	block_make_live_locked(
-		pool, block, request, tier,
-		cache ? shard_note_request_locked(pool, cache, request->origin)
-		      : &pool->blocks.live);
+	block_make_live_locked(pool, block, request, tier,
+			       cache && request->may_shard
+				       ? shard_note_request_locked(
+						 pool, cache, request->origin)
+				       : &pool->blocks.live);
 	block->is_reused = had_cache || request->fence_depth > 0;
 	block->cache_id = cache_id;
 	block_describe(block, out);
 	return CUDA_SUCCESS;
 }
 
-__attribute__((flatten, noinline)) static CUresult
-alloc_with_lock(struct pool *pool, const struct pool_request *request,
-		struct pool_block *block)
+__attribute__((flatten)) CUresult
+pool_alloc(struct pool *pool, const struct pool_request *request,
+	   struct pool_block *block)
 {
 	pool_lock(pool);
 	block_note_activity_locked(pool);
 	CUresult result = alloc_may_unlock(pool, request, block);
 	pool_unlock(pool);
 	return result;
-}
-
-CUresult
-pool_alloc(struct pool *pool, const struct pool_request *request,
-	   struct pool_block *block)
-{
-	return request->stream.handle && shard_alloc(pool, request, block)
-		       ? CUDA_SUCCESS
-		       : alloc_with_lock(pool, request, block);
 }

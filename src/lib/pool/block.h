@@ -111,18 +111,17 @@ block_tier(enum arena_kind arena, uint64_t size_bytes)
 }
 
 static inline void
-block_set_facts(struct block *block, const struct pool_request *request,
-		enum tier tier)
+block_set_facts(struct block *block, uint64_t requested_bytes,
+		enum arena_kind arena, enum tier tier, bool is_ordered)
 {
-	block->requested_bytes = request->size_bytes;
-	block->arena = (uint8_t)request->arena;
+	block->requested_bytes = requested_bytes;
+	block->arena = (uint8_t)arena;
 	block->tier = (uint8_t)tier;
-	block->is_ordered = request->stream.handle != NULL;
+	block->is_ordered = is_ordered;
 	block->is_exported = false;
 	block->is_pinned = false;
 	block->is_counted = false;
 	block->is_in_view = false;
-	block->origin = request->origin;
 }
 
 static inline void
@@ -132,7 +131,9 @@ block_make_live_locked(struct pool *pool, struct block *block,
 {
 	struct arena *arena = &pool->arenas[request->arena];
 	uint64_t size_bytes = block->range.size_bytes;
-	block_set_facts(block, request, tier);
+	block_set_facts(block, request->size_bytes, request->arena, tier,
+			request->stream.handle != NULL);
+	block->origin = request->origin;
 	block->is_in_view =
 		tier == TIER_LARGE &&
 		((struct region *)block->range.region)->kind == REGION_VIEW;

@@ -162,21 +162,12 @@ free_may_unlock(struct pool *pool, uint64_t address,
 	return result;
 }
 
-__attribute__((flatten, noinline)) static CUresult
-free_with_lock(struct pool *pool, uint64_t address,
-	       const struct stream_ref *stream, struct pool_block *block)
+__attribute__((flatten)) CUresult
+pool_free(struct pool *pool, uint64_t address, const struct stream_ref *stream,
+	  struct pool_block *block)
 {
 	pool_lock(pool);
 	CUresult result = free_may_unlock(pool, address, stream, block);
 	pool_unlock(pool);
 	return result;
-}
-
-CUresult
-pool_free(struct pool *pool, uint64_t address, const struct stream_ref *stream,
-	  struct pool_block *block)
-{
-	return stream && shard_free(pool, address, stream, block)
-		       ? CUDA_SUCCESS
-		       : free_with_lock(pool, address, stream, block);
 }

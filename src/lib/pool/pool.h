@@ -68,6 +68,8 @@ struct pool_request {
 	struct origin origin;
 	/* It may have the free pages inside paged segments. */
 	bool may_evict;
+	/* Its stream's requests try a shard first. */
+	bool may_shard;
 	bool is_retry;
 	/* It may use the card's headroom, and more than the card reports. */
 	bool uses_headroom;
@@ -86,6 +88,15 @@ CUresult pool_alloc(struct pool *pool, const struct pool_request *request,
  */
 CUresult pool_free(struct pool *pool, uint64_t address,
 		   const struct stream_ref *stream, struct pool_block *block);
+
+/*
+ * The same two for a busy stream, under its shard's lock alone. They give 0 or
+ * false for what needs the pool's lock, and change nothing then.
+ */
+uint64_t pool_alloc_in_shard(struct pool *pool, const struct stream_ref *stream,
+			     uint64_t size_bytes, uint8_t holder);
+bool pool_free_in_shard(struct pool *pool, const struct stream_ref *stream,
+			uint64_t address);
 
 /* The live block around an address. Errors are those of pool_free(). */
 CUresult pool_find(struct pool *pool, uint64_t address, struct pool_block *out);

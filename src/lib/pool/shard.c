@@ -16,7 +16,6 @@
 /* With fewer idle closings than this, a shard is in use. */
 #define IN_USE_LIMIT 16
 
-#define SERIALS_PER_OPENING 65536
 #define USUAL_RECORDS 64
 
 #define FOR_EACH_SHARD(shard, pool, map)                                       \
@@ -44,13 +43,17 @@ count_slots_locked(struct pool *pool, struct shard *shard)
 }
 
 static void
-merge_locked(struct pool *pool, struct shard *shard, uint64_t alloc_count)
+merge_locked(struct pool *pool, struct shard *shard)
 {
+	uint64_t alloc_count = shard->alloc_count;
 	struct counters *counters = &pool->counters;
 	int64_t bytes = (int64_t)(shard->opened_room_bytes - shard->room_bytes);
 	counters_merge(counters, shard->origin, alloc_count, shard->free_count,
 		       bytes);
 	counters->hits += alloc_count;
+	if (alloc_count > 0)
+		counters->last_serial =
+			max_u64(counters->last_serial, shard->last_serial);
 	for (int i = 0; i < SIZE_BUCKETS; i++)
 		counters->sizes[i] += shard->sizes[i];
 	memset(shard->sizes, 0, sizeof(shard->sizes));
@@ -59,7 +62,7 @@ merge_locked(struct pool *pool, struct shard *shard, uint64_t alloc_count)
 	pool->blocks.ordered.used_bytes += (uint64_t)bytes;
 	pool->arenas[ARENA_VMM].used_bytes += (uint64_t)shard->used_bytes;
 	pool->metrics.unnoted_bytes += shard->unnoted_bytes;
-	shard->free_count = shard->unnoted_bytes = 0;
+	shard->alloc_count = shard->free_count = shard->unnoted_bytes = 0;
 	shard->used_bytes = 0;
 
 	count_slots_locked(pool, shard);
@@ -73,12 +76,8 @@ static void
 close_locked(struct pool *pool, struct shard *shard)
 {
 	pool->shards.closed_map |= 1u << shard->index;
-	/* A stream that is on its own has serials with no gaps. */
-	if (pool->counters.last_serial == shard->serial_limit)
-		pool->counters.last_serial = shard->last_serial;
-	uint64_t alloc_count = shard->last_serial - shard->opened_serial;
-	if (alloc_count + shard->free_count > 0) {
-		merge_locked(pool, shard, alloc_count);
+	if (shard->alloc_count + shard->free_count > 0) {
+		merge_locked(pool, shard);
 		shard->idle_count = 0;
 	} else if (++shard->idle_count == IDLE_LIMIT) {
 		shard_unbind_locked(pool, shard);
@@ -149,10 +148,9 @@ shards_open_locked(struct pool *pool)
 			is_used ? room_bytes_locked(pool, shard->origin) /
 					  used_count
 				: 0;
-		shard->last_serial = shard->opened_serial =
-			pool->counters.last_serial;
-		pool->counters.last_serial += is_used ? SERIALS_PER_OPENING : 0;
-		shard->serial_limit = pool->counters.last_serial;
+		shard->last_serial =
+			round_down(pool->counters.last_serial, SHARD_LIMIT) +
+			shard->index;
 	}
 	/* An open shard may read any of the above. */
 	unsigned closed_map = shards->closed_map;
@@ -174,7 +172,8 @@ unbound_shard_locked(struct pool *pool)
 			: NULL;
 	if (shard) {
 		*shard = (struct shard){.index = index};
-		shards->all[shards->count++] = shard;
+		shards->all[index] = shard;
+		shards->count++;
 	}
 	return shard;
 }
@@ -193,7 +192,7 @@ bind_locked(struct pool *pool, struct stream_cache *cache)
 	shards->closed_map |= 1u << shard->index;
 	shard->cache = cache;
 	cache->shard = shard;
-	shards->keys[shard->index] = stream_cache_key_of(&cache->stream);
+	shards->keys[shard->index] = shard_key_of(&cache->stream);
 	shards->bound_map |= 1u << shard->index;
 }
 
@@ -201,6 +200,7 @@ void
 shard_unbind_locked(struct pool *pool, struct shard *shard)
 {
 	pool->shards.bound_map &= ~(1u << shard->index);
+	pool->shards.keys[shard->index] = 0;
 	shard->cache->request_count = BUSY_REQUEST_COUNT - 1;
 	shard->cache->shard = NULL;
 	shard->cache = NULL;

@@ -22,9 +22,9 @@ struct shard {
 
 	/* How far its live bytes may rise with no new peak of any kind. */
 	uint64_t room_bytes;
-	uint64_t last_serial;
-	uint64_t serial_limit;
+	uint64_t last_serial; /* It rises by SHARD_LIMIT, so none is shared. */
 	/* The rest counts from when it was opened. */
+	uint64_t alloc_count;
 	uint64_t free_count;
 	int64_t used_bytes;
 	uint64_t unnoted_bytes;
@@ -32,7 +32,6 @@ struct shard {
 	struct range *uncounted_slots;
 	struct object_pool records; /* Only spare ones of the pool's. */
 	uint64_t opened_room_bytes;
-	uint64_t opened_serial;
 	uint64_t sizes[SIZE_BUCKETS];
 
 	/* These blocks are in no other table, even after it loses its stream.
@@ -43,12 +42,12 @@ struct shard {
 			      */
 };
 
-/* These return false for what needs the pool's lock, and change nothing then.
- */
-bool shard_alloc(struct pool *pool, const struct pool_request *request,
-		 struct pool_block *block);
-bool shard_free(struct pool *pool, uint64_t address,
-		const struct stream_ref *stream, struct pool_block *block);
+/* Two streams can have the same one, so it only says where to look. */
+static inline uint64_t
+shard_key_of(const struct stream_ref *stream)
+{
+	return (uintptr_t)stream->handle + (stream->thread_id << 4);
+}
 
 /*
  * Call for each request that the pool serves on a stream. Returns the table for

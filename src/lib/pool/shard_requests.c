@@ -7,11 +7,13 @@
 #include "pool/shard.h"
 #include "pool/stream_cache.h"
 
+#define LIKELY(condition) __builtin_expect(condition, true)
+
 /* A look at the whole pool stops every shard, so several make it rarely. */
 #define SHARED_REQUESTS_PER_NOTE 16384
 
 /* A shard that stays shut is closed, until the pool's lock is let go. */
-__attribute__((noinline)) static bool
+static bool
 wait_for_shard(struct pool *pool, struct shard *shard)
 {
 	if (spin_wait(&shard->lock, 0))
@@ -22,16 +24,14 @@ wait_for_shard(struct pool *pool, struct shard *shard)
 	return is_taken;
 }
 
-static inline struct shard *
-enter(struct pool *pool, const struct stream_ref *stream)
+__attribute__((noinline)) static struct shard *
+enter_from(struct pool *pool, const struct stream_ref *stream, unsigned index)
 {
 	struct shards *shards = &pool->shards;
-	uint64_t key = stream_cache_key_of(stream);
-	for (unsigned map = shards->bound_map; map; map &= map - 1) {
-		int index = __builtin_ctz(map);
-		if (shards->keys[index] != key)
-			continue;
+	for (; index < shards->count; index++) {
 		struct shard *shard = shards->all[index];
+		if (shards->keys[index] != shard_key_of(stream))
+			continue;
 		if (!spin_try(&shard->lock) && !wait_for_shard(pool, shard))
 			break;
 		if (stream_cache_is_at(shard->cache, stream))
@@ -41,45 +41,60 @@ enter(struct pool *pool, const struct stream_ref *stream)
 	return NULL;
 }
 
-static inline uint64_t
-alloc_count_of(const struct shard *shard)
+/* Returns the stream's shard with its lock, or NULL. */
+static inline struct shard *
+enter(struct pool *pool, const struct stream_ref *stream)
 {
-	return shard->last_serial - shard->opened_serial;
+	struct shards *shards = &pool->shards;
+	unsigned count = shards->count;
+	unsigned index = 0;
+	while (index < count && shards->keys[index] != shard_key_of(stream))
+		index++;
+	if (index == count)
+		return NULL;
+	struct shard *shard = shards->all[index];
+	if (LIKELY(spin_try(&shard->lock))) {
+		if (LIKELY(stream_cache_is_at(shard->cache, stream)))
+			return shard;
+		spin_drop(&shard->lock);
+	}
+	return enter_from(pool, stream, index);
 }
 
-/* Whether the pool should measure its fragmentation now. */
-__attribute__((noinline)) static bool
-wants_note(const struct pool *pool, struct shard *shard)
+/* Leaves the shard, and has the pool measure what may be a peak of its index.
+ */
+__attribute__((noinline)) static void
+leave_and_note(struct pool *pool, struct shard *shard)
 {
 	shard->unnoted_bytes = 0;
-	return (shard->is_alone || alloc_count_of(shard) + shard->free_count >
-					   SHARED_REQUESTS_PER_NOTE) &&
-	       metrics_may_be_peak_index(pool, shard->cache, shard->used_bytes);
-}
-
-__attribute__((noinline)) static void
-note(struct pool *pool)
-{
-	pool_lock(pool);
-	metrics_note_locked(pool);
-	pool_unlock(pool);
+	bool is_due =
+		(shard->is_alone || shard->alloc_count + shard->free_count >
+					    SHARED_REQUESTS_PER_NOTE) &&
+		metrics_may_be_peak_index(pool, shard->cache,
+					  shard->used_bytes);
+	spin_drop(&shard->lock);
+	if (is_due) {
+		pool_lock(pool);
+		metrics_note_locked(pool);
+		pool_unlock(pool);
+	}
 }
 
 /* Several shards leave the state file to whoever next takes the pool's lock. */
 static inline void
-leave(struct pool *pool, struct shard *shard, uint64_t changed_bytes)
+leave(struct pool *pool, struct shard *shard, uint64_t changed_bytes,
+      bool is_alloc)
 {
 	if (shard->is_alone)
-		counters_publish_more(&pool->counters, alloc_count_of(shard),
-				      shard->free_count,
-				      shard->opened_room_bytes -
-					      shard->room_bytes);
+		counters_publish_more(
+			&pool->counters, is_alloc,
+			is_alloc ? shard->alloc_count : shard->free_count,
+			shard->opened_room_bytes - shard->room_bytes);
 	shard->unnoted_bytes += changed_bytes;
-	bool is_due = shard->unnoted_bytes >= pool->metrics.note_after_bytes &&
-		      wants_note(pool, shard);
-	spin_drop(&shard->lock);
-	if (is_due)
-		note(pool);
+	if (shard->unnoted_bytes >= pool->metrics.note_after_bytes)
+		leave_and_note(pool, shard);
+	else
+		spin_drop(&shard->lock);
 }
 
 static inline struct block *
@@ -94,120 +109,121 @@ take_slot(struct shard *shard, uint64_t size_bytes)
 	return slot;
 }
 
-static inline struct block *
+__attribute__((noinline)) static struct block *
 take_range(const struct pool *pool, struct shard *shard, uint64_t size_bytes)
 {
 	const struct bins *own = &shard->cache->lists[ARENA_VMM].large;
 	size_bytes = round_up(size_bytes, HEAP_UNIT_BYTES);
 	struct range *best = fit_find(own, READY_PAGES(pool), size_bytes);
-	return best && best->bins == own &&
-			       shard->records.spare_count >= SHARD_STEP_RECORDS
-		       ? block_of(fit_carve(&shard->records, best, size_bytes))
-		       : NULL;
+	if (!best || best->bins != own ||
+	    shard->records.spare_count < SHARD_STEP_RECORDS)
+		return NULL;
+	return block_of(fit_carve(&shard->records, best, size_bytes));
 }
 
-static inline bool
-has_origin(const struct shard *shard, struct origin origin)
+uint64_t
+pool_alloc_in_shard(struct pool *pool, const struct stream_ref *stream,
+		    uint64_t size_bytes, uint8_t holder)
 {
-	return origin.holder == shard->origin.holder &&
-	       origin.route == shard->origin.route;
-}
-
-bool
-shard_alloc(struct pool *pool, const struct pool_request *request,
-	    struct pool_block *out)
-{
-	struct shard *shard = enter(pool, &request->stream);
+	struct shard *shard = enter(pool, stream);
 	if (!shard)
-		return false;
-	uint64_t size_bytes = request->size_bytes;
+		return 0;
 	enum tier tier = block_tier(ARENA_VMM, size_bytes);
 	struct block *block = NULL;
-	if (size_bytes <= shard->room_bytes &&
-	    shard->last_serial < shard->serial_limit &&
-	    has_origin(shard, request->origin))
+	if (LIKELY(size_bytes <= shard->room_bytes &&
+		   holder == shard->origin.holder))
 		block = tier == TIER_SMALL
 				? take_slot(shard, size_bytes)
 				: take_range(pool, shard, size_bytes);
 	if (!block) {
 		spin_drop(&shard->lock);
-		return false;
+		return 0;
 	}
 
-	block_set_facts(block, request, tier);
+	block_set_facts(block, size_bytes, ARENA_VMM, tier, true);
 	block->is_reused = true;
+	block->origin = shard->origin;
 	block->cache_id = shard->cache->id;
-	SHARED_WRITE(block->range.epoch, ++shard->last_serial);
-	hash_insert(&shard->live, &block->range.link, block->range.start);
+	shard->last_serial += SHARD_LIMIT;
+	shard->alloc_count++;
 	shard->room_bytes -= size_bytes;
 	shard->used_bytes += (int64_t)block->range.size_bytes;
 	shard->sizes[counters_bucket_of(size_bytes)]++;
-	block_describe(block, out);
-	leave(pool, shard, size_bytes);
+	uint64_t address = block->range.start;
+	hash_insert(&shard->live, &block->range.link, address);
+	SHARED_WRITE(block->range.epoch, shard->last_serial);
+	leave(pool, shard, size_bytes, true);
+	return address;
+}
+
+/* Adds a free to the cache's books, unless it needs the pool's fences. */
+static inline bool
+admit_free(const struct pool *pool, struct stream_cache *cache,
+	   uint64_t unfenced_bytes)
+{
+	if (stream_cache_is_due(pool, cache, unfenced_bytes) ||
+	    (cache->stream.thread_id &&
+	     stream_cache_fence_own(pool, cache) != CUDA_SUCCESS))
+		return false;
+	cache->unfenced_bytes += unfenced_bytes;
 	return true;
 }
 
 static inline bool
-has_short_ready_neighbour(const struct pool *pool, const struct range *range)
+put_slot(const struct pool *pool, struct shard *shard, struct block *slot)
 {
-	uint64_t limit_bytes = block_short_limit_bytes(range);
-	return heap_is_in(range->above, READY_PAGES(pool), limit_bytes) ||
-	       heap_is_in(SHARED_READ(range->below), READY_PAGES(pool),
-			  limit_bytes);
+	if (!admit_free(pool, shard->cache, slot->range.size_bytes))
+		return false;
+	slot->is_counted = true;
+	slab_put_pending(shard->cache, ARENA_VMM, slot);
+	return true;
 }
 
-/* The last step sets the free's fence, if its stream needs one for each. */
-static inline bool
-prepare_free(const struct pool *pool, struct shard *shard,
-	     const struct block *block)
+__attribute__((noinline)) static bool
+put_range(const struct pool *pool, struct shard *shard, struct range *range)
 {
 	struct stream_cache *cache = shard->cache;
+	uint64_t short_bytes = block_short_limit_bytes(range);
+	if (heap_is_in(range->above, READY_PAGES(pool), short_bytes) ||
+	    heap_is_in(SHARED_READ(range->below), READY_PAGES(pool),
+		       short_bytes) ||
+	    !admit_free(pool, cache, stream_cache_unfences_bytes(cache, range)))
+		return false;
+	heap_free(&shard->records, range, &cache->lists[ARENA_VMM].large,
+		  cache->epoch);
+	return true;
+}
+
+static inline bool
+put(struct pool *pool, struct shard *shard, struct block *block)
+{
+	uint64_t size_bytes = block->range.size_bytes;
+	uint64_t requested_bytes = block->requested_bytes;
 	if (block->is_pinned || block->is_exported || block->is_in_view ||
-	    !has_origin(shard, block->origin) ||
-	    (block->tier == TIER_LARGE &&
-	     has_short_ready_neighbour(pool, &block->range)))
+	    block->origin.holder != shard->origin.holder ||
+	    !(block->tier == TIER_SMALL
+		      ? put_slot(pool, shard, block)
+		      : put_range(pool, shard, &block->range)))
 		return false;
-	uint64_t added_bytes =
-		block->tier == TIER_LARGE
-			? stream_cache_unfences_bytes(cache, &block->range)
-			: block->range.size_bytes;
-	if (stream_cache_is_due(pool, cache, added_bytes) ||
-	    (cache->stream.thread_id &&
-	     stream_cache_fence_own(pool, cache) != CUDA_SUCCESS))
-		return false;
-	cache->unfenced_bytes += added_bytes;
+	shard->room_bytes += requested_bytes;
+	shard->used_bytes -= (int64_t)size_bytes;
+	shard->free_count++;
+	leave(pool, shard, size_bytes, false);
 	return true;
 }
 
 bool
-shard_free(struct pool *pool, uint64_t address, const struct stream_ref *stream,
-	   struct pool_block *out)
+pool_free_in_shard(struct pool *pool, const struct stream_ref *stream,
+		   uint64_t address)
 {
 	struct shard *shard = enter(pool, stream);
 	if (!shard)
 		return false;
 	struct hash_link *link = hash_take(&shard->live, address);
-	struct block *block = link ? block_of_link(link) : NULL;
-	if (!block || !prepare_free(pool, shard, block)) {
-		if (block)
-			hash_insert(&shard->live, link, address);
-		spin_drop(&shard->lock);
-		return false;
-	}
-
-	block_describe(block, out);
-	uint64_t size_bytes = block->range.size_bytes;
-	shard->room_bytes += block->requested_bytes;
-	shard->used_bytes -= (int64_t)size_bytes;
-	shard->free_count++;
-	struct stream_cache *cache = shard->cache;
-	if (block->tier == TIER_SMALL) {
-		block->is_counted = true;
-		slab_put_pending(cache, block);
-	} else {
-		heap_free(&shard->records, &block->range,
-			  &cache->lists[ARENA_VMM].large, cache->epoch);
-	}
-	leave(pool, shard, size_bytes);
-	return true;
+	if (LIKELY(link && put(pool, shard, block_of_link(link))))
+		return true;
+	if (link)
+		hash_insert(&shard->live, link, address);
+	spin_drop(&shard->lock);
+	return false;
 }

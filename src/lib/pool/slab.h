@@ -10,9 +10,7 @@ static inline int
 slab_class_of(uint64_t size_bytes)
 {
 	uint32_t last_unit = (uint32_t)((size_bytes - 1) / HEAP_UNIT_BYTES);
-	if (last_unit < EXACT_UNITS)
-		return (int)last_unit;
-	int shift = 28 - __builtin_clz(last_unit);
+	int shift = 28 - __builtin_clz(last_unit | EXACT_UNITS / 2);
 	return shift * 8 + (int)(last_unit >> shift);
 }
 
@@ -50,9 +48,10 @@ slab_take_locked(struct pool *pool, enum arena_kind kind,
 }
 
 static inline void
-slab_put_pending(struct stream_cache *cache, struct block *slot)
+slab_put_pending(struct stream_cache *cache, enum arena_kind kind,
+		 struct block *slot)
 {
-	struct free_lists *lists = &cache->lists[slot->arena];
+	struct free_lists *lists = &cache->lists[kind];
 	struct range **first =
 		&lists->slots[slab_class_of(slot->range.size_bytes)];
 	slot->range.epoch = cache->epoch;
@@ -66,7 +65,7 @@ slab_put_locked(struct pool *pool, struct block *slot,
 		struct stream_cache *cache)
 {
 	if (cache)
-		slab_put_pending(cache, slot);
+		slab_put_pending(cache, slot->arena, slot);
 	else
 		slab_put_ready_locked(pool, slot);
 }

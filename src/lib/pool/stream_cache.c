@@ -33,6 +33,13 @@ free_lists_init(struct free_lists *lists, uint64_t page_bytes)
 	lists->slot_count = 0;
 }
 
+static uint64_t
+key_of(const struct stream_ref *stream)
+{
+	return (uintptr_t)stream->handle * 31 + (uintptr_t)stream->context +
+	       (stream->thread_id << 4);
+}
+
 void
 stream_cache_count_locked(struct pool *pool, struct stream_cache *cache)
 {
@@ -51,8 +58,8 @@ make_last_locked(struct pool *pool, struct stream_cache *cache)
 struct stream_cache *
 stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream)
 {
-	for (struct hash_link *link = hash_find(&pool->streams.by_stream,
-						stream_cache_key_of(stream));
+	for (struct hash_link *link =
+		     hash_find(&pool->streams.by_stream, key_of(stream));
 	     link; link = hash_find_next(link)) {
 		struct stream_cache *cache =
 			CONTAINER_OF(link, struct stream_cache, link);
@@ -330,8 +337,7 @@ add_cache_locked(struct pool *pool, const struct stream_ref *stream)
 	cache->id = streams->last_id;
 	free_lists_init(&cache->lists[ARENA_DRIVER], 0);
 	free_lists_init(&cache->lists[ARENA_VMM], pool_page_bytes(pool));
-	hash_insert(&streams->by_stream, &cache->link,
-		    stream_cache_key_of(stream));
+	hash_insert(&streams->by_stream, &cache->link, key_of(stream));
 	hash_insert(&streams->by_id, &cache->id_link, cache->id);
 	list_append(&streams->all, &cache->in_pool);
 	streams->count++;

@@ -7,13 +7,6 @@ void free_lists_init(struct free_lists *lists, uint64_t page_bytes);
 struct stream_cache *
 stream_cache_search_locked(struct pool *pool, const struct stream_ref *stream);
 
-static inline uint64_t
-stream_cache_key_of(const struct stream_ref *stream)
-{
-	return (uintptr_t)stream->handle * 31 + (uintptr_t)stream->context +
-	       (stream->thread_id << 4);
-}
-
 static inline bool
 stream_cache_is_at(const struct stream_cache *cache,
 		   const struct stream_ref *stream)

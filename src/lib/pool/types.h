@@ -184,10 +184,10 @@ struct stream_caches { /* stream_cache.c */
 
 /* Written by shard.c with the lock. A request reads the first three without. */
 struct shards {
-	atomic_uint bound_map;
-	_Atomic uint64_t keys[SHARD_LIMIT]; /* Of their streams. */
+	atomic_uint count;
+	_Atomic uint64_t keys[SHARD_LIMIT]; /* Of their streams, or 0. */
 	struct shard *all[SHARD_LIMIT];     /* They last as long as the pool. */
-	unsigned count;
+	unsigned bound_map;                 /* Those that have a stream. */
 	unsigned closed_map; /* Those whose locks the pool's holder has. */
 };
 
@@ -366,9 +366,7 @@ void shards_open_locked(struct pool *pool);
 static inline void
 pool_catch_up_locked(struct pool *pool)
 {
-	if (atomic_load_explicit(&pool->shards.bound_map,
-				 memory_order_relaxed) &
-	    ~pool->shards.closed_map)
+	if (pool->shards.bound_map & ~pool->shards.closed_map)
 		shards_close_locked(pool, UINT64_MAX);
 	if (__builtin_expect(pool->report_count > 0, false))
 		tensors_apply_reports_locked(pool);

@@ -7,7 +7,7 @@
 #include "routes/routes.h"
 
 /* Allocates from the driver's pool, or adds a node if the stream captures. */
-__attribute__((noinline)) static CUresult
+static CUresult
 alloc_unpooled(struct mempool *mempool, const struct stream_ref *stream,
 	       CUdeviceptr *address, size_t size_bytes)
 {
@@ -26,19 +26,49 @@ alloc_unpooled(struct mempool *mempool, const struct stream_ref *stream,
 	return call.result;
 }
 
+__attribute__((noinline)) static CUresult
+alloc_from(struct mempool *mempool, const struct stream_ref *stream,
+	   CUdeviceptr *address, size_t size_bytes)
+{
+	CUresult answer;
+	if (this_thread.probe_bytes && mempool->is_served &&
+	    probe_answer(address, size_bytes, &answer))
+		return answer;
+	if (!mempool->is_served || capture_includes(stream->handle))
+		return alloc_unpooled(mempool, stream, address, size_bytes);
+	struct pool_request request = {*stream, size_bytes, ARENA_VMM,
+				       holders_origin(ROUTE_ORDERED),
+				       .may_shard = !trace_is_on};
+	return pooled_alloc(mempool->device, &request, address);
+}
+
+/* A shard gives only an address, so it is for calls that need nothing else. */
+static inline bool
+alloc_in_shard(const struct mempool *mempool, const struct stream_ref *stream,
+	       CUdeviceptr *address, size_t size_bytes)
+{
+	if (!mempool->is_served || this_thread.probe_bytes ||
+	    capture_is_under_way() || mempool->device->burst.awaits_recovery)
+		return false;
+	uint64_t found =
+		pool_alloc_in_shard(mempool->device->pool, stream, size_bytes,
+				    holders_origin(ROUTE_ORDERED).holder);
+	if (found)
+		*address = found;
+	return found;
+}
+
 /* With a NULL pool, from the device's current one. */
-static CUresult
+__attribute__((always_inline)) static inline CUresult
 alloc_ordered(CUdeviceptr *address, size_t size_bytes, CUmemoryPool pool,
 	      CUstream handle)
 {
-	struct pool_request request = {.size_bytes = size_bytes,
-				       .arena = ARENA_VMM};
-	struct stream_ref *stream = &request.stream;
+	struct stream_ref stream;
 	struct mempool *mempool = NULL;
 	if (address && size_bytes > 0) {
-		CUresult result = stream_ref_of_stream(handle, stream);
+		CUresult result = stream_ref_of_stream(handle, &stream);
 		if (result == CUDA_SUCCESS)
-			result = mempool_get(pool, stream->device, &mempool);
+			result = mempool_get(pool, stream.device, &mempool);
 		if (result != CUDA_SUCCESS)
 			return result;
 	}
@@ -47,15 +77,9 @@ alloc_ordered(CUdeviceptr *address, size_t size_bytes, CUmemoryPool pool,
 							 pool, handle)
 			    : driver.mem_alloc_async(address, size_bytes,
 						     handle);
-
-	CUresult answer;
-	if (this_thread.probe_bytes && mempool->is_served &&
-	    probe_answer(address, size_bytes, &answer))
-		return answer;
-	if (!mempool->is_served || capture_includes(stream->handle))
-		return alloc_unpooled(mempool, stream, address, size_bytes);
-	request.origin = holders_origin(ROUTE_ORDERED);
-	return pooled_alloc(mempool->device, &request, address);
+	return alloc_in_shard(mempool, &stream, address, size_bytes)
+		       ? CUDA_SUCCESS
+		       : alloc_from(mempool, &stream, address, size_bytes);
 }
 
 CUresult
@@ -95,13 +119,32 @@ route_mem_alloc_from_pool(CUdeviceptr *address, size_t size_bytes,
  * Where the driver serves the default pool, its blocks are looked for first. A
  * capture can make the driver refuse the free, so they then go the usual way.
  */
-__attribute__((noinline)) static CUresult
+static CUresult
 free_unserved(CUdeviceptr address, const struct stream_ref *stream)
 {
 	struct device *device = device_find(stream->device);
 	return device && !device->pools_ordered && !capture_is_under_way()
 		       ? unpooled_free_ordered(device, address, stream)
 		       : POOL_NOT_MINE;
+}
+
+__attribute__((noinline)) static CUresult
+free_on(CUdeviceptr address, const struct stream_ref *stream)
+{
+	CUresult result =
+		this_thread.device && this_thread.device->pools_ordered
+			? POOL_NOT_MINE
+			: free_unserved(address, stream);
+	if (result != POOL_NOT_MINE)
+		return result;
+	/* A graph can only free what a graph has allocated. */
+	if (capture_includes(stream->handle))
+		result = device_owns(address) ? CUDA_ERROR_INVALID_VALUE
+					      : POOL_NOT_MINE;
+	else
+		result = pooled_free(address, stream);
+	return result == POOL_NOT_MINE ? passthrough_free(address, stream)
+				       : result;
 }
 
 __attribute__((always_inline)) static inline CUresult
@@ -115,19 +158,12 @@ free_ordered(CUdeviceptr address, CUstream handle)
 	CUresult result = stream_ref_of_stream(handle, &stream);
 	if (result != CUDA_SUCCESS)
 		return result;
-	if (!this_thread.device || !this_thread.device->pools_ordered) {
-		result = free_unserved(address, &stream);
-		if (result != POOL_NOT_MINE)
-			return result;
-	}
-	/* A graph can only free what a graph has allocated. */
-	if (capture_includes(stream.handle))
-		result = device_owns(address) ? CUDA_ERROR_INVALID_VALUE
-					      : POOL_NOT_MINE;
-	else
-		result = pooled_free(address, &stream);
-	return result == POOL_NOT_MINE ? passthrough_free(address, &stream)
-				       : result;
+	const struct device *device = this_thread.device;
+	return device && !capture_is_under_way() &&
+			       pool_free_in_shard(device->pool, &stream,
+						  address)
+		       ? CUDA_SUCCESS
+		       : free_on(address, &stream);
 }
 
 __attribute__((noinline)) static CUresult

@@ -174,17 +174,19 @@ counters_publish(const struct counters *counters, const struct budget *budget)
 	PUBLISH(pool_hits, counters->hits);
 }
 
-/* The same, with hits and frees that are counted apart, and have set no peak.
- */
+/* The same, after one more hit or free of those that are counted apart. */
 static inline void
-counters_publish_more(const struct counters *counters, uint64_t hits,
-		      uint64_t frees, uint64_t added_bytes)
+counters_publish_more(const struct counters *counters, bool are_hits,
+		      uint64_t count, uint64_t added_bytes)
 {
 	struct state_counters *published = counters->published;
 	if (!published)
 		return;
 	PUBLISH(live_bytes, counters->total.live_bytes + added_bytes);
-	PUBLISH(allocations, counters->total.allocations + hits);
-	PUBLISH(frees, counters->frees + frees);
-	PUBLISH(pool_hits, counters->hits + hits);
+	if (are_hits) {
+		PUBLISH(allocations, counters->total.allocations + count);
+		PUBLISH(pool_hits, counters->hits + count);
+	} else {
+		PUBLISH(frees, counters->frees + count);
+	}
 }
