@@ -24,9 +24,9 @@
  * get each range back. So a miss is paid for by later requests. When small
  * blocks have run up the allowance, the pool grows for them instead.
  */
-#define REQUESTS_PER_RANGE 256
+#define REQUESTS_PER_RANGE 8192
 #define LEAST_RANGES_PER_MISS 16
-#define ALLOWED_REQUESTS (UINT64_C(4) << 20)
+#define ALLOWED_REQUESTS (UINT64_C(16384) * REQUESTS_PER_RANGE)
 #define SMALL_BLOCK_BYTES (32 * MIB)
 
 #define NO_CHOICE UINT64_MAX
