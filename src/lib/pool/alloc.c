@@ -7,6 +7,7 @@
 #include "pool/floor.h"
 #include "pool/growth.h"
 #include "pool/metrics.h"
+#include "pool/misses.h"
 #include "pool/segment.h"
 #include "pool/slab.h"
 #include "pool/stream_cache.h"
@@ -31,10 +32,7 @@ take_locked(struct pool *pool, enum arena_kind arena,
 	return block_of(fit_carve(&pool->blocks.records, best, size_bytes));
 }
 
-/*
- * A paged segment has an alignment, which only placement.c knows of. It gives
- * up its pages where they lie, so it cannot be in a view.
- */
+/* A paged segment has an alignment, which only placement.c knows of. */
 static bool
 is_placed(const struct pool_request *request)
 {
@@ -64,8 +62,7 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	metrics_note_locked(pool);
 
 	/* A cache may go whenever caches are polled or the lock is let go. */
-	bool grows =
-		arena == ARENA_VMM && growth_is_preferred_locked(pool, request);
+	bool grows = misses_prefer_growth_locked(pool, request);
 	if (!grows && stream_caches_poll_locked(pool, POLLS_PER_REQUEST) &&
 	    !is_placed(request)) {
 		*block = take_locked(
@@ -86,8 +83,7 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 		*tier = TIER_LARGE;
 	}
 	if (arena == ARENA_VMM)
-		return growth_take_may_unlock(
-			pool, request, !grows && !is_placed(request), block);
+		return growth_take_may_unlock(pool, request, grows, block);
 
 	struct region *region;
 	CUresult result = segment_new_region_may_unlock(
@@ -102,19 +98,13 @@ __attribute__((noinline)) static CUresult
 serve_miss_may_unlock(struct pool *pool, const struct pool_request *request,
 		      struct block **block, enum tier *tier)
 {
-	const struct stream_cache *cache =
-		stream_cache_of_request_locked(pool, request);
-	if (!cache || !cache->shard)
-		return take_slowly_may_unlock(pool, request, block, tier);
-
-	const struct free_lists *lists = &cache->lists[ARENA_VMM];
-	size_t range_count = (lists->large.count + lists->slot_count) *
-			     (size_t)__builtin_popcount(pool->shards.bound_map);
+	uint64_t price = misses_price_locked(
+		pool, stream_cache_of_request_locked(pool, request));
 	uint64_t held_bytes = pool->arenas[ARENA_VMM].held_bytes;
 	CUresult result = take_slowly_may_unlock(pool, request, block, tier);
 	if (result == CUDA_SUCCESS &&
 	    held_bytes == pool->arenas[ARENA_VMM].held_bytes)
-		growth_note_reuse_locked(pool, request, range_count);
+		misses_charge_locked(pool, request, price);
 	return result;
 }
 
@@ -147,6 +137,9 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 	if (!cache && request->stream.handle && !request->stream.thread_id)
 		stream_cache_open_locked(pool, &request->stream, &cache);
 	uint32_t cache_id = cache ? cache->id : 0;
+	if (cache)
+		misses_note_user_locked(pool, (uintptr_t)pthread_self(),
+					cache_id);
 	struct block *block = is_placed(request)
 				      ? NULL
 				      : take_locked(pool, request->arena, cache,

@@ -11,23 +11,12 @@
 #include "pool/pages.h"
 #include "pool/placement.h"
 #include "pool/remap.h"
-#include "pool/stream_cache.h"
 
 /* Growth that a view could avoid must be at least this share of the block. */
 #define SAVING_DIVISOR 64
 
 /* Other threads may take the pages that are added for a view. */
 #define ROUND_LIMIT 4
-
-/*
- * A miss makes pending memory ready, and a shard then needs the pool's lock to
- * get each range back. So a miss is paid for by later requests. When small
- * blocks have run up the allowance, the pool grows for them instead.
- */
-#define REQUESTS_PER_RANGE 8192
-#define LEAST_RANGES_PER_MISS 16
-#define ALLOWED_REQUESTS (UINT64_C(16384) * REQUESTS_PER_RANGE)
-#define SMALL_BLOCK_BYTES (32 * MIB)
 
 #define NO_CHOICE UINT64_MAX
 
@@ -165,49 +154,22 @@ gather_if_cheaper_may_unlock(struct pool *pool,
 		       : take_by_mapping_may_unlock(&attempt);
 }
 
-void
-growth_note_reuse_locked(struct pool *pool, const struct pool_request *request,
-			 size_t range_count)
-{
-	if (request->size_bytes < SMALL_BLOCK_BYTES)
-		pool->misses_paid_until =
-			max_u64(pool->misses_paid_until,
-				pool->counters.total.allocations) +
-			(range_count + LEAST_RANGES_PER_MISS) *
-				REQUESTS_PER_RANGE;
-}
-
-bool
-growth_is_preferred_locked(struct pool *pool,
-			   const struct pool_request *request)
-{
-	const struct arena *arena = &pool->arenas[ARENA_VMM];
-	const struct stream_cache *cache =
-		stream_cache_of_request_locked(pool, request);
-	uint64_t bytes = round_up(request->size_bytes, pool_page_bytes(pool));
-	return cache && cache->shard &&
-	       request->size_bytes < SMALL_BLOCK_BYTES &&
-	       pool->misses_paid_until >
-		       pool->counters.total.allocations + ALLOWED_REQUESTS &&
-	       arena->held_bytes + bytes <=
-		       pool_lean_bytes(arena->peak_used_bytes) +
-			       arena->peak_used_bytes / 2 &&
-	       backing_has_room(pool, request, bytes, false);
-}
-
 CUresult
 growth_take_may_unlock(struct pool *pool, const struct pool_request *request,
-		       bool may_gather, struct block **block)
+		       bool prefers_growth, struct block **block)
 {
-	*block =
-		may_gather ? gather_if_cheaper_may_unlock(pool, request) : NULL;
+	/* A paged segment gives up its pages where they lie, so it has no view.
+	 */
+	*block = prefers_growth || request->origin.cache == CACHE_PAGED
+			 ? NULL
+			 : gather_if_cheaper_may_unlock(pool, request);
 	if (*block)
 		return CUDA_SUCCESS;
 	if (!object_pool_reserve(&pool->blocks.records, RECORDS_PER_STEP))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	struct range *range;
-	CUresult result =
-		placement_take_large_may_unlock(pool, request, &range);
+	CUresult result = placement_take_large_may_unlock(
+		pool, request, prefers_growth, &range);
 	if (result == CUDA_SUCCESS)
 		*block = block_of(range);
 	return result;

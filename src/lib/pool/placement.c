@@ -6,6 +6,7 @@
 
 #include "pool/backing.h"
 #include "pool/floor.h"
+#include "pool/misses.h"
 #include "pool/pages.h"
 #include "pool/stream_cache.h"
 
@@ -23,6 +24,7 @@ struct search {
 	uint64_t size_bytes;
 	uint64_t alignment_bytes;
 	bool prefers_top;
+	bool stays_apart; /* From the memory of other threads' streams. */
 	/* The best window so far. `first` is the range that it starts in. */
 	struct range *first;
 	uint64_t start;
@@ -157,6 +159,21 @@ release_window_locked(const struct search *search, uint64_t backed_bytes)
 	}
 }
 
+static void
+free_rest_locked(const struct search *search, struct range *rest)
+{
+	struct pool *pool = search->pool;
+	struct stream_cache *cache = search->cache;
+	if (!search->stays_apart) {
+		heap_free(&pool->blocks.records, rest, READY_PAGES(pool), 0);
+		return;
+	}
+	cache->unfenced_bytes += rest->size_bytes;
+	heap_free(&pool->blocks.records, rest, &cache->lists[ARENA_VMM].large,
+		  cache->epoch);
+	stream_cache_count_locked(pool, cache);
+}
+
 /* The window is taken first, so that no page is moved out of it. */
 static CUresult
 fill_window_may_unlock(const struct search *search,
@@ -206,8 +223,10 @@ fill_window_may_unlock(const struct search *search,
 		heap_free(records, block->below, ready, 0);
 	}
 	if (end > window_end)
-		heap_free(records, heap_split(records, block, window_end),
-			  ready, 0);
+		free_rest_locked(search,
+				 heap_split(records, block, window_end));
+	if (search->cache && holes.count > 0)
+		search->cache->grown_to = spans[holes.count - 1].end;
 	if (pool->paging.is_tight)
 		floor_hold_locked(pool);
 	else if (pool->floor.reserve_bytes < reserve_bytes)
@@ -228,8 +247,32 @@ follows_drivers_order(const struct pool *pool,
 	       !pool->paging.is_tight;
 }
 
+/*
+ * Threads slow each other down where their ranges are neighbours. So each of
+ * their streams grows on from its last pages, or else from amid a hole.
+ */
+static void
+try_apart(struct search *search)
+{
+	const struct bins *holes = &search->pool->pages.unmapped;
+	uint64_t needed_bytes = search->missing_bytes;
+	struct range *hole = bins_top(holes);
+	for (int i = 0; hole && i < 2 * SHARD_LIMIT && !search->first;
+	     i++, hole = bins_smaller(hole))
+		if (hole->start == search->cache->grown_to)
+			try_around(search, hole);
+
+	hole = bins_top(holes);
+	if (!search->first && hole && hole->size_bytes / 2 >= needed_bytes)
+		try_window(search, hole,
+			   hole->start + round_down(hole->size_bytes / 2,
+						    holes->page_bytes));
+	search->stays_apart = search->first;
+}
+
 static struct search
-search_locked(struct pool *pool, const struct pool_request *request)
+search_locked(struct pool *pool, const struct pool_request *request,
+	      bool may_stay_apart)
 {
 	struct stream_cache *cache =
 		stream_cache_of_request_locked(pool, request);
@@ -244,6 +287,11 @@ search_locked(struct pool *pool, const struct pool_request *request)
 	/* Until a window is found, it is one in new addresses. */
 	search.missing_bytes =
 		round_up(search.size_bytes, pool_page_bytes(pool));
+	if (cache && may_stay_apart && misses_have_rival_locked(pool))
+		try_apart(&search);
+	if (search.first)
+		return search;
+
 	struct range *hole =
 		bins_find(&pool->pages.unmapped, search.missing_bytes);
 	/* An aligned block comes here even if a ready range has room for it. */
@@ -261,15 +309,15 @@ uint64_t
 placement_missing_bytes_locked(struct pool *pool,
 			       const struct pool_request *request)
 {
-	return search_locked(pool, request).missing_bytes;
+	return search_locked(pool, request, false).missing_bytes;
 }
 
 CUresult
 placement_take_large_may_unlock(struct pool *pool,
 				const struct pool_request *request,
-				struct range **range)
+				bool may_stay_apart, struct range **range)
 {
-	struct search search = search_locked(pool, request);
+	struct search search = search_locked(pool, request, may_stay_apart);
 	if (!search.first) {
 		struct range *hole =
 			pages_find_hole_locked(pool, search.missing_bytes);

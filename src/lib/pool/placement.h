@@ -18,8 +18,10 @@ placement_alignment_bytes(const struct pool *pool,
 uint64_t placement_missing_bytes_locked(struct pool *pool,
 					const struct pool_request *request);
 
+/* To stay apart from other threads' memory, it may take more pages. */
 CUresult placement_take_large_may_unlock(struct pool *pool,
 					 const struct pool_request *request,
+					 bool may_stay_apart,
 					 struct range **range);
 CUresult placement_take_page_may_unlock(struct pool *pool,
 					const struct pool_request *request,

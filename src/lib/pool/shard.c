@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "pool/block.h"
+#include "pool/misses.h"
 #include "pool/stream_cache.h"
 
 /* A stream gets a shard after this many requests. */
@@ -65,6 +66,7 @@ merge_locked(struct pool *pool, struct shard *shard)
 	shard->alloc_count = shard->free_count = shard->unnoted_bytes = 0;
 	shard->used_bytes = 0;
 
+	misses_note_user_locked(pool, shard->thread, shard->cache->id);
 	count_slots_locked(pool, shard);
 	stream_cache_count_locked(pool, shard->cache);
 	object_pool_move(&shard->records, &pool->blocks.records,
@@ -217,6 +219,7 @@ shard_note_request_locked(struct pool *pool, struct stream_cache *cache,
 		return &pool->blocks.live;
 
 	shard->origin = origin;
+	shard->thread = (uintptr_t)pthread_self();
 	shard->idle_count = 0;
 	if (shard->records.spare_count < USUAL_RECORDS / 2 &&
 	    object_pool_reserve(&pool->blocks.records, USUAL_RECORDS))

@@ -37,6 +37,7 @@ struct shard {
 	/* These blocks are in no other table, even after it loses its stream.
 	 */
 	struct hash live;
+	uintptr_t thread; /* The last to bring its stream to the pool. */
 	unsigned index;
 	unsigned idle_count; /* How often it has been closed with nothing done.
 			      */

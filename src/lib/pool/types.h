@@ -128,6 +128,7 @@ struct stream_cache {
 	struct pending_totals counted; /* Its part of streams.totals. */
 	struct shard *shard;    /* NULL unless the stream is a busy one. */
 	unsigned request_count; /* Towards getting one. */
+	uint64_t grown_to;      /* Where the last pages that it needed end. */
 	struct list view_uses;  /* The views that its work may still use. */
 	struct free_lists lists[ARENA_COUNT];
 };
@@ -220,6 +221,19 @@ struct views {           /* view.c */
 	bool are_forbidden;
 };
 
+struct pool_user {
+	uintptr_t thread;
+	uint32_t cache_id;
+	uint64_t clock;
+};
+
+struct misses {              /* misses.c */
+	uint64_t paid_until; /* A count of requests. */
+	uint64_t clock;
+	/* The latest, and the one before it on another thread and stream. */
+	struct pool_user users[2];
+};
+
 struct floor { /* floor.c, and for the last two reserve.c */
 	bool is_to_take;
 	bool is_suspended;
@@ -275,9 +289,8 @@ struct pool {
 	int device;
 	bool defers_frees;
 	struct budget *budget;
-	CUcontext context;          /* That of plain requests, or NULL. */
-	uint64_t growth_count;      /* How often an arena has taken memory. */
-	uint64_t misses_paid_until; /* growth.c: a count of requests. */
+	CUcontext context;         /* That of plain requests, or NULL. */
+	uint64_t growth_count;     /* How often an arena has taken memory. */
 	uint64_t trimmed_activity; /* The activity at the last complete trim. */
 	/* Memory calls that are made unlocked. A failing request awaits them.
 	 */
@@ -295,6 +308,7 @@ struct pool {
 	struct arena arenas[ARENA_COUNT];
 	struct page_table pages;
 	struct views views;
+	struct misses misses;
 	struct segments segments;
 	uint64_t tensor_serial;
 	struct paging paging;
