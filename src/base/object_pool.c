@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
+#include "base/units.h"
+
 #define BATCH_RECORDS 512
+#define CACHE_LINE_BYTES 64
 
 void
 object_pool_init(struct object_pool *objects, size_t record_bytes)
@@ -24,15 +27,19 @@ object_pool_destroy(struct object_pool *objects)
 bool
 object_pool_add_batch(struct object_pool *objects)
 {
-	struct object_pool_link *batch =
-		malloc(sizeof(*batch) + BATCH_RECORDS * objects->record_bytes);
+	size_t stride = objects->record_bytes;
+	if (objects->padded_batch_count > 0)
+		stride = round_up(stride, CACHE_LINE_BYTES);
+	struct object_pool_link *batch = aligned_alloc(
+		CACHE_LINE_BYTES, CACHE_LINE_BYTES + BATCH_RECORDS * stride);
 	if (!batch)
 		return false;
 	batch->next = objects->batches;
 	objects->batches = batch;
+	objects->padded_batch_count -= objects->padded_batch_count > 0;
 
-	char *records = (char *)(batch + 1);
+	char *records = (char *)batch + CACHE_LINE_BYTES;
 	for (size_t i = BATCH_RECORDS; i-- > 0;)
-		object_pool_give(objects, records + i * objects->record_bytes);
+		object_pool_give(objects, records + i * stride);
 	return true;
 }

@@ -15,6 +15,8 @@ struct object_pool_link {
 
 struct object_pool {
 	size_t record_bytes;
+	/* In this many more batches, no two records share a cache line. */
+	size_t padded_batch_count;
 	size_t spare_count;
 	/* Reserved by operations that have let go of the owner's lock. */
 	size_t kept_count;

@@ -14,9 +14,7 @@ static int
 bin_of(uint64_t size_bytes)
 {
 	uint64_t units = size_bytes / HEAP_UNIT_BYTES;
-	if (units < BINS_STEPS)
-		return (int)units;
-	int shift = 63 - __builtin_clzll(units) - STEP_BITS;
+	int shift = 63 - __builtin_clzll(units | BINS_STEPS) - STEP_BITS;
 	return shift * BINS_STEPS + (int)(units >> shift);
 }
 
@@ -77,11 +75,11 @@ bins_releasable_bytes(const struct bins *bins, const struct range *range)
 
 /* The range that a new one goes after, or NULL for the head of its bin. */
 static struct range *
-place_in_page_level(struct bins *bins, int bin, struct range *range)
+place_in_page_level(struct bins *bins, int bin, struct range *range,
+		    bool has_page)
 {
 	const struct range *head = bins->heads[bin];
 	struct range **tail = &bins->tails[bin % BINS_STEPS];
-	bool has_page = bins_releasable_bytes(bins, range) > 0;
 	struct range *prev =
 		head && has_page && bins_releasable_bytes(bins, head) == 0
 			? *tail
@@ -94,49 +92,51 @@ place_in_page_level(struct bins *bins, int bin, struct range *range)
 void
 bins_insert(struct bins *bins, struct range *range)
 {
-	int bin = bin_of(range->size_bytes);
-	SHARED_WRITE(range->bins, bins);
-	range->prev = bin / BINS_STEPS == bins->page_level
-			      ? place_in_page_level(bins, bin, range)
-			      : NULL;
-	struct range **place =
-		range->prev ? &range->prev->next : &bins->heads[bin];
-	range->next = *place;
-	if (range->next)
-		range->next->prev = range;
-	*place = range;
-	bins->step_maps[bin / BINS_STEPS] |= 1u << bin % BINS_STEPS;
-	bins->level_map |= UINT64_C(1) << bin / BINS_STEPS;
-
+	unsigned bin = (unsigned)bin_of(range->size_bytes);
+	unsigned level = bin / BINS_STEPS;
+	uint64_t releasable_bytes = bins_releasable_bytes(bins, range);
 	bins->count++;
 	bins->free_bytes += range->size_bytes;
-	bins->releasable_bytes += bins_releasable_bytes(bins, range);
+	bins->releasable_bytes += releasable_bytes;
+	bins->step_maps[level] |= 1u << bin % BINS_STEPS;
+	bins->level_map |= UINT64_C(1) << level;
+
+	struct range *prev =
+		(int)level == bins->page_level
+			? place_in_page_level(bins, (int)bin, range,
+					      releasable_bytes > 0)
+			: NULL;
+	struct range **place = prev ? &prev->next : &bins->heads[bin];
+	struct range *next = *place;
+	*place = range;
+	range->next = next;
+	/* Whether there is a next one is hard to predict, so this is no branch.
+	 */
+	(next ? next : range)->prev = range;
+	range->prev = prev;
+	SHARED_WRITE(range->bins, bins);
 }
 
 void
 bins_remove(struct range *range)
 {
 	struct bins *bins = range->bins;
-	int bin = bin_of(range->size_bytes);
-	int level = bin / BINS_STEPS;
-	if (range->next)
-		range->next->prev = range->prev;
-	else if (level == bins->page_level)
-		bins->tails[bin % BINS_STEPS] = range->prev;
-	if (range->prev) {
-		range->prev->next = range->next;
-	} else {
-		bins->heads[bin] = range->next;
-		if (!range->next)
-			bins->step_maps[level] &= ~(1u << bin % BINS_STEPS);
-		if (!bins->step_maps[level])
-			bins->level_map &= ~(UINT64_C(1) << level);
-	}
-	SHARED_WRITE(range->bins, NULL);
-
+	unsigned bin = (unsigned)bin_of(range->size_bytes);
+	unsigned level = bin / BINS_STEPS;
 	bins->count--;
 	bins->free_bytes -= range->size_bytes;
 	bins->releasable_bytes -= bins_releasable_bytes(bins, range);
+
+	struct range *prev = range->prev;
+	struct range *next = range->next;
+	(next ? next : range)->prev = prev;
+	*(prev ? &prev->next : &bins->heads[bin]) = next;
+	if ((int)level == bins->page_level && !next)
+		bins->tails[bin % BINS_STEPS] = prev;
+	bins->step_maps[level] &=
+		~((unsigned)(!prev & !next) << bin % BINS_STEPS);
+	bins->level_map &= ~((uint64_t)!bins->step_maps[level] << level);
+	SHARED_WRITE(range->bins, NULL);
 }
 
 struct range *

@@ -6,6 +6,9 @@
 #include "pool/stream_cache.h"
 #include "pool/view.h"
 
+/* Threads lose time on shared cache lines only while the records are few. */
+#define PADDED_BATCH_COUNT 16
+
 static void
 arena_init(struct arena *arena, uint64_t page_bytes, uint64_t chunk_bytes)
 {
@@ -22,6 +25,7 @@ pool_create(int device, struct budget *budget, bool defers_frees)
 	if (!pool)
 		return NULL;
 	object_pool_init(&pool->blocks.records, sizeof(struct block));
+	pool->blocks.records.padded_batch_count = PADDED_BATCH_COUNT;
 	pool->device = device;
 	pool->budget = budget;
 	pool->defers_frees = defers_frees;

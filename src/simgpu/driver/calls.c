@@ -29,6 +29,7 @@ struct failure {
 
 _Thread_local struct caller caller;
 struct simgpu_objects live_objects;
+atomic_int call_obstacle_count = 1;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -53,6 +54,7 @@ first_row_named(const char *name)
 static void
 arm_failure(enum row row, uint64_t nth, CUresult error)
 {
+	call_obstacle_count++;
 	failure_of[row]->error = error;
 	failure_of[row]->calls_left = nth;
 }
@@ -139,6 +141,7 @@ static void
 disown_in_child(void)
 {
 	forked = true;
+	call_obstacle_count++;
 	ready = false;
 }
 
@@ -160,10 +163,12 @@ driver_start(CUresult (*start)(void))
 	if (forked)
 		return CUDA_ERROR_NOT_INITIALIZED;
 	driver_lock();
-	if (!started && early_settings_good)
+	if (!started && early_settings_good) {
 		result = start();
+		ready = result == CUDA_SUCCESS;
+		call_obstacle_count -= ready;
+	}
 	started = true;
-	ready = result == CUDA_SUCCESS;
 	driver_unlock();
 	return result;
 }
@@ -204,9 +209,7 @@ lock_and_check(unsigned rules)
 CUresult
 call_enter(enum row row, bool per_thread_default)
 {
-	/* The compiler would call the loader for its address at each use. */
-	struct caller *self = &caller;
-	__asm__("" : "+r"(self));
+	struct caller *self = caller_self();
 	if (!self->id) {
 		pthread_once(&prepared, prepare);
 		self->id = unique_id();

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "../newer_types.h"
@@ -62,6 +63,18 @@ struct caller {
 };
 
 extern _Thread_local struct caller caller;
+
+/* The same, in a form that the compiler does not ask the loader for again. */
+static inline struct caller *
+caller_self(void)
+{
+	struct caller *self = &caller;
+	__asm__("" : "+r"(self));
+	return self;
+}
+
+/* Not 0 before cuInit, in a forked child, and once any failure is injected. */
+extern atomic_int call_obstacle_count __attribute__((visibility("hidden")));
 
 /* call_leave() follows only a successful call_enter(). */
 CUresult call_enter(enum row row, bool per_thread_default);

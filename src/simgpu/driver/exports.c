@@ -3,10 +3,36 @@
 
 #include "../variadic.h"
 #include "calls.h"
+#include "counts.h"
 #include "settings.h"
 
 /* Per-thread default streams are no older than this. */
 #define PER_THREAD_SINCE 7000
+
+enum {
+#define ROW(form, name, suffix, since, rules, ...)                             \
+	RULES_##name##suffix = (rules),
+#include "../entry_points.inc"
+#undef ROW
+};
+
+/*
+ * call_enter() for a call with no rules and no lock, where no check can fail. A
+ * real runtime finds its context in a few instructions, and ours asks the
+ * driver.
+ */
+static inline bool
+enter_at_once(enum row row, bool per_thread_default)
+{
+	struct caller *self = caller_self();
+	if (call_obstacle_count || !self->counts || self->in_host_function ||
+	    call_rows[row].since > settings.driver_version)
+		return false;
+	counts_add(self, row);
+	self->row = row;
+	self->per_thread_default = per_thread_default;
+	return true;
+}
 
 /*
  * The symbols get their names from assembler labels, because cuda.h renames
@@ -21,6 +47,9 @@
 	CUresult export_##symbol parameters __asm__("cu" #symbol);             \
 	CUresult export_##symbol parameters                                    \
 	{                                                                      \
+		if ((int)RULES_##id == UNLOCKED &&                             \
+		    enter_at_once(ROW_##id, per_thread))                       \
+			return function arguments;                             \
 		TRY(call_enter(ROW_##id, per_thread));                         \
 		CUresult result = function arguments;                          \
 		call_leave(ROW_##id);                                          \
