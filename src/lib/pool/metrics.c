@@ -166,18 +166,23 @@ record_locked(struct pool *pool, const struct pool_sample *sample)
 		stats->at_peak_fragmentation = *sample;
 }
 
-bool
-metrics_may_be_peak_index(const struct pool *pool,
-			  const struct stream_cache *cache, int64_t taken_bytes)
+/* A change cuts the largest block, or adds free memory, by no more than its
+ * size. */
+uint64_t
+metrics_index_margin_bytes(const struct pool *pool,
+			   const struct stream_cache *cache,
+			   int64_t taken_bytes)
 {
 	uint64_t free_bytes =
 		metrics_free_bytes_locked(pool) - (uint64_t)taken_bytes;
+	if (free_bytes < INDEX_LEAST_FREE_BYTES)
+		return INDEX_LEAST_FREE_BYTES - free_bytes;
 	double bar = pool->metrics.peaks.at_peak_fragmentation
 			     .fragmentation_percent +
 		     INDEX_TOLERANCE;
-	return free_bytes >= INDEX_LEAST_FREE_BYTES &&
-	       100 * (double)largest_at_least(pool, cache) <
-		       (100 - bar) * (double)free_bytes;
+	double margin = (double)largest_at_least(pool, cache) -
+			(1 - bar / 100) * (double)free_bytes;
+	return margin < 0 ? 0 : (uint64_t)margin + 1;
 }
 
 static bool
@@ -245,7 +250,8 @@ metrics_note_locked(struct pool *pool)
 		sub_saturating(pool->metrics.walk_debt, VISITS_PER_CHANGE);
 	bool is_peak = is_peak_held(pool);
 	note_map_locked(pool);
-	if (!is_peak && !metrics_may_be_peak_index(pool, pool->streams.last, 0))
+	if (!is_peak &&
+	    metrics_index_margin_bytes(pool, pool->streams.last, 0) > 0)
 		return;
 
 	if (pay_for_walk_locked(pool)) {

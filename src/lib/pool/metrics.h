@@ -53,12 +53,13 @@ struct framework_sample
 metrics_measure_tensors(const struct tensor_table *table, size_t look_limit);
 
 /*
- * A quick test, which may say yes wrongly. The caller has the lock, or an open
- * shard that has that cache and has taken that much.
+ * The least that must be taken or freed before the index can be at a new peak.
+ * The caller has the lock, or an open shard with that cache, which has taken
+ * that much.
  */
-bool metrics_may_be_peak_index(const struct pool *pool,
-			       const struct stream_cache *cache,
-			       int64_t taken_bytes);
+uint64_t metrics_index_margin_bytes(const struct pool *pool,
+				    const struct stream_cache *cache,
+				    int64_t taken_bytes);
 
 /* Call after a change that may be a peak. */
 void metrics_note_locked(struct pool *pool);

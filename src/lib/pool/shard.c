@@ -25,10 +25,14 @@
 			     (pool)->shards.all[__builtin_ctz(left)];          \
 		     (shard); (shard) = NULL)
 
-/* Only the slots that have changed state since it was opened are visited. */
+/* Only the slots that have changed state since they were counted are visited.
+ */
 static void
 count_slots_locked(struct pool *pool, struct shard *shard)
 {
+	if (!shard->has_uncounted_changes)
+		return;
+	shard->has_uncounted_changes = false;
 	for (struct range *slot = shard->uncounted_slots; slot;
 	     slot = slot->below)
 		count_in_chunk_locked(pool, block_of(slot), true);
@@ -67,23 +71,25 @@ merge_locked(struct pool *pool, struct shard *shard)
 	shard->used_bytes = 0;
 
 	misses_note_user_locked(pool, shard->thread, shard->cache->id);
-	count_slots_locked(pool, shard);
+	shard->has_uncounted_changes = true;
 	stream_cache_count_locked(pool, shard->cache);
 	object_pool_move(&shard->records, &pool->blocks.records,
 			 sub_saturating(shard->records.spare_count,
 					UINT64_C(4) * USUAL_RECORDS));
 }
 
-static void
-close_locked(struct pool *pool, struct shard *shard)
+static bool
+close_locked(struct pool *pool, struct shard *shard, uint64_t limit_ms)
 {
+	if (!spin_try(&shard->lock) && !spin_wait(&shard->lock, limit_ms))
+		return false;
 	pool->shards.closed_map |= 1u << shard->index;
+	shard->idle_count++;
 	if (shard->alloc_count + shard->free_count > 0) {
 		merge_locked(pool, shard);
 		shard->idle_count = 0;
-	} else if (++shard->idle_count == IDLE_LIMIT) {
-		shard_unbind_locked(pool, shard);
 	}
+	return true;
 }
 
 bool
@@ -91,12 +97,23 @@ shards_close_locked(struct pool *pool, uint64_t limit_ms)
 {
 	FOR_EACH_SHARD (shard, pool,
 			pool->shards.bound_map & ~pool->shards.closed_map) {
-		if (!spin_try(&shard->lock) &&
-		    !spin_wait(&shard->lock, limit_ms))
+		if (!close_locked(pool, shard, limit_ms))
 			return false;
-		close_locked(pool, shard);
+		count_slots_locked(pool, shard);
+		if (shard->idle_count >= IDLE_LIMIT)
+			shard_unbind_locked(pool, shard);
 	}
 	return true;
+}
+
+/* Counting slots would pull their records away from the other processors. */
+void
+shards_share_room(struct pool *pool)
+{
+	lock_take(&pool->lock);
+	FOR_EACH_SHARD (shard, pool, pool->shards.bound_map)
+		close_locked(pool, shard, UINT64_MAX);
+	pool_unlock(pool);
 }
 
 static uint64_t
@@ -150,6 +167,7 @@ shards_open_locked(struct pool *pool)
 			is_used ? room_bytes_locked(pool, shard->origin) /
 					  used_count
 				: 0;
+		shard->note_after_bytes = pool->metrics.note_after_bytes;
 		shard->last_serial =
 			round_down(pool->counters.last_serial, SHARD_LIMIT) +
 			shard->index;

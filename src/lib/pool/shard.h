@@ -28,6 +28,7 @@ struct shard {
 	uint64_t free_count;
 	int64_t used_bytes;
 	uint64_t unnoted_bytes;
+	uint64_t note_after_bytes;
 	/* Slots that it has reused and not counted, linked by `below`. */
 	struct range *uncounted_slots;
 	struct object_pool records; /* Only spare ones of the pool's. */
@@ -38,6 +39,7 @@ struct shard {
 	 */
 	struct hash live;
 	uintptr_t thread; /* The last to bring its stream to the pool. */
+	bool has_uncounted_changes; /* To its slots. */
 	unsigned index;
 	unsigned idle_count; /* How often it has been closed with nothing done.
 			      */
@@ -57,6 +59,9 @@ shard_key_of(const struct stream_ref *stream)
 struct hash *shard_note_request_locked(struct pool *pool,
 				       struct stream_cache *cache,
 				       struct origin origin);
+
+/* Shares out the room below the peaks again. It takes the pool's lock. */
+void shards_share_room(struct pool *pool);
 
 void shard_unbind_locked(struct pool *pool, struct shard *shard);
 void shards_destroy(struct pool *pool);

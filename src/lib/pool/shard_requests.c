@@ -66,12 +66,15 @@ enter(struct pool *pool, const struct stream_ref *stream)
 __attribute__((noinline)) static void
 leave_and_note(struct pool *pool, struct shard *shard)
 {
-	shard->unnoted_bytes = 0;
+	uint64_t margin_bytes = metrics_index_margin_bytes(pool, shard->cache,
+							   shard->used_bytes);
 	bool is_due =
+		margin_bytes == 0 &&
 		(shard->is_alone || shard->alloc_count + shard->free_count >
-					    SHARED_REQUESTS_PER_NOTE) &&
-		metrics_may_be_peak_index(pool, shard->cache,
-					  shard->used_bytes);
+					    SHARED_REQUESTS_PER_NOTE);
+	shard->unnoted_bytes = 0;
+	shard->note_after_bytes =
+		max_u64(margin_bytes, pool->metrics.note_after_bytes);
 	spin_drop(&shard->lock);
 	if (is_due) {
 		pool_lock(pool);
@@ -91,7 +94,7 @@ leave(struct pool *pool, struct shard *shard, uint64_t changed_bytes,
 			is_alloc ? shard->alloc_count : shard->free_count,
 			shard->opened_room_bytes - shard->room_bytes);
 	shard->unnoted_bytes += changed_bytes;
-	if (shard->unnoted_bytes >= pool->metrics.note_after_bytes)
+	if (shard->unnoted_bytes >= shard->note_after_bytes)
 		leave_and_note(pool, shard);
 	else
 		spin_drop(&shard->lock);
@@ -121,6 +124,24 @@ take_range(const struct pool *pool, struct shard *shard, uint64_t size_bytes)
 	return block_of(fit_carve(&shard->records, best, size_bytes));
 }
 
+/* The other shards may not need all of their room. NULL if there is too little.
+ */
+__attribute__((noinline)) static struct shard *
+enter_with_more_room(struct pool *pool, struct shard *shard,
+		     const struct stream_ref *stream, uint64_t size_bytes)
+{
+	bool may_gain = !shard->is_alone && shard->opened_room_bytes > 0;
+	spin_drop(&shard->lock);
+	if (!may_gain)
+		return NULL;
+	shards_share_room(pool);
+	shard = enter_from(pool, stream, 0);
+	if (!shard || size_bytes <= shard->room_bytes)
+		return shard;
+	spin_drop(&shard->lock);
+	return NULL;
+}
+
 uint64_t
 pool_alloc_in_shard(struct pool *pool, const struct stream_ref *stream,
 		    uint64_t size_bytes, uint8_t holder)
@@ -128,10 +149,12 @@ pool_alloc_in_shard(struct pool *pool, const struct stream_ref *stream,
 	struct shard *shard = enter(pool, stream);
 	if (!shard)
 		return 0;
+	if (!LIKELY(size_bytes <= shard->room_bytes) &&
+	    !(shard = enter_with_more_room(pool, shard, stream, size_bytes)))
+		return 0;
 	enum tier tier = block_tier(ARENA_VMM, size_bytes);
 	struct block *block = NULL;
-	if (LIKELY(size_bytes <= shard->room_bytes &&
-		   holder == shard->origin.holder))
+	if (LIKELY(holder == shard->origin.holder))
 		block = tier == TIER_SMALL
 				? take_slot(shard, size_bytes)
 				: take_range(pool, shard, size_bytes);
