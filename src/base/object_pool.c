@@ -30,15 +30,16 @@ object_pool_add_batch(struct object_pool *objects)
 	size_t stride = objects->record_bytes;
 	if (objects->padded_batch_count > 0)
 		stride = round_up(stride, CACHE_LINE_BYTES);
-	struct object_pool_link *batch = aligned_alloc(
-		CACHE_LINE_BYTES, CACHE_LINE_BYTES + BATCH_RECORDS * stride);
+	struct object_pool_link *batch =
+		malloc(CACHE_LINE_BYTES + BATCH_RECORDS * stride);
 	if (!batch)
 		return false;
 	batch->next = objects->batches;
 	objects->batches = batch;
 	objects->padded_batch_count -= objects->padded_batch_count > 0;
 
-	char *records = (char *)batch + CACHE_LINE_BYTES;
+	char *records = (char *)batch + CACHE_LINE_BYTES -
+			(uintptr_t)batch % CACHE_LINE_BYTES;
 	for (size_t i = BATCH_RECORDS; i-- > 0;)
 		object_pool_give(objects, records + i * stride);
 	return true;

@@ -44,6 +44,15 @@ block_is_segment(const struct block *block)
 	return block->arena == ARENA_DRIVER && block->tier == TIER_LARGE;
 }
 
+/* Whether it is a struct view_block. */
+static inline bool
+block_is_in_view(const struct block *block)
+{
+	return block->tier == TIER_LARGE &&
+	       ((const struct region *)block->range.region)->kind ==
+		       REGION_VIEW;
+}
+
 /* What the vmm arena holds for stream-ordered use. */
 static inline uint64_t
 block_ordered_reserved_bytes(const struct pool *pool)
@@ -121,7 +130,6 @@ block_set_facts(struct block *block, uint64_t requested_bytes,
 	block->is_exported = false;
 	block->is_pinned = false;
 	block->is_counted = false;
-	block->is_in_view = false;
 }
 
 static inline void
@@ -134,9 +142,6 @@ block_make_live_locked(struct pool *pool, struct block *block,
 	block_set_facts(block, request->size_bytes, request->arena, tier,
 			request->stream.handle != NULL);
 	block->origin = request->origin;
-	block->is_in_view =
-		tier == TIER_LARGE &&
-		((struct region *)block->range.region)->kind == REGION_VIEW;
 	hash_insert(table, &block->range.link, block->range.start);
 
 	arena->used_bytes += size_bytes;
@@ -219,7 +224,7 @@ block_make_free_locked(struct pool *pool, struct block *block,
 	uint64_t size_bytes = block->range.size_bytes;
 	if (block->origin.cache >= CACHE_PAGED) {
 		paged_free_locked(pool, block, cache);
-	} else if (block->is_in_view) {
+	} else if (block_is_in_view(block)) {
 		struct view_block *whole = view_block_of(block);
 		for (size_t i = 0; i < whole->piece_count; i++)
 			block_free_range_locked(pool, block,

@@ -24,7 +24,7 @@ free_into_locked(struct pool *pool, struct block *block,
 		 struct stream_cache *cache)
 {
 	uint64_t bytes = 0;
-	if (block->is_in_view) {
+	if (block_is_in_view(block)) {
 		const struct view_block *whole = view_block_of(block);
 		for (size_t i = 0; i < whole->piece_count; i++)
 			bytes += stream_cache_unfences_bytes(

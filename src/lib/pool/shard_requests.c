@@ -207,7 +207,8 @@ put_range(const struct pool *pool, struct shard *shard, struct range *range)
 {
 	struct stream_cache *cache = shard->cache;
 	uint64_t short_bytes = block_short_limit_bytes(range);
-	if (heap_is_in(range->above, READY_PAGES(pool), short_bytes) ||
+	if (block_is_in_view(block_of(range)) ||
+	    heap_is_in(range->above, READY_PAGES(pool), short_bytes) ||
 	    heap_is_in(SHARED_READ(range->below), READY_PAGES(pool),
 		       short_bytes) ||
 	    !admit_free(pool, cache, stream_cache_unfences_bytes(cache, range)))
@@ -222,7 +223,7 @@ put(struct pool *pool, struct shard *shard, struct block *block)
 {
 	uint64_t size_bytes = block->range.size_bytes;
 	uint64_t requested_bytes = block->requested_bytes;
-	if (block->is_pinned || block->is_exported || block->is_in_view ||
+	if (block->is_pinned || block->is_exported ||
 	    block->origin.holder != shard->origin.holder ||
 	    !(block->tier == TIER_SMALL
 		      ? put_slot(pool, shard, block)

@@ -55,7 +55,6 @@ struct block {
 	bool is_reused : 1;
 	/* A slot that a shard has freed, and that its chunk still counts. */
 	bool is_counted : 1;
-	bool is_in_view : 1; /* It is a struct view_block. */
 	struct origin origin;
 	uint32_t cache_id; /* Of the stream that it was requested on, or 0. */
 };

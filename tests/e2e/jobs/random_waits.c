@@ -462,8 +462,13 @@ allocate(struct slot *slot)
 	slot->unready = slot->is_ordered ? stalled & 1U << slot->stream : 0;
 	struct call call = {slot->is_ordered ? "cudaMallocAsync" : "cudaMalloc",
 			    make_malloc, .slot = slot};
-	if (fits(slot->size_bytes, &call.needs_pending_frees))
-		run(call);
+	if (!fits(slot->size_bytes, &call.needs_pending_frees))
+		return;
+	run(call);
+	/* Its stream may wait for others instead, which the model leaves out.
+	 */
+	if (call.needs_pending_frees && slot->is_ordered)
+		OK(cudaStreamSynchronize(streams[slot->stream]));
 }
 
 static void
