@@ -158,16 +158,25 @@ class HostRows:
     def threads(self, peers: Sequence[Contender] = PEERS) -> None:
         contenders = self.launcher.available(self.card, POOL, *peers, CONTROL)
         [runs] = self._repeat("threads", contenders, WARM_MIX)
-        rows = [["Allocator", "One thread", "Two threads", "Gain"]]
+        rows = [["Allocator", "One thread", "Two threads", "Gain", "Best rounds"]]
         gains = {}
         for each in contenders:
             if each.label not in runs:
-                rows.append([each.label, NO_FIT, "", ""])
+                rows.append([each.label, NO_FIT, "", "", ""])
                 continue
-            one = max(run["one_pairs_per_us"] for run in runs[each.label])
-            two = max(run["two_pairs_per_us"] for run in runs[each.label])
-            gains[each.label] = two / one
-            rows.append([each.label, f"{one:.2f}", f"{two:.2f}", f"{two / one:.2f}x"])
+            one, two, gain, best = (
+                median(run[name] for run in runs[each.label])
+                for name in (
+                    "one_pairs_per_us",
+                    "two_pairs_per_us",
+                    "gain",
+                    "best_gain",
+                )
+            )
+            gains[each.label] = gain
+            rows.append(
+                [each.label, f"{one:.2f}", f"{two:.2f}", f"{gain:.2f}x", f"{best:.2f}x"]
+            )
         self.results.tables.append(
             Table("Threads on their own streams: pairs per µs, whole, measured", rows)
         )

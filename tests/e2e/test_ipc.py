@@ -112,6 +112,25 @@ def test_neighbours_and_inner_pointers_open_at_the_right_bytes(start, backing, s
     assert reader.holds(views[2], size, 8)
 
 
+def test_a_block_in_a_view_opens_whole_and_outlasts_its_free(start):
+    owner, reader = start(POOL_BACKING="vmm", POOL_LIMIT="128M"), start()
+    parts = [owner.filled(15 * MIB, 1) for _ in range(8)]
+    for part in parts[::2]:
+        owner.free(part)
+    size = 50 * MIB + 512
+    block = owner.alloc(size)
+    places = [*range(0, size, MIB), size - 1]
+    opened = reader.open(*owner.export(block))
+    for value, place in enumerate(places):
+        owner.write(block + place, 1, value)
+    owner.free(block)
+    owner.release()
+    assert all(
+        reader.holds(opened + place, 1, value) for value, place in enumerate(places)
+    )
+    assert all(owner.holds(part, 15 * MIB, 1) for part in parts[1::2])
+
+
 @pytest.mark.parametrize("page", ["2M", "32M"])
 def test_a_block_of_many_pages_opens_whole_and_leaves_nothing(start, page):
     owner, reader = start(POOL_BACKING="vmm", POOL_VMM_PAGE=page), start()

@@ -110,7 +110,13 @@ def test_a_driver_that_refuses_aliases_fails_only_those_checks(machine):
 
 
 def test_a_job_moves_pages_after_a_failed_check(machine, verdict):
-    messages = messages_of_a_job(machine)
+    machine.job(
+        "scattered_memory_serves_one_block",
+        "moved",
+        POOL_BACKING="vmm",
+        POOL_LIMIT="1G",
+    )
+    messages = machine.messages()
     assert FALLBACK in messages
     assert "vrampool doctor" in messages
     assert str(verdict) in messages

@@ -175,6 +175,30 @@ a_job_that_causes_its_own_pressure_gives_back_ever_more_rarely(void **state)
 }
 
 static void
+a_busy_job_keeps_the_pages_that_it_still_needs(void **state)
+{
+	(void)state;
+	struct pressure pressure = {0};
+	assert_null(pool_open_vmm(device->pool, 2 * MIB));
+	device->plain_arena = ARENA_VMM;
+	take(500 * MIB);
+	uint64_t unmaps = simgpu_call_count("cuMemUnmap");
+	for (int tick = 0; tick < 3000; tick++) {
+		take_and_free(tick % 50 == 0 ? 450 * MIB : 4 * MIB);
+		advance_ms(TICK_MS);
+		pressure_check(&pressure, device, false);
+	}
+	assert_int_equal(simgpu_call_count("cuMemUnmap"), unmaps);
+
+	for (int tick = 0; tick < 200; tick++) {
+		take_and_free(4 * MIB);
+		advance_ms(TICK_MS);
+		pressure_check(&pressure, device, false);
+	}
+	assert_in_range(free_bytes(), 4 * MIB, 30 * MIB);
+}
+
+static void
 pressure_from_another_process_is_answered_at_once(void **state)
 {
 	(void)state;
@@ -307,7 +331,7 @@ start(void **state)
 	(void)state;
 	static struct identity identity;
 	clock_injected_us = &now_us;
-	setenv("SIMGPU_CARDS", "1G,1G,1G,1G,1G,1G,1G,1G,1G,1G,1G,1G", 1);
+	setenv("SIMGPU_CARDS", "1G,1G,1G,1G,1G,1G,1G,1G,1G,1G,1G,1G,1G", 1);
 	if (!mkdtemp(folder) || cuInit(0) || !driver_load())
 		return -1;
 	options_set_defaults(&settings);
@@ -335,6 +359,7 @@ main(void)
 		TEST(an_idle_period_of_minus_one_never_ends),
 		TEST(an_idle_pass_stops_at_the_next_request),
 		TEST(a_job_that_causes_its_own_pressure_gives_back_ever_more_rarely),
+		TEST(a_busy_job_keeps_the_pages_that_it_still_needs),
 		TEST(pressure_from_another_process_is_answered_at_once),
 		TEST(there_is_no_pressure_on_a_roomy_card),
 		TEST(cached_memory_goes_before_any_stream_is_waited_for),

@@ -36,6 +36,7 @@ static struct budget budget;
 static struct pool *pool;
 static struct model models[BLOCKS];
 static uint64_t seed;
+static unsigned shard_hit_count;
 static atomic_uint no_interruptions;
 
 static struct stream_ref
@@ -80,8 +81,14 @@ verify(const struct model *model)
 }
 
 static bool
-make_room(const struct pool_request *request)
+make_room(struct pool_request *request)
 {
+	if (request->stream.handle && random_below(&seed, 2) &&
+	    pool_fence_streams(pool, &request->stream,
+			       request->fence_depth + 1)) {
+		request->fence_depth++;
+		return true;
+	}
 	uint64_t wanted_bytes = 8 * MIB;
 	for (enum pool_step step = 0; step <= POOL_WAIT_FOR_TRANSFERS; step++)
 		if ((step != POOL_RELEASE_PAGES ||
@@ -101,8 +108,18 @@ allocate(const struct variant *variant, struct model *model)
 		.stream = stream_ref_on(is_ordered ? model->stream : NULL),
 		.size_bytes = random_size(),
 		.arena = is_ordered ? ARENA_VMM : variant->plain_arena,
+		.may_shard = true,
 	};
-	while (pool_alloc(pool, &request, &model->block) != CUDA_SUCCESS) {
+	uint64_t address = is_ordered
+				   ? pool_alloc_in_shard(pool, &request.stream,
+							 request.size_bytes, 0)
+				   : 0;
+	if (address)
+		assert_int_equal(pool_find(pool, address, &model->block),
+				 CUDA_SUCCESS);
+	shard_hit_count += address != 0;
+	while (!address &&
+	       pool_alloc(pool, &request, &model->block) != CUDA_SUCCESS) {
 		assert_sound(pool_check(pool));
 		if (request.uses_headroom)
 			return;
@@ -137,6 +154,11 @@ release(struct model *model)
 	/* Before a plain free of such a block, the job has to wait. */
 	if (!is_ordered && model->block.is_ordered)
 		cuStreamSynchronize(model->stream);
+	if (is_ordered &&
+	    pool_free_in_shard(pool, &order, model->block.address)) {
+		model->block.address = 0;
+		return;
+	}
 	if (pool_free(pool, model->block.address, is_ordered ? &order : NULL,
 		      &freed) != CUDA_SUCCESS)
 		return;
@@ -170,8 +192,21 @@ static const char *const fallible[] = {
 	"cuMemFree",      "cuEventCreate",    "cuEventRecord",
 	"cuEventQuery",   "cuCtxRecordEvent", "cuEventSynchronize",
 	"cuMemGetInfo",   "cuCtxSynchronize", "cuMemAddressReserve",
-	"cuMemFreeAsync", "cuStreamCreate"};
+	"cuMemFreeAsync", "cuStreamCreate",   "cuStreamWaitEvent"};
 #define FALLIBLE_COUNT (sizeof(fallible) / sizeof(*fallible))
+
+/* A trim takes a stream's shard away, and it needs this to get another. */
+static void
+keep_busy(CUstream stream)
+{
+	struct pool_request request = {stream_ref_on(stream), KIB, ARENA_VMM,
+				       .may_shard = true};
+	struct pool_block block;
+	for (int i = 0; i < 256 && pool_alloc(pool, &request, &block) == 0; i++)
+		assert_int_equal(
+			pool_free(pool, block.address, &request.stream, &block),
+			CUDA_SUCCESS);
+}
 
 static void
 disturb(const struct variant *variant)
@@ -182,6 +217,8 @@ disturb(const struct variant *variant)
 		trim(true);
 	else if (choice < 8)
 		simgpu_set_pace(stream, choice < 6 ? SIMGPU_HELD : SIMGPU_LAZY);
+	else if (choice > 96 && variant->has_ordered)
+		keep_busy(stream);
 	else if (choice < 20 && variant->has_failures)
 		simgpu_fail_call(fallible[random_below(&seed, FALLIBLE_COUNT)],
 				 1 + random_below(&seed, 5),
@@ -236,6 +273,8 @@ random_use_keeps_data_and_invariants(void **state)
 		assert_int_equal(simgpu_used_bytes(0), budget.held_bytes);
 		assert_in_range(budget.held_bytes, 0, CAP_BYTES);
 	}
+	assert_true(shard_hit_count > 0 || !variant->has_ordered);
+	shard_hit_count = 0;
 	finish(&before);
 }
 
@@ -442,6 +481,65 @@ a_failed_growth_leaves_pending_memory_behind_its_fence(void **state)
 	close_pool();
 }
 
+/* Plays one stream's random pairs, and notes each block's place. */
+static void
+play_pairs(bool may_shard, uint64_t offsets[STEPS], struct pool_stats *stats)
+{
+	open_vmm_pool(GIB);
+	pool_set_floor(pool, ARENA_VMM, GIB);
+	uint64_t first_seed = seed;
+	uint64_t blocks[BLOCKS] = {0};
+	uint64_t base = take_on(NULL, MIB);
+	struct pool_request request = {stream_ref_on(streams[0]),
+				       .arena = ARENA_VMM,
+				       .may_shard = may_shard};
+	for (int step = 0; step < STEPS; step++) {
+		uint64_t *address = &blocks[random_below(&seed, BLOCKS)];
+		if (*address &&
+		    !pool_free_in_shard(pool, &request.stream, *address))
+			give_on(streams[0], *address);
+		request.size_bytes = random_size() / 4 + 1;
+		struct pool_block block = {
+			.address = pool_alloc_in_shard(pool, &request.stream,
+						       request.size_bytes, 0)};
+		shard_hit_count += block.address != 0;
+		if (!block.address)
+			assert_int_equal(pool_alloc(pool, &request, &block),
+					 CUDA_SUCCESS);
+		*address = block.address;
+		offsets[step] = block.address - base;
+	}
+	pool_sample_stats(pool, false, stats);
+	for (int i = 0; i < BLOCKS; i++)
+		give_on(NULL, blocks[i]);
+	give_on(NULL, base);
+	close_pool();
+	seed = first_seed;
+}
+
+static void
+a_shard_places_and_counts_as_the_pool_does(void **state)
+{
+	(void)state;
+	static uint64_t offsets[2][STEPS];
+	static struct pool_stats stats[2];
+	shard_hit_count = 0;
+	play_pairs(false, offsets[0], &stats[0]);
+	assert_int_equal(shard_hit_count, 0);
+	play_pairs(true, offsets[1], &stats[1]);
+	assert_in_range(shard_hit_count, STEPS / 2, STEPS);
+	shard_hit_count = 0;
+
+	assert_memory_equal(offsets[0], offsets[1], sizeof(offsets[0]));
+	stats[1].counters.last_serial = stats[0].counters.last_serial;
+	assert_memory_equal(&stats[0].counters, &stats[1].counters,
+			    sizeof(stats[0].counters));
+	assert_int_equal(stats[0].now.stranded_bytes,
+			 stats[1].now.stranded_bytes);
+	assert_int_equal(stats[0].at_peak_held.live_bytes,
+			 stats[1].at_peak_held.live_bytes);
+}
+
 #define VARIANT(name, ...)                                                     \
 	{                                                                      \
 		name, random_use_keeps_data_and_invariants, NULL, NULL,        \
@@ -460,6 +558,7 @@ main(void)
 			a_held_stream_does_not_take_a_long_ready_range_with_it),
 		cmocka_unit_test(
 			a_failed_growth_leaves_pending_memory_behind_its_fence),
+		cmocka_unit_test(a_shard_places_and_counts_as_the_pool_does),
 		VARIANT("driver", .plain_arena = ARENA_DRIVER),
 		VARIANT("driver, deferred, with a floor", ARENA_DRIVER,
 			.defers_frees = true, .floor_bytes = CAP_BYTES),

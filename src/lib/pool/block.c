@@ -12,6 +12,18 @@ pool_activity(struct pool *pool)
 	return activity;
 }
 
+uint64_t
+pool_recent_peak_bytes(struct pool *pool, bool restarts)
+{
+	pool_lock(pool);
+	uint64_t bytes = pool->counters.recent_peak_bytes;
+	if (restarts)
+		pool->counters.recent_peak_bytes =
+			pool->counters.total.live_bytes;
+	pool_unlock(pool);
+	return bytes;
+}
+
 void
 pool_read_ordered_use(struct pool *pool, struct pool_ordered_use *use)
 {

@@ -168,6 +168,8 @@ struct pool_trim {
 	/* Else segments go back only while no GPU work is pending. */
 	bool may_wait;
 	const atomic_uint *interruptions; /* It stops when this is not 0. */
+	/* An urgent one keeps the pages for that many live bytes. */
+	uint64_t needed_bytes;
 };
 
 /*
@@ -185,6 +187,9 @@ void pool_set_under_pressure(struct pool *pool, bool is_under_pressure);
 
 /* Changes whenever the job allocates or frees on this device. */
 uint64_t pool_activity(struct pool *pool);
+
+/* The most that has been live since the last call that restarted the count. */
+uint64_t pool_recent_peak_bytes(struct pool *pool, bool restarts);
 
 /* Whether a trim may have something to do. */
 bool pool_needs_trim(struct pool *pool);

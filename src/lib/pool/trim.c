@@ -85,6 +85,13 @@ trim_segment_may_unlock(struct pass *pass, uint64_t floor_bytes)
 	return !pass->has_met_work && segment_release_may_unlock(pool, is_over);
 }
 
+static uint64_t
+needed_bytes_of(const struct pass *pass)
+{
+	uint64_t bytes = pass->options->needed_bytes;
+	return bytes > 0 ? pool_lean_bytes(bytes) : 0;
+}
+
 static void
 give_back_may_unlock(struct pass *pass, uint64_t floor_bytes)
 {
@@ -96,6 +103,7 @@ give_back_may_unlock(struct pass *pass, uint64_t floor_bytes)
 	uint64_t page_bytes = pool_page_bytes(pool);
 	if (pool->floor.arena != ARENA_VMM)
 		floor_bytes = 0;
+	floor_bytes = max_u64(floor_bytes, needed_bytes_of(pass));
 	for (;;) {
 		uint64_t surplus_bytes = sub_saturating(
 			pool->budget->charged_bytes, floor_bytes);
@@ -119,8 +127,14 @@ has_pending_frees_locked(struct pool *pool)
 static void
 trim_urgently_may_unlock(struct pass *pass, uint64_t floor_bytes)
 {
-	/* A fence that has only just been set needs a moment to pass. */
+	/* Even collecting frees would change a layout that has settled. */
 	struct pool *pool = pass->pool;
+	const struct arena *segments = &pool->arenas[ARENA_DRIVER];
+	if (pool->budget->charged_bytes <= needed_bytes_of(pass) &&
+	    segments->held_bytes == segments->used_bytes)
+		return;
+
+	/* A fence that has only just been set needs a moment to pass. */
 	stream_caches_poll_locked(pool, SIZE_MAX);
 	for (int us = 0; us < IDLE_LIMIT_US && has_pending_frees_locked(pool);
 	     us += IDLE_POLL_US) {

@@ -199,9 +199,8 @@ describe_target(const struct pool *pool, const struct span *spans, size_t count,
 
 /* Its spare addresses let it be changed for a larger block. */
 static struct view *
-add_view_may_unlock(struct pool *pool, uint64_t size_bytes)
+add_view_locked(struct pool *pool, uint64_t size_bytes)
 {
-	views_prune_may_unlock(pool, size_bytes);
 	struct view *view = calloc(1, sizeof(*view));
 	if (!view || vmm_reserve(&pool->pages.vmm, &view->region.va,
 				 2 * size_bytes, size_bytes) != CUDA_SUCCESS) {
@@ -282,6 +281,8 @@ change_may_unlock(struct pool *pool, struct view *view, struct target *target)
 	uint64_t start = view->region.va.start;
 	uint64_t former_bytes = view->size_bytes;
 	view->size_bytes = UINT64_MAX;
+	views_prune_may_unlock(
+		pool, sub_saturating(target->size_bytes, former_bytes));
 	if (!unmap_may_unlock(&transfer, view,
 			      (struct span){start + target->size_bytes,
 					    start + former_bytes}))
@@ -314,7 +315,7 @@ view_map_may_unlock(struct pool *pool, struct view *view,
 	if (!describe_target(pool, spans, count, &target))
 		view = NULL;
 	else if (!view)
-		view = add_view_may_unlock(pool, target.size_bytes);
+		view = add_view_locked(pool, target.size_bytes);
 	if (view) {
 		view->user_count++;
 		bool is_changed = change_may_unlock(pool, view, &target);

@@ -77,7 +77,7 @@ neighbours_answer(struct device *device)
 	uint64_t request = neighbours ? requests_unanswered(neighbours) : 0;
 	bool has_yielded = device->is_used && neighbours_share_floor(device);
 	if (has_yielded && !request)
-		release_urgently(device, "neighbour");
+		release_urgently(device, 0, "neighbour");
 	if (!request)
 		return;
 	monitor_flush_for_neighbour();
@@ -87,6 +87,6 @@ neighbours_answer(struct device *device)
 				      {.keeps_floor = true, .is_urgent = true},
 				      .freed_by_ms = UINT64_MAX},
 			      "neighbour", &(uint64_t){0});
-	release_urgently(device, "neighbour");
+	release_urgently(device, 0, "neighbour");
 	requests_answer(neighbours, request);
 }

@@ -13,6 +13,23 @@
 #define PRESSURE_LONGEST_PAUSE_MS 120000
 #define PRESSURE_CHANGE_BYTES (64 * MIB)
 
+/* It also keeps the pages that it has needed in this time, or in the pause. */
+#define PEAK_PERIOD_MS 10000
+
+static uint64_t
+recent_peak_bytes(struct pressure *pressure, struct device *device)
+{
+	uint64_t now_ms = clock_now_ms();
+	bool has_ended = now_ms >= pressure->period_end_ms;
+	uint64_t bytes = pool_recent_peak_bytes(device->pool, has_ended);
+	if (has_ended) {
+		pressure->peak_bytes = bytes;
+		pressure->period_end_ms =
+			now_ms + max_u64(PEAK_PERIOD_MS, pressure->pause_ms);
+	}
+	return max_u64(bytes, pressure->peak_bytes);
+}
+
 enum pressure_source
 pressure_check(struct pressure *pressure, struct device *device, bool is_quiet)
 {
@@ -40,19 +57,26 @@ pressure_check(struct pressure *pressure, struct device *device, bool is_quiet)
 	bool have_others_grown =
 		other_bytes > pressure->other_bytes + PRESSURE_CHANGE_BYTES;
 	if (have_others_grown ||
-	    now_ms > pressure->resume_ms + PRESSURE_LONGEST_PAUSE_MS)
-		*pressure = (struct pressure){.other_bytes = other_bytes};
+	    (!is_under_pressure &&
+	     now_ms > pressure->resume_ms + PRESSURE_LONGEST_PAUSE_MS)) {
+		pressure->other_bytes = other_bytes;
+		pressure->pause_ms = pressure->resume_ms = 0;
+	}
 	pressure->other_bytes = min_u64(pressure->other_bytes, other_bytes);
 	if (is_under_pressure && pressure->resume_ms == 0)
 		pressure->resume_ms =
 			now_ms +
 			(have_others_grown ? 0 : PRESSURE_FIRST_PAUSE_MS);
 
-	bool acts =
-		is_under_pressure && (now_ms >= pressure->resume_ms ||
-				      (is_quiet && pressure->pause_ms == 0));
+	bool has_paused = is_quiet && pressure->pause_ms == 0;
+	bool acts = is_under_pressure &&
+		    (now_ms >= pressure->resume_ms || has_paused);
 	pool_set_under_pressure(device->pool, acts);
-	if (acts && release_urgently(device, "pressure")) {
+	uint64_t needed_bytes = recent_peak_bytes(pressure, device);
+	if (acts &&
+	    release_urgently(device,
+			     have_others_grown || has_paused ? 0 : needed_bytes,
+			     "pressure")) {
 		pressure->pause_ms = min_u64(max_u64(4 * pressure->pause_ms,
 						     PRESSURE_FIRST_PAUSE_MS),
 					     PRESSURE_LONGEST_PAUSE_MS);

@@ -8,6 +8,9 @@ struct pressure {
 	uint64_t other_bytes; /* What others held when this pressure began. */
 	uint64_t pause_ms;
 	uint64_t resume_ms;
+	/* The job's peak is read in periods, and this was the last one's. */
+	uint64_t period_end_ms;
+	uint64_t peak_bytes;
 };
 
 enum pressure_source {

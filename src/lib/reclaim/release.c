@@ -43,13 +43,16 @@ release_cache(struct device *device, struct pool_cache_trim options,
 }
 
 bool
-release_urgently(struct device *device, const char *trigger)
+release_urgently(struct device *device, uint64_t needed_bytes,
+		 const char *trigger)
 {
 	if (capture_is_under_way())
 		return false;
 	mempool_trim_idle(device);
 	return trim(device,
-		    (struct pool_trim){.keeps_floor = true, .is_urgent = true},
+		    (struct pool_trim){.keeps_floor = true,
+				       .is_urgent = true,
+				       .needed_bytes = needed_bytes},
 		    trigger);
 }
 

@@ -9,10 +9,12 @@ void release_log(struct device *device, const struct device_snapshot *before,
 
 /*
  * These two are for the background thread. The first goes on while the job is
- * busy, and returns whether it gave anything back. The second does nothing
- * while the GPU has work pending, and returns whether it changed the pool.
+ * busy, keeps the pages for `needed_bytes` of live memory, and returns whether
+ * it gave anything back. The second does nothing while the GPU has work
+ * pending, and returns whether it changed the pool.
  */
-bool release_urgently(struct device *device, const char *trigger);
+bool release_urgently(struct device *device, uint64_t needed_bytes,
+		      const char *trigger);
 bool release_at_idle(struct device *device);
 
 /* As pool_trim_cache(), for the background thread. */

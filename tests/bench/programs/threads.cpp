@@ -6,7 +6,7 @@
 #include "churn.h"
 #include "support.h"
 
-/* Many short rounds give a busy machine a chance to leave both CPUs free. */
+/* A CPU's speed changes from moment to moment, so each round is short. */
 constexpr int ROUNDS = 100;
 constexpr uint64_t ROUND_NS = 4 * MILLISECOND_NS;
 
@@ -22,6 +22,12 @@ run_lap(churn &state)
 	uint64_t start_ns = wall_ns();
 	uint64_t pairs = churn_for(state, ROUND_NS);
 	return {start_ns, wall_ns(), pairs};
+}
+
+static double
+pairs_per_ns(const lap &only)
+{
+	return double(only.pairs) / (only.end_ns - only.start_ns);
 }
 
 /* From the first start to the last end, so that taking turns gains nothing. */
@@ -40,7 +46,7 @@ main(int argc, char **argv)
 		fail("usage", "threads LIVE_BLOCKS LEAST_BYTES MOST_BYTES");
 	start();
 
-	lap alone[ROUNDS];
+	lap alone[ROUNDS][2];
 	lap together[ROUNDS][2];
 	std::barrier meeting(2);
 	auto work = [&](int nth) {
@@ -49,9 +55,11 @@ main(int argc, char **argv)
 					  whole_number(argv[3]), nth + 1);
 		pin_to_cpu(nth);
 		for (int round = 0; round < ROUNDS; round++) {
-			meeting.arrive_and_wait();
-			if (nth == 0)
-				alone[round] = run_lap(state);
+			for (int turn = 0; turn < 2; turn++) {
+				meeting.arrive_and_wait();
+				if (turn == nth)
+					alone[round][nth] = run_lap(state);
+			}
 			meeting.arrive_and_wait();
 			together[round][nth] = run_lap(state);
 		}
@@ -60,20 +68,24 @@ main(int argc, char **argv)
 	work(0);
 	second.join();
 
-	double best_alone = 0;
-	double best_together = 0;
+	double one[ROUNDS];
+	double two[ROUNDS];
+	double gains[ROUNDS];
 	for (int round = 0; round < ROUNDS; round++) {
-		const lap &one = alone[round];
-		best_alone = std::max(best_alone,
-				      double(one.pairs) /
-					      (one.end_ns - one.start_ns));
-		best_together = std::max(
-			best_together,
-			pairs_per_ns(together[round][0], together[round][1]));
+		one[round] = (pairs_per_ns(alone[round][0]) +
+			      pairs_per_ns(alone[round][1])) /
+			     2;
+		two[round] =
+			pairs_per_ns(together[round][0], together[round][1]);
+		gains[round] = two[round] / one[round];
 	}
+	for (auto *figures : {&one, &two, &gains})
+		std::ranges::sort(*figures);
 	finish({
 		{"fits", 1},
-		{"one_pairs_per_us", 1000 * best_alone},
-		{"two_pairs_per_us", 1000 * best_together},
+		{"one_pairs_per_us", 1000 * one[ROUNDS / 2]},
+		{"two_pairs_per_us", 1000 * two[ROUNDS / 2]},
+		{"gain", gains[ROUNDS / 2]},
+		{"best_gain", two[ROUNDS - 1] / one[ROUNDS - 1]},
 	});
 }
