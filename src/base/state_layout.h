@@ -22,7 +22,10 @@
 /* `vrampool run` sets this variable, to recognise its job's files. */
 #define STATE_RUN_VARIABLE "VRAMPOOL_RUN"
 
-/* These are written at every request, so they are newer than the sample. */
+/*
+ * These are written at every request, so they are newer than the sample. With
+ * several busy streams, only the peaks are.
+ */
 struct state_counters {
 	_Atomic uint64_t live_bytes;
 	_Atomic uint64_t peak_live_bytes;
