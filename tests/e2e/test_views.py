@@ -65,12 +65,19 @@ def test_a_stream_waits_without_views_too(machine):
     "job",
     [
         "a_stream_waits_for_no_later_work",
+        "a_stream_waits_for_as_few_others_as_it_can",
         "what_a_stream_leaves_is_still_the_others",
         "a_plain_free_keeps_a_block_behind_the_wait",
     ],
 )
 def test_stream_waits(machine, job):
     machine.job(job, **CAPPED)
+
+
+@pytest.mark.parametrize(("blocks", "views"), [("small", 1), ("", 0)])
+def test_a_stream_with_enough_of_its_own_waits_for_no_other(machine, blocks, views):
+    job = "a_stream_with_enough_of_its_own_waits_for_no_other"
+    machine.job(job, blocks, POOL_VMM_VIEWS=views, **CAPPED)
 
 
 def test_no_stream_waits_while_there_is_room(machine):

@@ -81,12 +81,11 @@ verify(const struct model *model)
 }
 
 static bool
-make_room(struct pool_request *request)
+make_room(struct pool_request *request, struct pool_waits *waits)
 {
 	if (request->stream.handle && random_below(&seed, 2) &&
-	    pool_fence_streams(pool, &request->stream,
-			       request->fence_depth + 1)) {
-		request->fence_depth++;
+	    pool_add_wait(pool, &request->stream, request->size_bytes, waits)) {
+		request->waits = waits;
 		return true;
 	}
 	uint64_t wanted_bytes = 8 * MIB;
@@ -118,12 +117,13 @@ allocate(const struct variant *variant, struct model *model)
 		assert_int_equal(pool_find(pool, address, &model->block),
 				 CUDA_SUCCESS);
 	shard_hit_count += address != 0;
+	struct pool_waits waits = {0};
 	while (!address &&
 	       pool_alloc(pool, &request, &model->block) != CUDA_SUCCESS) {
 		assert_sound(pool_check(pool));
 		if (request.uses_headroom)
 			return;
-		request.uses_headroom = !make_room(&request);
+		request.uses_headroom = !make_room(&request, &waits);
 	}
 
 	assert_int_equal(model->block.address % 512, 0);
@@ -481,6 +481,39 @@ a_failed_growth_leaves_pending_memory_behind_its_fence(void **state)
 	close_pool();
 }
 
+static CUresult
+refuse_to_unmap(CUdeviceptr address, size_t size_bytes)
+{
+	(void)address;
+	(void)size_bytes;
+	return CUDA_ERROR_UNKNOWN;
+}
+
+static void
+a_view_that_could_not_be_unmapped_serves_no_block(void **state)
+{
+	(void)state;
+	open_vmm_pool(256 * MIB);
+	uint64_t parts[4];
+	for (int i = 0; i < 4; i++)
+		parts[i] = take_on(NULL, 64 * MIB);
+	give_on(NULL, parts[0]);
+	give_on(NULL, parts[2]);
+	uint64_t first = take_on(NULL, 128 * MIB);
+	give_on(NULL, first);
+
+	struct driver simulated = driver;
+	driver.mem_unmap = refuse_to_unmap;
+	trim(false);
+	driver = simulated;
+	uint64_t second = take_on(NULL, 128 * MIB);
+	assert_sound(pool_check(pool));
+	give_on(NULL, second);
+	give_on(NULL, parts[1]);
+	give_on(NULL, parts[3]);
+	close_pool();
+}
+
 /* Plays one stream's random pairs, and notes each block's place. */
 static void
 play_pairs(bool may_shard, uint64_t offsets[STEPS], struct pool_stats *stats)
@@ -558,6 +591,8 @@ main(void)
 			a_held_stream_does_not_take_a_long_ready_range_with_it),
 		cmocka_unit_test(
 			a_failed_growth_leaves_pending_memory_behind_its_fence),
+		cmocka_unit_test(
+			a_view_that_could_not_be_unmapped_serves_no_block),
 		cmocka_unit_test(a_shard_places_and_counts_as_the_pool_does),
 		VARIANT("driver", .plain_arena = ARENA_DRIVER),
 		VARIANT("driver, deferred, with a floor", ARENA_DRIVER,

@@ -158,7 +158,7 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 				       ? shard_note_request_locked(
 						 pool, cache, request->origin)
 				       : &pool->blocks.live);
-	block->is_reused = had_cache || request->fence_depth > 0;
+	block->is_reused = had_cache || request->waits;
 	block->cache_id = cache_id;
 	block_describe(block, out);
 	return CUDA_SUCCESS;

@@ -146,7 +146,7 @@ gather_if_cheaper_may_unlock(struct pool *pool,
 		.missing_bytes = placement_missing_bytes_locked(pool, request)};
 	if (attempt.missing_bytes == 0)
 		return NULL;
-	struct block *block = pool->views.count > 0 || request->fence_depth > 0
+	struct block *block = pool->views.count > 0 || request->waits
 				      ? gather_may_unlock(&attempt, NULL)
 				      : NULL;
 	return block || pool->views.are_forbidden
@@ -154,9 +154,9 @@ gather_if_cheaper_may_unlock(struct pool *pool,
 		       : take_by_mapping_may_unlock(&attempt);
 }
 
-CUresult
-growth_take_may_unlock(struct pool *pool, const struct pool_request *request,
-		       bool prefers_growth, struct block **block)
+static CUresult
+take_may_unlock(struct pool *pool, const struct pool_request *request,
+		bool prefers_growth, struct block **block)
 {
 	/* A paged segment gives up its pages where they lie, so it has no view.
 	 */
@@ -173,4 +173,18 @@ growth_take_may_unlock(struct pool *pool, const struct pool_request *request,
 	if (result == CUDA_SUCCESS)
 		*block = block_of(range);
 	return result;
+}
+
+CUresult
+growth_take_may_unlock(struct pool *pool, const struct pool_request *request,
+		       bool prefers_growth, struct block **block)
+{
+	struct pool_request without_waits = *request;
+	without_waits.waits = NULL;
+	CUresult result =
+		take_may_unlock(pool, &without_waits, prefers_growth, block);
+	if (result != CUDA_ERROR_OUT_OF_MEMORY || !request->waits)
+		return result;
+	*block = gather_if_cheaper_may_unlock(pool, request);
+	return *block ? CUDA_SUCCESS : result;
 }

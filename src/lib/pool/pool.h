@@ -61,6 +61,17 @@ struct pool_block {
 	uint64_t pending_bytes;
 };
 
+#define POOL_WAIT_LIMIT 32
+
+/* Other streams' frees, each up to an epoch. It starts zeroed. */
+struct pool_waits {
+	unsigned count;
+	struct {
+		uint32_t cache_id;
+		uint64_t epoch;
+	} each[POOL_WAIT_LIMIT];
+};
+
 struct pool_request {
 	struct stream_ref stream;
 	uint64_t size_bytes; /* Above 0. */
@@ -73,9 +84,8 @@ struct pool_request {
 	bool is_retry;
 	/* It may use the card's headroom, and more than the card reports. */
 	bool uses_headroom;
-	/* Its stream may wait for that many of another's fences, oldest first.
-	 */
-	unsigned fence_depth;
+	/* What its stream may wait for if nothing else will do, or NULL. */
+	const struct pool_waits *waits;
 };
 
 CUresult pool_alloc(struct pool *pool, const struct pool_request *request,
@@ -145,12 +155,12 @@ bool pool_reclaim_step(struct pool *pool, enum pool_step step,
 		       const struct stream_ref *stream, uint64_t *wanted_bytes);
 
 /*
- * Fences the other streams' frees, where they have under `depth` fences.
- * Returns whether a request of that fence depth could have more than a
- * shallower one.
+ * Adds one more fence of another stream to what a request's stream may wait
+ * for. False if there is none, or if its own frees could come to
+ * `wanted_bytes`.
  */
-bool pool_fence_streams(struct pool *pool, const struct stream_ref *stream,
-			unsigned depth);
+bool pool_add_wait(struct pool *pool, const struct stream_ref *stream,
+		   uint64_t wanted_bytes, struct pool_waits *waits);
 
 /*
  * Keeps free memory in reach of a capture's requests. It waits only for a paged

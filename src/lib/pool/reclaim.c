@@ -40,7 +40,8 @@ wait_for_streams_may_unlock(struct pool *pool, const struct stream_ref *stream,
 {
 	struct stream_cache *chosen =
 		stream->handle ? stream_cache_find_locked(pool, stream) : NULL;
-	if (!chosen || !stream_cache_has_memory(chosen)) {
+	bool is_own = chosen && stream_cache_has_memory(chosen);
+	if (!is_own) {
 		chosen = NULL;
 		LIST_FOR_EACH (link, &pool->streams.all) {
 			struct stream_cache *cache = cache_of(link);
@@ -50,7 +51,10 @@ wait_for_streams_may_unlock(struct pool *pool, const struct stream_ref *stream,
 		}
 	}
 	bool has_waited = chosen && stream_cache_wait_may_unlock(pool, chosen);
-	if (has_waited && metrics_ready_bytes_locked(pool) >= wanted_bytes)
+	bool has_more = is_own && wanted_bytes < UINT64_MAX &&
+			stream_cache_has_memory(chosen);
+	if (has_waited &&
+	    (has_more || metrics_ready_bytes_locked(pool) >= wanted_bytes))
 		return true;
 	return stream_caches_wait_may_unlock(pool, wanted_bytes) || has_waited;
 }
@@ -108,26 +112,6 @@ pool_reclaim_step(struct pool *pool, enum pool_step step,
 	pool_unlock(pool);
 	*wanted_bytes = sub_saturating(*wanted_bytes, released_bytes);
 	return has_gained || released_bytes > 0;
-}
-
-bool
-pool_fence_streams(struct pool *pool, const struct stream_ref *stream,
-		   unsigned depth)
-{
-	bool has_more = false;
-	pool_lock(pool);
-	LIST_FOR_EACH (link, &pool->streams.all) {
-		struct stream_cache *cache = cache_of(link);
-		if (cache->lists[ARENA_VMM].large.count == 0 ||
-		    stream_cache_is_at(cache, stream))
-			continue;
-		uint64_t before = stream_cache_fenced_epoch(cache, depth - 1);
-		if (cache->marks.count < depth && cache->unfenced_bytes > 0)
-			stream_cache_fence_locked(pool, cache);
-		has_more |= stream_cache_fenced_epoch(cache, depth) > before;
-	}
-	pool_unlock(pool);
-	return has_more;
 }
 
 /* Whether that much memory is more than a capture could get elsewhere. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "pool/stream_cache.h"
+#include "pool/waits.h"
 
 /* The largest ranges of a set that are listed, unless more are needed. */
 #define LOOK_COUNT 256
@@ -14,7 +15,7 @@
 struct listing {
 	struct pool *pool;
 	const struct stream_cache *own;
-	unsigned fence_depth;
+	const struct pool_waits *waits;
 	struct runs *runs;
 	size_t capacity;
 	uint64_t whole_bytes; /* In the whole pages of the ranges so far. */
@@ -28,8 +29,7 @@ is_usable(const struct listing *listing, const struct range *range)
 	const struct stream_cache *cache =
 		stream_cache_of_range(listing->pool, range);
 	return !cache || cache == listing->own ||
-	       range->epoch <=
-		       stream_cache_fenced_epoch(cache, listing->fence_depth);
+	       range->epoch <= waits_epoch_of(listing->waits, cache);
 }
 
 static bool
@@ -111,16 +111,19 @@ runs_list_locked(struct pool *pool, const struct pool_request *request,
 			      .items = malloc(LOOK_COUNT * sizeof(struct run))};
 	if (!runs->items)
 		return false;
-	struct listing listing = {
-		pool, stream_cache_of_request_locked(pool, request),
-		request->fence_depth, runs, .capacity = LOOK_COUNT};
+	struct listing listing = {pool,
+				  stream_cache_of_request_locked(pool, request),
+				  request->waits, runs, .capacity = LOOK_COUNT};
 	add_largest(&listing, READY_PAGES(pool));
-	if (request->fence_depth > 0) {
-		LIST_FOR_EACH (link, &pool->streams.all)
-			add_largest(&listing,
-				    &cache_of(link)->lists[ARENA_VMM].large);
-	} else if (listing.own) {
+	if (listing.own)
 		add_largest(&listing, &listing.own->lists[ARENA_VMM].large);
+	if (request->waits) {
+		LIST_FOR_EACH (link, &pool->streams.all) {
+			const struct stream_cache *cache = cache_of(link);
+			if (waits_epoch_of(request->waits, cache) > 0)
+				add_largest(&listing,
+					    &cache->lists[ARENA_VMM].large);
+		}
 	}
 	merge(runs);
 

@@ -29,7 +29,7 @@ pool_sample_stats(struct pool *pool, bool is_urgent, struct pool_stats *stats)
 	uint64_t limit_ms = is_urgent ? URGENT_LOCK_LIMIT_MS : UINT64_MAX;
 	bool is_locked = lock_wait(&pool->lock, limit_ms);
 	if (is_locked && !shards_close_locked(pool, limit_ms)) {
-		pool_unlock(pool);
+		lock_drop(&pool->lock);
 		is_locked = false;
 	}
 	/* An exit may come from a signal handler, which must not allocate. */

@@ -78,16 +78,30 @@ merge_locked(struct pool *pool, struct shard *shard)
 					UINT64_C(4) * USUAL_RECORDS));
 }
 
-static bool
-close_locked(struct pool *pool, struct shard *shard, uint64_t limit_ms)
+static void
+drop_locks(struct pool *pool, unsigned map)
 {
-	if (!spin_try(&shard->lock) && !spin_wait(&shard->lock, limit_ms))
+	FOR_EACH_SHARD (shard, pool, map)
+		spin_drop(&shard->lock);
+}
+
+/* All are stopped before any is merged, since an open one reads the totals. */
+static bool
+close_locked(struct pool *pool, unsigned map, uint64_t limit_ms)
+{
+	FOR_EACH_SHARD (shard, pool, map) {
+		if (spin_try(&shard->lock) || spin_wait(&shard->lock, limit_ms))
+			continue;
+		drop_locks(pool, map & ((1u << shard->index) - 1));
 		return false;
-	pool->shards.closed_map |= 1u << shard->index;
-	shard->idle_count++;
-	if (shard->alloc_count + shard->free_count > 0) {
-		merge_locked(pool, shard);
-		shard->idle_count = 0;
+	}
+	pool->shards.closed_map |= map;
+	FOR_EACH_SHARD (shard, pool, map) {
+		shard->idle_count++;
+		if (shard->alloc_count + shard->free_count > 0) {
+			merge_locked(pool, shard);
+			shard->idle_count = 0;
+		}
 	}
 	return true;
 }
@@ -95,10 +109,10 @@ close_locked(struct pool *pool, struct shard *shard, uint64_t limit_ms)
 bool
 shards_close_locked(struct pool *pool, uint64_t limit_ms)
 {
-	FOR_EACH_SHARD (shard, pool,
-			pool->shards.bound_map & ~pool->shards.closed_map) {
-		if (!close_locked(pool, shard, limit_ms))
-			return false;
+	unsigned map = pool->shards.bound_map & ~pool->shards.closed_map;
+	if (!close_locked(pool, map, limit_ms))
+		return false;
+	FOR_EACH_SHARD (shard, pool, map) {
 		count_slots_locked(pool, shard);
 		if (shard->idle_count >= IDLE_LIMIT)
 			shard_unbind_locked(pool, shard);
@@ -111,8 +125,7 @@ void
 shards_share_room(struct pool *pool)
 {
 	lock_take(&pool->lock);
-	FOR_EACH_SHARD (shard, pool, pool->shards.bound_map)
-		close_locked(pool, shard, UINT64_MAX);
+	close_locked(pool, pool->shards.bound_map, UINT64_MAX);
 	pool_unlock(pool);
 }
 
@@ -156,12 +169,9 @@ shards_open_locked(struct pool *pool)
 	unsigned used_count = 0;
 	FOR_EACH_SHARD (shard, pool, shards->closed_map)
 		used_count += shard->cache && shard->idle_count < IN_USE_LIMIT;
-	/* One that could not be closed still has its share. */
-	bool is_whole = (shards->bound_map & ~shards->closed_map) == 0;
 
 	FOR_EACH_SHARD (shard, pool, shards->closed_map) {
-		bool is_used = shard->cache && is_whole &&
-			       shard->idle_count < IN_USE_LIMIT;
+		bool is_used = shard->cache && shard->idle_count < IN_USE_LIMIT;
 		shard->is_alone = is_used && used_count == 1;
 		shard->room_bytes = shard->opened_room_bytes =
 			is_used ? room_bytes_locked(pool, shard->origin) /
@@ -172,11 +182,8 @@ shards_open_locked(struct pool *pool)
 			round_down(pool->counters.last_serial, SHARD_LIMIT) +
 			shard->index;
 	}
-	/* An open shard may read any of the above. */
-	unsigned closed_map = shards->closed_map;
+	drop_locks(pool, shards->closed_map);
 	shards->closed_map = 0;
-	FOR_EACH_SHARD (shard, pool, closed_map)
-		spin_drop(&shard->lock);
 }
 
 static struct shard *

@@ -42,14 +42,6 @@ stream_cache_of_range(const struct pool *pool, const struct range *range)
 				      lists[ARENA_VMM].large);
 }
 
-/* The epoch that its `depth` oldest fences cover, or 0. */
-static inline uint64_t
-stream_cache_fenced_epoch(const struct stream_cache *cache, unsigned depth)
-{
-	uint64_t count = min_u64(depth, cache->marks.count);
-	return count > 0 ? cache->marks.epochs[count - 1] : 0;
-}
-
 /* Call with the card's free memory, whenever that has been read. */
 void stream_caches_note_room_locked(struct pool *pool,
 				    uint64_t card_free_bytes);

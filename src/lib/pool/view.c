@@ -9,6 +9,9 @@
 #define VIEW_LIMIT 256
 #define MAPPINGS_PER_PAGE 4
 
+/* No view of this size is whole, so none is offered to a request. */
+#define NEVER_WHOLE_BYTES UINT64_MAX
+
 static void
 release_user_locked(struct pool *pool, struct view *view)
 {
@@ -22,10 +25,19 @@ release_user_locked(struct pool *pool, struct view *view)
 	free(view);
 }
 
-static bool
-is_mapped(const struct pool *pool, const struct view *view, uint64_t address)
+/* It is empty if nothing in that part is mapped. */
+static struct span
+first_mapped_run(const struct pool *pool, const struct view *view,
+		 struct span part)
 {
-	return *vmm_page_at(&pool->pages.vmm, &view->region.va, address);
+	const struct vmm *vmm = &pool->pages.vmm;
+	const struct va_range *va = &view->region.va;
+	while (part.start < part.end && !*vmm_page_at(vmm, va, part.start))
+		part.start += vmm->page_bytes;
+	struct span run = {part.start, part.start};
+	while (run.end < part.end && *vmm_page_at(vmm, va, run.end))
+		run.end += vmm->page_bytes;
+	return run;
 }
 
 static void
@@ -46,40 +58,40 @@ static bool
 unmap_may_unlock(struct transfer *transfer, struct view *view, struct span part)
 {
 	struct pool *pool = transfer->pool;
-	while (part.start < part.end) {
-		struct span run = {part.start, part.start};
-		while (run.end < part.end && is_mapped(pool, view, run.end))
-			run.end += pool_page_bytes(pool);
-		part.start = run.end + pool_page_bytes(pool);
-		if (span_bytes(run) == 0)
-			continue;
-
+	for (struct span run;
+	     span_bytes(run = first_mapped_run(pool, view, part)) > 0;
+	     part.start = run.end) {
 		note_mapped_locked(pool, view, run, false);
 		transfer_unlock(transfer);
 		CUresult result = CONTEXT_CALL(NULL, vmm_unmap(run));
 		transfer_relock(transfer);
 		if (result != CUDA_SUCCESS) {
 			note_mapped_locked(pool, view, run, true);
+			view->size_bytes = NEVER_WHOLE_BYTES;
 			return false;
 		}
 	}
 	return true;
 }
 
-/* The first part of a view that maps some of these pages. Empty if none. */
+/* The first run of a view's mappings of these pages. Empty if there is none. */
 static struct span
 find_alias(const struct pool *pool, const struct view *view, struct span home)
 {
 	uint64_t start = view->region.interval.start;
 	for (size_t i = 0; i < view->extent_count; i++) {
 		struct span extent = view->extents[i];
-		uint64_t end = min_u64(extent.end, home.end);
-		for (uint64_t at = max_u64(extent.start, home.start); at < end;
-		     at += pool_page_bytes(pool))
-			if (is_mapped(pool, view, start + at - extent.start))
-				return (struct span){start + at - extent.start,
-						     start + end -
-							     extent.start};
+		struct span common = {max_u64(extent.start, home.start),
+				      min_u64(extent.end, home.end)};
+		if (common.start < common.end) {
+			struct span run = first_mapped_run(
+				pool, view,
+				(struct span){
+					start + common.start - extent.start,
+					start + common.end - extent.start});
+			if (span_bytes(run) > 0)
+				return run;
+		}
 		start += span_bytes(extent);
 	}
 	return (struct span){0};
@@ -280,7 +292,7 @@ change_may_unlock(struct pool *pool, struct view *view, struct target *target)
 	struct transfer transfer = {.pool = pool};
 	uint64_t start = view->region.va.start;
 	uint64_t former_bytes = view->size_bytes;
-	view->size_bytes = UINT64_MAX;
+	view->size_bytes = NEVER_WHOLE_BYTES;
 	views_prune_may_unlock(
 		pool, sub_saturating(target->size_bytes, former_bytes));
 	if (!unmap_may_unlock(&transfer, view,

@@ -42,30 +42,32 @@ use_headroom(struct retry *retry, int unused)
 	return retry->uses_headroom = true;
 }
 
+/* What must become free, beside what the cap and the card still have. */
+static uint64_t
+wanted_from_streams_bytes(const struct retry *retry)
+{
+	struct supply supply =
+		supply_measure(retry->device, retry->stream.context);
+	return sub_saturating(retry->size_bytes, supply_unheld_bytes(&supply));
+}
+
 /* A stream-ordered request can leave the waiting to its stream. */
 static bool
 wait_in_stream(struct retry *retry, int unused)
 {
 	(void)unused;
-	if (!retry->uses_pages || !retry->stream.handle ||
-	    !pool_fence_streams(retry->device->pool, &retry->stream,
-				retry->fence_depth + 1))
-		return false;
-	retry->fence_depth++;
-	return true;
+	return retry->waits &&
+	       pool_add_wait(retry->device->pool, &retry->stream,
+			     wanted_from_streams_bytes(retry), retry->waits);
 }
 
 /* A long round has met many small frees, and waits for them all. */
 static bool
 wait_for_streams(struct retry *retry, int step)
 {
-	struct supply supply =
-		supply_measure(retry->device, retry->stream.context);
-	uint64_t wanted_bytes =
-		retry->round.try_count > TRY_LIMIT / 8
-			? UINT64_MAX
-			: sub_saturating(retry->size_bytes,
-					 supply_unheld_bytes(&supply));
+	uint64_t wanted_bytes = retry->round.try_count > TRY_LIMIT / 8
+					? UINT64_MAX
+					: wanted_from_streams_bytes(retry);
 	return pool_reclaim_step(retry->device->pool, step, &retry->stream,
 				 &wanted_bytes);
 }
@@ -221,7 +223,6 @@ begin_round(struct retry *retry)
 		retry->size_bytes, supply_unheld_bytes(&retry->supply));
 	retry->round.try_count = retry->round.trim_count = 0;
 	retry->uses_headroom = false;
-	retry->fence_depth = 0;
 	retry->round.wanted_bytes = retry->size_bytes
 					    ? max_u64(missing_bytes, 2 * MIB)
 					    : GUESS_BYTES;

@@ -28,7 +28,7 @@ struct retry {
 	/* For the next try. */
 	bool is_retry;
 	bool uses_headroom;
-	unsigned fence_depth;
+	struct pool_waits *waits; /* NULL unless its stream can wait. */
 
 	/* The rest is retry.c's own. */
 	bool has_flushed;

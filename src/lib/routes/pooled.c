@@ -7,14 +7,18 @@ pooled_retry(struct device *device, struct pool_request *request,
 	struct retry retry =
 		RETRY(device, &request->stream, request->size_bytes);
 	retry.uses_pages = request->arena == ARENA_VMM;
+	struct pool_waits waits = {0};
+	if (retry.uses_pages && request->stream.handle)
+		retry.waits = &waits;
 	if (request->origin.cache == CACHE_PAGED)
 		retry.cache_use =
 			request->may_evict ? CACHE_EVICTS : CACHE_SPARED;
 	while (retry_after(&retry, result)) {
 		request->is_retry = true;
 		request->uses_headroom = retry.uses_headroom;
-		request->fence_depth = retry.fence_depth;
+		request->waits = waits.count > 0 ? &waits : NULL;
 		result = pool_alloc(device->pool, request, block);
 	}
+	request->waits = NULL;
 	return result;
 }

@@ -98,6 +98,48 @@ JOB(what_a_stream_leaves_is_still_the_others)
 	EQUAL(simgpu_call_count("cuStreamWaitEvent"), 1);
 }
 
+/* A wait on the host makes its own small blocks, or scattered ones, usable. */
+JOB(a_stream_with_enough_of_its_own_waits_for_no_other)
+{
+	static void *own_blocks[2400];
+	size_t size_bytes = *job_argument ? 128 * KIB : 40 * MIB;
+	size_t count = 300 * MIB / size_bytes;
+	cudaStream_t stream = job_stream(SIMGPU_HELD);
+	cudaStream_t endless = job_stream(SIMGPU_STALLED);
+	void *other = job_malloc_on(PART_BYTES, endless);
+	for (size_t i = 0; i < count; i++)
+		own_blocks[i] = job_malloc_on(size_bytes, stream);
+	job_malloc_on(GIB - job_stats(0).held_bytes, stream);
+	free_behind_write(other, endless);
+	job_write(own_blocks[0], size_bytes, 1, stream);
+	for (size_t i = 0; i < count; i += *job_argument ? 1 : 2)
+		OK(cudaFreeAsync(own_blocks[i], stream));
+
+	job_malloc_on(100 * MIB, stream);
+	EQUAL(simgpu_call_count("cuStreamWaitEvent"), 0);
+}
+
+/* The endless stream has the longest free range, but the other has enough. */
+JOB(a_stream_waits_for_as_few_others_as_it_can)
+{
+	cudaStream_t stream = job_stream(SIMGPU_LAZY);
+	cudaStream_t slow = job_stream(SIMGPU_HELD);
+	cudaStream_t endless = job_stream(SIMGPU_STALLED);
+	void *blocks[8];
+	for (int i = 0; i < 8; i++)
+		blocks[i] = job_malloc_on(112 * MIB, NULL);
+	void *longest = job_malloc_on(128 * MIB, NULL);
+	job_write(blocks[0], MIB, 1, slow);
+	for (int i = 0; i < 6; i += 2)
+		OK(cudaFreeAsync(blocks[i], slow));
+	job_write(longest, MIB, 1, endless);
+	OK(cudaFreeAsync(longest, endless));
+
+	job_malloc_on(200 * MIB, stream);
+	OK(simgpu_set_pace(slow, SIMGPU_LAZY));
+	OK(cudaStreamQuery(stream));
+}
+
 /* cudaFree does not wait for a stream-ordered block. */
 JOB(a_plain_free_keeps_a_block_behind_the_wait)
 {
