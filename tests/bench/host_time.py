@@ -96,11 +96,18 @@ class HostRows:
         [runs] = self._repeat("pairs", contenders, WARM_MIX)
         return {label: self._fastest(some) for label, some in runs.items()}
 
+    def _ratios_by_turn(self, over: Runs, under: Runs) -> tuple[float, float]:
+        """The median over the turns, since a machine's speed can halve between two."""
+        whole = median(a["host_ns"] / b["host_ns"] for a, b in zip(over, under))
+        fastest = ratios(self._fastest(over), self._fastest(under))
+        return whole, whole * fastest[1] / fastest[0]
+
     def pairs(self) -> None:
         contenders = self.launcher.available(
             self.card, POOL, POOL_DEFERRED, POOL_DEFAULT, *PEERS, CONTROL
         )
-        pairs = self._time_pairs(contenders)
+        [runs] = self._repeat("pairs", contenders, WARM_MIX)
+        pairs = {label: self._fastest(some) for label, some in runs.items()}
         rows = [["Allocator", "Whole, measured", "Own, measured", "Driver, modelled"]]
         for each in contenders:
             pair = pairs.get(each.label)
@@ -115,10 +122,10 @@ class HostRows:
             Table("Warm pair, 512 B to 8 MiB, 512 live: ns per pair", rows)
         )
 
-        ours = pairs.get(POOL.label)
+        ours = runs.get(POOL.label)
         for peer, least in LEAST_SPEEDUPS:
             if ours and peer.label in pairs:
-                speedups = ratios(pairs[peer.label], ours)
+                speedups = self._ratios_by_turn(runs[peer.label], ours)
                 self.results.judge(
                     f"Warm pair, speed over {peer.label}'s",
                     show_ratios(speedups),
@@ -126,7 +133,7 @@ class HostRows:
                     min(speedups) >= least,
                 )
         if ours and POOL_DEFERRED.label in pairs:
-            slowdowns = ratios(pairs[POOL_DEFERRED.label], ours)
+            slowdowns = self._ratios_by_turn(runs[POOL_DEFERRED.label], ours)
             self.results.judge(
                 "Deferred cudaMalloc pair, time over the warm pair's",
                 show_ratios(slowdowns),

@@ -90,6 +90,11 @@ a_whole_page_is_found_behind_ranges_that_straddle_two(void **state)
 		assert_null(bins_check(&ready));
 	}
 	for (int left = 3; left > 0; left--) {
+		int count = 0;
+		for (struct range *range = bins_top_with_page(&ready); range;
+		     range = bins_smaller_with_page(range), count++)
+			assert_int_equal(range->start % (2 * MIB), 0);
+		assert_int_equal(count, left);
 		struct range *found = bins_find_page(&ready, NULL);
 		assert_int_equal(bins_releasable_bytes(&ready, found), 2 * MIB);
 		struct range *other = bins_find_page(&ready, found);

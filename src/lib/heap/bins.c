@@ -187,6 +187,41 @@ bins_smaller(const struct range *range)
 	return head_at_or_below(range->bins, bin_of(range->size_bytes) - 1);
 }
 
+/* The bins of the page level are walked from their ends. */
+static struct range *
+with_page_at_or_below(const struct bins *bins, int bin)
+{
+	struct range *range = head_at_or_below(bins, bin);
+	if (!range || range->size_bytes >= 2 * bins->page_bytes)
+		return range;
+	for (bin = bin_of(range->size_bytes);
+	     bin / BINS_STEPS == bins->page_level; bin--) {
+		range = bins->tails[bin % BINS_STEPS];
+		if (range && bins_releasable_bytes(bins, range) > 0)
+			return range;
+	}
+	return NULL;
+}
+
+struct range *
+bins_top_with_page(const struct bins *bins)
+{
+	return with_page_at_or_below(bins, BIN_COUNT - 1);
+}
+
+struct range *
+bins_smaller_with_page(const struct range *range)
+{
+	const struct bins *bins = range->bins;
+	struct range *next = range->size_bytes >= 2 * bins->page_bytes
+				     ? range->next
+				     : range->prev;
+	return next && bins_releasable_bytes(bins, next) > 0
+		       ? next
+		       : with_page_at_or_below(bins,
+					       bin_of(range->size_bytes) - 1);
+}
+
 struct range *
 bins_largest(const struct bins *bins, size_t look_limit)
 {

@@ -84,6 +84,10 @@ struct range *bins_larger(const struct range *range);
 struct range *bins_top(const struct bins *bins);
 struct range *bins_smaller(const struct range *range);
 
+/* The same walk downwards, over only those that have a whole page. */
+struct range *bins_top_with_page(const struct bins *bins);
+struct range *bins_smaller_with_page(const struct range *range);
+
 /* The largest of the top step's first `look_limit` ranges, or NULL. */
 struct range *bins_largest(const struct bins *bins, size_t look_limit);
 

@@ -63,7 +63,8 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 
 	/* A cache may go whenever caches are polled or the lock is let go. */
 	bool grows = misses_prefer_growth_locked(pool, request);
-	if (!grows && stream_caches_poll_locked(pool, POLLS_PER_REQUEST) &&
+	if (!(grows && request->may_shard) &&
+	    stream_caches_poll_locked(pool, POLLS_PER_REQUEST) &&
 	    !is_placed(request)) {
 		*block = take_locked(
 			pool, arena,
@@ -104,7 +105,10 @@ serve_miss_may_unlock(struct pool *pool, const struct pool_request *request,
 	CUresult result = take_slowly_may_unlock(pool, request, block, tier);
 	if (result == CUDA_SUCCESS &&
 	    held_bytes == pool->arenas[ARENA_VMM].held_bytes)
-		misses_charge_locked(pool, request, price);
+		misses_charge_locked(
+			pool, request, price,
+			*tier == TIER_LARGE &&
+				range_is_in_view(&(*block)->range));
 	return result;
 }
 

@@ -44,13 +44,17 @@ block_is_segment(const struct block *block)
 	return block->arena == ARENA_DRIVER && block->tier == TIER_LARGE;
 }
 
+static inline bool
+range_is_in_view(const struct range *large)
+{
+	return ((const struct region *)large->region)->kind == REGION_VIEW;
+}
+
 /* Whether it is a struct view_block. */
 static inline bool
 block_is_in_view(const struct block *block)
 {
-	return block->tier == TIER_LARGE &&
-	       ((const struct region *)block->range.region)->kind ==
-		       REGION_VIEW;
+	return block->tier == TIER_LARGE && range_is_in_view(&block->range);
 }
 
 /* What the vmm arena holds for stream-ordered use. */

@@ -26,7 +26,7 @@ uint64_t misses_price_locked(const struct pool *pool,
 
 /* Call after a miss that was served from memory that the pool had. */
 void misses_charge_locked(struct pool *pool, const struct pool_request *request,
-			  uint64_t price);
+			  uint64_t price, bool is_in_view);
 
 bool misses_prefer_growth_locked(struct pool *pool,
 				 const struct pool_request *request);

@@ -18,7 +18,6 @@ struct listing {
 	const struct pool_waits *waits;
 	struct runs *runs;
 	size_t capacity;
-	uint64_t whole_bytes; /* In the whole pages of the ranges so far. */
 };
 
 static bool
@@ -44,7 +43,6 @@ add_around(struct listing *listing, struct range *range)
 		runs->items = larger;
 		listing->capacity *= 2;
 	}
-	listing->whole_bytes += bins_releasable_bytes(range->bins, range);
 	struct range *last = range;
 	for (int i = 0; i < REACH_LIMIT && is_usable(listing, range->below);
 	     i++)
@@ -59,19 +57,23 @@ add_around(struct listing *listing, struct range *range)
 static void
 add_largest(struct listing *listing, const struct bins *bins)
 {
-	const struct runs *runs = listing->runs;
-	uint64_t left_bytes = bins->releasable_bytes;
 	struct range *range = bins_top(bins);
-	for (size_t count = 0; range; count++, range = bins_smaller(range)) {
-		if (count >= LOOK_COUNT &&
-		    (left_bytes == 0 ||
-		     listing->whole_bytes >= runs->size_bytes))
+	for (int i = 0; range && i < LOOK_COUNT;
+	     i++, range = bins_smaller(range))
+		if (is_usable(listing, range) && !add_around(listing, range))
 			return;
-		uint64_t whole_bytes = bins_releasable_bytes(bins, range);
-		left_bytes -= whole_bytes;
-		if ((count < LOOK_COUNT || whole_bytes > 0) &&
-		    is_usable(listing, range) && !add_around(listing, range))
+	if (!range)
+		return;
+
+	uint64_t whole_bytes = 0;
+	for (range = bins_top_with_page(bins);
+	     range && whole_bytes < listing->runs->size_bytes;
+	     range = bins_smaller_with_page(range)) {
+		if (!is_usable(listing, range))
+			continue;
+		if (!add_around(listing, range))
 			return;
+		whole_bytes += bins_releasable_bytes(bins, range);
 	}
 }
 

@@ -207,7 +207,7 @@ put_range(const struct pool *pool, struct shard *shard, struct range *range)
 {
 	struct stream_cache *cache = shard->cache;
 	uint64_t short_bytes = block_short_limit_bytes(range);
-	if (block_is_in_view(block_of(range)) ||
+	if (range_is_in_view(range) ||
 	    heap_is_in(range->above, READY_PAGES(pool), short_bytes) ||
 	    heap_is_in(SHARED_READ(range->below), READY_PAGES(pool),
 		       short_bytes) ||
