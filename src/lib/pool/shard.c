@@ -175,7 +175,7 @@ shards_open_locked(struct pool *pool)
 		shard->is_alone = is_used && used_count == 1;
 		shard->room_bytes = shard->opened_room_bytes =
 			is_used ? room_bytes_locked(pool, shard->origin) /
-					  used_count
+					  max_u64(used_count, 1)
 				: 0;
 		shard->note_after_bytes = pool->metrics.note_after_bytes;
 		shard->last_serial =

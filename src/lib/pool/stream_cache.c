@@ -40,13 +40,6 @@ key_of(const struct stream_ref *stream)
 	       (stream->thread_id << 4);
 }
 
-void
-stream_cache_count_locked(struct pool *pool, struct stream_cache *cache)
-{
-	pool->streams.totals = pending_totals_with(pool->streams.totals, cache);
-	cache->counted = pending_totals_of(cache);
-}
-
 static struct stream_cache *
 make_last_locked(struct pool *pool, struct stream_cache *cache)
 {

@@ -1,7 +1,7 @@
 /* stream_cache.h: pending frees, by the stream that they wait for. */
 #pragma once
 
-#include "pool/types.h"
+#include "pool/metrics.h"
 
 void free_lists_init(struct free_lists *lists, uint64_t page_bytes);
 struct stream_cache *
@@ -102,7 +102,12 @@ struct stream_cache *stream_cache_of_block_locked(struct pool *pool,
 						  const struct block *block);
 
 /* Call after changing a cache that may not be the last one. */
-void stream_cache_count_locked(struct pool *pool, struct stream_cache *cache);
+static inline void
+stream_cache_count_locked(struct pool *pool, struct stream_cache *cache)
+{
+	pool->streams.totals = pending_totals_with(pool->streams.totals, cache);
+	cache->counted = pending_totals_of(cache);
+}
 
 /* As many caches as one request looks at. */
 #define POLLS_PER_REQUEST 16

@@ -54,27 +54,6 @@ transfer_take_may_unlock(struct transfer *transfer, uint64_t count,
 	}
 }
 
-void
-transfer_unlock(struct transfer *transfer)
-{
-	struct object_pool *records = &transfer->pool->blocks.records;
-	/* With no host memory, others would use up the caller's records. */
-	transfer->keeps_lock |= !object_pool_reserve(records, RECORDS_PER_STEP);
-	if (transfer->keeps_lock)
-		return;
-	records->kept_count += RECORDS_PER_STEP;
-	pool_begin_transfer(transfer->pool);
-}
-
-void
-transfer_relock(struct transfer *transfer)
-{
-	if (transfer->keeps_lock)
-		return;
-	pool_end_transfer(transfer->pool);
-	transfer->pool->blocks.records.kept_count -= RECORDS_PER_STEP;
-}
-
 bool
 transfer_unmap(struct transfer *transfer)
 {

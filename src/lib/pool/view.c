@@ -330,9 +330,12 @@ view_map_may_unlock(struct pool *pool, struct view *view,
 		view = add_view_locked(pool, target.size_bytes);
 	if (view) {
 		view->user_count++;
-		bool is_changed = change_may_unlock(pool, view, &target);
-		release_user_locked(pool, view);
-		view = is_changed ? view : NULL;
+		if (change_may_unlock(pool, view, &target)) {
+			view->user_count--;
+		} else {
+			release_user_locked(pool, view);
+			view = NULL;
+		}
 	}
 	free(target.extents);
 	free(target.pages);
