@@ -49,6 +49,19 @@ def test_pages_move_where_views_are_off(machine):
     )
 
 
+@pytest.mark.parametrize(
+    "job",
+    [
+        ["peers_reach_past_future_and_moved_blocks"],
+        ["unmapping_waits_for_queued_work", "ordered"],
+    ],
+    ids=["peers", "queued work"],
+)
+def test_moving_pages_is_as_safe(machine, job):
+    machine.cards = "4G,4G"
+    machine.job(*job, POOL_VMM_VIEWS=0, **CAPPED)
+
+
 @pytest.mark.parametrize("size", ["small", "large", "scattered"])
 @pytest.mark.parametrize("stream", ["stream", "per_thread_stream"])
 def test_a_stream_waits_in_place_of_the_host(machine, stream, size):

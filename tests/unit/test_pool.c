@@ -22,6 +22,7 @@ struct variant {
 	uint64_t floor_bytes;
 	bool has_failures;
 	uint64_t page_bytes; /* 0 for the default. */
+	bool moves_pages;
 };
 
 struct model {
@@ -259,6 +260,8 @@ random_use_keeps_data_and_invariants(void **state)
 	if (variant->has_ordered)
 		assert_null(pool_open_vmm(
 			pool, max_u64(variant->page_bytes, 2 * MIB)));
+	if (variant->moves_pages)
+		pool_forbid_views(pool);
 	pool_set_floor(pool, variant->plain_arena, variant->floor_bytes);
 
 	for (int step = 0; step < STEPS; step++) {
@@ -605,6 +608,8 @@ main(void)
 			.has_failures = true),
 		VARIANT("vmm with a floor, driver calls failing", ARENA_VMM,
 			true, true, CAP_BYTES / 2, .has_failures = true),
+		VARIANT("vmm without views, driver calls failing", ARENA_VMM,
+			true, .has_failures = true, .moves_pages = true),
 		VARIANT("vmm with large pages, driver calls failing", ARENA_VMM,
 			true, true, CAP_BYTES / 2, true, 16 * MIB),
 	};
