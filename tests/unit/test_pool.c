@@ -611,7 +611,8 @@ main(void)
 		VARIANT("vmm without views, driver calls failing", ARENA_VMM,
 			true, .has_failures = true, .moves_pages = true),
 		VARIANT("vmm with large pages, driver calls failing", ARENA_VMM,
-			true, true, CAP_BYTES / 2, true, 16 * MIB),
+			true, true, CAP_BYTES / 2, true,
+			.page_bytes = 16 * MIB),
 	};
 	return cmocka_run_group_tests(tests, start_cuda, NULL);
 }

@@ -62,9 +62,9 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 	metrics_note_locked(pool);
 
 	/* A cache may go whenever caches are polled or the lock is let go. */
-	bool grows = misses_prefer_growth_locked(pool, request);
-	if (!(grows && request->may_shard) &&
-	    stream_caches_poll_locked(pool, POLLS_PER_REQUEST) &&
+	bool grows = request->may_shard &&
+		     misses_prefer_growth_locked(pool, request);
+	if (!grows && stream_caches_poll_locked(pool, POLLS_PER_REQUEST) &&
 	    !is_placed(request)) {
 		*block = take_locked(
 			pool, arena,
@@ -83,6 +83,9 @@ take_slowly_may_unlock(struct pool *pool, const struct pool_request *request,
 			return result;
 		*tier = TIER_LARGE;
 	}
+	/* Only a poll returns a plain request's memory, so that came first. */
+	if (!request->may_shard)
+		grows = misses_prefer_growth_locked(pool, request);
 	if (arena == ARENA_VMM)
 		return growth_take_may_unlock(pool, request, grows, block);
 

@@ -158,8 +158,7 @@ static CUresult
 take_may_unlock(struct pool *pool, const struct pool_request *request,
 		bool prefers_growth, struct block **block)
 {
-	/* A paged segment gives up its pages where they lie, so it has no view.
-	 */
+	/* A paged segment gives up its pages in place, so it has no view. */
 	*block = prefers_growth || request->origin.cache == CACHE_PAGED
 			 ? NULL
 			 : gather_if_cheaper_may_unlock(pool, request);
