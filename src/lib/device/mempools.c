@@ -201,8 +201,7 @@ void
 mempool_note_free(struct mempool *mempool, uint64_t size_bytes,
 		  const struct stream_ref *stream)
 {
-	/* Of this and mempool_destroy(), at least one sees the other's write.
-	 */
+	/* This or mempool_destroy() sees the other's write. */
 	if (atomic_fetch_sub(&mempool->used_bytes, size_bytes) > size_bytes ||
 	    !mempool->is_destroyed)
 		return;

@@ -25,8 +25,7 @@
 			     (pool)->shards.all[__builtin_ctz(left)];          \
 		     (shard); (shard) = NULL)
 
-/* Only the slots that have changed state since they were counted are visited.
- */
+/* It visits only the slots that have changed state since the last count. */
 static void
 count_slots_locked(struct pool *pool, struct shard *shard)
 {

@@ -35,14 +35,12 @@ struct shard {
 	uint64_t opened_room_bytes;
 	uint64_t sizes[SIZE_BUCKETS];
 
-	/* These blocks are in no other table, even after it loses its stream.
-	 */
+	/* Its blocks are in no other table, even when its stream has gone. */
 	struct hash live;
 	uintptr_t thread; /* The last to bring its stream to the pool. */
 	bool has_uncounted_changes; /* To its slots. */
 	unsigned index;
-	unsigned idle_count; /* How often it has been closed with nothing done.
-			      */
+	unsigned idle_count; /* Its closings in a row with nothing done. */
 };
 
 /* Two streams can have the same one, so it only says where to look. */
