@@ -517,6 +517,45 @@ a_view_that_could_not_be_unmapped_serves_no_block(void **state)
 	close_pool();
 }
 
+static struct driver simulated_driver;
+
+/* The pool's lock is free here, as it is for another thread's release. */
+static CUresult
+unmap_after_a_release(CUdeviceptr address, size_t size_bytes)
+{
+	driver = simulated_driver;
+	struct stream_ref plain = stream_ref_on(NULL);
+	pool_reclaim_step(pool, POOL_RELEASE_PAGES, &plain, &(uint64_t){GIB});
+	assert_int_equal(simgpu_used_bytes(0), budget.charged_bytes);
+	return driver.mem_unmap(address, size_bytes);
+}
+
+static void
+a_page_is_charged_until_it_has_left_its_views(void **state)
+{
+	(void)state;
+	open_vmm_pool(256 * MIB);
+	uint64_t parts[4];
+	for (int i = 0; i < 4; i++)
+		parts[i] = take_on(NULL, 64 * MIB);
+	give_on(NULL, parts[0]);
+	give_on(NULL, parts[2]);
+	give_on(NULL, take_on(NULL, 128 * MIB));
+
+	/* The view is cut down for this block, while its last pages are free.
+	 */
+	simulated_driver = driver;
+	driver.mem_unmap = unmap_after_a_release;
+	uint64_t small = take_on(NULL, 2 * MIB);
+	give_on(NULL, take_on(NULL, 100 * MIB));
+	assert_ptr_equal(driver.mem_unmap, simulated_driver.mem_unmap);
+
+	give_on(NULL, small);
+	give_on(NULL, parts[1]);
+	give_on(NULL, parts[3]);
+	close_pool();
+}
+
 /* Plays one stream's random pairs, and notes each block's place. */
 static void
 play_pairs(bool may_shard, uint64_t offsets[STEPS], struct pool_stats *stats)
@@ -596,6 +635,7 @@ main(void)
 			a_failed_growth_leaves_pending_memory_behind_its_fence),
 		cmocka_unit_test(
 			a_view_that_could_not_be_unmapped_serves_no_block),
+		cmocka_unit_test(a_page_is_charged_until_it_has_left_its_views),
 		cmocka_unit_test(a_shard_places_and_counts_as_the_pool_does),
 		VARIANT("driver", .plain_arena = ARENA_DRIVER),
 		VARIANT("driver, deferred, with a floor", ARENA_DRIVER,

@@ -62,9 +62,11 @@ unmap_may_unlock(struct transfer *transfer, struct view *view, struct span part)
 	     span_bytes(run = first_mapped_run(pool, view, part)) > 0;
 	     part.start = run.end) {
 		note_mapped_locked(pool, view, run, false);
+		view->unmapping_count++;
 		transfer_unlock(transfer);
 		CUresult result = CONTEXT_CALL(NULL, vmm_unmap(run));
 		transfer_relock(transfer);
+		view->unmapping_count--;
 		if (result != CUDA_SUCCESS) {
 			note_mapped_locked(pool, view, run, true);
 			view->size_bytes = NEVER_WHOLE_BYTES;
@@ -97,6 +99,18 @@ find_alias(const struct pool *pool, const struct view *view, struct span home)
 	return (struct span){0};
 }
 
+/* Such a mapping has left the table, but it still keeps its page alive. */
+static bool
+may_be_unmapping(const struct view *view, struct span home)
+{
+	for (size_t i = 0; view->unmapping_count > 0 && i < view->extent_count;
+	     i++)
+		if (view->extents[i].start < home.end &&
+		    home.start < view->extents[i].end)
+			return true;
+	return false;
+}
+
 bool
 views_unmap_may_unlock(struct transfer *transfer, struct span home)
 {
@@ -105,6 +119,8 @@ views_unmap_may_unlock(struct transfer *transfer, struct span home)
 	for (struct list *link = pool->views.all.next;
 	     link != &pool->views.all;) {
 		struct view *view = view_of_link(link);
+		if (may_be_unmapping(view, home))
+			return false;
 		struct span alias = find_alias(pool, view, home);
 		if (span_bytes(alias) == 0) {
 			link = link->next;

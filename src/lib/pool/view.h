@@ -21,7 +21,8 @@ struct view {
 	struct list blocks;
 	/* Its blocks, their pending frees, and threads that are unmapping. */
 	size_t user_count;
-	unsigned repeat_count; /* How often it was changed at this size. */
+	unsigned unmapping_count; /* Of those threads. */
+	unsigned repeat_count;    /* How often it was changed at this size. */
 	size_t extent_count;
 	struct span *extents; /* The home addresses of its pages, in order. */
 };
