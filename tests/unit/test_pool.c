@@ -484,6 +484,18 @@ a_failed_growth_leaves_pending_memory_behind_its_fence(void **state)
 	close_pool();
 }
 
+/* The view is over parts 0 and 2. The other two are live. */
+static void
+open_pool_with_an_unused_view(uint64_t parts[4])
+{
+	open_vmm_pool(256 * MIB);
+	for (int i = 0; i < 4; i++)
+		parts[i] = take_on(NULL, 64 * MIB);
+	give_on(NULL, parts[0]);
+	give_on(NULL, parts[2]);
+	give_on(NULL, take_on(NULL, 128 * MIB));
+}
+
 static CUresult
 refuse_to_unmap(CUdeviceptr address, size_t size_bytes)
 {
@@ -496,14 +508,8 @@ static void
 a_view_that_could_not_be_unmapped_serves_no_block(void **state)
 {
 	(void)state;
-	open_vmm_pool(256 * MIB);
 	uint64_t parts[4];
-	for (int i = 0; i < 4; i++)
-		parts[i] = take_on(NULL, 64 * MIB);
-	give_on(NULL, parts[0]);
-	give_on(NULL, parts[2]);
-	uint64_t first = take_on(NULL, 128 * MIB);
-	give_on(NULL, first);
+	open_pool_with_an_unused_view(parts);
 
 	struct driver simulated = driver;
 	driver.mem_unmap = refuse_to_unmap;
@@ -534,13 +540,8 @@ static void
 a_page_is_charged_until_it_has_left_its_views(void **state)
 {
 	(void)state;
-	open_vmm_pool(256 * MIB);
 	uint64_t parts[4];
-	for (int i = 0; i < 4; i++)
-		parts[i] = take_on(NULL, 64 * MIB);
-	give_on(NULL, parts[0]);
-	give_on(NULL, parts[2]);
-	give_on(NULL, take_on(NULL, 128 * MIB));
+	open_pool_with_an_unused_view(parts);
 
 	/* The view is cut down for this block, while its last pages are free.
 	 */

@@ -140,6 +140,18 @@ vmm_handle_span(const struct vmm *vmm, const struct va_range *va,
 			     va->start + (end << shift)};
 }
 
+struct span
+vmm_first_mapped_run(const struct vmm *vmm, const struct va_range *va,
+		     struct span part)
+{
+	while (part.start < part.end && !*vmm_page_at(vmm, va, part.start))
+		part.start += vmm->page_bytes;
+	struct span run = {part.start, part.start};
+	while (run.end < part.end && *vmm_page_at(vmm, va, run.end))
+		run.end += vmm->page_bytes;
+	return run;
+}
+
 /* One call may unmap several handles, as in NVIDIA's vectorAddMMAP sample. */
 CUresult
 vmm_unmap(struct span span)
@@ -271,13 +283,11 @@ vmm_remove_device(struct vmm *vmm, int device)
 CUresult
 vmm_refresh_access(const struct vmm *vmm, const struct va_range *va)
 {
-	uint64_t count = va->size_bytes / vmm->page_bytes;
-	for (uint64_t first = 0, end; first < count; first = end + 1) {
-		for (end = first; end < count && va->pages[end];)
-			end++;
-		CUresult result = vmm_set_access(
-			vmm, (struct span){va->start + first * vmm->page_bytes,
-					   va->start + end * vmm->page_bytes});
+	for (struct span rest = {va->start, va->start + va->size_bytes};
+	     rest.start < rest.end;) {
+		struct span run = vmm_first_mapped_run(vmm, va, rest);
+		rest.start = run.end;
+		CUresult result = vmm_set_access(vmm, run);
 		if (result != CUDA_SUCCESS)
 			return result;
 	}

@@ -69,6 +69,10 @@ vmm_page_at(const struct vmm *vmm, const struct va_range *va, uint64_t address)
 struct span vmm_handle_span(const struct vmm *vmm, const struct va_range *va,
 			    uint64_t address);
 
+/* The first run of mapped pages in a span. It is empty if there is none. */
+struct span vmm_first_mapped_run(const struct vmm *vmm,
+				 const struct va_range *va, struct span part);
+
 /* Reserves `wanted_bytes`, or as much of it as it can down to `least_bytes`. */
 CUresult vmm_reserve(const struct vmm *vmm, struct va_range *va,
 		     uint64_t wanted_bytes, uint64_t least_bytes);

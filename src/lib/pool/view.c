@@ -25,21 +25,6 @@ release_user_locked(struct pool *pool, struct view *view)
 	free(view);
 }
 
-/* It is empty if nothing in that part is mapped. */
-static struct span
-first_mapped_run(const struct pool *pool, const struct view *view,
-		 struct span part)
-{
-	const struct vmm *vmm = &pool->pages.vmm;
-	const struct va_range *va = &view->region.va;
-	while (part.start < part.end && !*vmm_page_at(vmm, va, part.start))
-		part.start += vmm->page_bytes;
-	struct span run = {part.start, part.start};
-	while (run.end < part.end && *vmm_page_at(vmm, va, run.end))
-		run.end += vmm->page_bytes;
-	return run;
-}
-
 static void
 note_mapped_locked(struct pool *pool, struct view *view, struct span span,
 		   bool is_there)
@@ -59,7 +44,8 @@ unmap_may_unlock(struct transfer *transfer, struct view *view, struct span part)
 {
 	struct pool *pool = transfer->pool;
 	for (struct span run;
-	     span_bytes(run = first_mapped_run(pool, view, part)) > 0;
+	     span_bytes(run = vmm_first_mapped_run(&pool->pages.vmm,
+						   &view->region.va, part)) > 0;
 	     part.start = run.end) {
 		note_mapped_locked(pool, view, run, false);
 		view->unmapping_count++;
@@ -86,8 +72,8 @@ find_alias(const struct pool *pool, const struct view *view, struct span home)
 		struct span common = {max_u64(extent.start, home.start),
 				      min_u64(extent.end, home.end)};
 		if (common.start < common.end) {
-			struct span run = first_mapped_run(
-				pool, view,
+			struct span run = vmm_first_mapped_run(
+				&pool->pages.vmm, &view->region.va,
 				(struct span){
 					start + common.start - extent.start,
 					start + common.end - extent.start});
