@@ -11,6 +11,9 @@
 
 #include "budget/group.h"
 
+/* With no cap only the driver refuses. WSL2's can pass the card's total. */
+#define BUDGET_UNLIMITED_BYTES (UINT64_C(1) << 45)
+
 struct budget {
 	uint64_t total_bytes;
 	uint64_t cap_bytes;

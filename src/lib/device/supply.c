@@ -21,7 +21,7 @@ supply_measure(struct device *device, CUcontext context)
 		budget_is_capped(budget)
 			? sub_saturating(budget_allowance_bytes(budget),
 					 held_bytes)
-			: SUPPLY_UNLIMITED_BYTES;
+			: BUDGET_UNLIMITED_BYTES;
 
 	if (!context)
 		context = pool_context(device->pool);

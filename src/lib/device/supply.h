@@ -3,9 +3,6 @@
 
 #include "device/device.h"
 
-/* With no cap only the driver refuses. WSL2's can pass the card's total. */
-#define SUPPLY_UNLIMITED_BYTES (UINT64_C(1) << 45)
-
 struct supply {
 	uint64_t available_bytes; /* Left under the cap. */
 	uint64_t card_free_bytes; /* As the driver reports it. */

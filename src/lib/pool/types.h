@@ -438,13 +438,13 @@ pool_end_transfer(struct pool *pool)
 	pool->transfers_ended++;
 }
 
-/* What our own limits leave. With none, only the driver can refuse. */
+/* What our own limits leave. */
 static inline uint64_t
 pool_allowed_bytes(const struct pool *pool)
 {
 	return budget_is_capped(pool->budget)
 		       ? budget_available_bytes(pool->budget)
-		       : HEAP_LIMIT_BYTES;
+		       : BUDGET_UNLIMITED_BYTES;
 }
 
 /* What the pool leaves on the card for allocations that it cannot see. */

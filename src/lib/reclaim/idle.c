@@ -1,7 +1,7 @@
 #include "reclaim/idle.h"
 
 #include "base/clock.h"
-#include "driver/capture.h"
+#include "reclaim/pressure.h"
 
 static uint64_t
 delay_ms(const struct idle *idle)
@@ -50,17 +50,6 @@ idle_observe(struct idle *idle, struct device *device)
 	return is_quiet;
 }
 
-static bool
-is_under_pressure(struct device *device)
-{
-	CUcontext context = pool_context(device->pool);
-	uint64_t free_bytes;
-	return context && !capture_is_under_way() &&
-	       context_card_free(context, &free_bytes) == CUDA_SUCCESS &&
-	       free_bytes < options_amount_bytes(&settings.pressure,
-						 device->budget.total_bytes);
-}
-
 static void
 run_pass(struct idle *idle, struct device *device)
 {
@@ -91,6 +80,6 @@ idle_check(struct idle *idle, struct device *device)
 	uint64_t quiet_ms = clock_now_ms() - idle->quiet_since_ms;
 	if (quiet_ms >= delay_ms(idle) ||
 	    (quiet_ms >= delay_pool_ms(&(struct delay){0}) &&
-	     is_under_pressure(device)))
+	     pressure_is_present(device)))
 		run_pass(idle, device);
 }

@@ -30,12 +30,34 @@ recent_peak_bytes(struct pressure *pressure, struct device *device)
 	return max_u64(bytes, pressure->peak_bytes);
 }
 
+static bool
+read_card_free(struct device *device, uint64_t *free_bytes)
+{
+	CUcontext context = pool_context(device->pool);
+	return context && !capture_is_under_way() &&
+	       context_card_free(context, free_bytes) == CUDA_SUCCESS;
+}
+
+static bool
+is_too_little(const struct device *device, uint64_t free_bytes)
+{
+	return free_bytes < options_amount_bytes(&settings.pressure,
+						 device->budget.total_bytes);
+}
+
+bool
+pressure_is_present(struct device *device)
+{
+	uint64_t free_bytes;
+	return read_card_free(device, &free_bytes) &&
+	       is_too_little(device, free_bytes);
+}
+
 enum pressure_source
 pressure_check(struct pressure *pressure, struct device *device, bool is_quiet)
 {
 	uint64_t now_ms = clock_now_ms();
 	struct budget *budget = &device->budget;
-	CUcontext context = pool_context(device->pool);
 	uint64_t free_bytes;
 	uint64_t usable_bytes;
 	pool_read_free(device->pool, &free_bytes, &usable_bytes);
@@ -43,15 +65,12 @@ pressure_check(struct pressure *pressure, struct device *device, bool is_quiet)
 	pool_watch_cache(device->pool, &cache);
 	usable_bytes += cache.free_bytes;
 	/* A pool with nothing to give need not ask the driver. */
-	if (!context || usable_bytes == 0 || capture_is_under_way() ||
-	    context_card_free(context, &free_bytes) != CUDA_SUCCESS) {
+	if (usable_bytes == 0 || !read_card_free(device, &free_bytes)) {
 		pool_set_under_pressure(device->pool, false);
 		return PRESSURE_NONE;
 	}
 
-	bool is_under_pressure =
-		free_bytes <
-		options_amount_bytes(&settings.pressure, budget->total_bytes);
+	bool is_under_pressure = is_too_little(device, free_bytes);
 	uint64_t other_bytes = sub_saturating(
 		budget->total_bytes, free_bytes + budget->charged_bytes);
 	bool have_others_grown =

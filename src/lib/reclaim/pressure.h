@@ -19,6 +19,9 @@ enum pressure_source {
 	PRESSURE_OTHERS, /* They have just grown. */
 };
 
+/* Whether the card has less free than POOL_PRESSURE asks for. */
+bool pressure_is_present(struct device *device);
+
 /* `is_quiet` says that the job has not used the pool since the last call. */
 enum pressure_source pressure_check(struct pressure *pressure,
 				    struct device *device, bool is_quiet);
