@@ -17,6 +17,7 @@ from launcher import (
     POOL_COUNTING,
     POOL_DEFAULT,
     POOL_DEFERRED,
+    POOL_VIEWED,
     TORCH,
     Card,
     Contender,
@@ -104,7 +105,7 @@ class HostRows:
 
     def pairs(self) -> None:
         contenders = self.launcher.available(
-            self.card, POOL, POOL_DEFERRED, POOL_DEFAULT, *PEERS, CONTROL
+            self.card, POOL, POOL_VIEWED, POOL_DEFERRED, POOL_DEFAULT, *PEERS, CONTROL
         )
         [runs] = self._repeat("pairs", contenders, WARM_MIX)
         pairs = {label: self._fastest(some) for label, some in runs.items()}

@@ -44,10 +44,14 @@ class Contender:
 
 VMM = {"POOL_BACKING": "vmm"}
 DEFERRED = {"POOL_FREE": "deferred"}
+LARGE_VIEW = {"BENCH_LARGE_VIEW": "1"}
 
 POOL = Contender("vrampool", "vrampool", "ordered", VMM)
 POOL_AUTO = Contender(
     "vrampool", "vrampool, auto pages", "ordered", {**VMM, "POOL_VMM_PAGE": "auto"}
+)
+POOL_VIEWED = Contender(
+    "vrampool", "vrampool, with a large view", "ordered", {**VMM, **LARGE_VIEW}
 )
 POOL_DEFERRED = Contender(
     "vrampool", "vrampool, cudaMalloc, deferred", "plain", {**VMM, **DEFERRED}

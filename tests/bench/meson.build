@@ -79,6 +79,7 @@ endif
 shared_parts = static_library('shared',
   'programs/churn.cpp', 'programs/sampler.cpp', 'programs/support.cpp',
   dependencies: cuda,
+  include_directories: '../../src',
 )
 workloads = {}
 foreach name : common + ['bursts', 'floor', 'idle', 'scale']
@@ -86,7 +87,7 @@ foreach name : common + ['bursts', 'floor', 'idle', 'scale']
   if name == 'scale'
     sources += 'programs/heap_use.cpp'
   elif name == 'trace'
-    sources += 'programs/steps.cpp'
+    sources += ['programs/lag.cpp', 'programs/steps.cpp']
   endif
   workloads += {name: static_library(name, sources,
     dependencies: [cuda, trace_reader])}

@@ -85,6 +85,7 @@ class Outcome:
     driver_ms: dict[int, list[float]]  # By margin, for each of COSTS.
     calls: dict[int, Calls]  # By margin, where it fits.
     steady_calls: dict[int, Calls]  # The same, after the first steps.
+    lagging_calls: Calls | None  # Those at STEADY_PERCENT, with a GPU that lags.
 
     @property
     def mapping_calls(self) -> float:
@@ -94,12 +95,12 @@ class Outcome:
 
 
 def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
-    def on(card: Card) -> dict[str, float]:
-        return launcher.figures("trace", contender, card, trace)
+    def on(card: Card, *options: str) -> dict[str, float]:
+        return launcher.figures("trace", contender, card, trace, *options)
 
-    def over_live(margin: int, costs: str = COSTS[0]) -> dict[str, float]:
+    def over_live(margin: int, costs: str = COSTS[0]) -> Card:
         steps = math.ceil(peak_bytes * (100 + margin) / (100 * STEP_BYTES))
-        return on(Card(steps * STEP_BYTES, costs))
+        return Card(steps * STEP_BYTES, costs)
 
     def percent(size_bytes: float) -> float:
         return 100 * (size_bytes / peak_bytes - 1)
@@ -107,11 +108,12 @@ def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
     first = on(ROOMY_CARD)
     peak_bytes = max(int(first["peak_live_bytes"]), 1)
     card_bytes = smallest_fit(peak_bytes, lambda size: bool(on(Card(size))["fits"]))
-    roomy = over_live(ROOMY_PERCENT)
-    runs = {STEADY_PERCENT: [over_live(STEADY_PERCENT)]}
+    roomy = on(over_live(ROOMY_PERCENT))
+    lagging = on(over_live(STEADY_PERCENT), "lag")
+    runs = {STEADY_PERCENT: [on(over_live(STEADY_PERCENT))]}
     driver_ms = {}
     for margin in MODELLED_PERCENTS:
-        runs[margin] = [over_live(margin, costs) for costs in COSTS]
+        runs[margin] = [on(over_live(margin, costs)) for costs in COSTS]
         driver_ms[margin] = [
             run["modelled_ns"] / 1e6 if run["fits"] else math.inf
             for run in runs[margin]
@@ -130,4 +132,5 @@ def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
         driver_ms,
         {margin: Calls.of(run) for margin, run in fitting.items()},
         {margin: Calls.of(run, "steady_") for margin, run in fitting.items()},
+        Calls.of(lagging, "steady_") if lagging["fits"] else None,
     )

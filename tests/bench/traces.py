@@ -123,16 +123,19 @@ def report_held(names: Sequence[str], outcomes: Outcomes, results: Results) -> N
 
 
 def report_steady(names: Sequence[str], outcomes: Outcomes, results: Results) -> None:
-    def cell(some: Sequence[Outcome]) -> str:
-        if not all(STEADY_PERCENT in each.steady_calls for each in some):
+    def cell(some: Sequence[Calls | None]) -> str:
+        calls = [each for each in some if each]
+        if len(calls) < len(some):
             return NO_FIT
-        calls = [each.steady_calls[STEADY_PERCENT] for each in some]
         mapping = sum(each.mapping for each in calls)
         return f"{mapping:,.0f} / {sum(each.wait for each in calls):,.0f}"
 
-    def is_quiet(outcome: Outcome) -> bool:
-        calls = outcome.steady_calls.get(STEADY_PERCENT)
-        return calls is not None and calls.mapping + calls.wait == 0
+    def steady(outcome: Outcome) -> Calls | None:
+        return outcome.steady_calls.get(STEADY_PERCENT)
+
+    def judge(title: str, some: Sequence[Calls | None]) -> None:
+        is_quiet = all(each and each.mapping + each.wait == 0 for each in some)
+        results.judge(title, cell(some), "0 / 0", is_quiet)
 
     def first_steps(shape: Shape) -> str:
         if not shape.step_events:
@@ -142,7 +145,8 @@ def report_steady(names: Sequence[str], outcomes: Outcomes, results: Results) ->
 
     rows = [["Trace", "Left out", *outcomes]]
     for name, row in zip(names, zip(*outcomes.values())):
-        rows.append([name, first_steps(row[0].shape), *(cell([each]) for each in row)])
+        cells = [cell([steady(each)]) for each in row]
+        rows.append([name, first_steps(row[0].shape), *cells])
     what = "map and unmap calls / host waits"
     title = f"After the first steps, on a simulated card {STEADY_PERCENT}% over live"
     results.tables.append(Table(f"{title}: {what}", rows))
@@ -150,12 +154,14 @@ def report_steady(names: Sequence[str], outcomes: Outcomes, results: Results) ->
     for pool in POOLS if POOL.label in outcomes else ():
         fixed = [each for each in outcomes[pool.label] if each.shape.step_events]
         if fixed:
-            results.judge(
+            judge(
                 f"Fixed shapes at {STEADY_PERCENT}% over live, {what} after the "
                 f"first steps, {pool.pages}",
-                cell(fixed),
-                "0 / 0",
-                all(map(is_quiet, fixed)),
+                [steady(each) for each in fixed],
+            )
+            judge(
+                f"The same with a GPU that lags, {pool.pages}",
+                [each.lagging_calls for each in fixed],
             )
 
 

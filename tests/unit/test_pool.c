@@ -557,6 +557,97 @@ a_page_is_charged_until_it_has_left_its_views(void **state)
 	close_pool();
 }
 
+/* Asks the first stream's shard, and then the pool, as the routes do. */
+static uint64_t
+take_by_shard(uint64_t size_bytes, bool may_shard)
+{
+	struct pool_request request = {stream_ref_on(streams[0]), size_bytes,
+				       ARENA_VMM, .may_shard = may_shard};
+	struct pool_block block = {
+		.address = pool_alloc_in_shard(pool, &request.stream,
+					       size_bytes, 0)};
+	shard_hit_count += block.address != 0;
+	if (!block.address)
+		assert_int_equal(pool_alloc(pool, &request, &block),
+				 CUDA_SUCCESS);
+	return block.address;
+}
+
+/* Leaves 256 MiB ready in one range, and a view that steadies the layout. */
+static uint64_t
+open_pool_with_a_steady_layout(void)
+{
+	uint64_t parts[4];
+	open_pool_with_an_unused_view(parts);
+	give_on(NULL, parts[1]);
+	give_on(NULL, parts[3]);
+	return parts[0];
+}
+
+/* Plays one stream's random pairs, whose frees finish at that interval. */
+static void
+play_with_lag(int interval, uint64_t offsets[STEPS])
+{
+	uint64_t base = open_pool_with_a_steady_layout();
+	uint64_t own_seed = seed;
+	uint64_t blocks[40] = {0};
+	for (int step = 0; step < STEPS; step++) {
+		uint64_t *address = &blocks[random_below(&own_seed, 40)];
+		if (*address)
+			give_on(streams[0], *address);
+		if (step % interval == 0)
+			collect_frees();
+		/* Few sizes, so that many fits are equally good. */
+		*address = take_by_shard(
+			(1 + random_below(&own_seed, 6)) * 768 * KIB, true);
+		assert_sound(pool_check(pool));
+		offsets[step] = *address - base;
+	}
+	for (int i = 0; i < 40; i++)
+		give_on(NULL, blocks[i]);
+	close_pool();
+}
+
+static void
+the_layout_does_not_follow_the_gpus_progress(void **state)
+{
+	(void)state;
+	static uint64_t offsets[2][STEPS];
+	play_with_lag(STEPS, offsets[0]);
+	for (int interval = 1; interval < 100; interval *= 7) {
+		play_with_lag(interval, offsets[1]);
+		assert_memory_equal(offsets[0], offsets[1], sizeof(offsets[0]));
+	}
+}
+
+static void
+a_run_takes_in_only_the_streams_own_pending_frees(void **state)
+{
+	(void)state;
+	uint64_t base = open_pool_with_a_steady_layout();
+	uint64_t blocks[3];
+	for (int i = 0; i < 3; i++)
+		blocks[i] = take_on(NULL, (i % 2 ? 32 : 40) * MIB);
+	give_on(NULL, blocks[0]);
+	give_on(NULL, blocks[2]);
+	simgpu_set_pace(streams[0], SIMGPU_HELD);
+	assert_int_equal(cuMemsetD8Async(blocks[1], 1, 1, streams[0]),
+			 CUDA_SUCCESS);
+	give_on(streams[0], blocks[1]);
+
+	/* Ready 40 MiB, pending 32 MiB, and ready 184 MiB. */
+	uint64_t other = take_on(streams[1], 64 * MIB);
+	assert_int_equal(other, blocks[2]);
+	uint64_t own = take_on(streams[0], 64 * MIB);
+	assert_int_equal(own, base);
+	assert_sound(pool_check(pool));
+
+	simgpu_set_pace(streams[0], SIMGPU_LAZY);
+	give_on(NULL, other);
+	give_on(NULL, own);
+	close_pool();
+}
+
 /* Plays one stream's random pairs, and notes each block's place. */
 static void
 play_pairs(bool may_shard, uint64_t offsets[STEPS], struct pool_stats *stats)
@@ -566,24 +657,13 @@ play_pairs(bool may_shard, uint64_t offsets[STEPS], struct pool_stats *stats)
 	uint64_t first_seed = seed;
 	uint64_t blocks[BLOCKS] = {0};
 	uint64_t base = take_on(NULL, MIB);
-	struct pool_request request = {stream_ref_on(streams[0]),
-				       .arena = ARENA_VMM,
-				       .may_shard = may_shard};
+	struct stream_ref stream = stream_ref_on(streams[0]);
 	for (int step = 0; step < STEPS; step++) {
 		uint64_t *address = &blocks[random_below(&seed, BLOCKS)];
-		if (*address &&
-		    !pool_free_in_shard(pool, &request.stream, *address))
+		if (*address && !pool_free_in_shard(pool, &stream, *address))
 			give_on(streams[0], *address);
-		request.size_bytes = random_size() / 4 + 1;
-		struct pool_block block = {
-			.address = pool_alloc_in_shard(pool, &request.stream,
-						       request.size_bytes, 0)};
-		shard_hit_count += block.address != 0;
-		if (!block.address)
-			assert_int_equal(pool_alloc(pool, &request, &block),
-					 CUDA_SUCCESS);
-		*address = block.address;
-		offsets[step] = block.address - base;
+		*address = take_by_shard(random_size() / 4 + 1, may_shard);
+		offsets[step] = *address - base;
 	}
 	pool_sample_stats(pool, false, stats);
 	for (int i = 0; i < BLOCKS; i++)
@@ -638,6 +718,9 @@ main(void)
 			a_view_that_could_not_be_unmapped_serves_no_block),
 		cmocka_unit_test(a_page_is_charged_until_it_has_left_its_views),
 		cmocka_unit_test(a_shard_places_and_counts_as_the_pool_does),
+		cmocka_unit_test(the_layout_does_not_follow_the_gpus_progress),
+		cmocka_unit_test(
+			a_run_takes_in_only_the_streams_own_pending_frees),
 		VARIANT("driver", .plain_arena = ARENA_DRIVER),
 		VARIANT("driver, deferred, with a floor", ARENA_DRIVER,
 			.defers_frees = true, .floor_bytes = CAP_BYTES),

@@ -10,6 +10,7 @@
 #include "pool/misses.h"
 #include "pool/segment.h"
 #include "pool/slab.h"
+#include "pool/steady_fit.h"
 #include "pool/stream_cache.h"
 
 /* Serves a request from free memory, with no driver call. */
@@ -24,6 +25,11 @@ take_locked(struct pool *pool, enum arena_kind arena,
 		return segment_take_locked(pool, size_bytes);
 
 	size_bytes = round_up(size_bytes, HEAP_UNIT_BYTES);
+	if (arena == ARENA_VMM && steady_fit_applies_locked(pool, cache)) {
+		struct range *range =
+			steady_fit_take_locked(pool, cache, size_bytes);
+		return range ? block_of(range) : NULL;
+	}
 	struct range *best =
 		fit_find(cache ? bins_of(&cache->lists[arena], tier) : NULL,
 			 bins_of(&pool->arenas[arena].ready, tier), size_bytes);

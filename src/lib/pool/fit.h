@@ -20,19 +20,26 @@ fit_find(const struct bins *own, const struct bins *ready, uint64_t size_bytes)
 }
 
 /*
- * A block goes beside the older of the range's live neighbours. That one is the
- * likelier to stay, so the rest of the range can merge when the other is freed.
+ * A block goes beside the older of its free memory's live neighbours. That one
+ * is the likelier to stay, so the rest can merge when the other is freed.
  */
+static inline bool
+fit_goes_high(const struct range *first, const struct range *last,
+	      uint64_t size_bytes)
+{
+	const struct range *below = SHARED_READ(first->below);
+	const struct range *above = last->above;
+	return size_bytes < LOW_FROM_BYTES && above &&
+	       !SHARED_READ(above->bins) &&
+	       (!below || SHARED_READ(below->bins) ||
+		SHARED_READ(above->epoch) < SHARED_READ(below->epoch));
+}
+
 static inline struct range *
 fit_carve(struct object_pool *records, struct range *range, uint64_t size_bytes)
 {
-	const struct range *below = SHARED_READ(range->below);
-	const struct range *above = range->above;
-	bool goes_high =
-		size_bytes < LOW_FROM_BYTES && above &&
-		!SHARED_READ(above->bins) &&
-		(!below || SHARED_READ(below->bins) ||
-		 SHARED_READ(above->epoch) < SHARED_READ(below->epoch));
-	uint64_t offset = goes_high ? range->size_bytes - size_bytes : 0;
+	uint64_t offset = fit_goes_high(range, range, size_bytes)
+				  ? range->size_bytes - size_bytes
+				  : 0;
 	return heap_carve(records, range, range->start + offset, size_bytes);
 }

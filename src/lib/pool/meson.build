@@ -4,7 +4,6 @@ layer_sources += files(
   'metrics.c', 'paged_free.c', 'pages.c', 'paging.c', 'pin.c', 'placement.c',
   'pool.c', 'query.c', 'reserve.c', 'sample.c', 'segment.c', 'slab.c',
   'stream_cache.c', 'tensors.c', 'transfer.c', 'trim.c', 'reclaim.c',
-  'gather.c', 'growth.c', 'misses.c', 'remap.c',
-  'runs.c', 'shard.c',
-  'shard_requests.c', 'unpooled.c', 'view.c', 'waits.c',
+  'gather.c', 'growth.c', 'misses.c', 'remap.c', 'runs.c', 'shard.c',
+  'shard_requests.c', 'steady_fit.c', 'unpooled.c', 'view.c', 'waits.c',
 )

@@ -17,17 +17,6 @@
 /* It grows so by up to half of its peak, or by this much. */
 #define LEAST_GROWTH_BYTES (128 * MIB)
 
-/* A user is still at work until the pool has noted this many others. */
-#define RECENT_LIMIT 64
-
-bool
-misses_have_rival_locked(const struct pool *pool)
-{
-	const struct pool_user *other = &pool->misses.users[1];
-	return other->thread &&
-	       pool->misses.clock - other->clock < RECENT_LIMIT;
-}
-
 uint64_t
 misses_price_locked(const struct pool *pool, const struct stream_cache *cache)
 {

@@ -6,6 +6,9 @@
 
 #include "pool/types.h"
 
+/* A user is still at work until the pool has noted this many others. */
+#define MISSES_RECENT_LIMIT 64
+
 /* A thread has used a stream's cache, just now or in its shard. */
 static inline void
 misses_note_user_locked(struct pool *pool, uintptr_t thread, uint32_t cache_id)
@@ -18,7 +21,13 @@ misses_note_user_locked(struct pool *pool, uintptr_t thread, uint32_t cache_id)
 }
 
 /* Whether two threads are at work on different streams. */
-bool misses_have_rival_locked(const struct pool *pool);
+static inline bool
+misses_have_rival_locked(const struct pool *pool)
+{
+	const struct pool_user *other = &pool->misses.users[1];
+	return other->thread &&
+	       pool->misses.clock - other->clock < MISSES_RECENT_LIMIT;
+}
 
 /* What making a stream's pending memory ready would cost, in requests. */
 uint64_t misses_price_locked(const struct pool *pool,

@@ -6,6 +6,7 @@
 
 #include "pool/block.h"
 #include "pool/misses.h"
+#include "pool/steady_fit.h"
 #include "pool/stream_cache.h"
 
 /* A stream gets a shard after this many requests. */
@@ -172,6 +173,8 @@ shards_open_locked(struct pool *pool)
 	FOR_EACH_SHARD (shard, pool, shards->closed_map) {
 		bool is_used = shard->cache && shard->idle_count < IN_USE_LIMIT;
 		shard->is_alone = is_used && used_count == 1;
+		shard->takes_only_slots =
+			steady_fit_applies_locked(pool, shard->cache);
 		shard->room_bytes = shard->opened_room_bytes =
 			is_used ? room_bytes_locked(pool, shard->origin) /
 					  max_u64(used_count, 1)

@@ -18,6 +18,7 @@ struct shard {
 	_Alignas(128) struct spin_lock lock;
 	struct origin origin;       /* Of every block that it handles. */
 	bool is_alone;              /* No other shard is in use. */
+	bool takes_only_slots;      /* The pool places the larger blocks. */
 	struct stream_cache *cache; /* NULL while it has no stream. */
 
 	/* How far its live bytes may rise with no new peak of any kind. */

@@ -115,6 +115,8 @@ take_slot(struct shard *shard, uint64_t size_bytes)
 __attribute__((noinline)) static struct block *
 take_range(const struct pool *pool, struct shard *shard, uint64_t size_bytes)
 {
+	if (shard->takes_only_slots)
+		return NULL;
 	const struct bins *own = &shard->cache->lists[ARENA_VMM].large;
 	size_bytes = round_up(size_bytes, HEAP_UNIT_BYTES);
 	struct range *best = fit_find(own, READY_PAGES(pool), size_bytes);

@@ -216,6 +216,7 @@ struct views {           /* view.c */
 	struct list all; /* The one that was used last comes last. */
 	size_t count;
 	uint64_t mapped_bytes;
+	bool has_large;  /* Set by a large one, until none at all is left. */
 	bool has_mapped; /* The driver has been seen to allow them. */
 	bool are_forbidden;
 };

@@ -9,6 +9,9 @@
 #define VIEW_LIMIT 256
 #define MAPPINGS_PER_PAGE 4
 
+/* Mapping a smaller one again costs less than keeping the layout steady. */
+#define LARGE_VIEW_BYTES (32 * MIB)
+
 /* No view of this size is whole, so none is offered to a request. */
 #define NEVER_WHOLE_BYTES UINT64_MAX
 
@@ -19,7 +22,8 @@ release_user_locked(struct pool *pool, struct view *view)
 		return;
 	lookup_remove_locked(pool, &view->region);
 	list_remove(&view->region.link);
-	pool->views.count--;
+	if (--pool->views.count == 0)
+		pool->views.has_large = false;
 	vmm_unreserve(&view->region.va);
 	free(view->extents);
 	free(view);
@@ -315,6 +319,7 @@ change_may_unlock(struct pool *pool, struct view *view, struct target *target)
 		if (!map_may_unlock(&transfer, view, span, target))
 			return false;
 	view->size_bytes = target->size_bytes;
+	pool->views.has_large |= view->size_bytes >= LARGE_VIEW_BYTES;
 	view->repeat_count =
 		former_bytes == view->size_bytes ? view->repeat_count + 1 : 0;
 	pool->growth_count++;

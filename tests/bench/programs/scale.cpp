@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <barrier>
 #include <ctime>
-#include <dlfcn.h>
 #include <map>
 #include <string>
 #include <thread>
@@ -10,7 +9,6 @@
 
 #include "allocator.h"
 #include "heap_use.h"
-#include "simgpu/simgpu.h"
 #include "support.h"
 
 constexpr int BATCHES = 9;
@@ -60,13 +58,9 @@ make_holes(uint64_t count)
 static void
 make_streams(uint64_t count)
 {
-	auto *set_pace = (decltype(&simgpu_set_pace))dlsym(
-		dlopen("libcuda.so.1", RTLD_NOW), "simgpu_set_pace");
-	if (!set_pace)
-		fail("scale", "this needs the simulated GPU");
 	while (streams.size() < count) {
 		cudaStream_t stream = streams.emplace_back(new_stream());
-		set_pace(stream, SIMGPU_HELD);
+		hold_stream(stream);
 		void *block = take(MIB, stream);
 		check(cudaMemsetAsync(block, 0, 1, stream), "cudaMemsetAsync");
 		allocator_give(block, MIB, stream);

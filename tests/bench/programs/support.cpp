@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "allocator.h"
+#include "simgpu/simgpu.h"
 
 using counter = uint64_t();
 
@@ -16,6 +17,7 @@ static counter *read_memory_calls;
 static counter *read_wait_calls;
 static uint64_t (*read_calls_of)(const char *name);
 static uint64_t (*read_peak_used_bytes)(int device);
+static decltype(&simgpu_set_pace) set_pace;
 static cpu_set_t allowed_cpus;
 
 void
@@ -62,6 +64,7 @@ start()
 		(decltype(read_calls_of))dlsym(driver, "simgpu_call_count");
 	read_peak_used_bytes = (decltype(read_peak_used_bytes))dlsym(
 		driver, "simgpu_peak_used_bytes");
+	set_pace = (decltype(set_pace))dlsym(driver, "simgpu_set_pace");
 	allocator_start();
 }
 
@@ -72,6 +75,14 @@ new_stream()
 	check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking),
 	      "cudaStreamCreateWithFlags");
 	return stream;
+}
+
+void
+hold_stream(cudaStream_t stream)
+{
+	if (!set_pace)
+		fail("holding a stream", "this needs the simulated GPU");
+	set_pace(stream, SIMGPU_HELD);
 }
 
 void

@@ -47,6 +47,9 @@ void start();
 
 cudaStream_t new_stream();
 
+/* Its work then runs only when it is waited for. This needs the simulator. */
+void hold_stream(cudaStream_t stream);
+
 /* Keeps this thread on the nth CPU that the process may use, if it exists. */
 void pin_to_cpu(int nth);
 

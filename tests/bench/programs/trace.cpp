@@ -1,4 +1,4 @@
-/* Plays a trace's allocations and frees, and nothing else. */
+/* Plays a trace's allocations and frees. With "lag", the GPU has work too. */
 #include <cerrno>
 #include <cstring>
 #include <span>
@@ -9,6 +9,7 @@ extern "C" {
 }
 
 #include "allocator.h"
+#include "lag.h"
 #include "steps.h"
 #include "support.h"
 
@@ -26,10 +27,10 @@ struct call_counts {
 };
 
 static call_counts
-count_calls()
+count_calls(const lag &gpu)
 {
 	return {calls_of("cuMemMap"), calls_of("cuMemUnmap"), memory_calls(),
-		wait_calls()};
+		wait_calls() - gpu.wait_count};
 }
 
 static trace
@@ -51,8 +52,9 @@ read_trace(const char *path)
 int
 main(int argc, char **argv)
 {
-	if (argc != 2)
-		fail("usage", "trace PATH");
+	bool lags = argc == 3 && strcmp(argv[2], "lag") == 0;
+	if (argc != 2 && !lags)
+		fail("usage", "trace PATH [lag]");
 	trace script = read_trace(argv[1]);
 	std::vector<live_block> blocks(script.totals.blocks);
 	steps shape = find_steps({script.events, script.totals.events});
@@ -63,13 +65,14 @@ main(int argc, char **argv)
 		if (!event.on_default_stream && !streams[event.stream])
 			streams[event.stream] = new_stream();
 
+	lag gpu{};
 	uint64_t modelled_before_ns = modelled_ns();
-	call_counts first = count_calls();
+	call_counts first = count_calls(gpu);
 	call_counts settled = first;
 	uint32_t played = 0;
 	for (; played < script.totals.events; played++) {
 		if (played == shape.first_steady_event)
-			settled = count_calls();
+			settled = count_calls(gpu);
 		const trace_event &event = script.events[played];
 		live_block &block = blocks[event.block];
 		if (event.size_bytes == 0)
@@ -83,8 +86,10 @@ main(int argc, char **argv)
 		block.address = allocator_take(event.size_bytes, block.stream);
 		if (!block.address)
 			break;
+		if (lags)
+			lag_use_block(gpu, block.address, block.stream);
 	}
-	call_counts last = count_calls();
+	call_counts last = count_calls(gpu);
 	/* A trace that stopped in its first steps made no calls after them. */
 	if (played <= shape.first_steady_event)
 		settled = last;
