@@ -9,7 +9,7 @@
 #define VIEW_LIMIT 256
 #define MAPPINGS_PER_PAGE 4
 
-/* Mapping a smaller one again costs less than keeping the layout steady. */
+/* A smaller one takes few calls to change, so it does not slow the search. */
 #define LARGE_VIEW_BYTES (32 * MIB)
 
 /* No view of this size is whole, so none is offered to a request. */
