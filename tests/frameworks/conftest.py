@@ -38,6 +38,7 @@ class Framework(LogReader):
         variables = {
             "POOL_LOG": self.log,
             "POOL_STATE_DIR": self.folder / "state",
+            "PYTHONPATH": HERE / "site",
             **settings,
         }
         options = ["--simulate", card, *([] if pool else ["--no-pool"])]

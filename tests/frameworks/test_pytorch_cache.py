@@ -66,7 +66,8 @@ def test_otherwise_the_cache_is_never_touched(torch, how, reclaim_ms):
 
 
 def test_exits_at_random_moments_keep_their_status(torch):
-    ended = torch.run("torch_exits.py", 200, **EAGER).said
+    # The wait in site/ drops the GIL at exit, which could hide a fault of ours.
+    ended = torch.run("torch_exits.py", 200, PYTHONPATH=None, **EAGER).said
     assert len(ended) == 200
     assert [end for end in ended if end["status"] != end["wanted"]] == []
 
