@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from statistics import mean
 
-from launcher import COSTS, MIB, ROOMY_CARD, Card, Contender, Launcher
+from launcher import COSTS, MIB, POOLS, ROOMY_CARD, Card, Contender, Launcher
 
 STEP_BYTES = 2 * MIB
 LARGEST_CARD_OVER_LIVE = 16
@@ -85,7 +85,8 @@ class Outcome:
     driver_ms: dict[int, list[float]]  # By margin, for each of COSTS.
     calls: dict[int, Calls]  # By margin, where it fits.
     steady_calls: dict[int, Calls]  # The same, after the first steps.
-    lagging_calls: Calls | None  # Those at STEADY_PERCENT, with a GPU that lags.
+    # Those at STEADY_PERCENT with a GPU that lags, for POOLS on a fixed shape.
+    lagging_calls: Calls | None
 
     @property
     def mapping_calls(self) -> float:
@@ -109,7 +110,8 @@ def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
     peak_bytes = max(int(first["peak_live_bytes"]), 1)
     card_bytes = smallest_fit(peak_bytes, lambda size: bool(on(Card(size))["fits"]))
     roomy = on(over_live(ROOMY_PERCENT))
-    lagging = on(over_live(STEADY_PERCENT), "lag")
+    is_judged = contender in POOLS and first["step_events"]
+    lagging = on(over_live(STEADY_PERCENT), "lag") if is_judged else None
     runs = {STEADY_PERCENT: [on(over_live(STEADY_PERCENT))]}
     driver_ms = {}
     for margin in MODELLED_PERCENTS:
@@ -132,5 +134,5 @@ def play(launcher: Launcher, contender: Contender, trace: Path) -> Outcome:
         driver_ms,
         {margin: Calls.of(run) for margin, run in fitting.items()},
         {margin: Calls.of(run, "steady_") for margin, run in fitting.items()},
-        Calls.of(lagging, "steady_") if lagging["fits"] else None,
+        Calls.of(lagging, "steady_") if lagging and lagging["fits"] else None,
     )
