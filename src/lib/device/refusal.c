@@ -108,6 +108,7 @@ describe(struct device *device, uint64_t requested_bytes,
 	for (int i = 0; i < HOLDER_LIMIT; i++)
 		refusal.holder_bytes[i] = stats.counters.holders[i].live_bytes;
 	frameworks_read(&device->frameworks, &stats, refusal.frameworks);
+	lines_read(device->ordinal, LINES_OF_REFUSAL, &refusal.lines);
 	return refusal;
 }
 

@@ -27,6 +27,7 @@ device_snapshot(struct device *device, bool is_urgent,
 	pool_sample_stats(device->pool, is_urgent, &snapshot->pool);
 	frameworks_read(&device->frameworks, &snapshot->pool,
 			snapshot->frameworks);
+	lines_read(device->ordinal, LINES_OF_RUN, &snapshot->lines);
 
 	bool is_locked = mutex_lock_within(&device->burst.lock, 500);
 	snapshot->last_refusal = device->burst.latest;

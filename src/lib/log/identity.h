@@ -13,6 +13,7 @@ struct identity {
 	char program[128];
 	char command[1024];
 	uint64_t started_us;
+	int ending_signal; /* The one that is about to end the process, or 0. */
 };
 
 /* Call at start-up. */

@@ -1,11 +1,13 @@
 /* The text log, for people. Scripts read the JSON one. */
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/advice.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "log/format.h"
+#include "log/lines.h"
 
 #define SIZE(bytes) units_bytes(bytes).text
 #define PERCENT(value) units_decimal(value, 1).text
@@ -288,6 +290,7 @@ add_details(struct buffer *out, const struct device_snapshot *device)
 	add_pool_index(out, device, ", index", &pool->now);
 	buffer_add(out, "\n");
 	add_framework_summaries(out, device, true);
+	lines_add_summary(out, &device->lines);
 	add_holders(out, device);
 	buffer_add(out, "  limits         cap %s of %s, floor %s, backing %s",
 		   SIZE(device->cap_bytes), SIZE(device->total_bytes),
@@ -350,7 +353,9 @@ text_summary(struct buffer *out, const struct identity *identity,
 		buffer_add(out, "  process        ");
 	}
 	add_process(out, identity);
-	buffer_add(out, ", %s s\n", seconds_of(identity).text);
+	buffer_add(out, ", %s s%s\n", seconds_of(identity).text,
+		   identity->ending_signal == SIGTERM ? ", stopped by SIGTERM"
+						      : "");
 }
 
 static void
@@ -406,6 +411,7 @@ text_oom(struct buffer *out, const struct identity *identity,
 		   refusal_cause_name(refusal->cause));
 	add_refusal_holders(out, refusal);
 	add_frameworks(out, refusal->frameworks);
+	lines_add_refusal(out, &refusal->lines);
 	buffer_add(out, "  this process   %s live, %s held, cap %s\n",
 		   SIZE(refusal->pool.live_bytes),
 		   SIZE(refusal->pool.held_bytes), SIZE(refusal->cap_bytes));

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "stats/holders.h"
+#include "stats/lines.h"
 
 /* The byte counts of one moment. */
 struct pool_sample {
@@ -92,6 +93,7 @@ struct refusal {
 	struct pool_sample pool;
 	struct framework_stats frameworks[FRAMEWORK_COUNT];
 	uint64_t holder_bytes[HOLDER_LIMIT];
+	struct line_report lines;
 	int caller;               /* The holder that asked. */
 	enum framework framework; /* The one that the caller belongs to. */
 	bool is_frameworks_limit; /* Its own memory fraction refused. */
@@ -116,6 +118,7 @@ struct device_snapshot {
 	const char *ordered_backing; /* For stream-ordered calls. */
 	struct pool_stats pool;
 	struct framework_stats frameworks[FRAMEWORK_COUNT];
+	struct line_report lines;
 	struct refusal last_refusal; /* Its ordinal counts the refusals. */
 };
 
