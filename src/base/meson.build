@@ -1,6 +1,7 @@
 base_library = static_library('base',
   'buffer.c', 'clock.c', 'elf.c', 'elf_file.c', 'fork_gate.c', 'hash.c',
   'interval_set.c', 'lock.c', 'message.c', 'object_pool.c', 'options.c',
-  'output.c', 'parse.c', 'standard_error.c', 'state_folder.c', 'units.c',
+  'output.c', 'parse.c', 'standard_error.c', 'state_folder.c', 'trend.c',
+  'units.c',
   kwargs: layer_settings,
 )

@@ -74,7 +74,7 @@ subdir('doctor')
 cli_library = static_library('cli', report_sources,
   'replay/pattern.c', 'replay/search.c',
   'logs/history.c', 'logs/log_file.c', 'logs/record.c', 'logs/sources.c',
-  'logs/state_file.c', 'logs/timeline.c', 'logs/trend.c',
+  'logs/state_file.c', 'logs/timeline.c',
   'trace/csv.c', 'trace/pickle.c', 'trace/read_csv.c', 'trace/read_snapshot.c',
   'trace/trace.c',
   'util/atomic_file.c', 'util/cli.c', 'util/flags.c', 'util/format.c',

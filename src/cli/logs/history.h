@@ -7,9 +7,9 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/trend.h"
 #include "cli/logs/record.h"
 #include "cli/logs/timeline.h"
-#include "cli/logs/trend.h"
 
 /* Of processes, and of devices summed over them. */
 #define HISTORY_LIMIT 16384

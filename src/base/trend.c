@@ -1,4 +1,4 @@
-#include "cli/logs/trend.h"
+#include "base/trend.h"
 
 #include "base/units.h"
 
