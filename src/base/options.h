@@ -102,6 +102,7 @@ struct options {
 	struct amount pressure;
 	int framework; /* enum framework_mode */
 	int64_t reclaim_ms;
+	bool stacks;
 	char log[PATH_MAX];
 	int log_format; /* enum log_format */
 	int log_level;  /* enum message_level */

@@ -1,9 +1,6 @@
 #include "base/trend.h"
 
-#include "base/units.h"
-
 #define WINDOWS 6
-#define LEAST_GROWTH_BYTES (16 * MIB)
 
 static struct trough
 lower(struct trough a, struct trough b)
@@ -26,6 +23,27 @@ trend_add(struct trend *trend, double at_seconds, uint64_t bytes)
 	bool is_new = trend->samples % (UINT64_C(1) << trend->doublings) == 0;
 	*span = is_new ? sample : lower(*span, sample);
 	trend->samples++;
+}
+
+uint64_t
+trend_span_room(const struct trend *trend)
+{
+	uint64_t length = UINT64_C(1) << trend->doublings;
+	return length - trend->samples % length;
+}
+
+void
+trend_fill_span(struct trend *trend, double at_seconds, uint64_t bytes)
+{
+	uint64_t room = trend_span_room(trend);
+	trend_add(trend, at_seconds, bytes);
+	trend->samples += room - 1;
+}
+
+uint64_t
+trend_latest_bytes(const struct trend *trend)
+{
+	return trend->spans[(trend->samples - 1) >> trend->doublings].bytes;
 }
 
 /* A job that has freed nearly everything may be slow to exit. */
@@ -57,7 +75,8 @@ end_of_work(const struct trend *trend, int spans)
 }
 
 bool
-trend_is_climbing(const struct trend *trend, struct growth *growth)
+trend_climbs_by(const struct trend *trend, uint64_t least_bytes,
+		struct growth *growth)
 {
 	if (trend->samples < TREND_MIN_SAMPLES)
 		return false;
@@ -81,8 +100,7 @@ trend_is_climbing(const struct trend *trend, struct growth *growth)
 					  troughs[0].at_seconds};
 	uint64_t total_bytes =
 		sub_saturating(growth->to_bytes, growth->from_bytes);
-	if (total_bytes <
-		    max_u64(LEAST_GROWTH_BYTES, growth->from_bytes / 100) ||
+	if (total_bytes < max_u64(least_bytes, growth->from_bytes / 100) ||
 	    growth->seconds <= 0)
 		return false;
 

@@ -15,6 +15,13 @@ struct pytorch_thread {
 	uint64_t segment_bytes;
 };
 
+/* For routes/python_lines.c. */
+struct lines_thread {
+	bool is_name_read;
+	bool is_autograd;
+	bool was_in_model; /* When it made its last tensor. */
+};
+
 struct thread_state {
 	/* The job's return address, set by the outermost hook of a call. */
 	const void *caller;
@@ -23,6 +30,7 @@ struct thread_state {
 	uint8_t holder;
 	/* Tells a runtime export that its call came back through a hook. */
 	bool was_served;
+	struct lines_thread lines;
 	/* The last one used. Its record is never freed. */
 	struct device *device;
 	struct pytorch_thread pytorch;

@@ -12,6 +12,8 @@
 /* Our thread enters a gate, and then reads `is_closed`. */
 static struct gate interpreter; /* Each fork closes it for a while. */
 static struct gate with_gil;
+static struct gate frames; /* Threads of the job enter this one. */
+static atomic_bool is_open;
 static atomic_bool is_closed;
 static atomic_bool is_armed;
 static void (*look)(void);
@@ -28,13 +30,21 @@ wait_until_empty(void)
 	python.PyEval_RestoreThread(thread);
 }
 
+/* Python frees its daemon threads' frames next. A reader needs no GIL. */
+static void
+wait_for_end(void)
+{
+	gate_drain(&frames, 0, WAIT_LIMIT_MS);
+	wait_until_empty();
+}
+
 /* This covers an atexit list that is cleared, or that we joined too late. */
 static void
 on_forgotten(struct object *capsule)
 {
 	(void)capsule;
 	is_closed = true;
-	wait_until_empty();
+	wait_for_end();
 }
 
 #define CALLBACK(name)                                                         \
@@ -45,7 +55,7 @@ on_forgotten(struct object *capsule)
 CALLBACK(on_interpreter_exit)
 {
 	bool was_closed = atomic_exchange(&is_closed, true);
-	wait_until_empty();
+	wait_for_end();
 	if (!was_closed)
 		look();
 	return python_none();
@@ -170,6 +180,7 @@ close_in_child(void)
 {
 	is_closed = true;
 	interpreter.inside_count = with_gil.inside_count = 0;
+	frames.inside_count = 0;
 }
 
 /* C code may call exit(), which destroys a framework under a running Python. */
@@ -188,10 +199,27 @@ gil_open(void *(*look_up)(const char *name), void (*last_look)(void))
 	 * Shutdown runs pending calls before atexit's. So once this is queued,
 	 * the interpreter cannot end without closing the gate.
 	 */
-	return python_find(look_up) && python.Py_IsInitialized() &&
-	       pthread_atfork(NULL, NULL, close_in_child) == 0 &&
-	       atexit(close_at_c_exit) == 0 &&
-	       python.Py_AddPendingCall(arm, NULL) == 0;
+	is_open = python_find(look_up) && python.Py_IsInitialized() &&
+		  pthread_atfork(NULL, NULL, close_in_child) == 0 &&
+		  atexit(close_at_c_exit) == 0 &&
+		  python.Py_AddPendingCall(arm, NULL) == 0;
+	return is_open;
+}
+
+bool
+gil_keep_frames(void)
+{
+	frames.inside_count++;
+	if (is_open && !is_closed)
+		return true;
+	gil_release_frames();
+	return false;
+}
+
+void
+gil_release_frames(void)
+{
+	frames.inside_count--;
 }
 
 bool

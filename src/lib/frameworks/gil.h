@@ -17,6 +17,13 @@ bool gil_open(void *(*look_up)(const char *name), void (*last_look)(void));
 bool gil_enter(void);
 void gil_leave(void);
 
+/*
+ * For any thread, with or without the GIL: keeps the interpreter from freeing
+ * that thread's frames. It never waits. After false there is nothing to undo.
+ */
+bool gil_keep_frames(void);
+void gil_release_frames(void);
+
 /* For good: the interpreter is ending, or this is a forked child. */
 bool gil_is_closed(void);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 struct python python;
+struct python_types python_types;
 struct object **python_exception;
 
 bool
@@ -12,6 +13,9 @@ python_find(void *(*look_up)(const char *name))
 	python_exception = look_up("PyExc_Exception");
 	if (!python_exception)
 		return false;
+	python_types = (struct python_types){
+		look_up("PyType_Type"), look_up("PyCode_Type"),
+		look_up("PyUnicode_Type"), look_up("PyBytes_Type")};
 	bool is_complete = true;
 #define CALL(is_needed, result, name, ...)                                     \
 	*(void **)&python.name = look_up(#name);                               \

@@ -33,7 +33,12 @@ struct python {
 #undef CALL
 };
 
+struct python_types {
+	const void *type, *code, *string, *bytes;
+};
+
 extern struct python python;
+extern struct python_types python_types;
 extern struct object **python_exception; /* The class Exception. */
 
 /* Whether the process has an interpreter whose symbols `look_up` finds. */

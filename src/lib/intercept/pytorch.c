@@ -9,7 +9,7 @@
 #include "frameworks/pytorch_allocator.h"
 
 /* c10::Device */
-struct place {
+struct c10_device {
 	int8_t type;
 	int8_t ordinal;
 };
@@ -19,10 +19,10 @@ struct place {
 #define EXPORT_AS(symbol) __asm__(symbol) __attribute__((visibility("default")))
 
 void report_tensor(void *address, int64_t size_bytes, size_t live_bytes,
-		   size_t reserved_bytes, struct place place)
+		   size_t reserved_bytes, struct c10_device device)
 	EXPORT_AS(PYTORCH_REPORT_SYMBOL);
 void report_error(int64_t size_bytes, size_t live_bytes, size_t reserved_bytes,
-		  struct place place) EXPORT_AS(PYTORCH_ERROR_SYMBOL);
+		  struct c10_device device) EXPORT_AS(PYTORCH_ERROR_SYMBOL);
 
 /* Python loads libc10.so outside the global scope, where dlsym() looks. */
 static void *
@@ -37,35 +37,35 @@ next_function(void *_Atomic *known, const char *symbol)
 }
 
 static bool
-is_wanted(struct place place)
+is_wanted(struct c10_device device)
 {
-	return place.type == TYPE_CUDA && process_state == PROCESS_ACTIVE &&
+	return device.type == TYPE_CUDA && process_state == PROCESS_ACTIVE &&
 	       settings.framework != MODE_IGNORE;
 }
 
 __attribute__((hot)) void
 report_tensor(void *address, int64_t size_bytes, size_t live_bytes,
-	      size_t reserved_bytes, struct place place)
+	      size_t reserved_bytes, struct c10_device device)
 {
 	static void *_Atomic known;
-	if (is_wanted(place) && size_bytes != 0)
-		pytorch_note_tensor(place.ordinal, (uintptr_t)address,
+	if (is_wanted(device) && size_bytes != 0)
+		pytorch_note_tensor(device.ordinal, (uintptr_t)address,
 				    size_bytes, reserved_bytes);
 	__typeof__(report_tensor) *next =
 		next_function(&known, PYTORCH_REPORT_SYMBOL);
 	if (next)
-		next(address, size_bytes, live_bytes, reserved_bytes, place);
+		next(address, size_bytes, live_bytes, reserved_bytes, device);
 }
 
 void
 report_error(int64_t size_bytes, size_t live_bytes, size_t reserved_bytes,
-	     struct place place)
+	     struct c10_device device)
 {
 	static void *_Atomic known;
-	if (is_wanted(place))
-		pytorch_note_error(place.ordinal, (uint64_t)size_bytes);
+	if (is_wanted(device))
+		pytorch_note_error(device.ordinal, (uint64_t)size_bytes);
 	__typeof__(report_error) *next =
 		next_function(&known, PYTORCH_ERROR_SYMBOL);
 	if (next)
-		next(size_bytes, live_bytes, reserved_bytes, place);
+		next(size_bytes, live_bytes, reserved_bytes, device);
 }

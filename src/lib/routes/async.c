@@ -1,9 +1,11 @@
 /* Stream-ordered allocations and frees. */
+#include "common/config.h"
 #include "driver/capture.h"
 #include "frameworks/own_limit.h"
 #include "routes/cudnn_probe.h"
 #include "routes/passthrough.h"
 #include "routes/pooled.h"
+#include "routes/python_lines.h"
 #include "routes/routes.h"
 
 /* Allocates from the driver's pool, or adds a node if the stream captures. */
@@ -82,10 +84,29 @@ alloc_ordered(CUdeviceptr *address, size_t size_bytes, CUmemoryPool pool,
 		       : alloc_from(mempool, &stream, address, size_bytes);
 }
 
+/* Under takeover, each of PyTorch's tensors is such a call. */
+__attribute__((noinline)) static CUresult
+alloc_for_line(CUdeviceptr *address, size_t size_bytes, CUstream handle)
+{
+	bool is_tensor = settings.framework != MODE_IGNORE && size_bytes > 0 &&
+			 holders_framework_of_caller() == FRAMEWORK_PYTORCH;
+	if (is_tensor)
+		python_lines_prepare();
+	CUresult result = alloc_ordered(address, size_bytes, NULL, handle);
+	struct stream_ref stream;
+	if (is_tensor && result == CUDA_SUCCESS &&
+	    *address != this_thread.probe_block &&
+	    stream_ref_of_stream(handle, &stream) == CUDA_SUCCESS)
+		python_lines_add(stream.device, *address, size_bytes);
+	return result;
+}
+
 CUresult
 route_mem_alloc_async(CUdeviceptr *address, size_t size_bytes, CUstream stream)
 {
-	return alloc_ordered(address, size_bytes, NULL, stream);
+	return settings.stacks
+		       ? alloc_for_line(address, size_bytes, stream)
+		       : alloc_ordered(address, size_bytes, NULL, stream);
 }
 
 __attribute__((noinline)) static CUresult
@@ -181,6 +202,8 @@ free_limited(CUdeviceptr address, CUstream stream)
 CUresult
 route_mem_free_async(CUdeviceptr address, CUstream stream)
 {
+	if (__builtin_expect(settings.stacks, false))
+		python_lines_remove(address);
 	return own_limit_exists() ? free_limited(address, stream)
 				  : free_ordered(address, stream);
 }

@@ -16,6 +16,7 @@
 #include "device/refusal.h"
 #include "driver/capture.h"
 #include "frameworks/pytorch_allocator.h"
+#include "routes/python_lines.h"
 #include "routes/tensors.h"
 
 /* Its sizes of segment. */
@@ -120,12 +121,23 @@ flush_or_raise(struct device *device, size_t size_bytes)
 	pytorch_real.raw_delete(pytorch_allocator, block);
 }
 
+/* A tensor that is refused its pages is never charged to a line. */
+static bool
+back(struct device *device, struct pool_tensor *tensor)
+{
+	bool is_backed =
+		tensors_back(device, tensor, (void *)pytorch_real.allocate);
+	if (is_backed && settings.stacks)
+		python_lines_add(device->ordinal, tensor->address,
+				 tensor->size_bytes);
+	return is_backed;
+}
+
 /* Returns false to have the tensor allocated again. */
 __attribute__((noinline)) static bool
 back_or_refuse(struct pytorch_call *call, size_t size_bytes, int flush_count)
 {
-	if (tensors_back(call->device, &call->tensor,
-			 (void *)pytorch_real.allocate))
+	if (back(call->device, &call->tensor))
 		return true;
 	pytorch_real.raw_delete(pytorch_allocator,
 				(void *)call->tensor.address);
@@ -218,6 +230,8 @@ fits_unpaged(struct device *device, const struct pool_request *request)
 bool
 pytorch_prepare_segment(struct device *device, struct pool_request *request)
 {
+	if (settings.stacks)
+		python_lines_prepare();
 	bool is_paged = pages_on(device);
 	request->arena = device->plain_arena;
 	if (!pytorch_is_followed() ||
@@ -260,6 +274,8 @@ pytorch_note_tensor(int ordinal, uint64_t address, int64_t size_bytes,
 				     .wants_serial = trace_is_on};
 	if (size_bytes < 0) {
 		tensors_remove(device, &tensor);
+		if (settings.stacks)
+			python_lines_remove(address);
 		return;
 	}
 
@@ -268,13 +284,15 @@ pytorch_note_tensor(int ordinal, uint64_t address, int64_t size_bytes,
 	if (thread->segment == address)
 		pool_add_segment(device->pool, address, thread->segment_bytes);
 	set_call(thread->call);
-	if (tensors_add(device, &tensor))
+	if (tensors_add(device, &tensor)) {
+		if (settings.stacks)
+			python_lines_add(ordinal, address, tensor.size_bytes);
 		return;
+	}
 	if (thread->call && !thread->call->device) {
 		thread->call->device = device;
 		thread->call->tensor = tensor;
-	} else if (!tensors_back(device, &tensor,
-				 (void *)pytorch_real.allocate)) {
+	} else if (!back(device, &tensor)) {
 		/* The block leaks, which is better than one without memory. */
 		raise_error();
 	}
@@ -284,6 +302,8 @@ void
 pytorch_note_error(int ordinal, uint64_t size_bytes)
 {
 	this_thread.pytorch.request_count = 0;
+	if (settings.stacks)
+		python_lines_prepare();
 	struct device *device = device_find(ordinal);
 	/* The log names what was asked of CUDA, as PyTorch's message does. */
 	uint64_t segment_bytes =
