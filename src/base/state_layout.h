@@ -43,7 +43,9 @@ struct state_device {
 	uint64_t total_bytes;
 	uint64_t cap_bytes;
 	char uuid[48]; /* "GPU-...", or empty. */
-	char padding[56];
+	/* Held and free, in the pool or a cache. As old as the sample. */
+	_Atomic uint64_t spare_bytes;
+	char padding[48];
 };
 
 struct state_file {
@@ -67,7 +69,11 @@ struct state_file {
 	char run[64];
 	/* The process ended by itself, but its summary was not written. */
 	_Atomic uint32_t has_exited;
-	char padding[396];
+	/* For a neighbour's advice: the settings that would free what is spare.
+	 */
+	char cure[164];
+	uint64_t group; /* A hash of its name, or 0. */
+	char padding[224];
 	struct state_device devices[STATE_DEVICE_LIMIT];
 	char samples[2][STATE_SAMPLE_BYTES];
 };

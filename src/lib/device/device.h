@@ -1,6 +1,7 @@
 /* device.h: what the process keeps for each device that it has used. */
 #pragma once
 
+#include "base/advice_shortage.h"
 #include "base/object_pool.h"
 #include "base/units.h"
 #include "pool/pool.h"
@@ -23,6 +24,10 @@ struct refusal_burst {
 	enum refusal_cause error_cause; /* Of a framework's latest error. */
 	uint64_t began_ms;
 	uint64_t latest_ms;
+	/* The neighbour last found, while the others held that much. */
+	struct advice_neighbour neighbour;
+	uint64_t neighbour_other_bytes;
+	uint64_t neighbour_until_ms;
 	struct refusal latest;
 	/* No burst that begins before then gets such a record. */
 	uint64_t quiet_until_ms[RECORD_KIND_COUNT][FRAMEWORK_COUNT + 1]
@@ -41,12 +46,16 @@ struct device {
 	bool pools_plain;   /* Whether the pool serves cuMemAlloc, */
 	bool pools_ordered; /* and the default pool's stream-ordered calls. */
 	_Atomic enum arena_kind plain_arena;
+	atomic_bool can_map; /* Whether `auto` would let cudaMalloc use vmm. */
 	CUstream _Atomic unused_stream; /* For routes/pytorch.c, or NULL. */
 	struct mempool *_Atomic current_mempool; /* NULL until it is asked. */
 	_Atomic uint64_t reported_free_bytes;    /* By the last memory query. */
 	/* For unpooled.c. The pool's lock guards the first. */
 	struct object_pool unpooled_records;
 	atomic_size_t unclaimed_record_count;
+	/* The requests and tensors last counted, and when that sum changed. */
+	_Atomic uint64_t seen_traffic;
+	_Atomic uint64_t active_ms;
 	struct refusal_burst burst;
 	struct framework_records frameworks;
 	/* The log leaves out a card that the job has only asked about. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "common/config.h"
+#include "device/shortage.h"
 #include "driver/capture.h"
 #include "driver/mem.h"
 #include "log/log.h"
@@ -82,10 +83,9 @@ log_outcome_locked(struct refusal_burst *burst)
 
 static struct refusal
 describe(struct device *device, uint64_t requested_bytes,
-	 const struct supply *supply)
+	 const struct supply *supply, struct pool_stats *stats)
 {
-	struct pool_stats stats;
-	pool_sample_stats(device->pool, false, &stats);
+	pool_sample_stats(device->pool, false, stats);
 	struct budget *budget = &device->budget;
 	struct refusal refusal = {
 		.device = device->ordinal,
@@ -100,14 +100,14 @@ describe(struct device *device, uint64_t requested_bytes,
 				sub_saturating(budget->held_bytes,
 					       budget->managed_bytes)),
 		.group_other_bytes = budget_group_bytes(budget),
-		.pool = stats.now,
+		.pool = stats->now,
 		.caller = holders_origin(ROUTE_MALLOC).holder,
 		.framework = holders_framework_of_caller(),
 		.is_in_capture = capture_is_under_way(),
 	};
 	for (int i = 0; i < HOLDER_LIMIT; i++)
-		refusal.holder_bytes[i] = stats.counters.holders[i].live_bytes;
-	frameworks_read(&device->frameworks, &stats, refusal.frameworks);
+		refusal.holder_bytes[i] = stats->counters.holders[i].live_bytes;
+	frameworks_read(&device->frameworks, stats, refusal.frameworks);
 	lines_read(device->ordinal, LINES_OF_REFUSAL, &refusal.lines);
 	return refusal;
 }
@@ -125,11 +125,17 @@ void
 refusal_note(struct device *device, uint64_t requested_bytes,
 	     const struct supply *supply)
 {
-	struct refusal refusal = describe(device, requested_bytes, supply);
+	struct pool_stats stats;
+	struct refusal refusal =
+		describe(device, requested_bytes, supply, &stats);
 	if (supply->is_at_frameworks_limit) {
 		refusal.cause = CAUSE_CAP;
 		refusal.is_frameworks_limit = true;
 	}
+	struct advice_shortage shortage =
+		shortage_of(device, &refusal, &stats, supply->spare_bytes);
+	refusal.advice = shortage_advise(device, &shortage);
+
 	struct refusal_burst *burst = &device->burst;
 	uint64_t now_ms = clock_now_ms();
 	device->frameworks.refused |= 1U << refusal.framework;
@@ -168,31 +174,104 @@ holder_of(const struct refusal *refusal, enum framework framework)
 	return 0;
 }
 
+static bool
+has_refused(struct refusal_burst *burst, enum framework framework)
+{
+	mutex_lock(&burst->lock);
+	bool has =
+		burst->awaits_recovery && burst->latest.framework == framework;
+	mutex_unlock(&burst->lock);
+	return has;
+}
+
+/*
+ * TensorFlow does not always say how much it wanted. An arena that was mostly
+ * full is then taken to lack a page, and any other to be fragmented.
+ */
+static uint64_t
+least_request_bytes(const struct framework_stats *stats,
+		    uint64_t requested_bytes)
+{
+	if (requested_bytes > 0 ||
+	    stats->peak_live_bytes < stats->now.held_bytes / 4 * 3)
+		return requested_bytes;
+	return framework_cached_bytes(stats) + NATIVE_PAGE_BYTES;
+}
+
+static bool
+is_at_own_limit(const struct refusal *refusal, const struct supply *supply,
+		bool was_refused)
+{
+	const struct framework_stats *stats =
+		&refusal->frameworks[refusal->framework];
+	if (framework_is_arena(stats))
+		return stats->limit_bytes > 0 &&
+		       stats->now.live_bytes + refusal->requested_bytes >
+			       stats->limit_bytes &&
+		       refusal->cause == CAUSE_FRAGMENTATION;
+	return !was_refused &&
+	       refusal->requested_bytes <=
+		       supply_unheld_bytes(supply) + supply->spare_bytes;
+}
+
+/* Unlike a refusal of ours, this counts the framework's cache as free. */
+static struct refusal
+describe_error(struct device *device, enum framework framework,
+	       uint64_t requested_bytes, bool was_refused)
+{
+	/* PyTorch has made its context current, for its own request. */
+	struct stream_ref current = {0};
+	if (framework == FRAMEWORK_PYTORCH)
+		stream_ref_of_thread(&current);
+	struct supply supply = supply_measure(device, current.context);
+	struct pool_stats stats;
+	struct refusal refusal =
+		describe(device, requested_bytes, &supply, &stats);
+	const struct framework_stats *own = &refusal.frameworks[framework];
+	refusal.framework = framework;
+	refusal.caller = holder_of(&refusal, framework);
+	if (framework_is_arena(own))
+		refusal.requested_bytes =
+			least_request_bytes(own, requested_bytes);
+	else
+		pool_draw_map(device->pool, &refusal.map);
+
+	struct supply with_cache = supply;
+	with_cache.spare_bytes += framework_cached_bytes(own);
+	refusal.cause = cause_of(device, refusal.requested_bytes, &with_cache);
+	/* An arena does not ask for memory that would have been free. */
+	if (framework_is_arena(own) &&
+	    refusal.requested_bytes <=
+		    supply_unheld_bytes(&supply) + with_cache.spare_bytes)
+		refusal.cause = CAUSE_FRAGMENTATION;
+	refusal.is_frameworks_limit =
+		is_at_own_limit(&refusal, &supply, was_refused);
+
+	struct advice_shortage shortage =
+		shortage_of(device, &refusal, &stats, supply.spare_bytes);
+	if (refusal.is_frameworks_limit)
+		refusal.cause = CAUSE_CAP;
+	else if (refusal.cause == CAUSE_FRAGMENTATION &&
+		 !advice_blames_waste(&shortage))
+		refusal.cause =
+			supply.available_bytes < supply.card_free_bytes
+				? limit_cause(device, refusal.requested_bytes)
+				: CAUSE_CARD_FULL;
+	refusal.advice = shortage_advise(device, &shortage);
+	refusal.requested_bytes = requested_bytes;
+	return refusal;
+}
+
 void
 refusal_note_error(struct device *device, enum framework framework,
 		   uint64_t requested_bytes)
 {
-	/* The framework has made its context current, for its own request. */
-	struct stream_ref current = {0};
-	stream_ref_of_thread(&current);
-	struct supply supply = supply_measure(device, current.context);
-	struct refusal refusal = describe(device, requested_bytes, &supply);
-	refusal.framework = framework;
-	refusal.caller = holder_of(&refusal, framework);
-	struct supply with_cache = supply;
-	with_cache.spare_bytes +=
-		framework_cached_bytes(&refusal.frameworks[framework]);
-	refusal.cause = cause_of(device, requested_bytes, &with_cache);
-
 	struct refusal_burst *burst = &device->burst;
+	bool was_refused = has_refused(burst, framework);
+	struct refusal refusal =
+		describe_error(device, framework, requested_bytes, was_refused);
 	uint64_t now_ms = clock_now_ms();
 	mutex_lock(&burst->lock);
-	bool was_refused =
-		burst->awaits_recovery && burst->latest.framework == framework;
-	if (!was_refused && requested_bytes <= supply_unheld_bytes(&supply)) {
-		refusal.cause = CAUSE_CAP;
-		refusal.is_frameworks_limit = true;
-	}
 	if (!was_refused)
 		log_outcome_locked(burst);
 	refusal.ordinal = burst->latest.ordinal + !was_refused;

@@ -6,7 +6,8 @@
 void refusal_note(struct device *device, uint64_t requested_bytes,
 		  const struct supply *supply);
 
-/* Logs a framework's error at once. */
+/* Logs a framework's error at once. An arena's request may be 0, for unknown.
+ */
 void refusal_note_error(struct device *device, enum framework framework,
 			uint64_t requested_bytes);
 

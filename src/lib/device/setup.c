@@ -10,6 +10,7 @@
 #include "budget/wakeup.h"
 #include "common/config.h"
 #include "driver/fence.h"
+#include "driver/vmm.h"
 #include "log/state_file.h"
 
 /* The part of a cap that is less than a page cannot be used. */
@@ -118,6 +119,8 @@ choose_backing(struct device *device, const char *transport)
 	device->plain_arena = ARENA_DRIVER;
 	device->floor_bytes =
 		options_floor_bytes(&settings, device->budget.cap_bytes);
+	device->can_map = !transport && vmm_is_supported(device->ordinal) &&
+			  !has_device_without_peer_access(device->ordinal);
 	bool is_auto = settings.backing == BACKING_AUTO;
 	bool maps_plain = settings.backing == BACKING_VMM ||
 			  (is_auto && (device->floor_bytes > 0 ||
@@ -130,6 +133,7 @@ choose_backing(struct device *device, const char *transport)
 				"device %d uses the driver backing instead of vmm, because %s",
 				device->ordinal, obstacle);
 		device->pools_ordered = !obstacle;
+		device->can_map &= !obstacle;
 		if (!obstacle && maps_plain &&
 		    vmm_suits_plain_calls(device->ordinal, transport))
 			device->plain_arena = ARENA_VMM;
@@ -276,21 +280,20 @@ device_watch_libraries(void)
 	static uint64_t seen_generation;
 	static const char *transport;
 	bool maps_plain = false;
-	bool maps_any = false;
-	DEVICE_FOR_EACH (device) {
+	DEVICE_FOR_EACH (device)
 		maps_plain |= device->plain_arena == ARENA_VMM;
-		maps_any |= device->pools_ordered;
-	}
-	if (maps_any && !transport && seen_generation != elf_generation()) {
+	if (!transport && seen_generation != elf_generation()) {
 		seen_generation = elf_generation();
 		transport = elf_loaded_library(transport_libraries);
 	}
 	if (!transport)
 		return;
 
-	DEVICE_FOR_EACH (device)
+	DEVICE_FOR_EACH (device) {
+		device->can_map = false;
 		if (may_have_switched(device))
 			warn_of_ordered_memory(device, transport);
+	}
 	if (!maps_plain || settings.backing != BACKING_AUTO)
 		return;
 	/* It may register pages unseen, and would go on using moved ones. */

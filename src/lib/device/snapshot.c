@@ -1,6 +1,39 @@
 #include "device/snapshot.h"
 
+#include "base/clock.h"
 #include "common/config.h"
+#include "device/shortage.h"
+
+/* An arena can give nothing back, and an unpaged cache only whole segments. */
+static uint64_t
+releasable_bytes(struct device *device, const struct device_snapshot *snapshot)
+{
+	const struct pool_sample *now = &snapshot->pool.now;
+	uint64_t bytes = sub_saturating(now->free_bytes, now->stranded_bytes);
+	for (int i = 0; i < FRAMEWORK_COUNT; i++) {
+		const struct framework_stats *stats = &snapshot->frameworks[i];
+		if (stats->is_paged)
+			bytes += pool_evictable_bytes(device->pool);
+		else if (!framework_is_arena(stats))
+			bytes += sub_saturating(
+				framework_cached_bytes(stats),
+				framework_cache_now(stats).stranded_bytes);
+	}
+	return bytes;
+}
+
+/* It is as exact as snapshots are frequent, which is twice a second. */
+static uint64_t
+idle_ms(struct device *device, const struct device_snapshot *snapshot)
+{
+	const struct counters *counters = &snapshot->pool.counters;
+	uint64_t traffic = counters->total.allocations + counters->frees + 1;
+	for (int i = 0; i < FRAMEWORK_COUNT; i++)
+		traffic += snapshot->frameworks[i].traffic;
+	if (atomic_exchange(&device->seen_traffic, traffic) != traffic)
+		device->active_ms = clock_now_ms();
+	return sub_saturating(clock_now_ms(), device->active_ms);
+}
 
 void
 device_snapshot(struct device *device, bool is_urgent,
@@ -27,6 +60,11 @@ device_snapshot(struct device *device, bool is_urgent,
 	pool_sample_stats(device->pool, is_urgent, &snapshot->pool);
 	frameworks_read(&device->frameworks, &snapshot->pool,
 			snapshot->frameworks);
+	snapshot->job = shortage_job(device, &snapshot->pool);
+	snapshot->releasable_bytes =
+		is_urgent ? STAT_UNKNOWN : releasable_bytes(device, snapshot);
+	snapshot->idle_ms =
+		is_urgent ? STAT_UNKNOWN : idle_ms(device, snapshot);
 	lines_read(device->ordinal, LINES_OF_RUN, &snapshot->lines);
 
 	bool is_locked = mutex_lock_within(&device->burst.lock, 500);

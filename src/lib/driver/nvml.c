@@ -76,17 +76,44 @@ nvml_rename_card(char *uuid)
 			uuid[i] = CARD_PREFIX[i];
 }
 
+/* The caller frees the list. */
+static struct nvml_process *
+read_processes(const char *uuid, unsigned *count)
+{
+	void *card;
+	struct nvml_process *processes = NULL;
+	*count = PROCESS_LIMIT;
+	if (is_usable && *uuid && find_card_or_instance(uuid, &card))
+		processes = malloc(*count * sizeof(*processes));
+	if (!processes || list_processes(card, count, processes) != 0)
+		*count = 0;
+	return processes;
+}
+
+bool
+nvml_largest_other(const char *uuid, struct nvml_process *largest)
+{
+	unsigned count;
+	struct nvml_process *processes = read_processes(uuid, &count);
+	bool knows_us = false;
+	*largest = (struct nvml_process){0};
+	for (unsigned i = 0; i < count; i++) {
+		if (processes[i].pid == (unsigned)getpid())
+			knows_us = true;
+		else if (processes[i].used_bytes != ~0ull &&
+			 processes[i].used_bytes > largest->used_bytes)
+			*largest = processes[i];
+	}
+	free(processes);
+	return knows_us && largest->pid;
+}
+
 bool
 nvml_read_rows(const char *uuid, struct nvml_rows *rows)
 {
+	unsigned count;
+	struct nvml_process *processes = read_processes(uuid, &count);
 	rows->count = 0;
-	void *card;
-	if (!is_usable || !*uuid || !find_card_or_instance(uuid, &card))
-		return false;
-	unsigned count = PROCESS_LIMIT;
-	struct nvml_process *processes = malloc(count * sizeof(*processes));
-	if (!processes || list_processes(card, &count, processes) != 0)
-		count = 0;
 
 	/* No context is free of charge, so 0 is unknown too. */
 	unsigned pid = (unsigned)getpid();

@@ -51,6 +51,12 @@ struct nvml_rows {
 /* `uuid` is as driver_uuid() gives it. False if there is no row. */
 bool nvml_read_rows(const char *uuid, struct nvml_rows *rows);
 
+/*
+ * The other process that uses most of the card. False if there is none, or if
+ * NVML does not list this one, since its ids are then another namespace's.
+ */
+bool nvml_largest_other(const char *uuid, struct nvml_process *largest);
+
 /* Whether this process is in the host's PID namespace, where ids are unique. */
 bool nvml_has_host_pid(void);
 

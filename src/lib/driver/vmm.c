@@ -19,13 +19,19 @@ properties_on(int device)
 	};
 }
 
+bool
+vmm_is_supported(int device)
+{
+	return driver_attribute(
+		device,
+		CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+}
+
 const char *
 vmm_open(struct vmm *vmm, int device, uint64_t page_bytes)
 {
 	*vmm = (struct vmm){0};
-	if (!driver_attribute(
-		    device,
-		    CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED))
+	if (!vmm_is_supported(device))
 		return "it has no virtual memory management";
 
 	vmm->properties = properties_on(device);

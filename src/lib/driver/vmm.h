@@ -121,3 +121,5 @@ void vmm_remove_device(struct vmm *vmm, int device);
 
 /* Applies the list of devices to the pages that a space has already. */
 CUresult vmm_refresh_access(const struct vmm *vmm, const struct va_range *va);
+
+bool vmm_is_supported(int device);

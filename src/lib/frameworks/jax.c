@@ -58,9 +58,10 @@ read_jax(int device, struct reading *reading)
 	reading->now.held_bytes = STAT("/pool_bytes");
 	reading->peak_live_bytes = STAT("/peak_bytes_in_use");
 	reading->peak_held_bytes = STAT("/peak_pool_bytes");
+	reading->limit_bytes = STAT("/bytes_limit");
 #undef STAT
 	python_drop(statistics);
-	reading->allocator = "bfc";
+	reading->allocator = ALLOCATOR_ARENA;
 	reading->traffic = reading->now.live_bytes;
 	return reading->now.live_bytes != STAT_UNKNOWN;
 }

@@ -12,6 +12,7 @@
 #include "common/config.h"
 #include "driver/capture.h"
 #include "frameworks/adapter.h"
+#include "frameworks/arena_error.h"
 #include "frameworks/emptying.h"
 #include "frameworks/environment.h"
 #include "frameworks/gil.h"
@@ -203,6 +204,7 @@ look_last(void)
 		pool_sample_stats(device->pool, false, &pool);
 		frameworks_note_exit(&device->frameworks, &pool);
 	}
+	arena_error_check();
 	check_takeover();
 	overridden_check_floor();
 	/* Python will kill itself by the signal, and no destructor will run. */

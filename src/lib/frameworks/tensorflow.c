@@ -16,6 +16,26 @@ count_parts(struct object *context, struct object *card)
 	return count == PYTHON_NO_NUMBER || count == 0 ? 1 : (int)count;
 }
 
+/* The sum of their memory_limit, in bytes; or 0 if one has none. */
+static uint64_t
+limit_of_parts(struct object *context, struct object *card)
+{
+	struct object *parts =
+		python_call(context, "._virtual_device_map.get", "(O)", card);
+	uint64_t bytes = 0;
+	struct object *part;
+	for (ssize_t i = 0; (part = python_item(parts, i)); i++) {
+		uint64_t mib = python_to_number(
+			python_call(part, ".memory_limit.__int__", "()"));
+		python_drop(part);
+		bytes = mib == PYTHON_NO_NUMBER ? 0 : bytes + mib * MIB;
+		if (bytes == 0)
+			break;
+	}
+	python_drop(parts);
+	return bytes;
+}
+
 static bool
 add_part(struct object *context, int number, struct reading *reading)
 {
@@ -50,10 +70,13 @@ read_card(struct object *context, int device, struct reading *reading)
 	int first = 0;
 	int count = 0;
 	for (ssize_t i = 0; !count && (card = python_item(cards, i)); i++) {
-		if (python_equals(python_get(card, ".name"), wanted))
+		if (python_equals(python_get(card, ".name"), wanted)) {
 			count = count_parts(context, card);
-		else if (python_equals(python_get(card, ".device_type"), "GPU"))
+			reading->limit_bytes = limit_of_parts(context, card);
+		} else if (python_equals(python_get(card, ".device_type"),
+					 "GPU")) {
 			first += count_parts(context, card);
+		}
 		python_drop(card);
 	}
 	python_drop(cards);
@@ -80,7 +103,7 @@ read_tensorflow(int device, struct reading *reading)
 	python_drop(module);
 	if (is_ordered)
 		adapter_read_counts(device, FRAMEWORK_TENSORFLOW, reading);
-	reading->allocator = is_ordered ? "cuda_malloc_async" : "bfc";
+	reading->allocator = is_ordered ? "cuda_malloc_async" : ALLOCATOR_ARENA;
 	reading->traffic = reading->now.live_bytes;
 	return is_read;
 }

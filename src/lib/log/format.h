@@ -3,8 +3,8 @@
 
 #include "base/buffer.h"
 #include "common/config.h"
-#include "log/advice.h"
 #include "log/identity.h"
+#include "stats/frameworks.h"
 
 struct format {
 	void (*start)(struct buffer *out, const struct identity *identity);

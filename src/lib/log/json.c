@@ -131,6 +131,23 @@ add_frameworks(struct buffer *out, const struct framework_stats *frameworks)
 }
 
 static void
+add_map(struct buffer *out, const struct pool_map *map, const char *key,
+	const char *size_key, const char *segments_key)
+{
+	json_string(out, key, map->cells);
+	json_count(out, size_key, map->size_bytes);
+	json_open_list(out, segments_key);
+	const char *separator = "";
+	for (int i = 0; i < POOL_MAP_CELLS; i++) {
+		if (!(map->segment_starts[i / 64] >> i % 64 & 1))
+			continue;
+		buffer_add(out, "%s%d", separator, i);
+		separator = ",";
+	}
+	buffer_add(out, "]");
+}
+
+static void
 add_refusal(struct buffer *out, const struct refusal *refusal)
 {
 	json_count(out, "device", (uint64_t)refusal->device);
@@ -143,7 +160,8 @@ add_refusal(struct buffer *out, const struct refusal *refusal)
 	json_count(out, "group_other_bytes", refusal->group_other_bytes);
 	add_sample(out, &refusal->pool);
 	json_count(out, "refusals", refusal->ordinal);
-	json_string(out, "advice", refusal_advice(refusal));
+	json_string(out, "advice", refusal->advice.text);
+	json_string(out, "cure", advice_name(refusal->advice.id));
 	json_flag(out, "recovered", refusal->is_recovered);
 	json_string(out, "caller", holders_names[refusal->caller]);
 	json_open_list(out, "holders");
@@ -158,6 +176,8 @@ add_refusal(struct buffer *out, const struct refusal *refusal)
 	buffer_add(out, "]");
 	add_frameworks(out, refusal->frameworks);
 	lines_add_json(out, &refusal->lines);
+	if (*refusal->map.cells)
+		add_map(out, &refusal->map, "map", "map_bytes", "map_segments");
 }
 
 static void
@@ -204,6 +224,25 @@ add_usage(struct buffer *out, const struct device_snapshot *device)
 	buffer_add(out, "]");
 }
 
+/* What the report needs in order to give the log's advice. */
+static void
+add_settings(struct buffer *out, const struct advice_job *job)
+{
+	json_open_object(out, "settings");
+	if (job->growth_mode != GROWTH_UNSET)
+		json_string(out, "GROWTH_MODE",
+			    growth_mode_names[job->growth_mode]);
+	if (job->framework_mode != MODE_UNSET)
+		json_string(out, "POOL_FRAMEWORK",
+			    framework_mode_names[job->framework_mode]);
+	if (job->backing != BACKING_AUTO)
+		json_string(out, "POOL_BACKING", backing_names[job->backing]);
+	if (job->free_mode != FREE_SYNC)
+		json_string(out, "POOL_FREE", free_mode_names[job->free_mode]);
+	buffer_add(out, "}");
+	json_flag(out, "can_map", job->can_map);
+}
+
 static void
 add_device(struct buffer *out, const struct device_snapshot *device)
 {
@@ -245,8 +284,14 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	json_count(out, "paging_waits", pool->paging.waits);
 	json_flag(out, "keeps_moving_pages", paging_keeps_moving(pool));
 	add_usage(out, device);
-	json_string(out, "peak_map", pool->peak_map);
-	json_count(out, "peak_map_bytes", pool->peak_map_bytes);
+	add_map(out, &pool->peak_map, "peak_map", "peak_map_bytes",
+		"peak_map_segments");
+	add_settings(out, &device->job);
+	if (device->idle_ms != STAT_UNKNOWN) {
+		json_count(out, "releasable_bytes", device->releasable_bytes);
+		json_decimal(out, "idle_seconds",
+			     (double)device->idle_ms / 1000, 1);
+	}
 
 	json_open_object(out, "at_peak");
 	add_sample(out, &pool->at_peak_held);

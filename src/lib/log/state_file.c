@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/state_folder.h"
+#include "budget/name_hash.h"
 #include "log/format.h"
 #include "log/state_prune.h"
 
@@ -122,14 +123,64 @@ state_add_device(int device, const char *uuid, const struct budget *budget)
 	return &slot->counters;
 }
 
+static uint64_t
+own_group(void)
+{
+	return *settings.group ? name_hash_text(NAME_HASH_START, settings.group)
+			       : 0;
+}
+
+/* Passes the devices on, and notes for the neighbours what each has spare. */
+struct noting_source {
+	struct snapshot_source source; /* First. */
+	struct snapshot_source *devices;
+	uint64_t most_spare_bytes;
+	struct advice_settings cure;
+};
+
+static bool
+next_noted(struct snapshot_source *source, struct device_snapshot *device)
+{
+	struct noting_source *noting = (struct noting_source *)source;
+	if (!noting->devices->next(noting->devices, device))
+		return false;
+	uint64_t spare_bytes = device->pool.now.free_bytes +
+			       frameworks_cached_bytes(device->frameworks);
+	for (uint32_t i = 0; i < file->device_count; i++)
+		if (file->devices[i].device == device->device)
+			file->devices[i].spare_bytes = spare_bytes;
+	if (spare_bytes <= noting->most_spare_bytes)
+		return true;
+
+	enum framework fullest = frameworks_fullest(device->frameworks);
+	struct advice_cache cache = {0};
+	if (fullest != FRAMEWORK_NONE)
+		cache = framework_cache_now(&device->frameworks[fullest]);
+	noting->most_spare_bytes = spare_bytes;
+	noting->cure = advice_to_give_back(&device->job, &settings, &cache);
+	return true;
+}
+
+void
+state_find_neighbours(const char *uuid, neighbour_visitor visit, void *context)
+{
+	if (file && *uuid)
+		state_visit_neighbours(folder, path, uuid, own_group(), visit,
+				       context);
+}
+
 void
 state_write_sample(struct snapshot_source *devices)
 {
 	if (!file)
 		return;
+	struct noting_source noting = {.source = *devices, .devices = devices};
+	noting.source.next = next_noted;
 	struct buffer out;
 	buffer_init(&out);
-	json_format.sample(&out, self, devices);
+	json_format.sample(&out, self, &noting.source);
+	memcpy(file->cure, noting.cure.text, sizeof(noting.cure.text));
+	file->group = own_group();
 	if (!out.is_cut && out.length < STATE_SAMPLE_BYTES) {
 		memcpy(file->samples[(file->sample_count + 1) % 2], out.text,
 		       out.length + 1);

@@ -3,6 +3,7 @@
 
 #include "base/state_layout.h"
 #include "log/identity.h"
+#include "log/state_neighbours.h"
 #include "stats/snapshot.h"
 
 /* `identity` must last as long as the process. */
@@ -11,6 +12,9 @@ void state_open(const char *folder_setting, const struct identity *identity);
 /* Where a new device keeps its counters, or NULL. One caller at a time. */
 struct state_counters *state_add_device(int device, const char *uuid,
 					const struct budget *budget);
+
+void state_find_neighbours(const char *uuid, neighbour_visitor visit,
+			   void *context);
 
 /* These three are for the background thread. The last two use the disk. */
 void state_write_sample(struct snapshot_source *devices);

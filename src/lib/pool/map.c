@@ -3,7 +3,7 @@
 #include "pool/segment_pages.h"
 
 struct map_writer {
-	char *cells;
+	struct pool_map *map;
 	uint64_t cell_bytes;
 	uint64_t filled_bytes; /* Of the cell being drawn. */
 	uint64_t live_bytes;
@@ -20,7 +20,7 @@ finish_cell(struct map_writer *writer)
 			? 9
 			: 1 + 8 * writer->live_bytes / writer->filled_bytes;
 	if (writer->count < POOL_MAP_CELLS)
-		writer->cells[writer->count++] = (char)('0' + digit);
+		writer->map->cells[writer->count++] = (char)('0' + digit);
 	writer->filled_bytes = 0;
 	writer->live_bytes = 0;
 }
@@ -45,7 +45,7 @@ mapped_bytes(const struct pool *pool, const struct layout_segment *segment,
 {
 	const struct vmm *vmm = &pool->pages.vmm;
 	uint64_t bytes = block->size_bytes;
-	if (segment->absent_bytes == 0)
+	if (segment->absent_bytes == 0 || !segment->pages)
 		return bytes;
 	for (uint64_t at = round_up(block->start, vmm->page_bytes);
 	     at + vmm->page_bytes <= block->start + block->size_bytes;
@@ -55,7 +55,20 @@ mapped_bytes(const struct pool *pool, const struct layout_segment *segment,
 	return bytes;
 }
 
-/* A framework's segment shows its tensors. */
+static void
+draw_segment(struct map_writer *writer, const struct pool *pool,
+	     const struct layout_segment *segment)
+{
+	if (writer->count < POOL_MAP_CELLS &&
+	    segment->interval.size_bytes - segment->absent_bytes >=
+		    2 * writer->cell_bytes)
+		writer->map->segment_starts[writer->count / 64] |=
+			UINT64_C(1) << writer->count % 64;
+	for (const struct range *block = segment->first; block;
+	     block = block->above)
+		draw(writer, mapped_bytes(pool, segment, block), !block->bins);
+}
+
 static void
 draw_live(struct map_writer *writer, const struct pool *pool,
 	  const struct range *range)
@@ -66,10 +79,27 @@ draw_live(struct map_writer *writer, const struct pool *pool,
 		draw(writer, range->size_bytes, true);
 		return;
 	}
-	for (const struct range *block = segment->first; block;
-	     block = block->above)
-		draw(writer, mapped_bytes(pool, segment, block), !block->bins);
+	draw_segment(writer, pool, segment);
 	draw(writer, range->size_bytes - segment->interval.size_bytes, false);
+}
+
+/* The framework maps these itself, outside the pool. Returns their size. */
+static uint64_t
+draw_expandable(struct map_writer *writer, const struct pool *pool)
+{
+	const struct interval_set *all = &pool->tensors.layout.segments;
+	uint64_t bytes = 0;
+	for (struct interval *interval = interval_set_from(all, 0); interval;
+	     interval = interval_set_from(all, interval->start + 1)) {
+		const struct layout_segment *segment =
+			layout_segment_of(interval);
+		if (segment->unit_bytes == 0)
+			continue;
+		bytes += interval->size_bytes;
+		if (writer)
+			draw_segment(writer, pool, segment);
+	}
+	return bytes;
 }
 
 static void
@@ -98,16 +128,20 @@ draw_regions(struct map_writer *writer, const struct pool *pool,
 }
 
 void
-map_draw_locked(const struct pool *pool, struct pool_stats *stats)
+map_draw_locked(const struct pool *pool, struct pool_map *map)
 {
-	uint64_t held_bytes = pool->arenas[ARENA_DRIVER].held_bytes +
-			      pool->arenas[ARENA_VMM].held_bytes;
+	bool is_expandable = pool->tensors.is_expandable;
+	*map = (struct pool_map){
+		.size_bytes =
+			pool->arenas[ARENA_DRIVER].held_bytes +
+			pool->arenas[ARENA_VMM].held_bytes +
+			(is_expandable ? draw_expandable(NULL, pool) : 0)};
 	struct map_writer writer = {
-		.cells = stats->peak_map,
-		.cell_bytes = max_u64(held_bytes / POOL_MAP_CELLS, 1)};
+		.map = map,
+		.cell_bytes = max_u64(map->size_bytes / POOL_MAP_CELLS, 1)};
 	draw_regions(&writer, pool, &pool->regions.chunks);
 	draw_regions(&writer, pool, &pool->regions.others);
+	if (is_expandable)
+		draw_expandable(&writer, pool);
 	draw(&writer, pool->floor.reserve_bytes, false);
-	writer.cells[writer.count] = '\0';
-	stats->peak_map_bytes = held_bytes;
 }

@@ -3,4 +3,4 @@
 
 #include "pool/types.h"
 
-void map_draw_locked(const struct pool *pool, struct pool_stats *stats);
+void map_draw_locked(const struct pool *pool, struct pool_map *map);

@@ -195,19 +195,27 @@ pay_for_walk_locked(struct pool *pool)
 	return can_pay;
 }
 
-/* Drawing walks every range, so it waits for a clearly higher peak. */
+/*
+ * Drawing walks every range, so it waits for a clearly higher peak: of live
+ * memory, or at that peak, of the tensors inside a framework's cache.
+ */
 static void
 note_map_locked(struct pool *pool)
 {
-	uint64_t live_bytes =
-		sub_saturating(pool->counters.total.live_bytes,
-			       tensor_table_free_bytes(&pool->tensors));
-	if (pool->transfers_begun == pool->transfers_ended &&
-	    live_bytes > pool->metrics.map_live_bytes +
-				 pool->metrics.map_live_bytes / 32) {
-		pool->metrics.map_live_bytes = live_bytes;
-		map_draw_locked(pool, &pool->metrics.peaks);
-	}
+	struct metrics *metrics = &pool->metrics;
+	uint64_t live_bytes = pool->counters.total.live_bytes;
+	uint64_t tensor_bytes = pool->tensors.layout.live_bytes;
+	uint64_t step_bytes = metrics->map_live_bytes / 32;
+	bool is_higher = live_bytes > metrics->map_live_bytes + step_bytes;
+	bool is_fuller = live_bytes + step_bytes >= metrics->map_live_bytes &&
+			 tensor_bytes > metrics->map_tensor_bytes + step_bytes;
+	if (pool->transfers_begun != pool->transfers_ended ||
+	    !(is_higher || is_fuller))
+		return;
+	if (is_higher)
+		metrics->map_live_bytes = live_bytes;
+	metrics->map_tensor_bytes = tensor_bytes;
+	map_draw_locked(pool, &metrics->peaks.peak_map);
 }
 
 /* A free block that is partly absent counts only as far as memory is free. */
@@ -234,10 +242,9 @@ metrics_note_tensor_peak_locked(struct pool *pool, struct tensor_table *table)
 	if (framework_is_higher(&now, &peaks->at_peak))
 		peaks->at_peak = now;
 	peaks->peak_held_bytes = peaks->at_peak.held_bytes;
-	if (now.live_bytes > peaks->peak_live_bytes) {
-		peaks->peak_live_bytes = now.live_bytes;
-		note_map_locked(pool);
-	}
+	peaks->peak_live_bytes =
+		max_u64(peaks->peak_live_bytes, now.live_bytes);
+	note_map_locked(pool);
 }
 
 void

@@ -223,6 +223,9 @@ CUresult pool_grant_access(struct pool *pool, int device);
 void pool_sample_stats(struct pool *pool, bool is_urgent,
 		       struct pool_stats *stats);
 
+/* Leaves the map alone while pages are on the move. */
+void pool_draw_map(struct pool *pool, struct pool_map *map);
+
 /* The pool's free memory, and the part of it that any request can have. */
 void pool_read_free(struct pool *pool, uint64_t *free_bytes,
 		    uint64_t *usable_bytes);

@@ -1,4 +1,5 @@
 /* Takes the pool's lock, and reads its metrics for the layers above. */
+#include "pool/map.h"
 #include "pool/metrics.h"
 #include "stats/frameworks.h"
 
@@ -61,5 +62,14 @@ pool_read_free(struct pool *pool, uint64_t *free_bytes, uint64_t *usable_bytes)
 	pool_lock(pool);
 	*free_bytes = metrics_free_bytes_locked(pool);
 	*usable_bytes = metrics_usable_bytes_locked(pool);
+	pool_unlock(pool);
+}
+
+void
+pool_draw_map(struct pool *pool, struct pool_map *map)
+{
+	pool_lock(pool);
+	if (pool->transfers_begun == pool->transfers_ended)
+		map_draw_locked(pool, map);
 	pool_unlock(pool);
 }

@@ -248,6 +248,7 @@ struct metrics { /* metrics.c */
 	uint64_t unnoted_bytes;
 	uint64_t note_after_bytes;
 	uint64_t map_live_bytes; /* When the map was drawn. */
+	uint64_t map_tensor_bytes;
 	struct pool_stats peaks; /* Only the peak samples and the map. */
 };
 

@@ -5,6 +5,9 @@
 #include "base/clock.h"
 #include "base/units.h"
 
+/* Fewer moves than this are a job's start, whatever their size. */
+#define CHURN_LEAST_MOVES 10
+
 void
 frameworks_init(struct framework_records *records, int device)
 {
@@ -70,6 +73,7 @@ frameworks_record(struct framework_records *records, enum framework framework,
 	stats->allocator = reading->allocator;
 	stats->is_uncached = reading->is_uncached;
 	stats->now = *now;
+	stats->limit_bytes = reading->limit_bytes;
 	note_traffic_locked(records, framework, reading->traffic);
 	if (framework_is_higher(now, &stats->at_peak))
 		stats->at_peak = *now;
@@ -193,4 +197,72 @@ framework_cached_bytes(const struct framework_stats *stats)
 	return !stats->name || stats->is_uncached || free_bytes == STAT_UNKNOWN
 		       ? 0
 		       : free_bytes;
+}
+
+bool
+framework_is_arena(const struct framework_stats *stats)
+{
+	return stats->allocator &&
+	       strcmp(stats->allocator, ALLOCATOR_ARENA) == 0;
+}
+
+static uint64_t
+known(uint64_t bytes)
+{
+	return bytes == STAT_UNKNOWN ? 0 : bytes;
+}
+
+struct advice_cache
+framework_cache_now(const struct framework_stats *stats)
+{
+	return (struct advice_cache){
+		.name = stats->is_uncached ? NULL : stats->name,
+		.allocator = stats->allocator,
+		.is_paged = stats->is_paged,
+		.live_bytes = known(stats->now.live_bytes),
+		.held_bytes = known(stats->now.held_bytes),
+		.stranded_bytes = known(stats->now.stranded_bytes),
+	};
+}
+
+struct advice_cache
+framework_cache_peaks(const struct framework_stats *stats)
+{
+	struct advice_cache cache = framework_cache_now(stats);
+	cache.live_bytes = known(stats->peak_live_bytes);
+	cache.held_bytes = known(stats->peak_held_bytes);
+	cache.stranded_bytes = known(stats->peak_stranded_bytes);
+	return cache;
+}
+
+uint64_t
+frameworks_cached_bytes(const struct framework_stats *all)
+{
+	uint64_t bytes = 0;
+	for (int i = 0; i < FRAMEWORK_COUNT; i++)
+		bytes += framework_cached_bytes(&all[i]);
+	return bytes;
+}
+
+enum framework
+frameworks_fullest(const struct framework_stats *all)
+{
+	enum framework fullest = FRAMEWORK_NONE;
+	uint64_t most_bytes = 0;
+	for (enum framework i = 0; i < FRAMEWORK_COUNT; i++) {
+		if (framework_cached_bytes(&all[i]) > most_bytes) {
+			most_bytes = framework_cached_bytes(&all[i]);
+			fullest = i;
+		}
+	}
+	return fullest;
+}
+
+bool
+paging_keeps_moving(const struct pool_stats *pool)
+{
+	const struct paging_counts *counts = &pool->paging;
+	return counts->moves >= CHURN_LEAST_MOVES &&
+	       counts->moved_bytes >= pool->peak_held_bytes / 2 &&
+	       counts->last_move_traffic >= pool->tensors.traffic / 2;
 }

@@ -16,7 +16,8 @@ struct reading {
 	struct framework_sample now;
 	uint64_t peak_live_bytes;
 	uint64_t peak_held_bytes;
-	uint64_t traffic; /* It changes when tensors come or go. */
+	uint64_t limit_bytes; /* Of its arena, or 0 if the job has set none. */
+	uint64_t traffic;     /* It changes when tensors come or go. */
 };
 
 struct framework_records {
@@ -66,3 +67,18 @@ double framework_index(const struct framework_sample *sample);
 
 /* What a framework is known to hold free in a cache of its own. */
 uint64_t framework_cached_bytes(const struct framework_stats *stats);
+
+bool framework_is_arena(const struct framework_stats *stats);
+
+/* Its cache as the advice sees it, now and by its peaks. */
+struct advice_cache framework_cache_now(const struct framework_stats *stats);
+struct advice_cache framework_cache_peaks(const struct framework_stats *stats);
+
+/* These take one entry for each framework. */
+uint64_t frameworks_cached_bytes(const struct framework_stats *all);
+
+/* The one with most free in its cache, or FRAMEWORK_NONE. */
+enum framework frameworks_fullest(const struct framework_stats *all);
+
+/* Whether the job has moved much, and had not settled halfway through. */
+bool paging_keeps_moving(const struct pool_stats *pool);

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "base/advice.h"
 #include "stats/holders.h"
 #include "stats/lines.h"
 
@@ -18,8 +19,6 @@ struct pool_sample {
 
 /* For any figure that a framework does not show. */
 #define STAT_UNKNOWN UINT64_MAX
-
-#define ALLOCATOR_EXPANDABLE "expandable_segments"
 
 struct framework_sample {
 	uint64_t live_bytes;
@@ -42,6 +41,7 @@ struct framework_stats {
 	uint64_t peak_live_bytes;
 	uint64_t peak_held_bytes;
 	uint64_t peak_stranded_bytes;
+	uint64_t limit_bytes; /* Of its arena, or 0 if the job has set none. */
 	uint64_t reclaims;
 	uint64_t reclaimed_bytes;
 };
@@ -56,6 +56,17 @@ struct paging_counts {
 
 #define POOL_MAP_CELLS 256
 
+/* The pool's memory in address order. A framework's segment shows its tensors.
+ */
+struct pool_map {
+	/* Each digit is a cell, from 0 for all free to 9 for all live. */
+	char cells[POOL_MAP_CELLS + 1];
+	/* A bit for each cell in which a segment of two cells or more begins.
+	 */
+	uint64_t segment_starts[POOL_MAP_CELLS / 64];
+	uint64_t size_bytes;
+};
+
 struct pool_stats {
 	struct pool_sample now;
 	struct pool_sample at_peak_held;
@@ -66,12 +77,7 @@ struct pool_stats {
 	/* From PyTorch's tensors. The name is NULL if none has been seen. */
 	struct framework_stats tensors;
 	struct paging_counts paging;
-	/*
-	 * The pool's memory in address order, near its peak. Each digit is a
-	 * cell, from 0 for all free to 9 for all live.
-	 */
-	char peak_map[POOL_MAP_CELLS + 1];
-	uint64_t peak_map_bytes;
+	struct pool_map peak_map;
 };
 
 enum refusal_cause {
@@ -81,10 +87,18 @@ enum refusal_cause {
 	CAUSE_GROUP,
 };
 
+static inline const char *
+refusal_cause_name(enum refusal_cause cause)
+{
+	static const char *const names[] = {"cap", "card_full", "fragmentation",
+					    "group"};
+	return names[cause];
+}
+
 struct refusal {
 	int device;
 	enum refusal_cause cause;
-	uint64_t requested_bytes;
+	uint64_t requested_bytes; /* 0 if an arena did not say. */
 	uint64_t total_bytes;
 	uint64_t cap_bytes;
 	uint64_t card_free_bytes;
@@ -94,6 +108,8 @@ struct refusal {
 	struct framework_stats frameworks[FRAMEWORK_COUNT];
 	uint64_t holder_bytes[HOLDER_LIMIT];
 	struct line_report lines;
+	struct pool_map map; /* Only for a framework's own error. */
+	struct advice advice;
 	int caller;               /* The holder that asked. */
 	enum framework framework; /* The one that the caller belongs to. */
 	bool is_frameworks_limit; /* Its own memory fraction refused. */
@@ -116,6 +132,10 @@ struct device_snapshot {
 	const char *uuid;
 	const char *backing;         /* For cudaMalloc. */
 	const char *ordered_backing; /* For stream-ordered calls. */
+	struct advice_job job;
+	/* These two are STAT_UNKNOWN at exit. */
+	uint64_t releasable_bytes;
+	uint64_t idle_ms;
 	struct pool_stats pool;
 	struct framework_stats frameworks[FRAMEWORK_COUNT];
 	struct line_report lines;

@@ -1,0 +1,18 @@
+/* shortage.h: gathers what the advice for a refusal depends on. */
+#pragma once
+
+#include "base/advice_shortage.h"
+#include "device/device.h"
+
+struct advice_job shortage_job(const struct device *device,
+			       const struct pool_stats *pool);
+
+/* It names no neighbour yet. Its text is the refusal's, or constant. */
+struct advice_shortage shortage_of(struct device *device,
+				   const struct refusal *refusal,
+				   const struct pool_stats *pool,
+				   uint64_t spare_bytes);
+
+/* This may read the state folder and ask NVML, so hold no lock. */
+struct advice shortage_advise(struct device *device,
+			      struct advice_shortage *shortage);
