@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/trend.h"
+
 void
 advice_add_setting(struct advice_settings *list, const char *format, ...)
 {
@@ -146,14 +148,33 @@ advice_for_frees(const struct advice_job *job, double wait_seconds,
 			   (struct advice_values){0});
 }
 
+/* A cache that may grow freely is often half as large again. */
+static struct advice
+for_more_room(uint64_t peak_held_bytes, uint64_t extra_bytes,
+	      const char *reason)
+{
+	uint64_t bytes = round_up(
+		peak_held_bytes + max_u64(peak_held_bytes / 2, extra_bytes),
+		256 * MIB);
+	return advice_make(
+		ADVICE_MORE_ROOM,
+		(struct advice_values){.who = reason, .size_bytes = bytes});
+}
+
 struct advice
 advice_for_moves(uint64_t peak_held_bytes)
 {
-	/* Without paging, a cache is often half as large again as its tensors.
-	 */
-	uint64_t bytes = round_up(peak_held_bytes / 2 * 3, 256 * MIB);
-	return advice_make(ADVICE_MORE_ROOM,
-			   (struct advice_values){.size_bytes = bytes});
+	return for_more_room(peak_held_bytes, 0,
+			     "the job keeps moving pages, which takes time");
+}
+
+struct advice
+advice_for_retries(uint64_t peak_held_bytes, uint64_t requested_bytes)
+{
+	/* Some callers probe with a size that no card has. */
+	return for_more_room(
+		peak_held_bytes, min_u64(requested_bytes, peak_held_bytes),
+		"each retry takes time, which matters only if they are frequent");
 }
 
 struct advice
@@ -167,6 +188,20 @@ advice_for_room(const struct advice_job *job, uint64_t needed_bytes)
 	return advice_make(limit_bytes <= job->cap_bytes / 4 * 3
 				   ? ADVICE_LOWER_CAP
 				   : ADVICE_NONE,
+			   (struct advice_values){.settings = list.text});
+}
+
+struct advice
+advice_for_samples(double run_seconds)
+{
+	/* The interval in effect, if any, gave under a quarter as many. */
+	double interval_ms = run_seconds * 1000 / (4 * TREND_MIN_SAMPLES);
+	struct advice_settings list = {0};
+	advice_add_setting(&list, "POOL_LOG_INTERVAL_MS=%d",
+			   interval_ms < 1      ? 1
+			   : interval_ms > 1000 ? 1000
+						: (int)interval_ms);
+	return advice_make(ADVICE_LOG_SAMPLES,
 			   (struct advice_values){.settings = list.text});
 }
 

@@ -74,12 +74,17 @@ struct advice advice_for_leak(const char *line, bool could_find_line,
 struct advice advice_for_frees(const struct advice_job *job,
 			       double wait_seconds, double run_seconds);
 
-/* For a paged job that keeps moving its pages. */
+/* For a job that fits, but keeps moving pages or has had to ask again. */
 struct advice advice_for_moves(uint64_t peak_held_bytes);
+struct advice advice_for_retries(uint64_t peak_held_bytes,
+				 uint64_t requested_bytes);
 
 /* For a healthy job that would fit in three quarters of its cap. */
 struct advice advice_for_room(const struct advice_job *job,
 			      uint64_t needed_bytes);
+
+/* For a run of that length whose log has too few samples to tell a leak. */
+struct advice advice_for_samples(double run_seconds);
 
 /* The settings that would make a job give its free memory to a neighbour. */
 struct advice_settings advice_to_give_back(const struct advice_job *job,

@@ -103,10 +103,9 @@ static const struct entry {
 		{"defer_frees",
 		 "POOL_FREE=deferred, which lets cudaFree return at once",
 		 "the job must not rely on cudaFree to wait for the GPU"},
-	[ADVICE_MORE_ROOM] =
-		{"more_room",
-		 "a cap and a card of {size}, since the job keeps moving pages, which takes time",
-		 "less is left for other jobs, or other hardware"},
+	[ADVICE_MORE_ROOM] = {"more_room",
+			      "a cap and a card of {size}, since {who}",
+			      "less is left for other jobs, or other hardware"},
 
 	[ADVICE_LOG_SAMPLES] = {"log_samples", "{settings}, with a JSON log",
 				"a few KiB of log for each sample"},

@@ -80,6 +80,7 @@ add_process(struct history *history, const struct origin *origin)
 	}
 	struct process *process = cli_zeroed(1, sizeof(*process));
 	process->origin = *origin;
+	process->user = -1;
 	hash_insert(&history->by_identity, &process->link, key_of(origin));
 	history->processes = cli_extend(history->processes,
 					history->process_count, sizeof(void *));
@@ -129,11 +130,33 @@ history_device(struct history *history, struct process *process,
 	struct process_device *device = cli_zeroed(1, sizeof(*device));
 	device->process = process;
 	device->stats.device = ordinal;
+	device->stats.job = (struct advice_job){.growth_mode = GROWTH_UNSET,
+						.framework_mode = MODE_UNSET};
 	process->devices = cli_extend(process->devices, process->device_count,
 				      sizeof(void *));
 	process->devices[process->device_count++] = device;
 	history->device_count++;
 	return device;
+}
+
+/* Most logs have no lines, and they take much room. */
+static const struct python_lines *
+keep_lines(struct python_lines **owned, const struct python_lines *lines)
+{
+	if (!lines)
+		return NULL;
+	if (!*owned)
+		*owned = cli_zeroed(1, sizeof(**owned));
+	**owned = *lines;
+	return *owned;
+}
+
+static void
+keep_refusal(struct process_device *device, const struct refusal *refusal)
+{
+	device->stats.last_refusal = *refusal;
+	device->stats.last_refusal.lines =
+		keep_lines(&device->lines[1], refusal->lines);
 }
 
 bool
@@ -143,6 +166,8 @@ history_update(struct process_device *device, double at_seconds,
 	if (at_seconds < device->at_seconds)
 		return false;
 	device->stats = *stats;
+	device->stats.lines = keep_lines(&device->lines[0], stats->lines);
+	keep_refusal(device, &stats->last_refusal);
 	device->at_seconds = at_seconds;
 	device->has_details = true;
 	return true;
@@ -234,7 +259,7 @@ add_refusal(struct history *history, struct process *process,
 
 	struct device_stats *stats = &device->stats;
 	device->at_seconds = record->elapsed_seconds;
-	stats->last_refusal = *refusal;
+	keep_refusal(device, refusal);
 	stats->refusals = max_u64(stats->refusals, refusal->ordinal);
 	stats->total_bytes = refusal->total_bytes;
 	stats->cap_bytes = refusal->cap_bytes;
@@ -276,8 +301,10 @@ history_add_record(struct history *history, const struct record *record)
 	fill_in_names(&process->origin, &record->origin);
 	if (record->elapsed_seconds > process->elapsed_seconds)
 		process->elapsed_seconds = record->elapsed_seconds;
-	if (record->type == RECORD_SUMMARY)
+	if (record->type == RECORD_SUMMARY) {
 		process->ending = ENDING_EXITED;
+		process->signal = record->signal;
+	}
 	if (record->type == RECORD_OOM)
 		add_refusal(history, process, record);
 	else
@@ -293,6 +320,8 @@ history_destroy(struct history *history)
 		for (size_t j = 0; j < process->device_count; j++) {
 			timeline_destroy(&process->devices[j]->timeline);
 			free(process->devices[j]->series);
+			free(process->devices[j]->lines[0]);
+			free(process->devices[j]->lines[1]);
 			free(process->devices[j]);
 		}
 		free(process->devices);

@@ -35,6 +35,7 @@ struct process_device {
 	struct device_stats stats; /* The latest. */
 	double at_seconds;         /* When those were taken. */
 	bool has_details;          /* False if all they hold is byte counts. */
+	struct python_lines *lines[2]; /* Owned, for the stats to point to. */
 	struct timeline timeline;
 	struct trend live;
 	struct series *series; /* Owned. */
@@ -46,6 +47,8 @@ struct process {
 	struct origin origin;
 	char state_name[64]; /* Of its state file, or empty. */
 	enum ending ending;
+	uint64_t signal; /* That stopped it after its summary, or 0. */
+	int64_t user;    /* Who owns its state file, or -1. */
 	double elapsed_seconds;
 	unsigned source;                 /* The last file that spoke of it. */
 	struct process_device **devices; /* Owned. */

@@ -4,136 +4,118 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <yyjson.h>
 
+#include "base/parse.h"
 #include "base/units.h"
-#include "cli/util/text.h"
-
-/* More than any card or clock gives, and safe to add up and to format. */
-#define MAX_COUNT (UINT64_C(1) << 56)
-#define MAX_SECONDS 1e10
-
-/*
- * An object being read. A missing or null member reads as 0 or as empty, and
- * one of the wrong type sets `is_damaged`.
- */
-struct object {
-	yyjson_obj_iter members; /* Fast when they are asked for in order. */
-	bool *is_damaged;
-};
-
-static struct object
-open_object(yyjson_val *value, bool *is_damaged)
-{
-	struct object object = {.is_damaged = is_damaged};
-	*is_damaged |= !yyjson_obj_iter_init(value, &object.members) && value;
-	return object;
-}
-
-static yyjson_val *
-member(struct object *object, const char *key)
-{
-	/* yyjson would do arithmetic on a missing object's null pointer. */
-	if (!object->members.obj)
-		return NULL;
-	yyjson_val *value = yyjson_obj_iter_get(&object->members, key);
-	return yyjson_is_null(value) ? NULL : value;
-}
-
-static struct object
-member_object(struct object *object, const char *key)
-{
-	return open_object(member(object, key), object->is_damaged);
-}
-
-static yyjson_arr_iter
-member_list(struct object *object, const char *key)
-{
-	yyjson_val *value = member(object, key);
-	yyjson_arr_iter items = {0};
-	*object->is_damaged |= !yyjson_arr_iter_init(value, &items) && value;
-	return items;
-}
-
-/* Steps to a list's next object, unless `count` has reached `limit`. */
-static bool
-next_item(yyjson_arr_iter *items, int count, int limit, struct object *item)
-{
-	yyjson_val *value = count < limit ? yyjson_arr_iter_next(items) : NULL;
-	*item = open_object(value, item->is_damaged);
-	return value != NULL;
-}
-
-static double
-number(struct object *object, const char *key, double most)
-{
-	yyjson_val *value = member(object, key);
-	double result = yyjson_get_num(value);
-	if (!value || (yyjson_is_num(value) && result >= 0 && result <= most))
-		return result;
-	*object->is_damaged = true;
-	return 0;
-}
-
-static uint64_t
-count(struct object *object, const char *key)
-{
-	return (uint64_t)number(object, key, (double)MAX_COUNT);
-}
-
-/* A request that was refused may be of any size. */
-static uint64_t
-requested(struct object *object, const char *key)
-{
-	yyjson_val *value = yyjson_obj_get(object->members.obj, key);
-	return yyjson_is_uint(value) ? yyjson_get_uint(value)
-				     : count(object, key);
-}
-
-static void
-string(struct object *object, const char *key, char *out, size_t capacity)
-{
-	yyjson_val *value = member(object, key);
-	const char *text = yyjson_get_str(value);
-	*object->is_damaged |= value && !text;
-	text_clean(out, capacity, text ? text : "");
-}
-
-#define STRING(object, key, array) string(object, key, array, sizeof(array))
+#include "cli/logs/object.h"
 
 static struct sample
 read_sample(struct object *object)
 {
 	struct sample sample;
-	sample.live_bytes = count(object, "live_bytes");
-	sample.held_bytes = count(object, "held_bytes");
-	sample.pool_free_bytes = count(object, "pool_free_bytes");
-	sample.largest_free_bytes = count(object, "largest_free_bytes");
-	sample.stranded_bytes = count(object, "stranded_bytes");
+	sample.live_bytes = object_count(object, "live_bytes");
+	sample.held_bytes = object_count(object, "held_bytes");
+	sample.pool_free_bytes = object_count(object, "pool_free_bytes");
+	sample.largest_free_bytes = object_count(object, "largest_free_bytes");
+	sample.stranded_bytes = object_count(object, "stranded_bytes");
 	sample.fragmentation_percent =
-		number(object, "fragmentation_percent", 100);
+		object_number(object, "fragmentation_percent", 100);
 	return sample;
 }
 
 static void
-read_refusal(struct object *object, struct refusal *refusal)
+read_map(struct object *object, const char *key, const char *size_key,
+	 const char *segments_key, struct memory_map *map)
 {
-	refusal->device = count(object, "device");
-	refusal->requested_bytes = requested(object, "requested_bytes");
-	STRING(object, "cause", refusal->cause);
-	refusal->total_bytes = count(object, "total_bytes");
-	refusal->cap_bytes = count(object, "cap_bytes");
-	refusal->other_bytes = count(object, "other_bytes");
-	refusal->sample = read_sample(object);
-	refusal->ordinal = count(object, "refusals");
-	STRING(object, "advice", refusal->advice);
-	refusal->is_recovered = yyjson_is_true(member(object, "recovered"));
+	OBJECT_STRING(object, key, map->cells);
+	map->size_bytes = object_count(object, size_key);
+	memset(map->starts_segment, 0, sizeof(map->starts_segment));
+	yyjson_arr_iter items = object_list(object, segments_key);
+	for (yyjson_val *item; (item = yyjson_arr_iter_next(&items));)
+		if (yyjson_is_uint(item) &&
+		    yyjson_get_uint(item) < STATS_MAX_MAP_CELLS)
+			map->starts_segment[yyjson_get_uint(item)] = true;
+}
 
-	yyjson_arr_iter items = member_list(object, "frameworks");
+static void
+read_frame(struct object *object, struct python_frame *frame)
+{
+	OBJECT_STRING(object, "line", frame->line);
+	OBJECT_STRING(object, "function", frame->function);
+	frame->live_bytes = object_count(object, "live_bytes");
+}
+
+static void
+read_line_list(struct object *object, const char *key, struct line_list *list)
+{
+	yyjson_arr_iter items = object_list(object, key);
+	struct object item = *object, inner = *object;
+
+	for (list->count = 0;
+	     object_next(&items, list->count, LINES_MAX_LISTED, &item);) {
+		struct python_line *line = &list->lines[list->count++];
+		read_frame(&item, &line->frame);
+		OBJECT_STRING(&item, "path", line->path);
+		line->tensors = object_count(&item, "tensors");
+		line->growth = (struct growth){
+			object_count(&item, "from_bytes"),
+			object_count(&item, "to_bytes"),
+			object_number(&item, "seconds", MAX_SECONDS)};
+		yyjson_arr_iter inside = object_list(&item, "inside");
+		for (line->inside_count = 0;
+		     object_next(&inside, line->inside_count, LINES_MAX_INSIDE,
+				 &inner);)
+			read_frame(&inner, &line->inside[line->inside_count++]);
+	}
+}
+
+/* Returns `lines`, or NULL if the record has none. */
+static const struct python_lines *
+read_lines(struct object *owner, struct python_lines *lines)
+{
+	struct object object = object_inner(owner, "python_lines");
+	if (!object.members.obj)
+		return NULL;
+	read_line_list(&object, "at_peak", &lines->at_peak);
+	read_line_list(&object, "now", &lines->now);
+	read_line_list(&object, "growing", &lines->growing);
+	struct object asker = object_inner(&object, "asked_by");
+	OBJECT_STRING(&asker, "line", lines->asked_by);
+	return lines;
+}
+
+static void
+read_refusal(struct object *object, struct refusal *refusal,
+	     struct python_lines *lines)
+{
+	refusal->device = object_count(object, "device");
+	refusal->requested_bytes = object_any_count(object, "requested_bytes");
+	OBJECT_STRING(object, "cause", refusal->cause);
+	refusal->total_bytes = object_count(object, "total_bytes");
+	refusal->cap_bytes = object_count(object, "cap_bytes");
+	refusal->other_bytes = object_count(object, "other_bytes");
+	refusal->sample = read_sample(object);
+	refusal->ordinal = object_count(object, "refusals");
+	OBJECT_STRING(object, "advice", refusal->advice);
+	OBJECT_STRING(object, "cure", refusal->cure);
+	refusal->is_recovered =
+		yyjson_is_true(object_member(object, "recovered"));
+
+	yyjson_arr_iter items = object_list(object, "frameworks");
 	struct object item = *object;
+	refusal->tensor_bytes = refusal->cached_bytes = 0;
 	refusal->cache_stranded_bytes = 0;
-	for (int i = 0; next_item(&items, i, STATS_MAX_FRAMEWORKS, &item); i++)
-		refusal->cache_stranded_bytes += count(&item, "stranded_bytes");
+	for (int i = 0; object_next(&items, i, STATS_MAX_FRAMEWORKS, &item);
+	     i++) {
+		struct sample inside = read_sample(&item);
+		refusal->tensor_bytes += inside.live_bytes;
+		refusal->cache_stranded_bytes += inside.stranded_bytes;
+		if (object_member(&item, "live_bytes"))
+			refusal->cached_bytes += sub_saturating(
+				inside.held_bytes, inside.live_bytes);
+	}
+	refusal->lines = read_lines(object, lines);
+	read_map(object, "map", "map_bytes", "map_segments", &refusal->map);
 }
 
 static int
@@ -167,18 +149,18 @@ static int
 read_usages(struct object *device, const char *key, const char *name_key,
 	    struct usage *usages, int limit)
 {
-	yyjson_arr_iter items = member_list(device, key);
+	yyjson_arr_iter items = object_list(device, key);
 	struct object item = *device;
 	int found = 0;
 
-	while (next_item(&items, found, limit, &item)) {
+	while (object_next(&items, found, limit, &item)) {
 		struct usage *usage = &usages[found++];
-		STRING(&item, name_key, usage->name);
+		OBJECT_STRING(&item, name_key, usage->name);
 		tell_apart(usages, found - 1);
-		usage->live_bytes = count(&item, "live_bytes");
-		usage->peak_live_bytes = count(&item, "peak_live_bytes");
-		usage->live_blocks = count(&item, "live_blocks");
-		usage->allocations = count(&item, "allocations");
+		usage->live_bytes = object_count(&item, "live_bytes");
+		usage->peak_live_bytes = object_count(&item, "peak_live_bytes");
+		usage->live_blocks = object_count(&item, "live_blocks");
+		usage->allocations = object_count(&item, "allocations");
 	}
 	qsort(usages, (size_t)found, sizeof(*usages), by_peak);
 	return found;
@@ -187,13 +169,15 @@ read_usages(struct object *device, const char *key, const char *name_key,
 static void
 read_sizes(struct object *device, struct device_stats *stats)
 {
-	yyjson_arr_iter items = member_list(device, "sizes");
+	yyjson_arr_iter items = object_list(device, "sizes");
 	struct object item = *device;
 	int found = 0;
 
-	for (; next_item(&items, found, STATS_MAX_SIZES, &item); found++) {
-		stats->sizes[found].up_to_bytes = count(&item, "up_to_bytes");
-		stats->sizes[found].allocations = count(&item, "allocations");
+	for (; object_next(&items, found, STATS_MAX_SIZES, &item); found++) {
+		stats->sizes[found].up_to_bytes =
+			object_count(&item, "up_to_bytes");
+		stats->sizes[found].allocations =
+			object_count(&item, "allocations");
 	}
 	stats->size_count = found;
 }
@@ -201,95 +185,139 @@ read_sizes(struct object *device, struct device_stats *stats)
 static void
 read_framework(struct object *object, struct framework_stats *out)
 {
-	STRING(object, "name", out->name);
-	STRING(object, "allocator", out->allocator);
-	out->has_cache = !yyjson_is_false(member(object, "has_cache"));
-	out->is_paged = yyjson_is_true(member(object, "paged"));
-	out->has_live = member(object, "live_bytes");
-	out->has_held = member(object, "peak_held_bytes");
-	out->has_stranded = member(object, "stranded_bytes") ||
-			    member(object, "peak_stranded_bytes");
+	OBJECT_STRING(object, "name", out->name);
+	OBJECT_STRING(object, "allocator", out->allocator);
+	out->has_cache = !yyjson_is_false(object_member(object, "has_cache"));
+	out->is_paged = yyjson_is_true(object_member(object, "paged"));
+	out->has_live = object_member(object, "live_bytes");
+	out->has_held = object_member(object, "peak_held_bytes");
+	out->has_stranded = object_member(object, "stranded_bytes") ||
+			    object_member(object, "peak_stranded_bytes");
 
-	struct object inner = member_object(object, "at_peak");
-	out->has_index = member(&inner, "fragmentation_percent");
+	struct object inner = object_inner(object, "at_peak");
+	out->has_index = object_member(&inner, "fragmentation_percent");
 	struct sample now = read_sample(object);
 	struct sample at_peak = read_sample(&inner);
 	out->live_bytes = now.live_bytes;
 	out->held_bytes = now.held_bytes;
 	out->stranded_bytes = now.stranded_bytes;
 	out->fragmentation_percent = now.fragmentation_percent;
-	out->peak_live_bytes = count(object, "peak_live_bytes");
-	out->peak_held_bytes = count(object, "peak_held_bytes");
-	out->peak_stranded_bytes = max_u64(
-		now.stranded_bytes, count(object, "peak_stranded_bytes"));
+	out->peak_live_bytes = object_count(object, "peak_live_bytes");
+	out->peak_held_bytes = object_count(object, "peak_held_bytes");
+	out->peak_stranded_bytes =
+		max_u64(now.stranded_bytes,
+			object_count(object, "peak_stranded_bytes"));
 	out->peak_fragmentation_percent = at_peak.fragmentation_percent;
 }
 
 static void
 read_frameworks(struct object *device, struct device_stats *stats)
 {
-	yyjson_arr_iter items = member_list(device, "frameworks");
+	yyjson_arr_iter items = object_list(device, "frameworks");
 	struct object item = *device;
 	int found = 0;
 
-	while (next_item(&items, found, STATS_MAX_FRAMEWORKS, &item))
+	while (object_next(&items, found, STATS_MAX_FRAMEWORKS, &item))
 		read_framework(&item, &stats->frameworks[found++]);
 	stats->framework_count = found;
 }
 
-static void
-read_device(struct object *object, struct device_stats *stats)
+/* A word of a later release counts as the default. */
+static int
+read_setting(struct object *settings, const char *name,
+	     const char *const *words, int value)
 {
+	const char *text = yyjson_get_str(object_member(settings, name));
+	if (text)
+		parse_word(text, words, &value);
+	return value;
+}
+
+static struct advice_job
+read_job(struct object *device, const char *backing)
+{
+	struct object settings = object_inner(device, "settings");
+	return (struct advice_job){
+		.growth_mode = read_setting(&settings, "GROWTH_MODE",
+					    growth_mode_names, GROWTH_UNSET),
+		.framework_mode =
+			read_setting(&settings, "POOL_FRAMEWORK",
+				     framework_mode_names, MODE_UNSET),
+		.backing = read_setting(&settings, "POOL_BACKING",
+					backing_names, BACKING_AUTO),
+		.free_mode = read_setting(&settings, "POOL_FREE",
+					  free_mode_names, FREE_SYNC),
+		.can_map = !yyjson_is_false(object_member(device, "can_map")),
+		.maps_plain = strcmp(backing, "vmm") == 0,
+		.page_bytes = object_count(device, "vmm_page_bytes"),
+	};
+}
+
+/* Adds the record's next device. */
+static void
+read_device(struct object *object, struct record *record)
+{
+	struct python_lines *lines = record->lines[record->device_count];
+	struct device_stats *stats = &record->devices[record->device_count++];
+
 	/* A peak of 0 must never stand for a peak that is not there. */
-	*object->is_damaged |= !member(object, "device") ||
-			       !member(object, "peak_live_bytes") ||
-			       !member(object, "peak_held_bytes");
-	stats->device = count(object, "device");
-	STRING(object, "uuid", stats->uuid);
-	STRING(object, "backing", stats->backing);
-	stats->total_bytes = count(object, "total_bytes");
-	stats->cap_bytes = count(object, "cap_bytes");
-	stats->floor_bytes = count(object, "floor_bytes");
+	*object->is_damaged |= !object_member(object, "device") ||
+			       !object_member(object, "peak_live_bytes") ||
+			       !object_member(object, "peak_held_bytes");
+	stats->device = object_count(object, "device");
+	OBJECT_STRING(object, "uuid", stats->uuid);
+	OBJECT_STRING(object, "backing", stats->backing);
+	stats->total_bytes = object_count(object, "total_bytes");
+	stats->cap_bytes = object_count(object, "cap_bytes");
+	stats->floor_bytes = object_count(object, "floor_bytes");
 	stats->now = read_sample(object);
-	stats->peak_live_bytes = count(object, "peak_live_bytes");
-	stats->peak_held_bytes = count(object, "peak_held_bytes");
+	stats->peak_live_bytes = object_count(object, "peak_live_bytes");
+	stats->peak_held_bytes = object_count(object, "peak_held_bytes");
 	stats->peak_fragmentation_percent =
-		number(object, "peak_fragmentation_percent", 100);
-	stats->allocations = count(object, "allocations");
-	stats->frees = count(object, "frees");
-	stats->pool_hits = count(object, "pool_hits");
-	stats->refusals = count(object, "refusals");
-	stats->defrag_passes = count(object, "defrag_passes");
+		object_number(object, "peak_fragmentation_percent", 100);
+	stats->allocations = object_count(object, "allocations");
+	stats->frees = object_count(object, "frees");
+	stats->pool_hits = object_count(object, "pool_hits");
+	stats->refusals = object_count(object, "refusals");
+	stats->defrag_passes = object_count(object, "defrag_passes");
 	stats->free_wait_seconds =
-		number(object, "free_wait_seconds", MAX_SECONDS);
+		object_number(object, "free_wait_seconds", MAX_SECONDS);
 	stats->holder_count = read_usages(object, "holders", "library",
 					  stats->holders, STATS_MAX_HOLDERS);
 	stats->route_count = read_usages(object, "routes", "route",
 					 stats->routes, STATS_MAX_ROUTES);
 	read_sizes(object, stats);
-	STRING(object, "peak_map", stats->peak_map);
-	stats->peak_map_bytes = count(object, "peak_map_bytes");
+	read_map(object, "peak_map", "peak_map_bytes", "peak_map_segments",
+		 &stats->peak_map);
+	stats->job = read_job(object, stats->backing);
+	stats->keeps_moving_pages =
+		yyjson_is_true(object_member(object, "keeps_moving_pages"));
+	stats->has_activity = object_member(object, "idle_seconds");
+	stats->releasable_bytes = object_count(object, "releasable_bytes");
+	stats->idle_seconds =
+		object_number(object, "idle_seconds", MAX_SECONDS);
 
-	struct object inner = member_object(object, "at_peak");
+	struct object inner = object_inner(object, "at_peak");
 	stats->at_peak = read_sample(&inner);
-	inner = member_object(object, "at_peak_fragmentation");
+	inner = object_inner(object, "at_peak_fragmentation");
 	stats->at_peak_fragmentation = read_sample(&inner);
-	inner = member_object(object, "last_refusal");
-	read_refusal(&inner, &stats->last_refusal);
+	inner = object_inner(object, "last_refusal");
+	read_refusal(&inner, &stats->last_refusal, &lines[1]);
 	read_frameworks(object, stats);
+	stats->lines = read_lines(object, &lines[0]);
 }
 
 static void
 read_devices(struct object *root, struct record *record)
 {
-	yyjson_arr_iter items = member_list(root, "devices");
+	yyjson_arr_iter items = object_list(root, "devices");
 	struct object item = *root;
 
-	*root->is_damaged |=
-		yyjson_arr_size(member(root, "devices")) > RECORD_MAX_DEVICES;
-	while (next_item(&items, record->device_count, RECORD_MAX_DEVICES,
-			 &item))
-		read_device(&item, &record->devices[record->device_count++]);
+	*root->is_damaged |= yyjson_arr_size(object_member(root, "devices")) >
+			     RECORD_MAX_DEVICES;
+	while (object_next(&items, record->device_count, RECORD_MAX_DEVICES,
+			   &item))
+		read_device(&item, record);
 }
 
 /* RFC 3339. */
@@ -322,18 +350,21 @@ read_origin(struct object *root, struct record *record)
 	char time[64];
 	int64_t unix_ms = 0;
 
-	STRING(root, "time", time);
+	OBJECT_STRING(root, "time", time);
 	*root->is_damaged |= !parse_time(time, &unix_ms);
-	origin->pid = count(root, "pid");
-	STRING(root, "host", origin->host);
-	origin->rank = member(root, "rank") ? (int64_t)count(root, "rank") : -1;
-	record->elapsed_seconds = number(root, "elapsed_seconds", MAX_SECONDS);
+	origin->pid = object_count(root, "pid");
+	OBJECT_STRING(root, "host", origin->host);
+	origin->rank = object_member(root, "rank")
+			       ? (int64_t)object_count(root, "rank")
+			       : -1;
+	record->elapsed_seconds =
+		object_number(root, "elapsed_seconds", MAX_SECONDS);
 	origin->started_unix_ms =
 		unix_ms - (int64_t)(record->elapsed_seconds * 1000 + 0.5);
-	STRING(root, "program", origin->program);
-	STRING(root, "command", origin->command);
-	STRING(root, "job", origin->job);
-	STRING(root, "growth_mode", origin->growth_mode);
+	OBJECT_STRING(root, "program", origin->program);
+	OBJECT_STRING(root, "command", origin->command);
+	OBJECT_STRING(root, "job", origin->job);
+	OBJECT_STRING(root, "growth_mode", origin->growth_mode);
 }
 
 static enum record_type
@@ -355,11 +386,11 @@ static enum record_status
 read_record(yyjson_val *value, struct record *record)
 {
 	bool is_damaged = false;
-	struct object root = open_object(value, &is_damaged);
+	struct object root = object_open(value, &is_damaged);
 
-	record->schema = count(&root, "schema");
-	const char *type = yyjson_get_str(member(&root, "type"));
-	if (record->schema == 0 || !type || !member(&root, "pid"))
+	record->schema = object_count(&root, "schema");
+	const char *type = yyjson_get_str(object_member(&root, "type"));
+	if (record->schema == 0 || !type || !object_member(&root, "pid"))
 		return RECORD_FOREIGN;
 	if (record->schema > RECORD_SCHEMA)
 		return RECORD_NEWER;
@@ -367,15 +398,18 @@ read_record(yyjson_val *value, struct record *record)
 	record->type = type_named(type);
 	record->device_count = 0;
 	read_origin(&root, record);
+	record->signal = record->type == RECORD_SUMMARY
+				 ? object_count(&root, "signal")
+				 : 0;
 	if (record->type == RECORD_SAMPLE || record->type == RECORD_SUMMARY)
 		read_devices(&root, record);
 	if (record->type == RECORD_OOM)
-		read_refusal(&root, &record->refusal);
+		read_refusal(&root, &record->refusal, &record->lines[0][1]);
 	if (record->type == RECORD_DEFRAG) {
-		struct object side = member_object(&root, "before");
-		read_device(&side, &record->devices[record->device_count++]);
-		side = member_object(&root, "after");
-		read_device(&side, &record->devices[record->device_count++]);
+		struct object side = object_inner(&root, "before");
+		read_device(&side, record);
+		side = object_inner(&root, "after");
+		read_device(&side, record);
 	}
 	return is_damaged ? RECORD_DAMAGED : RECORD_READ;
 }

@@ -45,10 +45,13 @@ struct record {
 	enum record_type type;
 	struct origin origin;
 	double elapsed_seconds;
+	uint64_t signal; /* That stopped the process, in a summary; or 0. */
 	/* A `defrag` record has two: before and after. */
 	int device_count;
 	struct device_stats devices[RECORD_MAX_DEVICES];
 	struct refusal refusal; /* Of an `oom` record. */
+	/* What those point to: for each device, its own and its refusal's. */
+	struct python_lines lines[RECORD_MAX_DEVICES][2];
 };
 
 /*

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -128,7 +129,7 @@ process_of(struct history *history, struct state_file *file, const char *name,
 
 static void
 add_file(struct history *history, struct state_file *file, const char *name,
-	 enum ending ending, const struct state_filter *filter)
+	 enum ending ending, int64_t user, const struct state_filter *filter)
 {
 	struct process *process =
 		process_of(history, file, name, ending, filter);
@@ -137,6 +138,7 @@ add_file(struct history *history, struct state_file *file, const char *name,
 
 	text_clean(process->state_name, sizeof(process->state_name),
 		   basename(name));
+	process->user = user;
 	if (process->ending == ENDING_EXITED)
 		return;
 	process->ending = ending;
@@ -153,6 +155,13 @@ add_file(struct history *history, struct state_file *file, const char *name,
 		if (device)
 			add_counters(device, &file->devices[i]);
 	}
+}
+
+static int64_t
+owner_of(int descriptor)
+{
+	struct stat status;
+	return fstat(descriptor, &status) == 0 ? (int64_t)status.st_uid : -1;
 }
 
 static bool
@@ -194,7 +203,8 @@ state_file_read(struct history *history, int descriptor, const char *name,
 	if (!is_whole)
 		*reason = cli_format("this state file is cut off or damaged");
 	else if (!has_just_exited)
-		add_file(history, file, name, ending, filter);
+		add_file(history, file, name, ending, owner_of(descriptor),
+			 filter);
 	free(file);
 	return is_whole ? LOG_READ : LOG_UNUSABLE;
 }

@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/advice.h"
+#include "cli/logs/python_lines.h"
+
 #define STATS_NAME_BYTES 64
 #define STATS_MAX_HOLDERS 32
 #define STATS_MAX_ROUTES 12
@@ -50,9 +53,16 @@ struct framework_stats {
 	bool is_paged;
 };
 
+struct memory_map {
+	char cells[STATS_MAX_MAP_CELLS + 1];
+	bool starts_segment[STATS_MAX_MAP_CELLS];
+	uint64_t size_bytes;
+};
+
 struct refusal {
 	char cause[STATS_NAME_BYTES]; /* Empty if nothing was refused. */
-	char advice[512];
+	char advice[ADVICE_TEXT_BYTES];
+	char cure[32]; /* The advice's entry in the table. */
 	uint64_t device;
 	uint64_t ordinal;
 	uint64_t requested_bytes;
@@ -60,7 +70,12 @@ struct refusal {
 	uint64_t cap_bytes;
 	uint64_t other_bytes;
 	struct sample sample;
-	uint64_t cache_stranded_bytes; /* In the frameworks. */
+	/* In the frameworks. The first is 0 if none counts its tensors. */
+	uint64_t tensor_bytes;
+	uint64_t cached_bytes;
+	uint64_t cache_stranded_bytes;
+	struct memory_map map;
+	const struct python_lines *lines; /* As in device_stats. */
 	bool is_recovered;
 };
 
@@ -84,8 +99,14 @@ struct device_stats {
 	uint64_t defrag_passes;
 	double free_wait_seconds;
 	struct refusal last_refusal;
-	char peak_map[STATS_MAX_MAP_CELLS + 1];
-	uint64_t peak_map_bytes;
+	struct memory_map peak_map;
+	struct advice_job job; /* Without the card, the cap and the floor. */
+	bool keeps_moving_pages;
+	bool has_activity; /* Only a sample has the next two. */
+	uint64_t releasable_bytes;
+	double idle_seconds;
+	/* NULL, or part of the record or process_device that has the stats. */
+	const struct python_lines *lines;
 
 	int holder_count;
 	int route_count;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "cli/logs/tensor_use.h"
 #include "cli/util/cli.h"
 
 static double
@@ -42,6 +43,13 @@ timeline_add_sample(struct timeline *timeline, double at_seconds,
 			higher(point.cache_fragmentation_percent,
 			       each->fragmentation_percent);
 	}
+
+	uint64_t tensor_bytes = tensor_use_of(stats).peak_tensor_bytes;
+	if (tensor_bytes > timeline->tensor_peak.bytes)
+		timeline->tensor_peak = (struct mark){at_seconds, tensor_bytes};
+	if (stats->peak_live_bytes > timeline->live_peak.bytes)
+		timeline->live_peak =
+			(struct mark){at_seconds, stats->peak_live_bytes};
 
 	struct point *points = timeline->points;
 	if (timeline->samples >> timeline->doublings == TIMELINE_MAX_POINTS) {

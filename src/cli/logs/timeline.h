@@ -37,6 +37,9 @@ struct timeline {
 	size_t point_count;
 	uint64_t samples;
 	unsigned doublings;
+	/* The true peaks, each at the first sample that had seen it. */
+	struct mark live_peak;
+	struct mark tensor_peak;
 	struct marks defrags;  /* With the bytes given back. */
 	struct marks refusals; /* With the bytes requested. */
 };

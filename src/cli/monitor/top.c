@@ -1,6 +1,7 @@
 /* top.c: `vrampool top`. */
 #include <inttypes.h>
 #include <poll.h>
+#include <pwd.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include "base/parse.h"
 #include "cli/commands.h"
 #include "cli/logs/state_file.h"
+#include "cli/logs/tensor_use.h"
 #include "cli/util/flags.h"
 #include "cli/util/format.h"
 #include "cli/util/table.h"
@@ -53,23 +55,81 @@ by_card_then_size(const void *left, const void *right)
 }
 
 static void
+add_size(struct table *table, uint64_t bytes, bool is_known)
+{
+	table_add(table, "%s", is_known ? SIZE(bytes) : "?");
+}
+
+/* Without a framework, the job's blocks stand for tensors. */
+static void
+add_memory(struct table *table, const struct process_device *device)
+{
+	const struct device_stats *stats = &device->stats;
+	struct tensor_use use = tensor_use_of(stats);
+	bool is_known = use.is_seen || stats->framework_count == 0;
+
+	add_size(table, use.is_seen ? use.tensor_bytes : stats->now.live_bytes,
+		 is_known);
+	add_size(table, use.cached_bytes + stats->now.pool_free_bytes,
+		 is_known && device->has_details);
+	add_size(table, stats->now.held_bytes, true);
+	add_size(table, stats->releasable_bytes,
+		 is_known && stats->has_activity);
+	add_size(table,
+		 use.is_seen ? use.peak_tensor_bytes : stats->peak_live_bytes,
+		 is_known);
+	add_size(table, stats->cap_bytes, true);
+}
+
+/* The worst of the pool and the caches, where any of them can be seen. */
+static void
+add_index(struct table *table, const struct process_device *device)
+{
+	const struct device_stats *stats = &device->stats;
+	double index = stats->now.fragmentation_percent;
+	bool is_known = device->has_details;
+
+	for (int i = 0; i < stats->framework_count; i++) {
+		const struct framework_stats *each = &stats->frameworks[i];
+		is_known &= each->has_index || !each->has_cache;
+		if (each->fragmentation_percent > index)
+			index = each->fragmentation_percent;
+	}
+	if (is_known)
+		table_add(table, "%.0f%%", index);
+	else
+		table_add(table, "?");
+}
+
+static void
+add_user(struct table *table, int64_t user)
+{
+	const struct passwd *entry = user < 0 ? NULL : getpwuid((uid_t)user);
+	if (entry)
+		table_add(table, "%s", entry->pw_name);
+	else
+		table_add(table, "%" PRId64, user);
+}
+
+static void
 add_row(struct table *table, const struct process_device *device)
 {
 	const struct device_stats *stats = &device->stats;
 	const struct process *process = device->process;
+	bool shows_idle =
+		stats->has_activity && process->ending == ENDING_RUNNING;
 
 	table_add(table, "%" PRIu64, process->origin.pid);
 	table_add(table, "%s", RANK(process->origin.rank));
 	table_add(table, "%" PRIu64, stats->device);
-	table_add(table, "%s", SIZE(stats->now.live_bytes));
-	table_add(table, "%s", SIZE(stats->now.held_bytes));
-	table_add(table, "%s", SIZE(stats->peak_held_bytes));
-	table_add(table, "%s", SIZE(stats->cap_bytes));
-	if (device->has_details)
-		table_add(table, "%.0f%%", stats->now.fragmentation_percent);
-	else
-		table_add(table, "?");
+	add_memory(table, device);
+	add_index(table, device);
 	table_add(table, "%" PRIu64, stats->refusals);
+	table_add(table, "%s",
+		  !shows_idle               ? "?"
+		  : stats->idle_seconds < 1 ? "-"
+					    : DURATION(stats->idle_seconds));
+	add_user(table, process->user);
 	table_add(table, "%s", ending_names[process->ending]);
 	table_add(table, "%s", process->origin.command);
 }
@@ -78,22 +138,29 @@ static void
 print_card(FILE *out, const struct process_device **devices, size_t count)
 {
 	static const char *const headings[] = {
-		">PID", ">RANK",  ">GPU",     ">LIVE", ">HELD",   ">PEAK HELD",
-		">CAP", ">INDEX", ">REFUSED", "STATE", "COMMAND", NULL};
+		">PID",   ">RANK",  ">GPU",      ">TENSORS",
+		">CACHE", ">HELD",  ">CAN FREE", ">PEAK",
+		">CAP",   ">INDEX", ">REFUSED",  ">IDLE",
+		"USER",   "STATE",  "COMMAND",   NULL};
 	struct table table = {.headings = headings};
 	const struct device_stats *card = &devices[0]->stats;
 	uint64_t held_bytes = 0;
+	uint64_t releasable_bytes = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		if (devices[i]->process->ending != ENDING_KILLED)
+		if (devices[i]->process->ending != ENDING_KILLED) {
 			held_bytes += devices[i]->stats.now.held_bytes;
+			releasable_bytes += devices[i]->stats.releasable_bytes;
+		}
 		add_row(&table, devices[i]);
 	}
-	fprintf(out, "%s on %s: %s of %s held (%.0f%%)\n",
+	fprintf(out,
+		"%s on %s: %s of %s held (%.0f%%), of which %s could be given back\n",
 		*card->uuid ? card->uuid : "A card",
 		devices[0]->process->origin.host, SIZE(held_bytes),
 		SIZE(card->total_bytes),
-		percent_of(held_bytes, card->total_bytes));
+		percent_of(held_bytes, card->total_bytes),
+		SIZE(releasable_bytes));
 	table_finish(&table, out, "  ");
 }
 

@@ -5,12 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/logs/tensor_use.h"
 #include "cli/util/cli.h"
 #include "cli/util/format.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 const struct measure_spec measure_specs[MEASURE_COUNT] = {
+	[MEASURE_PEAK_TENSORS] = {"peak_tensor_bytes", "peak tensors",
+				  UNIT_BYTES},
 	[MEASURE_PEAK_LIVE] = {"peak_live_bytes", "peak live", UNIT_BYTES},
 	[MEASURE_PEAK_HELD] = {"peak_held_bytes", "peak held", UNIT_BYTES},
 	[MEASURE_STRANDED] = {"worst_stranded_bytes", "stranded", UNIT_BYTES},
@@ -36,6 +39,8 @@ measure_row(struct row *row)
 		if (each->peak_fragmentation_percent > index)
 			index = each->peak_fragmentation_percent;
 	}
+	row->measures[MEASURE_PEAK_TENSORS] =
+		(double)tensor_use_of(stats).peak_tensor_bytes;
 	row->measures[MEASURE_PEAK_LIVE] = (double)stats->peak_live_bytes;
 	row->measures[MEASURE_PEAK_HELD] = (double)stats->peak_held_bytes;
 	row->measures[MEASURE_STRANDED] = (double)stranded_bytes;

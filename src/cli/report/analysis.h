@@ -6,6 +6,7 @@
 
 /* The values by which runs are compared and thresholds are set. */
 enum measure {
+	MEASURE_PEAK_TENSORS, /* 0 if no framework counts them. */
 	MEASURE_PEAK_LIVE,
 	MEASURE_PEAK_HELD,
 	MEASURE_STRANDED,

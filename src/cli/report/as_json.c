@@ -14,8 +14,9 @@ add_measures(struct json object, const double *values, bool has_details)
 {
 	for (int i = 0; i < MEASURE_COUNT; i++) {
 		const char *field = measure_specs[i].field;
-		if (!has_details &&
-		    (i == MEASURE_STRANDED || i == MEASURE_FRAGMENTATION))
+		if ((!has_details &&
+		     (i == MEASURE_STRANDED || i == MEASURE_FRAGMENTATION)) ||
+		    (i == MEASURE_PEAK_TENSORS && values[i] == 0))
 			json_add_null(object, field);
 		else if (measure_specs[i].unit == UNIT_PERCENT)
 			json_add_real(object, field, values[i]);
@@ -43,6 +44,7 @@ add_process(struct json object, const struct process *process)
 	json_add_string_or_null(object, "command", origin->command);
 	json_add_string_or_null(object, "growth_mode", origin->growth_mode);
 	json_add_string_or_null(object, "state", ending_names[process->ending]);
+	json_add_count_if(object, "signal", process->signal, process->signal);
 	if (gmtime_r(&started, &parts))
 		strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%SZ", &parts);
 	json_add_string_or_null(object, "started", text);
@@ -85,6 +87,8 @@ add_frameworks(struct json list, const struct device_stats *stats)
 		struct json item = json_add_object(list, NULL);
 		json_add_string_or_null(item, "name", each->name);
 		json_add_string_or_null(item, "allocator", each->allocator);
+		json_add_bool(item, "has_cache", each->has_cache);
+		json_add_bool(item, "paged", each->is_paged);
 		json_add_count_if(item, "live_bytes", each->live_bytes,
 				  each->has_live);
 		json_add_count_if(item, "peak_live_bytes",
@@ -104,6 +108,75 @@ add_frameworks(struct json list, const struct device_stats *stats)
 }
 
 static void
+add_map(struct json object, const struct memory_map *map, const char *key,
+	const char *size_key, const char *segments_key)
+{
+	json_add_string_or_null(object, key, map->cells);
+	json_add_count(object, size_key, map->size_bytes);
+	struct json starts = json_add_list(object, segments_key);
+	for (uint64_t i = 0; i < STATS_MAX_MAP_CELLS; i++)
+		if (map->starts_segment[i])
+			json_add_count(starts, NULL, i);
+}
+
+static struct json
+add_frame(struct json list, const struct python_frame *frame)
+{
+	struct json item = json_add_object(list, NULL);
+	json_add_string_or_null(item, "line", frame->line);
+	json_add_string_or_null(item, "function", frame->function);
+	json_add_count(item, "live_bytes", frame->live_bytes);
+	return item;
+}
+
+static void
+add_line_list(struct json list, const struct line_list *lines)
+{
+	for (int i = 0; i < lines->count; i++) {
+		const struct python_line *line = &lines->lines[i];
+		struct json item = add_frame(list, &line->frame);
+		json_add_string_or_null(item, "path", line->path);
+		json_add_count(item, "tensors", line->tensors);
+		struct json inside = json_add_list(item, "inside");
+		for (int j = 0; j < line->inside_count; j++)
+			add_frame(inside, &line->inside[j]);
+		if (line->growth.to_bytes == 0)
+			continue;
+		json_add_count(item, "from_bytes", line->growth.from_bytes);
+		json_add_count(item, "to_bytes", line->growth.to_bytes);
+		json_add_real(item, "seconds", line->growth.seconds);
+	}
+}
+
+static void
+add_lines(struct json owner, const struct python_lines *lines)
+{
+	if (!lines) {
+		json_add_null(owner, "python_lines");
+		return;
+	}
+	struct json object = json_add_object(owner, "python_lines");
+	add_line_list(json_add_list(object, "at_peak"), &lines->at_peak);
+	add_line_list(json_add_list(object, "now"), &lines->now);
+	add_line_list(json_add_list(object, "growing"), &lines->growing);
+}
+
+static void
+add_refusal(struct json owner, const struct refusal *refusal)
+{
+	if (!*refusal->cause) {
+		json_add_null(owner, "last_refusal");
+		return;
+	}
+	struct json object = json_add_object(owner, "last_refusal");
+	json_add_count(object, "requested_bytes", refusal->requested_bytes);
+	json_add_string(object, "cause", refusal->cause);
+	json_add_bool(object, "recovered", refusal->is_recovered);
+	add_map(object, &refusal->map, "map", "map_bytes", "map_segments");
+	add_lines(object, refusal->lines);
+}
+
+static void
 add_details(struct json object, const struct device_stats *stats)
 {
 	json_add_string_or_null(object, "backing", stats->backing);
@@ -115,8 +188,10 @@ add_details(struct json object, const struct device_stats *stats)
 	add_sample(json_add_object(object, "at_peak"), &stats->at_peak);
 	add_sample(json_add_object(object, "at_peak_fragmentation"),
 		   &stats->at_peak_fragmentation);
-	json_add_string_or_null(object, "peak_map", stats->peak_map);
-	json_add_count(object, "peak_map_bytes", stats->peak_map_bytes);
+	add_map(object, &stats->peak_map, "peak_map", "peak_map_bytes",
+		"peak_map_segments");
+	add_lines(object, stats->lines);
+	add_refusal(object, &stats->last_refusal);
 	add_usages(json_add_list(object, "holders"), "library", stats->holders,
 		   stats->holder_count);
 	add_usages(json_add_list(object, "routes"), "route", stats->routes,
@@ -147,24 +222,32 @@ add_findings(struct json list, const struct findings *findings)
 						: "remark");
 		json_add_string_or_null(item, "text", finding->text);
 		json_add_string_or_null(item, "advice", finding->advice);
+		json_add_string_or_null(item, "cure", finding->cure);
 		if (finding->kind != FINDING_LEAK)
 			continue;
-		json_add_string_or_null(item, "library", finding->library);
-		json_add_string_or_null(item, "framework", finding->framework);
-		json_add_count(item, "from_bytes", finding->growth.from_bytes);
-		json_add_count(item, "to_bytes", finding->growth.to_bytes);
-		json_add_real(item, "seconds", finding->growth.seconds);
+		const struct leak *leak = &finding->leak;
+		json_add_string_or_null(
+			item, "line", leak->line ? leak->line->frame.line : "");
+		json_add_string_or_null(item, "library", leak->library);
+		json_add_string_or_null(item, "framework", leak->framework);
+		json_add_count(item, "from_bytes", leak->growth.from_bytes);
+		json_add_count(item, "to_bytes", leak->growth.to_bytes);
+		json_add_real(item, "seconds", leak->growth.seconds);
 	}
+}
+
+static void
+add_mark(struct json pair, const struct mark *mark)
+{
+	json_add_real(pair, NULL, mark->at_seconds);
+	json_add_count(pair, NULL, mark->bytes);
 }
 
 static void
 add_marks(struct json list, const struct marks *marks)
 {
-	for (size_t i = 0; i < marks->count; i++) {
-		struct json item = json_add_list(list, NULL);
-		json_add_real(item, NULL, marks->kept[i].at_seconds);
-		json_add_count(item, NULL, marks->kept[i].bytes);
-	}
+	for (size_t i = 0; i < marks->count; i++)
+		add_mark(json_add_list(list, NULL), &marks->kept[i]);
 }
 
 /* Only the page reads this, in the same order. */
@@ -182,6 +265,10 @@ add_timeline(struct json object, const struct timeline *timeline)
 		json_add_real(item, NULL, point->fragmentation_percent);
 		json_add_real(item, NULL, point->cache_fragmentation_percent);
 	}
+	const struct mark *peak = timeline->tensor_peak.bytes
+					  ? &timeline->tensor_peak
+					  : &timeline->live_peak;
+	add_mark(json_add_list(object, "peak"), peak);
 	add_marks(json_add_list(object, "defrags"), &timeline->defrags);
 	add_marks(json_add_list(object, "refusals"), &timeline->refusals);
 }
@@ -206,7 +293,7 @@ add_row(struct json object, const struct row *row, bool has_timeline)
 	json_add_count(object, "samples", device->live.samples);
 	json_add_bool_if(object, "leaks",
 			 findings_have(&row->findings, FINDING_LEAK),
-			 findings_can_judge_leaks(device));
+			 leaks_can_be_judged(device));
 	add_findings(json_add_list(object, "findings"), &row->findings);
 	if (device->has_details)
 		add_details(json_add_object(object, "details"), stats);

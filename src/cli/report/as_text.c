@@ -1,7 +1,9 @@
 /* as_text.c: the report for the terminal. */
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 
+#include "cli/logs/tensor_use.h"
 #include "cli/report/formats.h"
 #include "cli/util/format.h"
 #include "cli/util/table.h"
@@ -17,6 +19,7 @@ static const char *const labels[] = {
 	[FINDING_FRAGMENTATION] = "FRAGMENTED",
 	[FINDING_FRAMEWORK_CACHE] = "CACHE WASTE",
 	[FINDING_REFUSALS] = "refusals",
+	[FINDING_PAGE_MOVES] = "page moves",
 	[FINDING_SLOW_FREES] = "slow frees",
 	[FINDING_ROOM_TO_SPARE] = "room to spare",
 	[FINDING_NOT_JUDGED] = "not judged",
@@ -30,20 +33,35 @@ print_sample(FILE *out, const char *label, const struct sample *sample)
 		SIZE(sample->largest_free_bytes), SIZE(sample->stranded_bytes));
 }
 
-static void
-print_framework(FILE *out, const struct framework_stats *framework)
+static const char *
+last_moment(const struct process_device *device)
 {
-	fprintf(out, "  %-14s allocator %s", framework->name,
-		framework->allocator);
-	if (framework->peak_live_bytes > 0)
-		fprintf(out, "; peak %s of tensors",
-			SIZE(framework->peak_live_bytes));
-	if (framework->has_held)
-		fprintf(out, "; %s held", SIZE(framework->peak_held_bytes));
-	if (framework->has_stranded)
-		fprintf(out, "; %s stranded",
+	return device->process->ending == ENDING_EXITED ? "at exit"
+							: "when last seen";
+}
+
+static void
+print_framework(FILE *out, const struct process_device *device,
+		const struct framework_stats *framework)
+{
+	if (framework->peak_live_bytes > 0) {
+		fprintf(out, "  %-14s peak %s in %s", "tensors",
+			SIZE(framework->peak_live_bytes), framework->name);
+		if (framework->has_live)
+			fprintf(out, ", %s %s", SIZE(framework->live_bytes),
+				last_moment(device));
+		fputc('\n', out);
+	}
+	if (!framework->has_cache)
+		return;
+	fprintf(out, "  %-14s peak %s in %s, with its tensors; allocator %s%s",
+		"cache", SIZE(framework->peak_held_bytes), framework->name,
+		framework->allocator, framework->is_paged ? ", paged" : "");
+	/* Paging can still give a stranded page to any request. */
+	if (framework->has_stranded && !framework->is_paged)
+		fprintf(out, "; up to %s stranded",
 			SIZE(framework->peak_stranded_bytes));
-	if (framework->has_index)
+	if (framework->has_index && !framework->is_paged)
 		fprintf(out, "; index %.1f%% at its peak",
 			framework->peak_fragmentation_percent);
 	fputc('\n', out);
@@ -53,25 +71,31 @@ static void
 print_figures(FILE *out, const struct process_device *device)
 {
 	const struct device_stats *stats = &device->stats;
-	bool has_exited = device->process->ending == ENDING_EXITED;
+	struct tensor_use use = tensor_use_of(stats);
 
-	fprintf(out, "  %-14s %s live, %s held; cap %s of %s\n", "peak",
-		SIZE(stats->peak_live_bytes), SIZE(stats->peak_held_bytes),
-		SIZE(stats->cap_bytes), SIZE(stats->total_bytes));
-	fprintf(out, "  %-14s %s live, %s held\n",
-		has_exited ? "at exit" : "last seen",
-		SIZE(stats->now.live_bytes), SIZE(stats->now.held_bytes));
+	for (int i = 0; i < stats->framework_count; i++)
+		print_framework(out, device, &stats->frameworks[i]);
+	if (!use.is_seen)
+		fprintf(out, "  %-14s peak %s, %s %s\n", "live",
+			SIZE(stats->peak_live_bytes),
+			SIZE(stats->now.live_bytes), last_moment(device));
+	fprintf(out, "  %-14s peak %s held, %s %s; cap %s of %s\n", "card",
+		SIZE(stats->peak_held_bytes), SIZE(stats->now.held_bytes),
+		last_moment(device), SIZE(stats->cap_bytes),
+		SIZE(stats->total_bytes));
 	if (!device->has_details)
 		return;
 
-	print_sample(out, "at peak held", &stats->at_peak);
-	fprintf(out, "  %-14s the pool's index peaked at %.1f%%\n",
-		"fragmentation", stats->peak_fragmentation_percent);
+	/* Under a framework's cache, a pool with nothing free says nothing. */
+	if (use.peak_cache_bytes == 0 ||
+	    stats->at_peak_fragmentation.pool_free_bytes > 0) {
+		print_sample(out, "at peak held", &stats->at_peak);
+		fprintf(out, "  %-14s the pool's index peaked at %.1f%%\n",
+			"fragmentation", stats->peak_fragmentation_percent);
+	}
 	if (stats->at_peak_fragmentation.pool_free_bytes > 0)
 		print_sample(out, "at that index",
 			     &stats->at_peak_fragmentation);
-	for (int i = 0; i < stats->framework_count; i++)
-		print_framework(out, &stats->frameworks[i]);
 	fprintf(out,
 		"  %-14s %" PRIu64 " allocations (%.1f%% pool hits), %" PRIu64
 		" frees (waited %s), %" PRIu64 " defrag passes\n",
@@ -108,6 +132,28 @@ print_usages(FILE *out, const char *heading,
 }
 
 static void
+print_lines(FILE *out, const char *heading, const struct line_list *list)
+{
+	const char *headings[] = {heading,    ">HOLDS",        ">TENSORS",
+				  "FUNCTION", "MOSTLY INSIDE", NULL};
+	struct table table = {.headings = headings};
+
+	if (list->count == 0)
+		return;
+	for (int i = 0; i < list->count; i++) {
+		const struct python_line *line = &list->lines[i];
+		table_add(&table, "%s", line->frame.line);
+		table_add(&table, "%s", SIZE(line->frame.live_bytes));
+		table_add(&table, "%" PRIu64, line->tensors);
+		table_add(&table, "%s", line->frame.function);
+		table_add(&table, "%s",
+			  line->inside_count ? line->inside[0].line : "-");
+	}
+	fputc('\n', out);
+	table_finish(&table, out, "  ");
+}
+
+static void
 print_findings(FILE *out, const struct row *row, enum finding_kind last_kind)
 {
 	for (size_t i = 0; i < row->findings.count; i++) {
@@ -128,21 +174,26 @@ print_details(FILE *out, const struct row *row)
 	char *name = analysis_row_name(row);
 
 	fprintf(out, "%s: %s after %s\n", name,
-		process->ending == ENDING_UNKNOWN ? "its log stops"
-		: process->ending == ENDING_RUNNING
-			? "still running"
-			: ending_names[process->ending],
+		process->ending == ENDING_UNKNOWN   ? "its log stops"
+		: process->ending == ENDING_RUNNING ? "still running"
+		: process->signal == SIGTERM        ? "stopped by SIGTERM"
+					     : ending_names[process->ending],
 		DURATION(process->elapsed_seconds));
 	free(name);
 	if (*process->origin.command)
 		fprintf(out, "  %-14s %s\n", "command",
 			process->origin.command);
 	print_figures(out, device);
+	if (stats->lines)
+		print_lines(out, "LINE, AT THE PEAK", &stats->lines->at_peak);
+	if (stats->last_refusal.lines && !stats->last_refusal.is_recovered)
+		print_lines(out, "LINE, AT THE ERROR",
+			    &stats->last_refusal.lines->now);
 	print_usages(out, "LIBRARY", device, stats->holders,
 		     stats->holder_count);
 	print_usages(out, "ROUTE", device, stats->routes, stats->route_count);
 	fputc('\n', out);
-	if (findings_can_judge_leaks(device) &&
+	if (leaks_can_be_judged(device) &&
 	    !findings_have(&row->findings, FINDING_LEAK))
 		fprintf(out,
 			"  %-14s no steady growth in %" PRIu64 " samples\n",
@@ -177,10 +228,19 @@ add_state(struct table *table, const struct row *row)
 static void
 print_table(FILE *out, const struct analysis *run)
 {
-	static const char *const headings[] = {
-		">RANK",      "HOST",       ">PID", ">GPU",
-		">PEAK LIVE", ">PEAK HELD", ">CAP", ">INDEX",
-		">STRANDED",  "STATE",      NULL};
+	bool has_tensors = run->highest[MEASURE_PEAK_TENSORS] > 0;
+	const char *const headings[] = {">RANK",
+					"HOST",
+					">PID",
+					">GPU",
+					has_tensors ? ">PEAK TENSORS"
+						    : ">PEAK LIVE",
+					">PEAK HELD",
+					">CAP",
+					">INDEX",
+					">STRANDED",
+					"STATE",
+					NULL};
 	struct table table = {.headings = headings};
 
 	for (size_t i = 0; i < run->row_count; i++) {
@@ -191,7 +251,10 @@ print_table(FILE *out, const struct analysis *run)
 		table_add(&table, "%s", origin->host);
 		table_add(&table, "%" PRIu64, origin->pid);
 		table_add(&table, "%" PRIu64, stats->device);
-		table_add(&table, "%s", SIZE(stats->peak_live_bytes));
+		struct tensor_use use = tensor_use_of(stats);
+		table_add(&table, "%s",
+			  SIZE(use.is_seen ? use.peak_tensor_bytes
+					   : stats->peak_live_bytes));
 		table_add(&table, "%s", SIZE(stats->peak_held_bytes));
 		table_add(&table, "%s", SIZE(stats->cap_bytes));
 		for (int measure = MEASURE_FRAGMENTATION;
@@ -277,7 +340,11 @@ print_comparison(FILE *out, const struct analysis *run,
 					       ">CHANGE", NULL};
 	struct table table = {.headings = headings};
 
-	for (int measure = 0; measure < MEASURE_COUNT; measure++)
+	bool has_tensors = run->highest[MEASURE_PEAK_TENSORS] > 0 &&
+			   baseline->highest[MEASURE_PEAK_TENSORS] > 0;
+	for (int measure = has_tensors ? MEASURE_PEAK_TENSORS
+				       : MEASURE_PEAK_LIVE;
+	     measure < MEASURE_COUNT; measure++)
 		add_comparison(&table, measure_specs[measure].label, measure,
 			       baseline->highest[measure],
 			       run->highest[measure]);

@@ -1,7 +1,7 @@
 /* findings.h: what one process's stats on one device mean, and what to do. */
 #pragma once
 
-#include "cli/logs/history.h"
+#include "cli/report/leaks.h"
 
 /* The most severe comes first. */
 enum finding_kind {
@@ -11,6 +11,7 @@ enum finding_kind {
 	FINDING_FRAGMENTATION,
 	FINDING_FRAMEWORK_CACHE,
 	FINDING_REFUSALS,
+	FINDING_PAGE_MOVES,
 	FINDING_SLOW_FREES,
 	FINDING_ROOM_TO_SPARE,
 	FINDING_NOT_JUDGED,
@@ -23,10 +24,9 @@ struct finding {
 	enum finding_kind kind;
 	char *text;   /* Owned. */
 	char *advice; /* Owned. */
-	/* For a leak. The names belong to the history, and may be NULL. */
-	const char *library;
-	const char *framework;
-	struct growth growth;
+	const char
+		*cure; /* Its entry in the table. Empty for an older log's. */
+	struct leak leak;
 };
 
 struct findings {
@@ -40,6 +40,3 @@ extern const char *const finding_names[];
 struct findings findings_of(const struct process_device *device);
 bool findings_have(const struct findings *findings, enum finding_kind kind);
 void findings_destroy(struct findings *findings);
-
-/* Whether there are enough samples to tell a leak. */
-bool findings_can_judge_leaks(const struct process_device *device);

@@ -7,5 +7,5 @@ page_parts = custom_target('page_parts',
 
 report_sources = [page_parts] + files(
   'analysis.c', 'as_html.c', 'as_json.c', 'as_text.c', 'findings.c',
-  'report.c', 'thresholds.c',
+  'leaks.c', 'report.c', 'thresholds.c',
 )

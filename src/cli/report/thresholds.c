@@ -123,7 +123,7 @@ check_leak(struct threshold *threshold, const struct row *row, const char *name)
 			set_outcome(threshold, THRESHOLD_EXCEEDED,
 				    cli_format("%s: %s", name, finding->text));
 	}
-	if (!findings_can_judge_leaks(row->device))
+	if (!leaks_can_be_judged(row->device))
 		set_outcome(
 			threshold, THRESHOLD_UNKNOWN,
 			cli_format(

@@ -9,6 +9,7 @@
 #include "base/output.h"
 #include "base/state_layout.h"
 #include "cli/logs/state_file.h"
+#include "cli/logs/tensor_use.h"
 #include "cli/util/format.h"
 
 void
@@ -27,7 +28,14 @@ static void
 print_device(FILE *out, const struct process_device *device)
 {
 	const struct device_stats *stats = &device->stats;
+	struct tensor_use use = tensor_use_of(stats);
 
+	if (use.is_seen)
+		fprintf(out,
+			"  tensors        peak %s; last %s, as sampled on device %" PRIu64
+			"\n",
+			SIZE(use.peak_tensor_bytes), SIZE(use.tensor_bytes),
+			stats->device);
 	fprintf(out,
 		"  device %-7" PRIu64
 		" peak %s live, %s held; last %s live; cap %s; refusals %" PRIu64

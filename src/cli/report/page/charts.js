@@ -82,7 +82,7 @@ function addMarks(chart, kind, marks, shape, describe) {
 }
 
 // Shows the figures of the point nearest to the pointer, on all the charts.
-function followPointer(charts, points, readout) {
+function followPointer(charts, points, readout, describe) {
   const cursors = charts.map((chart) => chart.root.appendChild(svg("line", {
     class: "cursor", x1: -9, x2: -9, y1: CHART.top, y2: chart.y(0),
   })));
@@ -93,18 +93,28 @@ function followPointer(charts, points, readout) {
       const distance = (point) => Math.abs(chart.x(point.at) - wanted);
       const point = points.reduce((a, b) => (distance(b) < distance(a) ? b : a));
       for (const cursor of cursors) fill(cursor, { x1: chart.x(point.at), x2: chart.x(point.at) }, []);
-      readout.textContent = `${duration(point.at)}: ${size(point.live)} live, ` +
-        `${size(point.held)} held, index ${percent(point.index)}`;
+      readout.textContent = `${duration(point.at)}: ${describe(point)}`;
     });
   }
+}
+
+// Samples can miss the peak, which the job counts exactly.
+function markPeak(chart, [at, bytes], name) {
+  const x = chart.x(at), y = chart.y(bytes), isLeft = x < CHART.width / 2;
+  chart.root.append(
+    svg("line", { class: "peak", x1: CHART.left, x2: CHART.width - CHART.right, y1: y, y2: y }),
+    svg("circle", { class: "mark peak", cx: x, cy: y, r: 4 }, svg("title", {}, `reached by ${duration(at)}`)),
+    svg("text", { class: "peak", x: x + (isLeft ? 8 : -8), y: y - 6, "text-anchor": isLeft ? "start" : "end" },
+      `peak: ${size(bytes)} ${name}`));
 }
 
 function timeCharts(row) {
   const points = row.timeline.points.map(([at, live, held, tensors, index, cache]) =>
     ({ at, live, held, tensors, index, cache }));
   const seconds = Math.max(row.elapsed_seconds, points.at(-1).at, 0.001);
-  const hasTensors = points.some((point) => point.tensors > 0);
-  const highest = Math.max(1024, ...points.flatMap((point) => [point.live, point.held, point.tensors]));
+  const hasTensors = row.peak_tensor_bytes !== null;
+  const highest = Math.max(1024, row.timeline.peak[1], row.peak_held_bytes,
+    ...points.flatMap((point) => [point.live, point.held, point.tensors]));
   // A cap far above the data would flatten it.
   const showsCap = row.cap_bytes <= highest * 3;
   const most = Math.max(highest, showsCap ? row.cap_bytes : 0) * 1.02;
@@ -112,9 +122,12 @@ function timeCharts(row) {
   const memory = frame("Memory over time", 250, seconds, most,
     2 ** Math.ceil(Math.log2(most / 6)), (bytes) => size(bytes, true));
   memory.area(points, "held");
-  memory.line(points, "live");
-  if (hasTensors) memory.line(points, "tensors");
+  memory.line(points, hasTensors ? "tensors" : "live");
+  // To the pool, a framework's cache is live. It is all that is held, unless there is a floor or a pool.
+  const showsCache = hasTensors && points.some((point) => point.held - point.live > highest / 50 && point.live > point.tensors);
+  if (showsCache) memory.line(points, "live");
   if (showsCap) memory.line([0, seconds].map((at) => ({ at, cap: row.cap_bytes })), "cap");
+  markPeak(memory, row.timeline.peak, hasTensors ? "of tensors" : "live");
   addMarks(memory, "defrag", row.timeline.defrags, "l-5 -5 l5 -5 l5 5 z",
     (bytes) => `defragmented, and gave back ${bytes}`);
   addMarks(memory, "refusal", row.timeline.refusals, "l-6 -11 h12 z", (bytes) => `refused ${bytes}`);
@@ -125,16 +138,20 @@ function timeCharts(row) {
   index.line(points, "index");
 
   const key = legend(
-    ["live", "━", "live"], ["held", "■", "held"], hasTensors && ["tensors", "━", "framework's tensors"],
-    ["bad", "╍", `cap, ${size(row.cap_bytes)}${showsCap ? "" : " (above the chart)"}`],
-    ["index", "◆", "defragmentation"], ["bad", "▼", "refusal"]);
-  followPointer([memory, index], points, key.appendChild(html("span", { class: "readout" })));
+    hasTensors ? ["tensors", "━", "tensors"] : ["live", "━", "live"], showsCache && ["live", "━", "with the cache"],
+    ["held", "■", hasTensors && !showsCache ? "held, with the cache" : "held"],
+    ["bad", "╍", `${row.cap_bytes < row.total_bytes ? "cap" : "card"}, ${size(row.cap_bytes)}${showsCap ? "" : " (above the chart)"}`],
+    row.timeline.defrags.length > 0 && ["index", "◆", "defragmentation"],
+    row.timeline.refusals.length > 0 && ["bad", "▼", "refusal"]);
+  followPointer([memory, index], points, key.appendChild(html("span", { class: "readout" })), (point) =>
+    `${hasTensors ? `${size(point.tensors)} of tensors` : `${size(point.live)} live`}, ` +
+    `${size(point.held)} held, index ${percent(Math.max(point.index, point.cache))}`);
   return [key, memory.root, html("h3", {}, "Fragmentation index"),
     legend(["index", "━", "pool"], hasCache && ["tensors", "━", "framework's cache"]), index.root];
 }
 
 // Each digit is a cell of the pool, from 0 for all free to 9 for all live.
-function poolMap(cells) {
+function poolMap(cells, segmentStarts) {
   const columns = 32, side = 16;
   const rows = Math.ceil(cells.length / columns);
   return svg("svg", { viewBox: `0 0 ${columns * side} ${rows * side}`, role: "img", "aria-label": "Map of the pool" },
@@ -142,7 +159,8 @@ function poolMap(cells) {
       const x = (i % columns) * side, y = Math.floor(i / columns) * side;
       const height = side - 2, width = (height * (Number(digit) || 0)) / 9;
       return [svg("rect", { class: "cell-live", x, y, width, height }),
-        svg("rect", { class: "cell-free", x: x + width, y, width: height - width, height })];
+        svg("rect", { class: "cell-free", x: x + width, y, width: height - width, height }),
+        segmentStarts.includes(i) && svg("rect", { class: "cell-start", x, y: y - 1, width: 2.5, height: side })];
     }));
 }
 
