@@ -30,6 +30,23 @@ def device(live, peak=None, library="libjob.so", **fields):
     }
 
 
+def pytorch(live, peak, held, stranded=0):
+    return {
+        "name": "pytorch",
+        "allocator": "native",
+        "live_bytes": live,
+        "peak_live_bytes": peak,
+        "held_bytes": held,
+        "peak_held_bytes": held,
+        "stranded_bytes": stranded,
+    }
+
+
+def line(where, live, inside):
+    inner = {"line": inside, "function": "forward", "live_bytes": live}
+    return {"line": where, "live_bytes": live, "tensors": 1, "inside": [inner]}
+
+
 def job(levels, who=None, command="job", **fields):
     """The lines of a whole log, with a sample a second at each level of bytes."""
     who = who or {}

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from records import GIB, MIB, device, job, kinds, record, write
+from records import GIB, MIB, device, job, kinds, line, pytorch, record, write
 
 
 def train(vrampool, log, leaked_mib):
@@ -113,6 +113,42 @@ def test_a_high_index_matters_only_with_much_stranded(
     lines = job([GIB], peak_fragmentation_percent=90, at_peak_fragmentation=worst)
     (row,) = vrampool.report(write(tmp_path / "log", lines))["rows"]
     assert ("fragmentation" in kinds(row)) is severe
+
+
+def test_tensors_come_before_the_cache_and_the_card(vrampool, tmp_path):
+    inside = pytorch(live=GIB, peak=13 * GIB, held=14 * GIB)
+    log = write(tmp_path / "log", job([15 * GIB], frameworks=[inside]))
+    text = vrampool("report", log, "--baseline", log).stdout
+    assert [row.split()[:3] for row in text.splitlines()[2:5]] == [
+        ["tensors", "peak", "13.00"],
+        ["cache", "peak", "14.00"],
+        ["card", "peak", "15.00"],
+    ]
+    assert text.index("peak tensors") < text.index("peak live")
+    (row,) = vrampool.report(log)["rows"]
+    assert (row["peak_tensor_bytes"], row["peak_live_bytes"]) == (13 * GIB, 15 * GIB)
+    plain = vrampool.report(write(tmp_path / "plain", job([GIB])))
+    assert plain["rows"][0]["peak_tensor_bytes"] is None
+
+
+@pytest.mark.parametrize("samples", [0, 40])
+def test_a_growing_line_is_the_one_leak_with_or_without_samples(
+    vrampool, tmp_path, samples
+):
+    growth = {"from_bytes": GIB, "to_bytes": 2 * GIB, "seconds": 60}
+    found = {"growing": [{**line("train.py:9", 2 * GIB, "model.py:3"), **growth}]}
+
+    def figures(at):
+        held = GIB + at * 100 * MIB
+        return device(held, frameworks=[pytorch(held, held, held)], python_lines=found)
+
+    lines = [record("sample", at, devices=[figures(at)]) for at in range(samples)]
+    lines.append(record("summary", 40, devices=[figures(40)]))
+    log = write(tmp_path / "log", lines)
+    (row,) = vrampool.report(log, "--fail-on-leak", status=5)["rows"]
+    (leak,) = row["findings"]
+    assert (leak["line"], leak["library"]) == ("train.py:9", "libjob.so")
+    assert row["leaks"] and "train.py:9" in leak["advice"]
 
 
 def test_a_folder_gives_one_table_with_the_worst_first(vrampool, tmp_path):

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from records import CLEANED, GIB, MIB, NASTY, device, job, record, write
+from records import CLEANED, GIB, MIB, NASTY, device, job, line, pytorch, record, write
 
 # These run after the page's own script, and stand for a user's hand.
 CLICK_SECOND_ROW = "<script>document.querySelectorAll('.ranks tr')[2].click()</script>"
@@ -54,7 +54,6 @@ def eventful_job():
         "peak_map": "9950",
         "peak_map_bytes": GIB,
         "sizes": [{"up_to_bytes": MIB, "allocations": 3}],
-        "frameworks": [{"name": "torch", "allocator": "native", "live_bytes": GIB}],
     }
     *lines, summary = job(levels, {"rank": 0}, library="libleaky.so", **extras)
     lines.append(record("defrag", 40, rank=0, before=device(GIB), after=device(0)))
@@ -74,7 +73,7 @@ def test_the_page_draws_its_charts_map_holders_and_advice(page, render):
     path.write_text(path.read_text() + POINT_AT_THE_START)
     drawn = render(path)
     assert "1.0 s: 8.00 GiB live" in drawn
-    for name in ["live", "held", "cap", "index", "tensors"]:
+    for name in ["live", "held", "cap", "index"]:
         assert drawn.count(f'class="series {name}"') == 1
     assert (
         drawn.count('class="mark defrag"') == drawn.count('class="mark refusal"') == 1
@@ -82,6 +81,57 @@ def test_the_page_draws_its_charts_map_holders_and_advice(page, render):
     assert drawn.count('class="cell-live"') == 4
     assert "libleaky.so grew steadily" in drawn and "What to do" in drawn
     assert not re.search("NaN|undefined|null|Infinity", drawn)
+
+
+def first_card(drawn):
+    """The words of the card that the page opens with."""
+    card = re.search('<div class="card.*?</div>', drawn, re.S)[0]
+    return html.unescape(re.sub("<.*?>", "", card))
+
+
+@pytest.mark.tools
+def test_a_healthy_job_is_called_so_and_its_unsampled_peak_is_marked(page, render):
+    inside = pytorch(live=GIB, peak=13 * GIB, held=13 * GIB + 100 * MIB)
+    drawn = render(page(job([13 * GIB + 100 * MIB] * 20, frameworks=[inside])))
+    assert first_card(drawn).startswith("No problem found: tensors peaked at 13.00 GiB")
+    assert first_card(drawn).endswith("What to do: nothing.")
+    order = ["Peak tensors", "With the cache", "Held on the card", "peak: 13.00 GiB of"]
+    assert sorted(order, key=drawn.index) == order
+    assert "Peak live" not in drawn and drawn.count('class="series tensors"') == 1
+    assert not re.search("NaN|undefined|null|Infinity", drawn)
+
+
+@pytest.mark.tools
+def test_an_error_is_drawn_with_its_cure_its_lines_and_the_cache_then(page, render):
+    inside = pytorch(live=6 * GIB, peak=7 * GIB, held=10 * GIB, stranded=4 * GIB)
+    error = {
+        "requested_bytes": GIB,
+        "cause": "fragmentation",
+        "cure": "page_cache",
+        "advice": "GROWTH_MODE=elastic, which helps; cost: time",
+        "frameworks": [inside],
+        "python_lines": {"now": [line("train.py:7", GIB, "model.py:3")]},
+        "map": "990099",
+        "map_segments": [0, 3, 4000],
+    }
+    lines = job([10 * GIB] * 3, frameworks=[inside], last_refusal=error, peak_map="99")
+    drawn = render(page(lines))
+    said = first_card(drawn)
+    assert "Out of memory: 1.00 GiB was refused" in said and "Cache waste" in said
+    assert said.endswith("do: set GROWTH_MODE=elastic, which helps. Cost: time.")
+    assert drawn.index("train.py:7") < drawn.index("model.py:3")
+    assert drawn.count('class="cell-live"') == 6
+    assert drawn.count('class="cell-start"') == 2
+
+
+@pytest.mark.tools
+def test_a_leak_opens_the_page_with_its_line_which_stays_text(page, render):
+    growth = {"from_bytes": GIB, "to_bytes": 2 * GIB, "seconds": 60}
+    found = {"growing": [{**line("train.py:9", 2 * GIB, NASTY), **growth}]}
+    inside = pytorch(live=2 * GIB, peak=2 * GIB, held=2 * GIB)
+    drawn = render(page(job([2 * GIB] * 3, frameworks=[inside], python_lines=found)))
+    assert first_card(drawn).startswith("Leak: the tensors made at train.py:9 grew")
+    assert "1.00 GiB → 2.00 GiB" in drawn and "<img" not in drawn
 
 
 @pytest.mark.tools

@@ -75,7 +75,7 @@ function tiles(row) {
           : `up to ${size(sum(caches, "peak_stranded_bytes"))} stranded`)
       : tile("Fragmentation index", percent(row.worst_fragmentation_percent), `${size(row.worst_stranded_bytes)} stranded`),
     tile("Held on the card", size(row.peak_held_bytes), `of a ${limit} of ${size(row.cap_bytes)}`),
-    tile("Refusals", count(row.refusals), ranOut(row) ? "the last was an error" : row.refusals ? "none was an error" : "every request was served"),
+    tile("Refusals", count(row.refusals), ranOut(row) ? "the last was an error" : row.refusals ? "none known to be an error" : "all were served"),
     tile("Leak", leak, row.findings.find((each) => each.line)?.line ?? `from ${plural(row.samples, "sample", "samples")}`));
 }
 
@@ -86,6 +86,9 @@ const marked = (text) => text.split(/([A-Z][A-Z_]+=[^\s,;]+|[^\s(]+\.py:\d+)/)
   .map((part, i) => (i % 2 ? html("code", {}, part) : part));
 
 const statement = (finding) => html("p", {}, html("b", {}, `${KINDS[finding.kind]}: `), marked(`${finding.text}.`));
+
+// Advice is worded to follow "try", so some of it lacks a verb.
+const withVerb = (advice) => advice.replace(/^(?=[A-Z_]+=)/, "set ").replace(/^(?=an? )/, "use ");
 
 function whatToDo(advice) {
   const at = advice.lastIndexOf("; cost: ");
@@ -101,7 +104,7 @@ function findingCards(findings) {
     groups.set(key, [...(groups.get(key) ?? []), finding]);
   }
   return [...groups.values()].map((group) =>
-    html("div", { class: `card finding ${group[0].level}` }, group.map(statement), whatToDo(group[0].advice)));
+    html("div", { class: `card finding ${group[0].level}` }, group.map(statement), whatToDo(withVerb(group[0].advice))));
 }
 
 function outcome(row) {
