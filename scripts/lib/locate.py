@@ -7,6 +7,7 @@ cuda12, cuda13            a toolkit's root, or the cache's copy of its headers
 cuda12-pip, cuda13-pip    the include folders of NVIDIA's packages in this Python
 nvml                      the folder of nvml.h
 yyjson                    the folder of yyjson's source, which must be unchanged
+zlib                      a folder with the headers and the static library of zlib
 """
 
 from __future__ import annotations
@@ -94,6 +95,8 @@ def yyjson() -> list[Path]:
 def locate(name: str) -> list[Path]:
     if name == "yyjson":
         return yyjson()
+    if name == "zlib":
+        return find([cache() / "zlib", *packages()], "cmeel.prefix", "include/zlib.h")
     if name == "nvml":
         return find([*toolkits(), cache() / "nvml"], "include", "nvml.h")
     cuda = re.fullmatch(r"cuda(12|13)(-pip)?", name)

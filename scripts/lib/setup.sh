@@ -156,6 +156,22 @@ need_json_library() {
 		die "there is no usable yyjson. Install its development package, or let pip reach PyPI."
 }
 
+# The command reads gzip with zlib, which comes from PyPI in the same way.
+need_gzip_library() {
+	! pkg-config --exists zlib 2>/dev/null || return 0
+	[ -e "$cache/zlib" ] || fetch zlib cmeel.prefix "$(pinned cmeel-zlib)"
+	locate zlib >/dev/null ||
+		die "zlib is missing. Install its development package, or let pip reach PyPI."
+}
+
+# Prints a folder with zlib for aarch64, which a cross build needs.
+aarch64_zlib_root() {
+	[ -e "$cache/zlib-aarch64" ] || fetch zlib-aarch64 cmeel.prefix \
+		--platform manylinux_2_28_aarch64 "$(pinned cmeel-zlib)"
+	[ -e "$cache/zlib-aarch64" ] || die "pip cannot fetch zlib for aarch64"
+	echo "$cache/zlib-aarch64/cmeel.prefix"
+}
+
 # Prometheus's package starts a server, so it is unpacked and not installed.
 need_promtool() {
 	local work

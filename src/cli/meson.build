@@ -66,29 +66,52 @@ if not yyjson.found()
   )
 endif
 
+# A wheel has this linked in too. A cross build cannot use the system's.
+zlib_root = get_option('zlib_root')
+zlib = dependency(is_wheel or zlib_root != '' ? '' : 'zlib',
+  method: 'pkg-config', required: false)
+if not zlib.found()
+  if zlib_root == ''
+    zlib_root = run_command(locate, 'zlib', check: true).stdout().strip()
+  endif
+  if zlib_root == ''
+    error('zlib was not found. scripts/build fetches it; or install its',
+      'development package, or set -Dzlib_root.')
+  endif
+  zlib = declare_dependency(
+    compile_args: ['-isystem', zlib_root / 'include'],
+    dependencies: cc.find_library('z', static: true,
+      dirs: [zlib_root / 'lib64', zlib_root / 'lib']),
+  )
+endif
+
 subdir('report')
 subdir('doctor')
 
 # The parts that need neither CUDA nor another process. The unit tests, the fuzz
 # targets and the benchmark link with them too.
 cli_library = static_library('cli', report_sources,
-  'replay/pattern.c', 'replay/search.c',
+  'replay/pattern.c', 'replay/search.c', 'replay/stock.c',
+  'replay/torch_cache.c', 'replay/unseen.c',
   'logs/history.c', 'logs/log_file.c', 'logs/record.c', 'logs/sources.c',
   'logs/state_file.c', 'logs/timeline.c',
-  'trace/csv.c', 'trace/pickle.c', 'trace/read_csv.c', 'trace/read_snapshot.c',
-  'trace/trace.c',
+  'trace/builder.c', 'trace/csv.c', 'trace/pickle.c', 'trace/read_any.c',
+  'trace/read_csv.c', 'trace/read_json.c', 'trace/read_profile.c',
+  'trace/read_snapshot.c', 'trace/snapshot.c', 'trace/trace.c',
   'util/atomic_file.c', 'util/cli.c', 'util/flags.c', 'util/format.c',
-  'util/json.c', 'util/table.c', 'util/text.c',
+  'util/input.c', 'util/json.c', 'util/table.c', 'util/text.c',
   link_with: base_library,
-  kwargs: layer_settings + {'dependencies': yyjson},
+  kwargs: layer_settings + {'dependencies': [yyjson, zlib]},
 )
 
 cli_dependencies = declare_dependency(link_with: cli_library,
-  dependencies: yyjson)
+  dependencies: [yyjson, zlib])
 cli_sources = doctor_sources + files(
   'main.c',
   'run/postmortem.c', 'run/run.c',
-  'replay/attempt.c', 'replay/player.c', 'replay/print.c', 'replay/replay.c',
+  'replay/attempt.c', 'replay/played_cache.c', 'replay/player.c',
+  'replay/print.c', 'replay/replay.c', 'replay/session.c', 'replay/what_if.c',
+  'replay/what_if_print.c',
   'monitor/metrics.c', 'monitor/top.c',
   'launch/job.c', 'launch/libraries.c', 'launch/preload.c',
   'util/cudart.c', 'util/self_path.c',

@@ -187,6 +187,7 @@ def test_the_library_needs_only_libc_and_exports_only_its_interface(machine):
         "vrampool_defragment",
         "vrampool_release",
         "vrampool_write_report",
+        "vrampool_replay_calls",
     }
 
 

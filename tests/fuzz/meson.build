@@ -1,6 +1,7 @@
 # scripts/fuzz runs these. Each name has what it needs beside the command's
 # library.
 fuzz_targets = {
+  'any_trace': files('readers.c'),
   'csv_trace': files('readers.c'),
   'log': files('readers.c'),
   'settings': [],

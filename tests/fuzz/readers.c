@@ -6,6 +6,8 @@
 #include <unistd.h>
 #include <yyjson.h>
 
+#include "cli/replay/stock.h"
+#include "cli/replay/unseen.h"
 #include "cli/report/formats.h"
 
 FILE *
@@ -54,6 +56,15 @@ check_and_destroy_trace(bool is_read, struct trace *trace,
 		return;
 	}
 	check_playable(trace);
+	trace_grant_last_refusals(trace);
+	check_playable(trace);
+
+	struct unseen unseen = unseen_of(trace, UNSEEN_FOR_WHAT_IF);
+	unseen_destroy(&unseen);
+	if (trace->totals.tensors > 0) {
+		struct stock_cards cards = stock_find_cards(trace);
+		assert(cards.smallest_bytes <= cards.safe_bytes);
+	}
 	trace_destroy(trace);
 }
 

@@ -8,10 +8,11 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	FILE *file = open_input(data, size);
 	struct trace trace;
 	struct trace_error error = {0};
-	uint64_t reserved_bytes;
+	struct pickle pickle;
 
-	bool is_read =
-		trace_read_snapshot(file, &trace, &reserved_bytes, &error);
+	bool is_read = pickle_read(file, &pickle, &error) &&
+		       trace_read_snapshot(&pickle, &trace, &error);
+	pickle_destroy(&pickle);
 	check_and_destroy_trace(is_read, &trace, &error);
 	fclose(file);
 	return 0;

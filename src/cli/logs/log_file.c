@@ -1,13 +1,12 @@
 #include "cli/logs/log_file.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/units.h"
 #include "cli/util/cli.h"
+#include "cli/util/input.h"
 
 #define RECORD_OPENING "{\"schema\""
 #define TEXT_LOG_PREFIX "vrampool["
@@ -160,11 +159,6 @@ read_lines(struct reader *reader, size_t length, bool is_last)
 static const char *
 binary_kind(const char *head, size_t length)
 {
-	if (length >= 2 && memcmp(head, "\x1f\x8b", 2) == 0)
-		return "this file is compressed; use: zcat FILE | vrampool report -";
-	if (length >= 2 && (memcmp(head, "\xff\xfe", 2) == 0 ||
-			    memcmp(head, "\xfe\xff", 2) == 0))
-		return "this file is UTF-16; convert it with: iconv -f UTF-16 -t UTF-8";
 	if (memchr(head, '\0', min_u64(length, 256)) &&
 	    !find(head, head + length, RECORD_OPENING))
 		return "this is a binary file, and no vrampool log or state file";
@@ -228,21 +222,28 @@ conclude(const struct reader *reader, const char *name, char **reason)
 }
 
 static enum log_verdict
-read_all(struct reader *reader, int descriptor, const char *name, char **reason)
+read_all(struct reader *reader, const struct input *input, const char *name,
+	 char **reason)
 {
 	uint64_t total_bytes = 0;
 	size_t length = 0;
-	ssize_t got;
+	size_t got;
+	const char *foreign = input_foreign_kind(input);
+
+	if (foreign) {
+		*reason = cli_format("%s", foreign);
+		return LOG_NOT_OURS;
+	}
 
 	do {
-		got = read(descriptor, reader->buffer + length,
-			   sizeof(reader->buffer) - length);
-		if (got < 0) {
-			*reason =
-				cli_format("cannot read: %s", strerror(errno));
-			return LOG_FAILED;
+		got = fread(reader->buffer + length, 1,
+			    sizeof(reader->buffer) - length, input->file);
+		if (got == 0 && input->fault) {
+			*reason = cli_format("cannot read: %s", input->fault);
+			/* A folder may hold a damaged archive of anything. */
+			return reader->records > 0 ? LOG_FAILED : LOG_UNUSABLE;
 		}
-		length += (size_t)got;
+		length += got;
 		const char *kind =
 			total_bytes ? NULL
 				    : binary_kind(reader->buffer, length);
@@ -250,7 +251,7 @@ read_all(struct reader *reader, int descriptor, const char *name, char **reason)
 			*reason = cli_format("%s", kind);
 			return LOG_NOT_OURS;
 		}
-		total_bytes += (size_t)got;
+		total_bytes += got;
 
 		size_t done = read_lines(reader, length, got == 0);
 		length -= done;
@@ -274,7 +275,10 @@ log_file_read(struct history *history, int descriptor, const char *name,
 	reader->line = 1;
 	history->source++;
 
-	enum log_verdict verdict = read_all(reader, descriptor, name, reason);
+	struct input input;
+	input_open(&input, descriptor);
+	enum log_verdict verdict = read_all(reader, &input, name, reason);
+	input_close(&input);
 	free(reader);
 	return verdict;
 }

@@ -14,6 +14,7 @@
 #include <string.h>
 
 #include "cli/replay/pattern.h"
+#include "cli/replay/played_cache.h"
 #include "cli/util/cli.h"
 #include "cli/util/cudart.h"
 #include "simgpu/simgpu.h"
@@ -24,6 +25,7 @@
 struct block {
 	const struct trace_event *start;
 	uint8_t *address; /* On the device. NULL unless the block is live. */
+	struct torch_block *cached;
 };
 
 struct stream {
@@ -42,7 +44,9 @@ struct copy {
 struct player {
 	struct cudart cuda;
 	const struct trace *trace;
-	enum play_calls calls;
+	const struct play_settings *settings;
+	struct played_source source;
+	struct torch_cache caches[TRACE_MAX_DEVICES];
 	struct play_result *result;
 	uint64_t line; /* Being played, or 0. */
 	int device;    /* Current, or -1. */
@@ -241,16 +245,57 @@ run_ahead(struct player *player, cudaStream_t stream)
 }
 
 static bool
+is_cached(const struct player *player, const struct trace_event *event)
+{
+	enum play_tensors tensors = player->settings->tensors;
+	return event->tensor.is_tensor &&
+	       (tensors == PLAY_TENSORS_CACHED ||
+		(tensors == PLAY_TENSORS_TAKEN_OVER && event->tensor.pool));
+}
+
+static bool
+is_async(const struct player *player, const struct trace_event *event)
+{
+	return player->settings->calls == PLAY_ASYNC &&
+	       (event->tensor.is_tensor ||
+		player->settings->tensors == PLAY_TENSORS_AS_BLOCKS);
+}
+
+/* Returns CUDA's answer. `function` gets the name of what was called. */
+static cudaError_t
+allocate(struct player *player, struct block *block, const char **function)
+{
+	const struct trace_event *event = block->start;
+	void **address = (void **)&block->address;
+
+	if (is_cached(player, event)) {
+		*function = "PyTorch's allocator";
+		if (!torch_cache_alloc(&player->caches[event->device], event,
+				       &block->cached))
+			return cudaErrorMemoryAllocation;
+		if (block->cached)
+			*address = (void *)(uintptr_t)torch_block_address(
+				block->cached);
+		return cudaSuccess;
+	}
+	*function = is_async(player, event) ? "cudaMallocAsync" : "cudaMalloc";
+	/* An empty block has no address, and never reaches a pool. */
+	if (event->size_bytes == 0)
+		return cudaSuccess;
+	return is_async(player, event)
+		       ? player->cuda.cudaMallocAsync(
+				 address, event->size_bytes,
+				 player->streams[event->stream].handle)
+		       : player->cuda.cudaMalloc(address, event->size_bytes);
+}
+
+static bool
 play_alloc(struct player *player, const struct trace_event *event)
 {
 	cudaStream_t stream = player->streams[event->stream].handle;
-	bool async = player->calls == PLAY_ASYNC;
-	const char *function = async ? "cudaMallocAsync" : "cudaMalloc";
-	void *address = NULL;
-	cudaError_t error =
-		async ? player->cuda.cudaMallocAsync(&address,
-						     event->size_bytes, stream)
-		      : player->cuda.cudaMalloc(&address, event->size_bytes);
+	struct block made = {.start = event};
+	const char *function;
+	cudaError_t error = allocate(player, &made, &function);
 
 	if (error == cudaErrorMemoryAllocation)
 		return stop(player, PLAY_OUT_OF_MEMORY, event->line,
@@ -261,7 +306,9 @@ play_alloc(struct player *player, const struct trace_event *event)
 		return false;
 
 	struct block *block = &player->blocks[event->block];
-	*block = (struct block){event, address};
+	*block = made;
+	if (event->size_bytes == 0)
+		return true;
 	return check_placement(player, block) &&
 	       queue_copies(player, block, cudaMemcpyHostToDevice, stream) &&
 	       run_ahead(player, stream);
@@ -274,6 +321,8 @@ play_free(struct player *player, const struct trace_event *event)
 	const struct stream *owner = &player->streams[block->start->stream];
 	const struct stream *stream = &player->streams[event->stream];
 
+	if (!block->address)
+		return true;
 	/* A trace has no dependencies, but the job must have had this one. */
 	if (stream != owner &&
 	    !(CALL(player, cudaEventRecord, owner->free_event, owner->handle) &&
@@ -287,7 +336,11 @@ play_free(struct player *player, const struct trace_event *event)
 	void *address = block->address;
 	tdelete(block, &player->live_blocks, compare_blocks);
 	block->address = NULL;
-	if (player->calls == PLAY_ASYNC)
+	if (block->cached) {
+		torch_cache_free(&player->caches[event->device], block->cached);
+		return true;
+	}
+	if (is_async(player, event))
 		return CALL(player, cudaFreeAsync, address, stream->handle);
 	return CALL(player, cudaFree, address);
 }
@@ -299,11 +352,12 @@ play_events(struct player *player)
 		const struct trace_event *event = &player->trace->events[i];
 
 		player->line = event->line;
-		/* An empty block has no address, and never reaches a pool. */
-		if (event->size_bytes > 0 &&
-		    !(use_stream(player, event) &&
-		      (event->op == TRACE_ALLOC ? play_alloc(player, event)
-						: play_free(player, event))))
+		if (!use_stream(player, event))
+			return false;
+		torch_cache_empty(&player->caches[event->device],
+				  event->emptying);
+		if (!(event->op == TRACE_ALLOC ? play_alloc(player, event)
+					       : play_free(player, event)))
 			return false;
 		player->result->events_played++;
 	}
@@ -385,12 +439,19 @@ player_play(const struct trace *trace, const struct play_settings *settings,
 {
 	struct player *player = cli_zeroed(1, sizeof(*player));
 	player->trace = trace;
-	player->calls = settings->calls;
+	player->settings = settings;
 	player->result = result;
 	player->device = -1;
 	player->blocks = cli_zeroed(trace->totals.blocks, sizeof(struct block));
 	player->streams =
 		cli_zeroed(trace->totals.streams, sizeof(struct stream));
+
+	for (uint32_t i = 0; i < trace->totals.devices; i++)
+		player->caches[i] = (struct torch_cache){
+			.source = played_cache_source(
+				&player->source, &player->cuda,
+				settings->tensors == PLAY_TENSORS_CACHED),
+			.settings = &trace->totals.allocator};
 
 	if (start_cuda(player, settings->cudart_path)) {
 		__typeof__(simgpu_modelled_ns) *modelled_ns = find_cost_model();
@@ -405,6 +466,8 @@ player_play(const struct trace *trace, const struct play_settings *settings,
 		collect_pool_figures(result, trace->totals.devices);
 		result->modelled_ns = modelled_ns ? modelled_ns() : 0;
 	}
+	for (uint32_t i = 0; i < trace->totals.devices; i++)
+		torch_cache_destroy(&player->caches[i]);
 	tdestroy(player->live_blocks, keep_block);
 	free(player->streams);
 	free(player->blocks);

@@ -11,6 +11,14 @@ enum play_calls {
 	PLAY_ASYNC,
 };
 
+/* How PyTorch's tensors are served. With the last two, others use cudaMalloc.
+ */
+enum play_tensors {
+	PLAY_TENSORS_AS_BLOCKS,
+	PLAY_TENSORS_CACHED,
+	PLAY_TENSORS_TAKEN_OVER, /* Those of private pools are still cached. */
+};
+
 enum play_outcome {
 	PLAY_CRASHED, /* What a player that never finishes leaves behind. */
 	PLAY_COMPLETED,
@@ -23,6 +31,7 @@ enum play_outcome {
 /* Neither structure holds a pointer: both pass between processes. */
 struct play_settings {
 	enum play_calls calls;
+	enum play_tensors tensors;
 	char cudart_path[PATH_MAX]; /* Empty to search for one. */
 };
 

@@ -6,7 +6,6 @@
 #include "base/units.h"
 #include "cli/util/format.h"
 #include "cli/util/json.h"
-#include "cli/util/table.h"
 #include "cli/util/text.h"
 
 const char *const replay_calls_names[] = {"malloc", "async", NULL};
@@ -24,10 +23,11 @@ static const struct {
 	[PLAY_CRASHED] = {"crashed", "crashed"},
 };
 
-static double
-over_peak_percent(const struct replay_report *report, uint64_t size_bytes)
+double
+replay_over_peak_percent(const struct replay_report *report,
+			 uint64_t size_bytes)
 {
-	uint64_t peak_bytes = trace_card_peak_bytes(report->totals);
+	uint64_t peak_bytes = trace_card_peak_bytes(&report->trace->totals);
 	return percent_of(sub_saturating(size_bytes, peak_bytes), peak_bytes);
 }
 
@@ -51,15 +51,16 @@ print_search_text(const struct replay_report *report)
 	if (report->smallest_bytes)
 		printf("%" PRIu64 " MiB, %.2f%% over peak live bytes",
 		       report->smallest_bytes / MIB,
-		       over_peak_percent(report, report->smallest_bytes));
+		       replay_over_peak_percent(report,
+						report->smallest_bytes));
 	else
 		printf("none found");
 	printf(" (%s%u tried)\n", report->result.simulated ? "simulated, " : "",
 	       report->attempts);
 }
 
-static void
-print_trace_name(const struct replay_report *report)
+void
+replay_print_trace_name(const struct replay_report *report)
 {
 	char name[PATH_MAX];
 	text_clean(name, sizeof(name), report->trace_name);
@@ -70,14 +71,16 @@ void
 replay_print_text(const struct replay_report *report)
 {
 	const struct play_result *result = &report->result;
-	const struct trace_totals *totals = report->totals;
+	const struct trace_totals *totals = &report->trace->totals;
 
-	print_trace_name(report);
+	replay_print_trace_name(report);
 	printf("Played          %" PRIu32 " of %" PRIu32
 	       " events by %s, on a %s GPU\n",
 	       result->events_played, totals->events,
 	       report->calls == PLAY_ASYNC ? "cudaMallocAsync" : "cudaMalloc",
 	       result->simulated ? "simulated" : "real");
+	if (report->is_takeover)
+		puts("Mode            takeover; --what-if compares it with the others");
 	printf("Peak live       %s (%" PRIu64 " bytes)\n",
 	       units_bytes(totals->peak_live_bytes).text,
 	       totals->peak_live_bytes);
@@ -93,8 +96,8 @@ replay_print_text(const struct replay_report *report)
 		print_search_text(report);
 }
 
-static struct json
-begin_json(const char *type, const struct replay_report *report)
+struct json
+replay_begin_json(const char *type, const struct replay_report *report)
 {
 	struct json root = json_begin();
 	json_add_count(root, "schema", 1);
@@ -129,11 +132,13 @@ add_pool(struct json pool, const struct vrampool_stats *stats)
 static void
 add_devices(struct json list, const struct replay_report *report)
 {
-	for (uint32_t device = 0; device < report->totals->devices; device++) {
+	for (uint32_t device = 0; device < report->trace->totals.devices;
+	     device++) {
 		struct json item = json_add_object(list, NULL);
 		json_add_count(item, "device", device);
-		json_add_count(item, "peak_live_bytes",
-			       report->totals->device_peak_live_bytes[device]);
+		json_add_count(
+			item, "peak_live_bytes",
+			report->trace->totals.device_peak_live_bytes[device]);
 		if (report->result.devices[device].pooled)
 			add_pool(json_add_object(item, "pool"),
 				 &report->result.devices[device].stats);
@@ -142,14 +147,13 @@ add_devices(struct json list, const struct replay_report *report)
 	}
 }
 
-/* `size_bytes` is 0 if the search found nothing. */
-static void
-add_smallest(struct json object, const struct replay_report *report,
-	     uint64_t size_bytes)
+void
+replay_add_smallest(struct json object, const struct replay_report *report,
+		    uint64_t size_bytes)
 {
 	json_add_count_if(object, "smallest_bytes", size_bytes, size_bytes > 0);
 	json_add_decimal_if(object, "over_peak_percent",
-			    over_peak_percent(report, size_bytes),
+			    replay_over_peak_percent(report, size_bytes),
 			    size_bytes > 0);
 }
 
@@ -159,7 +163,7 @@ add_search(struct json search, const struct replay_report *report)
 	json_add_string(search, "target",
 			report->search == REPLAY_FIND_CARD ? "card" : "limit");
 	json_add_count(search, "attempts", report->attempts);
-	add_smallest(search, report, report->smallest_bytes);
+	replay_add_smallest(search, report, report->smallest_bytes);
 }
 
 static void
@@ -175,18 +179,18 @@ replay_print_json(const struct replay_report *report)
 	const struct play_result *result = &report->result;
 	bool completed = result->outcome == PLAY_COMPLETED;
 	bool intact = completed || result->outcome == PLAY_OUT_OF_MEMORY;
-	struct json root = begin_json("replay", report);
+	struct json root = replay_begin_json("replay", report);
 
 	json_add_string(root, "calls", replay_calls_names[report->calls]);
 	json_add_string(root, "outcome", outcomes[result->outcome].name);
 	json_add_bool_if(root, "fits", completed, intact);
 	json_add_bool_if(root, "data_intact", intact,
 			 intact || result->outcome == PLAY_CORRUPTED);
-	json_add_count(root, "events", report->totals->events);
+	json_add_count(root, "events", report->trace->totals.events);
 	json_add_count(root, "events_played", result->events_played);
-	json_add_count(root, "allocations", report->totals->blocks);
+	json_add_count(root, "allocations", report->trace->totals.blocks);
 	json_add_count(root, "peak_live_bytes",
-		       report->totals->peak_live_bytes);
+		       report->trace->totals.peak_live_bytes);
 	json_add_bool(root, "simulated", result->simulated);
 	json_add_decimal_if(root, "modelled_driver_ms",
 			    (double)result->modelled_ns / 1e6,
@@ -200,71 +204,6 @@ replay_print_json(const struct replay_report *report)
 		add_failure(json_add_object(root, "failure"), result);
 	else
 		json_add_null(root, "failure");
-	json_print(root, JSON_ONE_LINE);
-}
-
-static void
-add_card(struct table *table, const struct replay_report *report,
-	 uint64_t card_bytes)
-{
-	if (!card_bytes) {
-		table_add(table, "none found");
-		table_add(table, "-");
-		return;
-	}
-	table_add(table, "%" PRIu64 " MiB", card_bytes / MIB);
-	table_add(table, "%.2f%%", over_peak_percent(report, card_bytes));
-}
-
-void
-replay_print_modes_text(const struct replay_report *report,
-			const struct replay_mode *modes, size_t count)
-{
-	static const char *const headings[] = {"GROWTH_MODE", "CALLS",
-					       ">SMALLEST CARD",
-					       ">OVER PEAK LIVE", NULL};
-	struct table table = {.headings = headings};
-
-	print_trace_name(report);
-	printf("Peak live       %s\n",
-	       SIZE(trace_card_peak_bytes(report->totals)));
-	if (report->is_snapshot)
-		printf("As recorded     PyTorch's own cache held %" PRIu64
-		       " MiB, %.2f%% over peak live\n",
-		       report->recorded_bytes / MIB,
-		       over_peak_percent(report, report->recorded_bytes));
-	for (size_t i = 0; i < count; i++) {
-		table_add(&table, "%s", modes[i].growth_mode);
-		table_add(&table, "%s",
-			  modes[i].calls == PLAY_ASYNC
-				  ? "stream-ordered (takeover)"
-				  : "cudaMalloc");
-		add_card(&table, report, modes[i].card_bytes);
-	}
-	putchar('\n');
-	table_finish(&table, stdout, "");
-	puts("\nThese cards are simulated. A real one also needs room for its CUDA context.\nA mode with a floor is capped at 90% of the card, unless a cap is set.");
-}
-
-void
-replay_print_modes_json(const struct replay_report *report,
-			const struct replay_mode *modes, size_t count)
-{
-	struct json root = begin_json("what_if", report);
-
-	json_add_bool(root, "simulated", true);
-	json_add_count(root, "peak_live_bytes",
-		       trace_card_peak_bytes(report->totals));
-	json_add_count_if(root, "recorded_peak_held_bytes",
-			  report->recorded_bytes, report->is_snapshot);
-
-	struct json list = json_add_list(root, "modes");
-	for (size_t i = 0; i < count; i++) {
-		struct json item = json_add_object(list, NULL);
-		json_add_string(item, "growth_mode", modes[i].growth_mode);
-		json_add_string(item, "calls",
-				replay_calls_names[modes[i].calls]);
-		add_smallest(item, report, modes[i].card_bytes);
-	}
+	unseen_add_json(&report->unseen, root);
 	json_print(root, JSON_ONE_LINE);
 }

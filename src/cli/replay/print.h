@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/replay/player.h"
+#include "cli/replay/unseen.h"
 
 enum replay_search {
 	REPLAY_ONCE,
@@ -11,21 +12,14 @@ enum replay_search {
 
 struct replay_report {
 	const char *trace_name;
-	const struct trace_totals *totals;
+	const struct trace *trace;
+	struct unseen unseen;
 	enum play_calls calls;
 	struct play_result result; /* Of the last attempt. */
 	enum replay_search search;
 	unsigned attempts;
 	uint64_t smallest_bytes; /* 0 if the search found nothing. */
-	bool is_snapshot;
-	uint64_t recorded_bytes; /* The most that a snapshot's PyTorch held. */
-};
-
-/* One line of a what-if. */
-struct replay_mode {
-	enum play_calls calls;
-	const char *growth_mode;
-	uint64_t card_bytes; /* The smallest that fits, or 0. */
+	bool is_takeover;        /* Of PyTorch's tensors. */
 };
 
 /* The words for --calls, by enum play_calls, and then NULL. */
@@ -34,7 +28,12 @@ extern const char *const replay_calls_names[];
 void replay_print_text(const struct replay_report *report);
 void replay_print_json(const struct replay_report *report);
 
-void replay_print_modes_text(const struct replay_report *report,
-			     const struct replay_mode *modes, size_t count);
-void replay_print_modes_json(const struct replay_report *report,
-			     const struct replay_mode *modes, size_t count);
+/* The parts that a what-if shares. */
+double replay_over_peak_percent(const struct replay_report *report,
+				uint64_t size_bytes);
+void replay_print_trace_name(const struct replay_report *report);
+struct json replay_begin_json(const char *type,
+			      const struct replay_report *report);
+/* `size_bytes` is 0 if the search found nothing. */
+void replay_add_smallest(struct json object, const struct replay_report *report,
+			 uint64_t size_bytes);

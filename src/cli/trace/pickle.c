@@ -1,9 +1,7 @@
 #include "cli/trace/pickle.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/units.h"
 #include "cli/util/cli.h"
@@ -240,11 +238,15 @@ step(struct machine *machine, int opcode)
 				machine->stack.count;
 		break;
 	case OP_NONE:
-	case OP_NEWTRUE:
-	case OP_NEWFALSE:
 	case OP_BINFLOAT:
 		push_bytes(machine, PICKLE_OTHER,
 			   opcode == OP_BINFLOAT ? 8 : 0);
+		break;
+	case OP_NEWTRUE:
+	case OP_NEWFALSE:
+		push(machine,
+		     (struct pickle_value){PICKLE_INTEGER,
+					   .integer = opcode == OP_NEWTRUE});
 		break;
 	case OP_BININT1:
 	case OP_BININT2:
@@ -317,38 +319,11 @@ step(struct machine *machine, int opcode)
 	}
 }
 
-static bool
-load(FILE *file, struct pickle *pickle, struct trace_error *error)
-{
-	struct stat status;
-	bool is_too_large = fstat(fileno(file), &status) == 0 &&
-			    (uint64_t)status.st_size >= PICKLE_MAX_BYTES;
-
-	for (size_t capacity = 4 * KIB; !is_too_large; capacity *= 2) {
-		pickle->bytes = cli_resize(pickle->bytes, capacity, 1);
-		pickle->size_bytes +=
-			fread(pickle->bytes + pickle->size_bytes, 1,
-			      capacity - pickle->size_bytes, file);
-		if (ferror(file))
-			return trace_fail(error, 0, "cannot read: %s",
-					  strerror(errno));
-		if (pickle->size_bytes < capacity) {
-			/* Slack would hide an overrun from ASan. */
-			pickle->bytes =
-				cli_resize(pickle->bytes,
-					   max_u64(pickle->size_bytes, 1), 1);
-			return true;
-		}
-		is_too_large = capacity >= PICKLE_MAX_BYTES;
-	}
-	return trace_fail(error, 0, "this pickle is over the limit of 2 GiB");
-}
-
 bool
 pickle_read(FILE *file, struct pickle *pickle, struct trace_error *error)
 {
 	*pickle = (struct pickle){0};
-	if (!load(file, pickle, error))
+	if (!trace_load(file, &pickle->bytes, &pickle->size_bytes, error))
 		return false;
 
 	struct machine machine = {.pickle = pickle};
@@ -397,4 +372,14 @@ pickle_member(const struct pickle *pickle,
 			return value->kind == kind ? value : NULL;
 	}
 	return NULL;
+}
+
+uint64_t
+pickle_integer(const struct pickle *pickle,
+	       const struct pickle_value *dictionary, const char *key,
+	       uint64_t fallback)
+{
+	const struct pickle_value *value =
+		pickle_member(pickle, dictionary, key, PICKLE_INTEGER);
+	return value ? value->integer : fallback;
 }

@@ -12,13 +12,12 @@
 #include "cli/trace/trace.h"
 
 #define PICKLE_FIRST_BYTE 0x80
-#define PICKLE_MAX_BYTES (UINT64_C(2) << 30)
 #define PICKLE_MAX_VALUES (UINT32_C(1) << 27)
 #define PICKLE_MAX_DEPTH 64
 
 enum pickle_kind {
-	PICKLE_OTHER, /* None, a truth value, a float or bytes. */
-	PICKLE_INTEGER,
+	PICKLE_OTHER,   /* None, a float or bytes. */
+	PICKLE_INTEGER, /* Or a truth value. */
 	PICKLE_STRING,
 	PICKLE_LIST,       /* Or a tuple. */
 	PICKLE_DICTIONARY, /* Its items are keys and values in turn. */
@@ -52,6 +51,11 @@ pickle_item(const struct pickle *pickle, const struct pickle_value *value,
 {
 	return &pickle->values[value->items[index]];
 }
+
+/* A dictionary's member that is an integer, or else `fallback`. */
+uint64_t pickle_integer(const struct pickle *pickle,
+			const struct pickle_value *dictionary, const char *key,
+			uint64_t fallback);
 
 bool pickle_is_text(const struct pickle_value *value, const char *text);
 

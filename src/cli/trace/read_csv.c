@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/trace_notes.h"
+#include "base/units.h"
 #include "cli/trace/csv.h"
 #include "cli/util/cli.h"
 
@@ -23,7 +25,7 @@ enum column {
 struct dialect {
 	const char *columns[COLUMN_COUNT];
 	const char *alloc;
-	const char *failure; /* An op that changes nothing, or NULL. */
+	const char *failure; /* The op of a refusal, or NULL. */
 	bool has_pointers; /* Ids and streams are as printf's %p gives them. */
 	const char *hint;
 };
@@ -52,6 +54,7 @@ struct reader {
 	struct trace_error *error;
 	int header_fields;
 	bool is_recorded; /* By a program, which fills in every field. */
+	uint16_t pool;    /* Of the next tensors. */
 	int positions[COLUMN_COUNT]; /* -1 if the column is absent. */
 };
 
@@ -106,6 +109,10 @@ read_header(struct reader *reader)
 	reader->header_fields = csv->field_count;
 	reader->is_recorded =
 		reader->dialect == &rmm_dialect || has_field(csv, "time_us");
+	reader->builder.trace.gaps.is_recorded =
+		reader->is_recorded && reader->dialect == &own_dialect;
+	reader->builder.has_addresses = reader->builder.remembers_ids =
+		reader->dialect->has_pointers;
 	reader->builder.trace.gaps.begins_mid_run = csv->is_continued;
 	for (int column = 0; column < COLUMN_COUNT; column++) {
 		if (!find_column(reader, column))
@@ -170,11 +177,19 @@ read_block_property(struct reader *reader, enum trace_op op, enum column column,
 }
 
 static bool
+is_failure(const struct reader *reader)
+{
+	return reader->dialect->failure &&
+	       strcasecmp(reader->csv.fields[reader->positions[COLUMN_OP]],
+			  reader->dialect->failure) == 0;
+}
+
+static bool
 read_op(struct reader *reader, enum trace_op *op)
 {
 	const char *text = reader->csv.fields[reader->positions[COLUMN_OP]];
 
-	if (strcasecmp(text, reader->dialect->alloc) == 0)
+	if (strcasecmp(text, reader->dialect->alloc) == 0 || is_failure(reader))
 		*op = TRACE_ALLOC;
 	else if (strcasecmp(text, "free") == 0)
 		*op = TRACE_FREE;
@@ -251,9 +266,72 @@ is_later_header(const struct reader *reader)
 }
 
 static bool
+is_mark(const struct trace_record *record)
+{
+	uint64_t kind = record->id / TRACE_MARK_UNIT;
+	return record->size_bytes == 0 && kind >= TRACE_MARK_EMPTIED &&
+	       kind <= TRACE_MARK_UNSEEN;
+}
+
+static bool
+read_mark(struct reader *reader, struct trace_record *record)
+{
+	struct trace_gaps *gaps = &reader->builder.trace.gaps;
+	uint64_t value = record->id % TRACE_MARK_UNIT;
+
+	switch (record->id / TRACE_MARK_UNIT) {
+	case TRACE_MARK_EMPTIED:
+		trace_builder_empty_cache(&reader->builder, record->device,
+					  value ? TRACE_POOLS_EMPTIED
+						: TRACE_EMPTIED);
+		break;
+	case TRACE_MARK_REFUSED:
+		record->size_bytes = value;
+		record->tensor.is_tensor = true;
+		return trace_builder_add_refusal(&reader->builder, record,
+						 reader->error);
+	case TRACE_MARK_POOL:
+		reader->pool = (uint16_t)min_u64(value, TRACE_MAX_POOL);
+		break;
+	default:
+		gaps->has_unknown_settings |= value == TRACE_UNSEEN_SETTINGS;
+		gaps->may_use_mempool |= value == TRACE_UNSEEN_MEMPOOL;
+		gaps->has_block_sizes |= value == TRACE_UNSEEN_SIZES;
+	}
+	return true;
+}
+
+static bool
+has_tensor_id(const struct trace_record *record)
+{
+	return record->id / TRACE_IDS_PER_DEVICE == record->device &&
+	       record->id % TRACE_IDS_PER_DEVICE > TRACE_FIRST_TENSOR_ID;
+}
+
+static bool
+add_rmm_record(struct reader *reader, struct trace_record *record)
+{
+	struct trace_builder *builder = &reader->builder;
+
+	if (record->stream == LEGACY_STREAM)
+		record->stream = 0;
+	if (is_failure(reader))
+		return trace_builder_add_refusal(builder, record,
+						 reader->error);
+	/* Every request for 0 bytes gets the same null pointer. */
+	if (record->id == 0 && record->size_bytes == 0)
+		return true;
+	/* Logging may have been switched on after this block was made. */
+	if (record->op == TRACE_FREE &&
+	    !trace_builder_has_seen(builder, record->id) &&
+	    !trace_builder_add_earlier(builder, record, reader->error))
+		return false;
+	return trace_builder_add(builder, record, reader->error);
+}
+
+static bool
 read_row(struct reader *reader)
 {
-	const struct dialect *dialect = reader->dialect;
 	struct trace_record record = {.line = reader->csv.line};
 	struct trace_gaps *gaps = &reader->builder.trace.gaps;
 
@@ -261,19 +339,15 @@ read_row(struct reader *reader)
 		gaps->cut_line = record.line;
 	if (gaps->cut_line || is_later_header(reader))
 		return true;
-	if (!check_width(reader))
+	if (!check_width(reader) || !read_fields(reader, &record))
 		return false;
-	if (dialect->failure &&
-	    strcasecmp(reader->csv.fields[reader->positions[COLUMN_OP]],
-		       dialect->failure) == 0)
-		return true;
-	if (!read_fields(reader, &record))
-		return false;
-	if (dialect->has_pointers && record.stream == LEGACY_STREAM)
-		record.stream = 0;
-	/* Every request for 0 bytes gets the same null pointer. */
-	if (dialect->has_pointers && record.id == 0 && record.size_bytes == 0)
-		return true;
+	if (reader->dialect == &rmm_dialect)
+		return add_rmm_record(reader, &record);
+	if (gaps->is_recorded && is_mark(&record))
+		return record.op == TRACE_FREE || read_mark(reader, &record);
+	if (gaps->is_recorded && has_tensor_id(&record))
+		record.tensor = (struct trace_tensor){.is_tensor = true,
+						      .pool = reader->pool};
 	if ((reader->csv.is_continued || reader->csv.lost_events > 0) &&
 	    record.op == TRACE_FREE &&
 	    !trace_builder_is_live(&reader->builder, record.id)) {

@@ -1,274 +1,238 @@
-/*
- * PyTorch keeps only its latest events, but the snapshot also lists each block
- * as it was at the end. Undoing the events from there, last first, leaves the
- * blocks that were live before the first of them.
- */
 #include "cli/trace/read_snapshot.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/units.h"
-#include "cli/trace/pickle.h"
+#include "cli/trace/snapshot.h"
 #include "cli/util/cli.h"
 
-struct block {
-	struct hash_link link; /* First. Its key is the address. */
-	uint64_t size_bytes;
-	uint64_t stream;
-};
+#define HISTORY_HINT                                                           \
+	"call torch.cuda.memory._record_memory_history() before the work"
 
-struct device {
-	struct hash live; /* Of owned blocks. */
-	uint64_t reserved_bytes;
-	const struct pickle_value *events; /* A list, or NULL. */
+/* A call of empty_cache() is among the first frames, after any of C++. */
+#define SEARCHED_FRAMES 64
+
+/* How far a device's events have been read. */
+struct cursor {
 	uint32_t next;
+	uint64_t held_bytes;
+	uint64_t requested_address; /* Of a free, in the event before; or 0. */
+	/* The first of the segment frees that came just before, if any did. */
+	const struct pickle_value *release;
+	uint64_t held_before_release_bytes;
 };
 
 struct reader {
-	struct pickle pickle;
-	struct device devices[TRACE_MAX_DEVICES];
-	uint32_t device_count; /* Of those with a list of events. */
-	uint64_t peak_reserved_bytes;
-	uint64_t visits;
+	struct snapshot snapshot;
+	struct cursor cursors[TRACE_MAX_DEVICES];
 	struct trace_builder builder;
-	struct trace_error *error;
 };
 
-enum action {
-	ACTION_OTHER,
-	ACTION_ALLOC,
-	ACTION_FREE,
-	ACTION_RESERVE,
-	ACTION_RELEASE,
-};
-
-struct event {
-	enum action action;
-	uint64_t address;
-	uint64_t size_bytes;
-	uint64_t stream;
-};
-
-static uint64_t
-number_or(const struct reader *reader, const struct pickle_value *dictionary,
-	  const char *key, uint64_t fallback)
+static struct trace_record
+record_of(int device, const struct snapshot_range *block)
 {
-	const struct pickle_value *value =
-		pickle_member(&reader->pickle, dictionary, key, PICKLE_INTEGER);
-	return value ? value->integer : fallback;
-}
-
-/* A small file can name one long list many times over. */
-static bool
-visit(struct reader *reader, const struct pickle_value *list)
-{
-	reader->visits += list->length;
-	return reader->visits <= reader->pickle.size_bytes ||
-	       trace_fail(
-		       reader->error, 0,
-		       "this snapshot repeats its own lists, which PyTorch never does");
-}
-
-static void
-forget_block(struct device *device, uint64_t address)
-{
-	struct hash_link *link = hash_find(&device->live, address);
-	if (link)
-		hash_remove(&device->live, link);
-	free(link);
-}
-
-static void
-note_block(struct device *device, uint64_t address, uint64_t size_bytes,
-	   uint64_t stream)
-{
-	struct block *block = cli_zeroed(1, sizeof(*block));
-	block->size_bytes = size_bytes;
-	block->stream = stream;
-	forget_block(device, address);
-	hash_insert(&device->live, &block->link, address);
-}
-
-static bool
-read_segment(struct reader *reader, const struct pickle_value *segment)
-{
-	const struct pickle *pickle = &reader->pickle;
-	const struct pickle_value *blocks =
-		pickle_member(pickle, segment, "blocks", PICKLE_LIST);
-	uint64_t ordinal = number_or(reader, segment, "device", 0);
-	uint64_t address = number_or(reader, segment, "address", 0);
-	uint64_t stream = number_or(reader, segment, "stream", 0);
-
-	if (!blocks || !address || ordinal >= TRACE_MAX_DEVICES)
-		return trace_fail(
-			reader->error, 0,
-			"a segment lacks its blocks or its address, or its device is over %d",
-			TRACE_MAX_DEVICES - 1);
-	if (!visit(reader, blocks))
-		return false;
-
-	struct device *device = &reader->devices[ordinal];
-	for (uint32_t i = 0; i < blocks->length; i++) {
-		const struct pickle_value *block =
-			pickle_item(pickle, blocks, i);
-		uint64_t size_bytes = number_or(reader, block, "size", 0);
-		if (!pickle_is_text(pickle_member(pickle, block, "state",
-						  PICKLE_STRING),
-				    "inactive"))
-			note_block(device, address,
-				   number_or(reader, block, "requested_size",
-					     size_bytes),
-				   stream);
-		address += size_bytes;
-		device->reserved_bytes += size_bytes;
-	}
-	return true;
-}
-
-/* A block is in use until its free completes, so the request is no event. */
-static enum action
-action_named(const struct pickle_value *name)
-{
-	static const struct {
-		const char *name;
-		enum action action;
-	} actions[] = {
-		{"alloc", ACTION_ALLOC},
-		{"free_completed", ACTION_FREE},
-		{"free", ACTION_FREE},
-		{"segment_alloc", ACTION_RESERVE},
-		{"segment_map", ACTION_RESERVE},
-		{"segment_free", ACTION_RELEASE},
-		{"segment_unmap", ACTION_RELEASE},
+	return (struct trace_record){
+		.id = block->address ^ (uint64_t)device << 58,
+		.size_bytes = block->size_bytes,
+		.device = (uint64_t)device,
+		.stream = block->stream,
+		.tensor = {.is_tensor = true, .pool = block->pool},
 	};
-	for (size_t i = 0; i < sizeof(actions) / sizeof(*actions); i++) {
-		if (pickle_is_text(name, actions[i].name))
-			return actions[i].action;
-	}
-	return ACTION_OTHER;
 }
 
-static bool
-read_event(struct reader *reader, const struct device *device, uint32_t index,
-	   struct event *event)
+static uint32_t
+place_units(uint64_t size_bytes)
 {
-	const struct pickle *pickle = &reader->pickle;
-	const struct pickle_value *entry =
-		pickle_item(pickle, device->events, index);
-	const struct pickle_value *name =
-		pickle_member(pickle, entry, "action", PICKLE_STRING);
-
-	*event = (struct event){
-		.action = action_named(name),
-		.address = number_or(reader, entry, "addr", UINT64_MAX),
-		.size_bytes = number_or(reader, entry, "size", UINT64_MAX),
-		.stream = number_or(reader, entry, "stream", 0),
-	};
-	if (name &&
-	    (event->action == ACTION_OTHER ||
-	     (event->address != UINT64_MAX && event->size_bytes <= INT64_MAX)))
-		return true;
-	return trace_fail(
-		reader->error, index + 1,
-		"this event lacks its action, its address or its size");
+	return (uint32_t)min_u64(size_bytes / TRACE_PLACE_UNIT_BYTES,
+				 UINT32_MAX);
 }
 
+/* The earlier blocks keep their places, and so the gaps between them. */
 static bool
-undo_events(struct reader *reader, struct device *device)
+add_first_blocks(struct reader *reader, int ordinal)
 {
-	uint32_t index = device->events ? device->events->length : 0;
-
-	for (;;) {
-		reader->peak_reserved_bytes = max_u64(
-			reader->peak_reserved_bytes, device->reserved_bytes);
-		struct event event;
-		if (index == 0)
-			return true;
-		if (!read_event(reader, device, --index, &event))
-			return false;
-		if (event.action == ACTION_ALLOC)
-			forget_block(device, event.address);
-		else if (event.action == ACTION_FREE)
-			note_block(device, event.address, event.size_bytes,
-				   event.stream);
-		else if (event.action == ACTION_RESERVE)
-			device->reserved_bytes = sub_saturating(
-				device->reserved_bytes, event.size_bytes);
-		else if (event.action == ACTION_RELEASE)
-			device->reserved_bytes += event.size_bytes;
-	}
-}
-
-static bool
-add_record(struct reader *reader, const struct device *device, uint64_t line,
-	   const struct event *event)
-{
-	uint64_t ordinal = (uint64_t)(device - reader->devices);
-	struct trace_record record = {
-		.op = event->action == ACTION_ALLOC ? TRACE_ALLOC : TRACE_FREE,
-		.line = line,
-		.id = event->address ^ ordinal << 58,
-		.size_bytes = event->size_bytes,
-		.device = ordinal,
-		.stream = event->stream,
-	};
-	return trace_builder_add(&reader->builder, &record, reader->error);
-}
-
-struct event_list {
-	struct event *events;
+	struct snapshot_device *device = &reader->snapshot.devices[ordinal];
+	const struct snapshot_range *latest = NULL;
 	size_t count;
-};
-
-static void
-collect_block(struct hash_link *link, void *argument)
-{
-	const struct block *block = (const struct block *)link;
-	struct event_list *list = argument;
-	list->events[list->count++] = (struct event){
-		ACTION_ALLOC, link->key, block->size_bytes, block->stream};
-}
-
-static int
-by_address(const void *left, const void *right)
-{
-	const struct event *a = left, *b = right;
-	return (a->address > b->address) - (a->address < b->address);
-}
-
-static bool
-add_first_blocks(struct reader *reader, struct device *device)
-{
-	struct event_list list = {
-		cli_zeroed(device->live.count, sizeof(struct event)), 0};
+	struct snapshot_range *blocks = snapshot_list_blocks(device, &count);
 	bool is_added = true;
 
-	hash_for_each(&device->live, collect_block, &list);
-	qsort(list.events, list.count, sizeof(struct event), by_address);
-	for (size_t i = 0; i < list.count && is_added; i++)
-		is_added = add_record(reader, device, 0, &list.events[i]);
-	free(list.events);
+	for (size_t i = 0; i < count && is_added; i++) {
+		struct trace_record record = record_of(ordinal, &blocks[i]);
+		const struct snapshot_range *segment =
+			snapshot_find_segment(device, blocks[i].address);
+		if (segment && !reader->snapshot.is_expandable) {
+			record.tensor.is_placed = true;
+			record.tensor.offset = place_units(blocks[i].address -
+							   segment->address);
+			if (segment != latest)
+				record.tensor.segment_size =
+					place_units(segment->size_bytes);
+			latest = segment;
+		}
+		is_added = trace_builder_add_earlier(&reader->builder, &record,
+						     reader->snapshot.error);
+	}
+	free(blocks);
 	return is_added;
 }
 
-/* The device whose next event is the earliest, or NULL. */
-static struct device *
-next_device(struct reader *reader)
+/* A graph keeps the free segments of its pool. Each is an empty block. */
+static bool
+add_kept_segments(struct reader *reader, int ordinal)
 {
-	struct device *earliest = NULL;
+	struct snapshot_device *device = &reader->snapshot.devices[ordinal];
+	size_t block_count, count, next = 0;
+	struct snapshot_range *blocks =
+		snapshot_list_blocks(device, &block_count);
+	struct snapshot_range *segments =
+		snapshot_list_segments(device, &count);
+	bool is_added = true;
+
+	for (size_t i = 0; i < count && is_added; i++) {
+		const struct snapshot_range *segment = &segments[i];
+		while (next < block_count &&
+		       blocks[next].address < segment->address)
+			next++;
+		if (!segment->pool || reader->snapshot.is_expandable ||
+		    (next < block_count &&
+		     blocks[next].address - segment->address <
+			     segment->size_bytes))
+			continue;
+		struct trace_record record = record_of(ordinal, segment);
+		record.id++; /* No block has an odd address. */
+		record.size_bytes = 0;
+		record.tensor.segment_size = place_units(segment->size_bytes);
+		is_added = trace_builder_add_earlier(&reader->builder, &record,
+						     reader->snapshot.error);
+	}
+	free(segments);
+	free(blocks);
+	return is_added;
+}
+
+/* Whether the event has a stack, and no call of empty_cache() is on it. */
+static bool
+has_other_caller(const struct pickle *pickle, const struct pickle_value *entry)
+{
+	const struct pickle_value *frames =
+		pickle_member(pickle, entry, "frames", PICKLE_LIST);
+	uint32_t count = frames ? frames->length : 0;
+
+	for (uint32_t i = 0; i < count && i < SEARCHED_FRAMES; i++) {
+		if (pickle_is_text(pickle_member(pickle,
+						 pickle_item(pickle, frames, i),
+						 "name", PICKLE_STRING),
+				   "empty_cache"))
+			return false;
+	}
+	return count > 0;
+}
+
+/*
+ * Segments go when the job empties the cache, which it would do on any card, or
+ * when PyTorch flushes because the next one does not fit this card.
+ */
+static bool
+ends_flush(const struct reader *reader, int ordinal,
+	   const struct snapshot_event *event)
+{
+	const struct cursor *cursor = &reader->cursors[ordinal];
+	bool grows = event->action == SNAPSHOT_SEGMENT_ALLOC ||
+		     event->action == SNAPSHOT_MAP;
+
+	return event->action == SNAPSHOT_REFUSAL ||
+	       (grows &&
+		cursor->held_before_release_bytes + event->size_bytes >
+			reader->snapshot.devices[ordinal].peak_held_bytes &&
+		has_other_caller(reader->snapshot.pickle, cursor->release));
+}
+
+static void
+follow_segments(struct reader *reader, int ordinal,
+		const struct snapshot_event *event, uint16_t pool)
+{
+	struct cursor *cursor = &reader->cursors[ordinal];
+
+	if (event->action == SNAPSHOT_SEGMENT_FREE ||
+	    event->action == SNAPSHOT_UNMAP) {
+		if (!cursor->release) {
+			cursor->release = event->entry;
+			cursor->held_before_release_bytes = cursor->held_bytes;
+		}
+		if (pool)
+			trace_builder_empty_cache(&reader->builder,
+						  (uint64_t)ordinal,
+						  TRACE_POOLS_EMPTIED);
+		cursor->held_bytes =
+			sub_saturating(cursor->held_bytes, event->size_bytes);
+		return;
+	}
+	if (cursor->release && !ends_flush(reader, ordinal, event))
+		trace_builder_empty_cache(&reader->builder, (uint64_t)ordinal,
+					  TRACE_EMPTIED);
+	cursor->release = NULL;
+	if (event->action == SNAPSHOT_SEGMENT_ALLOC ||
+	    event->action == SNAPSHOT_MAP)
+		cursor->held_bytes += event->size_bytes;
+}
+
+static bool
+add_event(struct reader *reader, int ordinal)
+{
+	struct snapshot *snapshot = &reader->snapshot;
+	const struct snapshot_device *device = &snapshot->devices[ordinal];
+	struct cursor *cursor = &reader->cursors[ordinal];
+	struct trace_builder *builder = &reader->builder;
+	uint16_t pool = device->pools[cursor->next];
+	struct snapshot_event event;
+
+	if (!snapshot_read_event(snapshot, device, cursor->next++, &event))
+		return false;
+	follow_segments(reader, ordinal, &event, pool);
+	builder->trace.gaps.delayed_frees +=
+		cursor->requested_address &&
+		(event.action != SNAPSHOT_FREE ||
+		 event.address != cursor->requested_address);
+	cursor->requested_address =
+		event.action == SNAPSHOT_FREE_REQUESTED ? event.address : 0;
+
+	struct trace_record record = record_of(
+		ordinal,
+		&(struct snapshot_range){event.address, event.size_bytes,
+					 event.stream, pool});
+	record.line = cursor->next;
+	record.op = event.action == SNAPSHOT_FREE ? TRACE_FREE : TRACE_ALLOC;
+	if (event.action == SNAPSHOT_REFUSAL)
+		return trace_builder_add_refusal(builder, &record,
+						 snapshot->error);
+	/* A block is in use until its free completes. */
+	return (event.action != SNAPSHOT_ALLOC &&
+		event.action != SNAPSHOT_FREE) ||
+	       trace_builder_add(builder, &record, snapshot->error);
+}
+
+/* The device whose next event is the earliest, or -1. */
+static int
+next_device(const struct reader *reader)
+{
+	const struct snapshot *snapshot = &reader->snapshot;
+	int earliest = -1;
 	uint64_t earliest_us = 0;
 
-	for (uint32_t i = 0; i < reader->device_count; i++) {
-		struct device *device = &reader->devices[i];
-		if (device->next == device->events->length)
+	for (int i = 0; i < TRACE_MAX_DEVICES && snapshot->devices[i].events;
+	     i++) {
+		const struct pickle_value *events = snapshot->devices[i].events;
+		if (reader->cursors[i].next == events->length)
 			continue;
 		uint64_t time_us =
-			number_or(reader,
-				  pickle_item(&reader->pickle, device->events,
-					      device->next),
-				  "time_us", 0);
-		if (!earliest || time_us < earliest_us) {
-			earliest = device;
+			pickle_integer(snapshot->pickle,
+				       pickle_item(snapshot->pickle, events,
+						   reader->cursors[i].next),
+				       "time_us", 0);
+		if (earliest < 0 || time_us < earliest_us) {
+			earliest = i;
 			earliest_us = time_us;
 		}
 	}
@@ -276,96 +240,102 @@ next_device(struct reader *reader)
 }
 
 static bool
-add_events(struct reader *reader)
+mentions(const struct pickle_value *text, const char *word)
 {
-	for (struct device *device; (device = next_device(reader));) {
-		struct event event;
-		if (!read_event(reader, device, device->next++, &event) ||
-		    ((event.action == ACTION_ALLOC ||
-		      event.action == ACTION_FREE) &&
-		     !add_record(reader, device, device->next, &event)))
-			return false;
-	}
-	return true;
+	return text && memmem(text->text, text->length, word, strlen(word));
 }
 
-static bool
-find_events(struct reader *reader, const struct pickle_value *lists)
+static void
+read_settings(const struct snapshot *snapshot, struct trace *trace)
 {
-	for (uint32_t i = 0; lists && i < lists->length; i++) {
-		const struct pickle_value *list =
-			pickle_item(&reader->pickle, lists, i);
-		if (i == TRACE_MAX_DEVICES || list->kind != PICKLE_LIST)
-			return trace_fail(
-				reader->error, 0,
-				"'device_traces' must be at most %d lists",
-				TRACE_MAX_DEVICES);
-		if (!visit(reader, list))
-			return false;
-		reader->devices[reader->device_count++].events = list;
+	const struct pickle *pickle = snapshot->pickle;
+	struct trace_allocator *allocator = &trace->totals.allocator;
+	const struct pickle_value *settings = pickle_member(
+		pickle, pickle->root, "allocator_settings", PICKLE_DICTIONARY);
+
+	allocator->is_expandable = snapshot->is_expandable;
+	if (!settings)
+		return;
+	uint64_t limit = pickle_integer(pickle, settings, "max_split_size", 0);
+	allocator->max_split_bytes = limit < INT64_MAX ? limit : 0;
+
+	const struct pickle_value *divisions =
+		pickle_member(pickle, settings, "roundup_power2_divisions",
+			      PICKLE_DICTIONARY);
+	size_t count =
+		sizeof(allocator->divisions) / sizeof(*allocator->divisions);
+	for (size_t i = 0; divisions && i < count; i++) {
+		char mib[16];
+		snprintf(mib, sizeof(mib), "%u", 1U << i);
+		allocator->divisions[i] =
+			(uint16_t)pickle_integer(pickle, divisions, mib, 0);
 	}
-	/* Its last state alone would pass for a job that needs very little. */
-	return reader->visits > 0 ||
-	       trace_fail(
-		       reader->error, 0,
-		       "this snapshot has no events; call torch.cuda.memory._record_memory_history() before the work");
+
+	const struct pickle_value *text = pickle_member(
+		pickle, settings, "PYTORCH_CUDA_ALLOC_CONF", PICKLE_STRING);
+	trace->gaps.has_unknown_settings =
+		mentions(text, "garbage_collection") ||
+		mentions(text, "max_non_split") ||
+		mentions(text, "large_segment") || mentions(text, "fraction");
 }
 
 static bool
 convert(struct reader *reader)
 {
-	const struct pickle *pickle = &reader->pickle;
-	const struct pickle_value *segments =
-		pickle_member(pickle, pickle->root, "segments", PICKLE_LIST);
+	struct snapshot *snapshot = &reader->snapshot;
+	struct trace *trace = &reader->builder.trace;
 
-	if (!segments)
-		return trace_fail(
-			reader->error, 0,
-			"this pickle is no PyTorch memory snapshot: it has no 'segments'");
-	if (!find_events(reader, pickle_member(pickle, pickle->root,
-					       "device_traces", PICKLE_LIST)))
+	if (!snapshot_rewind(snapshot))
 		return false;
-	for (uint32_t i = 0; i < segments->length; i++) {
-		if (!read_segment(reader, pickle_item(pickle, segments, i)))
-			return false;
-	}
 	for (int i = 0; i < TRACE_MAX_DEVICES; i++) {
-		if (!undo_events(reader, &reader->devices[i]) ||
-		    !add_first_blocks(reader, &reader->devices[i]))
+		const struct snapshot_device *device = &snapshot->devices[i];
+		reader->cursors[i].held_bytes = device->held_bytes;
+		trace->gaps.earlier_held_bytes = max_u64(
+			trace->gaps.earlier_held_bytes, device->held_bytes);
+		trace->recorded_held_bytes = max_u64(trace->recorded_held_bytes,
+						     device->peak_held_bytes);
+		if (!add_first_blocks(reader, i) ||
+		    !add_kept_segments(reader, i))
 			return false;
 	}
-	return add_events(reader) &&
-	       (reader->builder.trace.totals.events > 0 ||
-		trace_fail(reader->error, 0,
-			   "this snapshot has no allocations"));
-}
+	read_settings(snapshot, trace);
 
-static void
-drop_block(struct hash_link *link, void *live)
-{
-	hash_remove(live, link);
-	free(link);
+	/* Its last state alone would pass for a job that needs very little. */
+	if (next_device(reader) < 0 && trace->recorded_held_bytes > 0)
+		return trace_fail(
+			snapshot->error, 0,
+			"this snapshot has no events, so it shows only its last moment, when %s were live and PyTorch held %s; " HISTORY_HINT,
+			units_bytes(reader->builder.live_bytes).text,
+			units_bytes(trace->recorded_held_bytes).text);
+	for (int device; (device = next_device(reader)) >= 0;) {
+		if (!add_event(reader, device))
+			return false;
+	}
+	return true;
 }
 
 bool
-trace_read_snapshot(FILE *file, struct trace *trace,
-		    uint64_t *peak_reserved_bytes, struct trace_error *error)
+trace_read_snapshot(const struct pickle *pickle, struct trace *trace,
+		    struct trace_error *error)
 {
 	struct reader *reader = cli_zeroed(1, sizeof(*reader));
-	reader->error = error;
+	reader->snapshot.pickle = pickle;
+	reader->snapshot.error = error;
+	reader->builder.has_addresses = true;
 
-	bool read =
-		pickle_read(file, &reader->pickle, error) && convert(reader);
+	bool read = convert(reader);
 	*trace = trace_builder_finish(&reader->builder);
-	*peak_reserved_bytes = reader->peak_reserved_bytes;
+	trace->format = TRACE_SNAPSHOT;
+	if (trace->totals.events == 0)
+		trace_grant_last_refusals(trace);
+	if (read && trace->totals.events == 0)
+		read = trace_fail(
+			error, 0,
+			"this snapshot has no allocations; " HISTORY_HINT
+			", and dump it afterwards");
 	if (!read)
 		trace_destroy(trace);
-	for (int i = 0; i < TRACE_MAX_DEVICES; i++) {
-		struct hash *live = &reader->devices[i].live;
-		hash_for_each(live, drop_block, live);
-		hash_clear(live);
-	}
-	pickle_destroy(&reader->pickle);
+	snapshot_destroy(&reader->snapshot);
 	free(reader);
 	return read;
 }

@@ -8,14 +8,10 @@
 #include "base/hash.h"
 #include "base/lock.h"
 #include "base/message.h"
-#include "base/trace_notes.h"
 #include "base/units.h"
 #include "log/writer.h"
 
 #define LINE_LIMIT 128
-
-/* Serials are per device; this keeps the ids of devices apart. */
-#define IDS_PER_DEVICE UINT64_C(1000000000000)
 
 /* Past this, all are forgotten, and one that is still in use is renumbered. */
 #define STREAM_LIMIT 16384
@@ -111,22 +107,45 @@ stream_number_locked(const struct stream_ref *stream)
 	return entry->number;
 }
 
-void
-trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
-	    const struct stream_ref *stream)
+/* Returns whether the writer is to be woken. */
+static bool
+add_line_locked(bool is_alloc, int device, uint64_t id, uint64_t bytes,
+		const struct stream_ref *stream)
 {
-	mutex_lock(&lock);
 	length += (size_t)snprintf(lines + length, LINE_LIMIT,
 				   "%s,%" PRIu64 ",%" PRIu64 ",%zu,%d,%" PRIu64
 				   "\n",
-				   is_alloc ? "alloc" : "free",
-				   (uint64_t)device * IDS_PER_DEVICE + serial,
-				   bytes, stream_number_locked(stream), device,
+				   is_alloc ? "alloc" : "free", id, bytes,
+				   stream_number_locked(stream), device,
 				   clock_now_us() - started_us);
 	line_count++;
 	bool is_full = length + LINE_LIMIT > sizeof(lines);
 	if (is_full)
 		enqueue_locked(false);
+	return is_full;
+}
+
+void
+trace_event(bool is_alloc, int device, uint64_t serial, uint64_t bytes,
+	    const struct stream_ref *stream)
+{
+	uint64_t id = (uint64_t)device * TRACE_IDS_PER_DEVICE + serial;
+	mutex_lock(&lock);
+	bool is_full = add_line_locked(is_alloc, device, id, bytes, stream);
+	mutex_unlock(&lock);
+	if (is_full)
+		writer_wake(&writer);
+}
+
+void
+trace_mark(int device, enum trace_mark kind, uint64_t value,
+	   const struct stream_ref *stream)
+{
+	uint64_t id =
+		kind * TRACE_MARK_UNIT + min_u64(value, TRACE_MARK_UNIT - 1);
+	mutex_lock(&lock);
+	bool is_full = add_line_locked(true, device, id, 0, stream);
+	is_full |= add_line_locked(false, device, id, 0, stream);
 	mutex_unlock(&lock);
 	if (is_full)
 		writer_wake(&writer);

@@ -105,7 +105,7 @@ route_mem_free(CUdeviceptr address)
 	if (result == POOL_NOT_MINE)
 		result = passthrough_free(address, NULL);
 	else if (holders_framework_of_caller() == FRAMEWORK_PYTORCH)
-		pytorch_note_free();
+		pytorch_note_free(address);
 	thread_plain_call_count--;
 	return result;
 }

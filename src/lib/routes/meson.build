@@ -3,5 +3,5 @@ layer_sources += files(
   'cudnn_probe.c', 'current_pool.c', 'graph.c', 'handles.c', 'ipc.c',
   'malloc.c', 'meminfo.c', 'mempool.c', 'multicast.c', 'passthrough.c',
   'pointer.c', 'pooled.c', 'python_lines.c', 'pytorch.c', 'room.c', 'stream.c',
-  'tensors.c', 'vmm.c',
+  'tensor_trace.c', 'tensors.c', 'vmm.c',
 )

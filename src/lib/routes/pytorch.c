@@ -39,6 +39,7 @@ struct pytorch_call {
 };
 
 static bool is_followed;
+static pthread_once_t wrapping = PTHREAD_ONCE_INIT;
 static const char *paging_obstacle;
 
 static void
@@ -150,6 +151,8 @@ back_or_refuse(struct pytorch_call *call, size_t size_bytes, int flush_count)
 #define WRAP(function, ...)                                                    \
 	for (int flush_count = 0;; flush_count++) {                            \
 		struct pytorch_call call;                                      \
+		if (trace_is_on)                                               \
+			tensor_trace_request(size_bytes);                      \
 		__auto_type block = function(&call, self, __VA_ARGS__);        \
 		if (!call.device ||                                            \
 		    back_or_refuse(&call, size_bytes, flush_count))            \
@@ -190,10 +193,16 @@ pytorch_is_followed(void)
 }
 
 static void
-start_paging(void)
+wrap_allocator(void)
 {
 	paging_obstacle = pytorch_wrap_allocator(&(struct pytorch_functions){
 		allocate, raw_alloc, raw_alloc_with_stream, NULL});
+}
+
+static void
+start_paging(void)
+{
+	pthread_once(&wrapping, wrap_allocator);
 	if (paging_obstacle)
 		message(LEVEL_WARN,
 			"PyTorch's cache is not paged, because %s; it is treated as under POOL_FRAMEWORK=cooperate",
@@ -215,18 +224,6 @@ pages_on(struct device *device)
 	return !paging_obstacle;
 }
 
-/* Whether the segment would fit if no page of the others were absent. */
-static bool
-fits_unpaged(struct device *device, const struct pool_request *request)
-{
-	uint64_t absent_bytes = pool_read_absent_bytes(device->pool);
-	if (absent_bytes == 0)
-		return true;
-	struct supply supply = supply_measure(device, request->stream.context);
-	return request->size_bytes + absent_bytes <=
-	       supply_unheld_bytes(&supply) + supply.spare_bytes;
-}
-
 bool
 pytorch_prepare_segment(struct device *device, struct pool_request *request)
 {
@@ -237,12 +234,13 @@ pytorch_prepare_segment(struct device *device, struct pool_request *request)
 	if (!pytorch_is_followed() ||
 	    request->size_bytes % SEGMENT_UNIT_BYTES != 0)
 		return true;
-	request->origin.cache = is_paged ? CACHE_PAGED : CACHE_SEEN;
+	/* Only the wrappers know the size that a tensor asks for. */
+	if (trace_is_on)
+		pthread_once(&wrapping, wrap_allocator);
 	/* During a capture it cannot flush, and asks only once. */
 	bool is_last = this_thread.pytorch.request_count++ > 0 ||
 		       capture_is_under_way();
-	request->may_evict = is_paged && is_last;
-	return !is_paged || is_last || fits_unpaged(device, request);
+	return tensors_prepare_segment(device, request, is_paged, is_last);
 }
 
 void
@@ -250,13 +248,18 @@ pytorch_note_segment(uint64_t address, uint64_t size_bytes)
 {
 	this_thread.pytorch.segment = address;
 	this_thread.pytorch.segment_bytes = size_bytes;
+	if (trace_is_on)
+		tensor_trace_segment(address, size_bytes);
 }
 
 /* A flush keeps its pages for the next request. empty_cache() does not. */
 void
-pytorch_note_free(void)
+pytorch_note_free(uint64_t address)
 {
-	if (this_thread.pytorch.request_count > 0)
+	bool is_flush = this_thread.pytorch.request_count > 0;
+	if (trace_is_on)
+		tensor_trace_segment_free(address, is_flush);
+	if (is_flush)
 		return;
 	DEVICE_FOR_EACH (device)
 		pool_release_free_pages(device->pool);
@@ -311,6 +314,8 @@ pytorch_note_error(int ordinal, uint64_t size_bytes)
 				size_bytes < SHARED_TENSOR_BYTES
 			? SHARED_SEGMENT_BYTES
 			: round_up(size_bytes, SEGMENT_UNIT_BYTES);
+	if (device && trace_is_on)
+		tensor_trace_refusal(device, size_bytes);
 	if (device)
 		refusal_note_error(device, FRAMEWORK_PYTORCH, segment_bytes);
 }

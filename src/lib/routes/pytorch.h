@@ -12,7 +12,7 @@ bool pytorch_prepare_segment(struct device *device,
 void pytorch_note_segment(uint64_t address, uint64_t size_bytes);
 
 /* Call after each cudaFree of PyTorch's. */
-void pytorch_note_free(void);
+void pytorch_note_free(uint64_t address);
 
 /* Whether PyTorch's blocks are followed as tensors. */
 bool pytorch_is_followed(void);

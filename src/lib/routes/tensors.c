@@ -2,6 +2,27 @@
 
 #include "reclaim/retry.h"
 
+/* Whether the segment would fit if no page of the others were absent. */
+static bool
+fits_unpaged(struct device *device, const struct pool_request *request)
+{
+	uint64_t absent_bytes = pool_read_absent_bytes(device->pool);
+	if (absent_bytes == 0)
+		return true;
+	struct supply supply = supply_measure(device, request->stream.context);
+	return request->size_bytes + absent_bytes <=
+	       supply_unheld_bytes(&supply) + supply.spare_bytes;
+}
+
+bool
+tensors_prepare_segment(struct device *device, struct pool_request *request,
+			bool is_paged, bool is_last_try)
+{
+	request->origin.cache = is_paged ? CACHE_PAGED : CACHE_SEEN;
+	request->may_evict = is_paged && is_last_try;
+	return !is_paged || is_last_try || fits_unpaged(device, request);
+}
+
 /* Takes the result of each try, and returns whether to try again. */
 static bool
 fill_again(struct retry *retry, struct pool_request *request, CUresult result)
@@ -32,7 +53,8 @@ tensors_back(struct device *device, struct pool_tensor *tensor,
 		result = pool_back_tensor(device->pool, &request, tensor);
 	while (fill_again(&retry, &request, result));
 	this_thread.caller = outer_caller;
-	tensors_trace(device, tensor, true);
+	if (trace_is_on && tensor->serial)
+		tensor_trace_alloc(device, tensor);
 	return result == CUDA_SUCCESS;
 }
 

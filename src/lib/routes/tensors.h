@@ -2,27 +2,23 @@
 #pragma once
 
 #include "device/device.h"
-#include "log/trace.h"
+#include "routes/tensor_trace.h"
 
-/* In a trace, this keeps the ids of tensors apart from those of blocks. */
-#define TENSOR_FIRST_ID UINT64_C(500000000000)
-
-static inline void
-tensors_trace(struct device *device, const struct pool_tensor *tensor,
-	      bool is_alloc)
-{
-	if (trace_is_on && tensor->serial)
-		trace_event(is_alloc, device->ordinal,
-			    TENSOR_FIRST_ID + tensor->serial,
-			    tensor->size_bytes, NULL);
-}
+/*
+ * Sets how a request for a segment is served, and returns false if it is to be
+ * refused at once. Only the last try may have pages from other segments.
+ */
+bool tensors_prepare_segment(struct device *device,
+			     struct pool_request *request, bool is_paged,
+			     bool is_last_try);
 
 /* After false, nothing may use the tensor until tensors_back() succeeds. */
 static inline bool
 tensors_add(struct device *device, struct pool_tensor *tensor)
 {
 	bool is_backed = pool_add_tensor(device->pool, tensor);
-	tensors_trace(device, tensor, true);
+	if (trace_is_on && tensor->serial)
+		tensor_trace_alloc(device, tensor);
 	return is_backed;
 }
 
@@ -30,7 +26,8 @@ static inline void
 tensors_remove(struct device *device, struct pool_tensor *tensor)
 {
 	pool_remove_tensor(device->pool, tensor);
-	tensors_trace(device, tensor, false);
+	if (trace_is_on && tensor->serial)
+		tensor_trace_free(device, tensor);
 }
 
 /* `caller` is an address in the framework's library, for the log. */
