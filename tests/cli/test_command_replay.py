@@ -70,6 +70,7 @@ def test_json_describes_the_replay(vrampool, small_trace, calls):
         "simulated": True,
         "search": None,
         "failure": None,
+        "unseen": [],
     }
     assert device["peak_live_bytes"] == device["pool"]["peak_live_bytes"] == 96 * MIB
     assert device["pool"]["live_bytes"] == 64 * MIB

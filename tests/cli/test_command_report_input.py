@@ -70,7 +70,7 @@ def test_harmless_differences_give_the_same_report(vrampool, text):
         (b'{"schema": 7, "name": "other"}\n', "no vrampool log"),
         (b"", "empty"),
         (b"\x7fELF\0\0", "binary file"),
-        (gzip.compress(WHOLE.encode()), "zcat"),
+        (gzip.compress(WHOLE.encode())[:-9], "gzip data is cut off"),
         (WHOLE.encode("utf-16"), "UTF-16"),
         (b"vrpstate\2\0\0\0", "newer version 2"),
         (b"vrpstate\1\0\0\0", "cut off or damaged"),

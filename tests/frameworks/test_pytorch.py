@@ -63,7 +63,7 @@ def test_a_trace_holds_each_tensor(torch):
     (said,) = torch.run("torch_variable.py", POOL_TRACE=trace).said
     played = torch.ask("replay", trace, "--simulate", "24G")
     assert played["allocations"] == said["allocation.all.allocated"]
-    assert played["peak_live_bytes"] == said["allocated_bytes.all.peak"]
+    assert played["peak_live_bytes"] == said["requested_bytes.all.peak"]
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)

@@ -1,5 +1,6 @@
 """Writes a fuzz target's first inputs: seeds.py TARGET FOLDER."""
 
+import gzip
 import json
 import pickle
 import struct
@@ -56,6 +57,33 @@ def snapshot() -> list[bytes]:
         "device_traces": [events, events[2:3]],
     }
     return [pickle.dumps(whole, protocol) for protocol in (2, 4, 5)]
+
+
+def any_trace() -> list[bytes]:
+    totals = {"Device Type": 1, "Device Id": 0, "Total Allocated": 9 * MIB}
+    steps = [("[memory]", -MIB), ("[memory]", 3 * MIB), ("[OutOfMemory]", GIB)]
+    events = [
+        {"name": name, "ts": at, "args": {**totals, "Addr": 512, "Bytes": size}}
+        for at, (name, size) in enumerate(steps)
+    ]
+    tensors = (
+        b"op,id,bytes,stream,time_us\nalloc,500000000001,3000000,0,1\n"
+        b"alloc,3000000000000000001,0,0,2\nalloc,500000000002,900,1,3\n"
+        b"free,500000000001,,0,4\nalloc,1000000000000000001,0,0,5\n"
+        b"alloc,7,4096,0,6\nalloc,2000000000000099999,0,0,7\n"
+    )
+    whole = pickle.loads(snapshot()[0])
+    whole["segments"][0] |= {"segment_pool_id": [1, 0], "is_expandable": 0}
+    whole["allocator_settings"] = {
+        "max_split_size": 21 * MIB,
+        "roundup_power2_divisions": {"1": 4},
+    }
+    return [
+        json.dumps({"traceEvents": events}).encode(),
+        json.dumps(whole).encode(),
+        tensors,
+        gzip.compress(tensors, mtime=0),
+    ]
 
 
 def record(kind: str, at: int, **fields: object) -> bytes:
@@ -166,6 +194,7 @@ def state_file() -> list[bytes]:
 
 
 TARGETS: list[Callable[[], list[bytes]]] = [
+    any_trace,
     csv_trace,
     log,
     settings,

@@ -4,17 +4,17 @@
 
 #include "base/replay_calls.h"
 
-static bool
-add_segment(void *context, uint64_t *address, uint64_t size_bytes,
-	    bool is_last_try)
-{
-	const struct played_source *played = context;
-	if (played->calls)
-		return played->calls->add_segment(address, size_bytes,
-						  is_last_try);
+/* The library's, which a process has once or not at all. */
+static const struct replay_calls *calls;
 
+static bool
+add_plain_segment(void *context, uint64_t *address, uint64_t size_bytes,
+		  bool is_last_try)
+{
+	const struct cudart *cuda = context;
 	void *start = NULL;
-	cudaError_t error = played->cuda->cudaMalloc(&start, size_bytes);
+	(void)is_last_try;
+	cudaError_t error = cuda->cudaMalloc(&start, size_bytes);
 	*address = (uintptr_t)start;
 	return error == cudaSuccess;
 }
@@ -22,36 +22,35 @@ add_segment(void *context, uint64_t *address, uint64_t size_bytes,
 static void
 remove_segment(void *context, uint64_t address, uint64_t size_bytes)
 {
-	const struct played_source *played = context;
+	const struct cudart *cuda = context;
 	(void)size_bytes;
-	played->cuda->cudaFree((void *)(uintptr_t)address);
+	cuda->cudaFree((void *)(uintptr_t)address);
 }
 
 static bool
-add_tensor(void *context, uint64_t address, uint64_t size_bytes)
+add_followed_segment(void *context, uint64_t *address, uint64_t size_bytes,
+		     bool is_last_try)
 {
-	const struct played_source *played = context;
-	return !played->calls || played->calls->add_tensor(address, size_bytes);
+	(void)context;
+	return calls->add_segment(address, size_bytes, is_last_try);
 }
 
-static void
-remove_tensor(void *context, uint64_t address)
-{
-	const struct played_source *played = context;
-	if (played->calls)
-		played->calls->remove_tensor(address);
-}
-
-struct torch_source
-played_cache_source(struct played_source *played, const struct cudart *cuda,
-		    bool is_followed)
+struct torch_cache
+played_cache(struct cudart *cuda, const struct trace_allocator *settings,
+	     bool is_followed)
 {
 	__typeof__(vrampool_replay_calls) *get_calls =
 		(__typeof__(get_calls))dlsym(RTLD_DEFAULT,
 					     "vrampool_replay_calls");
+	struct torch_source plain = {cuda, add_plain_segment,
+				     .remove_segment = remove_segment};
+	struct torch_cache cache = {plain, plain, .settings = settings};
 
-	*played = (struct played_source){
-		cuda, is_followed && get_calls ? get_calls() : NULL};
-	return (struct torch_source){played, add_segment, remove_segment,
-				     add_tensor, remove_tensor};
+	if (is_followed && get_calls) {
+		calls = get_calls();
+		cache.source = (struct torch_source){
+			cuda, add_followed_segment, remove_segment,
+			calls->add_tensor, calls->remove_tensor};
+	}
+	return cache;
 }

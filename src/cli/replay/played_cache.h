@@ -5,16 +5,11 @@
 #include "cli/replay/torch_cache.h"
 #include "cli/util/cudart.h"
 
-/* The same for all devices, since each call is for the current one. */
-struct played_source {
-	const struct cudart *cuda;
-	const struct replay_calls *calls;
-};
-
 /*
- * With `is_followed` the library is told of each tensor, and pages the segments
- * if its mode does. `played` must outlast the source.
+ * An empty cache, which allocates on the calling thread's device. With
+ * `is_followed` the library is told of each tensor outside the private pools,
+ * and pages their segments if its mode does.
  */
-struct torch_source played_cache_source(struct played_source *played,
-					const struct cudart *cuda,
-					bool is_followed);
+struct torch_cache played_cache(struct cudart *cuda,
+				const struct trace_allocator *settings,
+				bool is_followed);

@@ -5,7 +5,6 @@
  */
 #include "cli/replay/player.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdarg.h>
@@ -13,11 +12,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/replay/figures.h"
 #include "cli/replay/pattern.h"
 #include "cli/replay/played_cache.h"
 #include "cli/util/cli.h"
 #include "cli/util/cudart.h"
-#include "simgpu/simgpu.h"
 
 #define ALIGNMENT_BYTES 512
 #define BATCH_COPIES 16384
@@ -45,7 +44,6 @@ struct player {
 	struct cudart cuda;
 	const struct trace *trace;
 	const struct play_settings *settings;
-	struct played_source source;
 	struct torch_cache caches[TRACE_MAX_DEVICES];
 	struct play_result *result;
 	uint64_t line; /* Being played, or 0. */
@@ -274,8 +272,7 @@ allocate(struct player *player, struct block *block, const char **function)
 				       &block->cached))
 			return cudaErrorMemoryAllocation;
 		if (block->cached)
-			*address = (void *)(uintptr_t)torch_block_address(
-				block->cached);
+			*address = (void *)(uintptr_t)block->cached->address;
 		return cudaSuccess;
 	}
 	*function = is_async(player, event) ? "cudaMallocAsync" : "cudaMalloc";
@@ -402,31 +399,6 @@ start_cuda(struct player *player, const char *cudart_path)
 		    cudaHostAllocPortable);
 }
 
-/* The pool may be absent, as with --no-pool. */
-static void
-collect_pool_figures(struct play_result *result, uint32_t devices)
-{
-	__typeof__(vrampool_get_stats) *get_stats =
-		(__typeof__(get_stats))dlsym(RTLD_DEFAULT,
-					     "vrampool_get_stats");
-
-	for (uint32_t i = 0; get_stats && i < devices; i++) {
-		struct vrampool_stats *stats = &result->devices[i].stats;
-		result->devices[i].pooled =
-			get_stats((int)i, stats, sizeof(*stats)) == VRAMPOOL_OK;
-	}
-}
-
-/* Asks the driver itself, since an outer `vrampool run` may be simulating. */
-static __typeof__(simgpu_modelled_ns) *
-find_cost_model(void)
-{
-	void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-	return driver ? (__typeof__(simgpu_modelled_ns) *)dlsym(
-				driver, "simgpu_modelled_ns")
-		      : NULL;
-}
-
 static void
 keep_block(void *block)
 {
@@ -447,15 +419,12 @@ player_play(const struct trace *trace, const struct play_settings *settings,
 		cli_zeroed(trace->totals.streams, sizeof(struct stream));
 
 	for (uint32_t i = 0; i < trace->totals.devices; i++)
-		player->caches[i] = (struct torch_cache){
-			.source = played_cache_source(
-				&player->source, &player->cuda,
-				settings->tensors == PLAY_TENSORS_CACHED),
-			.settings = &trace->totals.allocator};
+		player->caches[i] =
+			played_cache(&player->cuda, &trace->totals.allocator,
+				     settings->tensors == PLAY_TENSORS_CACHED);
 
 	if (start_cuda(player, settings->cudart_path)) {
-		__typeof__(simgpu_modelled_ns) *modelled_ns = find_cost_model();
-		result->simulated = modelled_ns != NULL;
+		result->simulated = figures_are_simulated();
 
 		bool played = play_events(player);
 		/* A refusal sets off the pool's most drastic moves, so check.
@@ -463,8 +432,7 @@ player_play(const struct trace *trace, const struct play_settings *settings,
 		if ((played || result->outcome == PLAY_OUT_OF_MEMORY) &&
 		    check_live_blocks(player) && played)
 			result->outcome = PLAY_COMPLETED;
-		collect_pool_figures(result, trace->totals.devices);
-		result->modelled_ns = modelled_ns ? modelled_ns() : 0;
+		figures_collect(result, trace->totals.devices);
 	}
 	for (uint32_t i = 0; i < trace->totals.devices; i++)
 		torch_cache_destroy(&player->caches[i]);

@@ -93,14 +93,17 @@ run_on(const struct trace *trace, uint64_t card_bytes,
 	struct card *cards = cli_zeroed(totals->devices, sizeof(*cards));
 	struct run run = {.fits = true, .next_bytes = UINT64_MAX};
 
-	for (struct card *card = cards; card < cards + totals->devices; card++)
+	for (struct card *card = cards; card < cards + totals->devices;
+	     card++) {
+		struct torch_source source = {card, add_segment,
+					      .remove_segment = remove_segment};
 		*card = (struct card){
-			.cache = {.source = {card, add_segment,
-					     .remove_segment = remove_segment},
+			.cache = {source, source,
 				  .settings = &totals->allocator},
 			.size_bytes = card_bytes,
 			.refused_bytes = UINT64_MAX,
 		};
+	}
 	for (uint32_t i = 0; i < totals->events && run.fits; i++) {
 		const struct trace_event *event = &trace->events[i];
 		struct card *card = &cards[event->device];

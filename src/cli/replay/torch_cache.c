@@ -1,7 +1,6 @@
 #include "cli/replay/torch_cache.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/units.h"
 #include "cli/util/cli.h"
@@ -21,26 +20,6 @@
 /* As in the library's routes/pytorch.c. */
 #define FLUSH_LIMIT 3
 
-struct torch_segment {
-	struct torch_segment *older;
-	struct torch_segment *newer;
-	struct torch_block *first;
-	uint64_t group;
-	uint64_t serial;
-	uint64_t size_bytes;
-	uint16_t pool;
-};
-
-/* A segment's blocks are listed in the order of their addresses. */
-struct torch_block {
-	struct torch_segment *segment;
-	struct torch_block *before;
-	struct torch_block *after;
-	uint64_t address;
-	uint64_t size_bytes;
-	bool is_live;
-};
-
 /* A tensor can only have a block of its own pool, stream and class of size. */
 struct request {
 	uint64_t size_bytes;
@@ -54,6 +33,12 @@ group_of(const struct request *request)
 {
 	return (uint64_t)request->pool << 34 | request->stream << 1 |
 	       request->is_small;
+}
+
+static const struct torch_source *
+source_of(const struct torch_cache *cache, uint16_t pool)
+{
+	return pool ? &cache->private_source : &cache->source;
 }
 
 static uint64_t
@@ -86,85 +71,15 @@ segment_bytes(uint64_t size_bytes)
 		       : round_up(size_bytes, SEGMENT_UNIT_BYTES);
 }
 
-/* Of equal blocks, that in the oldest segment is first, and then the lowest. */
-static bool
-is_before(const struct torch_block *a, const struct torch_block *b)
-{
-	if (a->segment->group != b->segment->group)
-		return a->segment->group < b->segment->group;
-	if (a->size_bytes != b->size_bytes)
-		return a->size_bytes < b->size_bytes;
-	if (a->segment->serial != b->segment->serial)
-		return a->segment->serial < b->segment->serial;
-	return a->address < b->address;
-}
-
-/* The place of the first free block that is not before `block`. */
-static size_t
-place_of(const struct torch_cache *cache, const struct torch_block *block)
-{
-	size_t low = 0, high = cache->free_count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (is_before(cache->free_blocks[middle], block))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-static size_t
-place_of_size(const struct torch_cache *cache, uint64_t group,
-	      uint64_t size_bytes)
-{
-	struct torch_segment segment = {.group = group};
-	return place_of(cache, &(struct torch_block){.segment = &segment,
-						     .size_bytes = size_bytes});
-}
-
-/* NULL if that place holds no block of the group. */
-static struct torch_block *
-block_at(const struct torch_cache *cache, size_t place, uint64_t group)
-{
-	return place < cache->free_count &&
-			       cache->free_blocks[place]->segment->group ==
-				       group
-		       ? cache->free_blocks[place]
-		       : NULL;
-}
-
-static void
-list_free(struct torch_cache *cache, struct torch_block *block)
-{
-	if (cache->free_count == cache->free_capacity) {
-		cache->free_capacity = cache->free_capacity * 2 + 64;
-		cache->free_blocks =
-			cli_resize(cache->free_blocks, cache->free_capacity,
-				   sizeof(void *));
-	}
-	size_t place = place_of(cache, block);
-	struct torch_block **slot = &cache->free_blocks[place];
-	memmove(slot + 1, slot, (cache->free_count++ - place) * sizeof(void *));
-	*slot = block;
-}
-
-static void
-unlist_free(struct torch_cache *cache, const struct torch_block *block)
-{
-	size_t place = place_of(cache, block);
-	struct torch_block **slot = &cache->free_blocks[place];
-	memmove(slot, slot + 1, (--cache->free_count - place) * sizeof(void *));
-}
-
 /* Returns the new segment's one block, which is not listed; or NULL. */
 static struct torch_block *
 add_segment(struct torch_cache *cache, const struct request *request,
 	    uint64_t size_bytes, bool is_last_try)
 {
+	const struct torch_source *source = source_of(cache, request->pool);
 	uint64_t address;
-	if (!cache->source.add_segment(cache->source.context, &address,
-				       size_bytes, is_last_try))
+	if (!source->add_segment(source->context, &address, size_bytes,
+				 is_last_try))
 		return NULL;
 
 	struct torch_segment *segment = cli_zeroed(1, sizeof(*segment));
@@ -193,10 +108,10 @@ is_wholly_free(const struct torch_segment *segment)
 static void
 remove_segment(struct torch_cache *cache, struct torch_segment *segment)
 {
-	unlist_free(cache, segment->first);
-	cache->source.remove_segment(cache->source.context,
-				     segment->first->address,
-				     segment->size_bytes);
+	const struct torch_source *source = source_of(cache, segment->pool);
+	torch_blocks_remove(&cache->free_blocks, segment->first);
+	source->remove_segment(source->context, segment->first->address,
+			       segment->size_bytes);
 	*(segment->newer ? &segment->newer->older : &cache->segments) =
 		segment->older;
 	if (segment->older)
@@ -237,14 +152,17 @@ remove_unsplit_segments(struct torch_cache *cache,
 	uint64_t group = group_of(request);
 	uint64_t wanted_bytes =
 		max_u64(request->size_bytes, max_split_bytes(cache));
-	size_t place = place_of_size(cache, group, wanted_bytes);
-	struct torch_block *block = block_at(cache, place, group);
+	size_t place =
+		torch_blocks_find(&cache->free_blocks, group, wanted_bytes);
+	struct torch_block *block =
+		torch_blocks_at(&cache->free_blocks, place, group);
 
 	if (block && is_wholly_free(block->segment)) {
 		remove_segment(cache, block->segment);
 		return true;
 	}
-	while (wanted_bytes > 0 && (block = block_at(cache, --place, group)) &&
+	while (wanted_bytes > 0 &&
+	       (block = torch_blocks_at(&cache->free_blocks, --place, group)) &&
 	       block->size_bytes >= max_split_bytes(cache)) {
 		if (!is_wholly_free(block->segment))
 			continue;
@@ -274,32 +192,18 @@ take_best_fit(struct torch_cache *cache, const struct request *request)
 {
 	uint64_t group = group_of(request);
 	uint64_t size_bytes = request->size_bytes;
-	struct torch_block *block =
-		block_at(cache, place_of_size(cache, group, size_bytes), group);
+	struct torch_block *block = torch_blocks_at(
+		&cache->free_blocks,
+		torch_blocks_find(&cache->free_blocks, group, size_bytes),
+		group);
 	uint64_t too_large_bytes = size_bytes < max_split_bytes(cache)
 					   ? max_split_bytes(cache)
 					   : size_bytes + UNSPLIT_EXCESS_BYTES;
 
 	if (!block || block->size_bytes >= too_large_bytes)
 		return NULL;
-	unlist_free(cache, block);
+	torch_blocks_remove(&cache->free_blocks, block);
 	return block;
-}
-
-/* Cuts an unlisted block short, and returns the rest, which is unlisted too. */
-static struct torch_block *
-split(struct torch_block *block, uint64_t size_bytes)
-{
-	struct torch_block *rest = cli_zeroed(1, sizeof(*rest));
-	*rest = (struct torch_block){block->segment, block, block->after,
-				     block->address + size_bytes,
-				     .size_bytes =
-					     block->size_bytes - size_bytes};
-	if (block->after)
-		block->after->before = rest;
-	block->after = rest;
-	block->size_bytes = size_bytes;
-	return rest;
 }
 
 static void
@@ -311,7 +215,8 @@ make_live(struct torch_cache *cache, struct torch_block *block,
 		    ? rest_bytes >= BLOCK_UNIT_BYTES
 		    : rest_bytes > SMALL_TENSOR_BYTES &&
 			      request->size_bytes < max_split_bytes(cache))
-		list_free(cache, split(block, request->size_bytes));
+		torch_blocks_add(&cache->free_blocks,
+				 torch_block_split(block, request->size_bytes));
 	block->is_live = true;
 }
 
@@ -344,11 +249,11 @@ take_placed_block(struct torch_cache *cache, const struct request *request,
 	    address + request->size_bytes > block->address + block->size_bytes)
 		return NULL;
 
-	unlist_free(cache, block);
+	torch_blocks_remove(&cache->free_blocks, block);
 	if (address > block->address) {
 		struct torch_block *gap = block;
-		block = split(gap, address - gap->address);
-		list_free(cache, gap);
+		block = torch_block_split(gap, address - gap->address);
+		torch_blocks_add(&cache->free_blocks, gap);
 	}
 	make_live(cache, block, request, true);
 	return block;
@@ -357,9 +262,10 @@ take_placed_block(struct torch_cache *cache, const struct request *request,
 static bool
 has_pages(const struct torch_cache *cache, const struct torch_block *block)
 {
-	return !cache->source.add_tensor ||
-	       cache->source.add_tensor(cache->source.context, block->address,
-					block->size_bytes);
+	const struct torch_source *source =
+		source_of(cache, block->segment->pool);
+	return !source->add_tensor ||
+	       source->add_tensor(block->address, block->size_bytes);
 }
 
 /*
@@ -388,7 +294,7 @@ add_earlier_segment(struct torch_cache *cache, struct request request,
 	request.is_small = size_bytes == SEGMENT_UNIT_BYTES;
 	struct torch_block *block = grow(cache, &request, size_bytes);
 	if (block)
-		list_free(cache, block);
+		torch_blocks_add(&cache->free_blocks, block);
 	return block;
 }
 
@@ -428,43 +334,26 @@ torch_cache_alloc(struct torch_cache *cache, const struct trace_event *event,
 	}
 }
 
-/* Neither block is listed. */
-static void
-absorb_next(struct torch_block *block)
-{
-	struct torch_block *next = block->after;
-	block->size_bytes += next->size_bytes;
-	block->after = next->after;
-	if (next->after)
-		next->after->before = block;
-	free(next);
-}
-
 void
 torch_cache_free(struct torch_cache *cache, struct torch_block *block)
 {
 	if (!block)
 		return;
-	if (cache->source.remove_tensor)
-		cache->source.remove_tensor(cache->source.context,
-					    block->address);
+	const struct torch_source *source =
+		source_of(cache, block->segment->pool);
+	if (source->remove_tensor)
+		source->remove_tensor(block->address);
 	block->is_live = false;
 	if (block->after && !block->after->is_live) {
-		unlist_free(cache, block->after);
-		absorb_next(block);
+		torch_blocks_remove(&cache->free_blocks, block->after);
+		torch_block_absorb_next(block);
 	}
 	if (block->before && !block->before->is_live) {
 		block = block->before;
-		unlist_free(cache, block);
-		absorb_next(block);
+		torch_blocks_remove(&cache->free_blocks, block);
+		torch_block_absorb_next(block);
 	}
-	list_free(cache, block);
-}
-
-uint64_t
-torch_block_address(const struct torch_block *block)
-{
-	return block->address;
+	torch_blocks_add(&cache->free_blocks, block);
 }
 
 void
@@ -473,9 +362,9 @@ torch_cache_destroy(struct torch_cache *cache)
 	for (struct torch_segment *at = cache->segments, *next; at; at = next) {
 		next = at->older;
 		while (at->first->after)
-			absorb_next(at->first);
+			torch_block_absorb_next(at->first);
 		free(at->first);
 		free(at);
 	}
-	free(cache->free_blocks);
+	free(cache->free_blocks.blocks);
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "cli/replay/torch_blocks.h"
 #include "cli/trace/trace.h"
 
 /* The last two may be NULL. Their meanings are in base/replay_calls.h. */
@@ -16,20 +17,17 @@ struct torch_source {
 			    uint64_t size_bytes, bool is_last_try);
 	void (*remove_segment)(void *context, uint64_t address,
 			       uint64_t size_bytes);
-	bool (*add_tensor)(void *context, uint64_t address,
-			   uint64_t size_bytes);
-	void (*remove_tensor)(void *context, uint64_t address);
+	bool (*add_tensor)(uint64_t address, uint64_t size_bytes);
+	void (*remove_tensor)(uint64_t address);
 };
 
-struct torch_block;
-
-/* Start from all zeroes, with the first two set. */
+/* Start from all zeroes, with the first three set. */
 struct torch_cache {
 	struct torch_source source;
+	/* For private pools, since a graph keeps the pages that it may use. */
+	struct torch_source private_source;
 	const struct trace_allocator *settings;
-	struct torch_block **free_blocks; /* Owned, in the order of best fit. */
-	size_t free_count;
-	size_t free_capacity;
+	struct torch_blocks free_blocks;
 	struct torch_segment *segments; /* Owned, the newest first. */
 	uint64_t segment_count;         /* Of all that there have been. */
 	uint32_t unused_stream_count;
@@ -46,8 +44,6 @@ bool torch_cache_alloc(struct torch_cache *cache,
 		       const struct trace_event *event,
 		       struct torch_block **block);
 void torch_cache_free(struct torch_cache *cache, struct torch_block *block);
-
-uint64_t torch_block_address(const struct torch_block *block);
 
 /* Frees the host's memory, and leaves the source's alone. */
 void torch_cache_destroy(struct torch_cache *cache);

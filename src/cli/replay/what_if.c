@@ -82,6 +82,8 @@ choose(const struct trace *trace, const struct what_if *result)
 	bool suits_takeover = trace->totals.tensors > 0 &&
 			      !trace->totals.has_private_pools &&
 			      !trace->gaps.may_use_mempool;
+	/* It alone starts without a recorded layout, which flatters it. */
+	suits_takeover &= trace->gaps.earlier_held_bytes == 0;
 	if ((suits_takeover || best_bytes == 0) &&
 	    is_worthwhile(result->card_bytes[WHAT_IF_TAKEOVER], best_bytes))
 		best = WHAT_IF_TAKEOVER;

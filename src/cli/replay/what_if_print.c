@@ -142,12 +142,16 @@ what_if_print_text(const struct replay_report *report,
 	printf("Peak live       %s%s\n",
 	       SIZE(trace_card_peak_bytes(&trace->totals)),
 	       trace->gaps.last.count ? ", with the refused request" : "");
-	if (trace->recorded_held_bytes)
+	if (trace->recorded_held_bytes > 0) {
+		double percent = replay_over_peak_percent(
+			report, trace->recorded_held_bytes);
 		printf("As recorded     PyTorch's own cache held %" PRIu64
-		       " MiB, %.2f%% over peak live\n",
-		       trace->recorded_held_bytes / MIB,
-		       replay_over_peak_percent(report,
-						trace->recorded_held_bytes));
+		       " MiB",
+		       trace->recorded_held_bytes / MIB);
+		if (percent > 0)
+			printf(", %.2f%% over peak live", percent);
+		putchar('\n');
+	}
 	putchar('\n');
 	print_table(report, result);
 	putchar('\n');

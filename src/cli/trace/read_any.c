@@ -34,6 +34,14 @@ foreign_kind(const struct input *input)
 	return input_foreign_kind(input);
 }
 
+/* A NUL byte in a later line is damage, and the CSV's reader says where. */
+static bool
+is_binary(const struct input *input)
+{
+	const char *zero = memchr(input->head, '\0', input->head_bytes);
+	return zero && !memchr(input->head, '\n', (size_t)(zero - input->head));
+}
+
 static bool
 read_pickle(FILE *file, struct trace *trace, struct trace_error *error)
 {
@@ -55,6 +63,10 @@ read_content(const struct input *input, uint64_t file_bytes,
 
 	if (foreign)
 		return trace_fail(error, 0, "%s. " WHAT_TO_GIVE, foreign);
+	if (!is_json && !is_pickle && is_binary(input))
+		return trace_fail(
+			error, 0,
+			"this is a binary file of an unknown kind, or text in UTF-16. " WHAT_TO_GIVE);
 	if (!is_json && !is_pickle)
 		return trace_read_csv(input->file, trace, error);
 	if (file_bytes >= TRACE_MAX_LOADED_BYTES)

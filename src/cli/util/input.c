@@ -108,7 +108,8 @@ static const struct signature {
 	{0, BYTES("\x93NUMPY"), "this is a NumPy array"},
 	{0, BYTES("\x89HDF"), "this is an HDF5 file"},
 	{0, BYTES("PAR1\x15"), "this is a Parquet file; save it as CSV"},
-	{0, BYTES("\177ELF"), "this is a program or a library"},
+	{0, BYTES("\177ELF"),
+	 "this is the binary file of a program or a library"},
 };
 
 const char *
