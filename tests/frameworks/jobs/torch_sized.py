@@ -34,7 +34,10 @@ def train(kind):
     def loss(batch):
         length = 500 if kind == "fixed" else lengths.randint(64, 1024)
         tokens = torch.randint(model.config.vocab_size, (batch, length)).cuda()
-        return model(tokens, labels=tokens, use_cache=False).loss
+        # Without a whole mask, the model branches on values that it reads from
+        # the device, which simulated kernels do not compute.
+        mask = torch.ones(batch, 1, length, length, dtype=torch.bool, device="cuda")
+        return model(tokens, labels=tokens, attention_mask=mask, use_cache=False).loss
 
     for step in range(4 if kind == "fixed" else 16):
         optimizer.zero_grad()
