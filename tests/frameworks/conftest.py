@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,14 @@ class Framework(LogReader):
 @pytest.fixture(params=os.environ.get("TORCHES", "torch torch-2.11").split())
 def torch(request, tmp_path):
     return Framework(request.param, tmp_path)
+
+
+@pytest.fixture
+def python(request, tmp_path):
+    """An interpreter with no framework: ours, or the one at the parameter's path."""
+    plain = Framework("", tmp_path)
+    plain.python = Path(getattr(request, "param", sys.executable))
+    return plain
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ GIB = 1 << 30
 
 
 def test_its_arena_is_three_quarters_of_the_cap(jax):
-    (said,) = jax.run("jax_train.py", POOL_FRACTION=0.5).said
+    (said,) = jax.run("jax_train.py", POOL_FRACTION=0.5, POOL_STACKS=1).said
+    assert jax.messages().count("POOL_STACKS names no lines for jax") == 1
     inside = jax.inside()
     assert (inside["name"], inside["allocator"]) == ("jax", "bfc")
     assert inside["peak_live_bytes"] == said["peak_bytes_in_use"]

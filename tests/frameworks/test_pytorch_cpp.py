@@ -38,5 +38,9 @@ def test_its_tensors_are_seen_and_its_segments_are_paged(torch):
     assert torch.inside()["peak_stranded_bytes"] == 1376 * MIB
     assert torch.records("oom")[0]["cause"] == "fragmentation"
 
+    assert run(POOL_STACKS=1) == "refused"
+    (item,) = torch.device()["python_lines"]["at_peak"]
+    assert (item["line"], item["live_bytes"]) == ("(no Python line)", 1400 * MIB)
+
     assert run(GROWTH_MODE="elastic") == "fits"
     assert torch.inside()["peak_live_bytes"] == 1724 * MIB

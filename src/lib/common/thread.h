@@ -20,6 +20,9 @@ struct lines_thread {
 	bool is_name_read;
 	bool is_autograd;
 	bool was_in_model; /* When it made its last tensor. */
+	/* The points of its first and last tensors in the model. */
+	uint64_t first_point;
+	uint64_t last_point;
 };
 
 struct thread_state {
@@ -30,7 +33,6 @@ struct thread_state {
 	uint8_t holder;
 	/* Tells a runtime export that its call came back through a hook. */
 	bool was_served;
-	struct lines_thread lines;
 	/* The last one used. Its record is never freed. */
 	struct device *device;
 	struct pytorch_thread pytorch;
@@ -41,6 +43,7 @@ struct thread_state {
 	/* A job allocates from a few places, so the loader is rarely asked. */
 	const void *callers[THREAD_CALLER_COUNT];
 	uint8_t holders[THREAD_CALLER_COUNT];
+	struct lines_thread lines;
 };
 
 extern _Thread_local struct thread_state this_thread

@@ -16,6 +16,7 @@
 #include "frameworks/emptying.h"
 #include "frameworks/environment.h"
 #include "frameworks/gil.h"
+#include "frameworks/no_lines.h"
 #include "frameworks/overridden.h"
 #include "frameworks/sampler.h"
 
@@ -206,6 +207,7 @@ look_last(void)
 	}
 	arena_error_check();
 	check_takeover();
+	no_lines_check_frameworks();
 	overridden_check_floor();
 	/* Python will kill itself by the signal, and no destructor will run. */
 	if (gil_was_interrupted())
@@ -249,6 +251,7 @@ run_once(void)
 	}
 	answered_serial = request.serial;
 	check_takeover();
+	no_lines_check_frameworks();
 	overridden_check_floor();
 }
 
@@ -288,6 +291,7 @@ void
 monitor_start(void (*interrupted)(void))
 {
 	on_interrupt = interrupted;
+	no_lines_check_mode();
 	start(elf_startup_symbol);
 }
 
@@ -302,6 +306,7 @@ monitor_start_late(void)
 {
 	if (!has_started)
 		start(global_symbol);
+	no_lines_check_python(has_started);
 }
 
 void

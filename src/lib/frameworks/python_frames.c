@@ -40,19 +40,19 @@ struct layout {
 	/* In a thread's state, and in the record that may lie between. */
 	int thread_id, top, top_inside;
 	/* In a frame. */
-	int previous, code, instruction, owner;
+	int previous, code, instruction, owner, locals;
 	/* In a string. */
 	int ascii_data, wide_data;
 };
 
 static const struct layout layouts[] = {
-	{9, 176, 24, NONE, 24, 32, 104, NONE, 48, 72},
-	{10, 176, 24, NONE, 24, 32, 96, NONE, 48, 72},
-	{11, 152, 56, 8, 48, 32, 56, 69, 48, 72},
-	{12, 136, 56, 0, 8, 0, 56, 70, 40, 56},
-	{13, 152, 72, NONE, 8, 0, 56, 70, 40, 56},
-	{14, 152, 72, NONE, 8, 0, 56, 74, 40, 56},
-	{15, 176, 72, NONE, 8, 0, 56, 74, 40, 56},
+	{9, 176, 24, NONE, 24, 32, 104, NONE, 360, 48, 72},
+	{10, 176, 24, NONE, 24, 32, 96, NONE, 352, 48, 72},
+	{11, 152, 56, 8, 48, 32, 56, 69, 72, 48, 72},
+	{12, 136, 56, 0, 8, 0, 56, 70, 72, 40, 56},
+	{13, 152, 72, NONE, 8, 0, 56, 70, 72, 40, 56},
+	{14, 152, 72, NONE, 8, 0, 56, 74, 80, 40, 56},
+	{15, 176, 72, NONE, 8, 0, 56, 74, 80, 40, 56},
 };
 
 /* PyMemberDef */
@@ -186,6 +186,16 @@ read_text(const char *string, struct python_text *text)
 	return is_compact;
 }
 
+static int64_t
+offset_of(const char *raw, const char *code)
+{
+	if (layout->minor >= 11)
+		return pointer_at(raw, layout->instruction) -
+		       (code + code_offsets.instructions);
+	return (int64_t)READ(int, raw, layout->instruction) *
+	       (layout->minor == 10 ? 2 : 1);
+}
+
 bool
 python_frames_next(struct python_frame *frame)
 {
@@ -205,6 +215,7 @@ python_frames_next(struct python_frame *frame)
 			      &frame->function)) {
 			frame->raw = raw;
 			frame->code = code;
+			frame->offset_bytes = offset_of(raw, code);
 			return true;
 		}
 	}
@@ -218,20 +229,19 @@ python_frame_position(const struct python_frame *frame)
 	struct python_position position = {
 		.minor = layout->minor,
 		.first_line = READ(int, frame->code, code_offsets.first_line),
+		.offset_bytes = frame->offset_bytes,
 	};
 	if (is_a(table, python_types.bytes)) {
 		position.table = (const uint8_t *)table + BYTES_DATA;
 		position.table_bytes = READ(size_t, table, OBJECT_LENGTH);
 	}
-	if (layout->minor >= 11)
-		position.offset_bytes =
-			pointer_at(frame->raw, layout->instruction) -
-			(frame->code + code_offsets.instructions);
-	else
-		position.offset_bytes =
-			(int64_t)READ(int, frame->raw, layout->instruction) *
-			(layout->minor == 10 ? 2 : 1);
 	return position;
+}
+
+uintptr_t
+python_frame_self(const struct python_frame *frame)
+{
+	return READ(uintptr_t, frame->raw, layout->locals);
 }
 
 int

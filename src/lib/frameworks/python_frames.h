@@ -24,6 +24,7 @@ struct python_text {
 struct python_frame {
 	struct python_text path;
 	struct python_text function;
+	int64_t offset_bytes; /* Of the instruction that it is at. */
 	const char *raw;
 	const char *code;
 };
@@ -32,6 +33,9 @@ struct python_frame {
 bool python_frames_next(struct python_frame *frame);
 
 struct python_position python_frame_position(const struct python_frame *frame);
+
+/* A method's first argument, as a number that is only for comparing. */
+uintptr_t python_frame_self(const struct python_frame *frame);
 
 /* The minor version of Python 3, once a frame has been read. */
 int python_frames_version(void);

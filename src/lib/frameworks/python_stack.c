@@ -1,6 +1,7 @@
 /*
  * A code object or a string can be freed, and another made at its address. So
  * both caches here go by a digest of the contents, and never by an address.
+ * That also leaves them without a lock.
  */
 #include "frameworks/python_stack.h"
 
@@ -201,6 +202,7 @@ struct search {
 	struct python_frame standard;
 	struct python_text path;
 	uint64_t path_digest;
+	uint64_t point; /* A digest of where the frames so far are. */
 };
 
 static void
@@ -230,6 +232,21 @@ consider(struct search *search, const struct python_frame *frame)
 	}
 }
 
+static void
+note_function(struct search *search, const struct python_frame *frame)
+{
+	struct python_stack *stack = &search->stack;
+	/* Each call of a torch.nn.Module goes through this method. */
+	bool is_module_call = is_named(frame, "_wrapped_call_impl");
+	stack->is_in_model |= is_module_call || is_named(frame, "forward");
+	stack->is_building |= is_named(frame, "__init__");
+	search->point = mix(search->point + (uint64_t)frame->offset_bytes,
+			    (uintptr_t)frame->code);
+	if (is_module_call && !stack->model_point)
+		stack->model_point =
+			mix(search->point, python_frame_self(frame));
+}
+
 struct python_stack
 python_stack_read(void)
 {
@@ -243,10 +260,8 @@ python_stack_read(void)
 		if (!stack->user)
 			consider(&search, &frame);
 		stack->is_direct |= depth == 0 && stack->user;
-		stack->is_building |= is_named(&frame, "__init__");
-		stack->is_in_model |= is_named(&frame, "forward") ||
-				      is_named(&frame, "_call_impl");
-		if (stack->user && stack->is_in_model)
+		note_function(&search, &frame);
+		if (stack->user && stack->model_point)
 			break;
 	}
 	if (!stack->user && !stack->library && search.standard.raw)

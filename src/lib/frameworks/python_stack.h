@@ -4,10 +4,12 @@
 #include "stats/places.h"
 
 struct python_stack {
-	/* The innermost frames of the user's code, and outside torch below it.
-	 */
+	/* The innermost frame of the user's, and a library's below it. */
 	const struct place *user;
 	const struct place *library;
+	/* Stands for the innermost module and the point in its code, or is 0.
+	 */
+	uint64_t model_point;
 	bool is_direct;   /* The user's frame is the innermost of all. */
 	bool is_in_model; /* A module's forward pass is under way. */
 	bool is_building; /* A constructor is under way. */

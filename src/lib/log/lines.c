@@ -5,8 +5,7 @@
 
 #include "base/units.h"
 #include "log/json_writer.h"
-
-#define SIZE(bytes) units_bytes(bytes).text
+#include "log/text_parts.h"
 
 /*
  * A sample must fit the state file, so all devices share this much JSON. A
@@ -120,16 +119,6 @@ lines_add_json(struct buffer *out, const struct line_report *report)
 	}
 }
 
-/* A name from outside must not move the terminal's cursor. */
-static void
-add_name(struct buffer *out, const char *name)
-{
-	for (; *name; name++)
-		buffer_add(out, "%c",
-			   (unsigned char)*name < ' ' || *name == 0x7f ? '?'
-								       : *name);
-}
-
 static bool
 has_namesake(const struct place *place, const struct line_item *items, int size)
 {
@@ -152,14 +141,14 @@ add_place(struct buffer *out, const struct line_report *report,
 	if (has_namesake(place, report->at_peak, LINES_SHOWN) ||
 	    has_namesake(place, report->now, LINES_SHOWN) ||
 	    has_namesake(place, report->growing, LINES_GROWING_SHOWN)) {
-		add_name(out, place->path);
+		text_add_name(out, place->path);
 		buffer_add(out, ":%d", place->line);
 	} else {
-		add_name(out, place->label);
+		text_add_name(out, place->label);
 	}
 	if (*place->function && strcmp(place->function, "<module>") != 0) {
 		buffer_add(out, " in ");
-		add_name(out, place->function);
+		text_add_name(out, place->function);
 	}
 }
 
@@ -178,7 +167,7 @@ add_largest(struct buffer *out, const struct line_report *report,
 		for (int j = 0; j < LINES_INSIDE_SHOWN && item->inside[j].place;
 		     j++) {
 			buffer_add(out, j == 0 ? "; inside it " : ", ");
-			add_name(out, item->inside[j].place->label);
+			text_add_name(out, item->inside[j].place->label);
 			buffer_add(out, " %s",
 				   SIZE(item->inside[j].live_bytes));
 		}

@@ -117,20 +117,32 @@ python_lines_prepare(void)
 /*
  * Memory also climbs while a model loads, in a forward pass, and in an
  * optimiser's first step. None of those is a leak, so none may count as many
- * steps. A step is a return from a model, or a call of backward(). In a job
- * that has had neither, it is each tensor that the user's code makes by itself.
+ * steps.
  */
-static void
-count_step(const struct python_stack *stack)
+static bool
+is_step(const struct lines_thread *thread, const struct python_stack *stack)
 {
-	struct lines_thread *thread = &this_thread.lines;
+	/* A loop that makes no tensor between its calls of the model. */
+	if (stack->is_in_model)
+		return thread->was_in_model && stack->model_point &&
+		       stack->model_point == thread->first_point &&
+		       stack->model_point != thread->last_point;
+	if (has_seen_model)
+		return thread->was_in_model || stack->starts_backward;
+	return stack->is_direct && !stack->is_building;
+}
+
+static void
+count_step(struct lines_thread *thread, const struct python_stack *stack)
+{
 	if ((stack->is_in_model || stack->starts_backward) && !has_seen_model &&
 	    !atomic_exchange(&has_seen_model, true))
 		lines_restart_steps();
-	if (!stack->is_in_model &&
-	    (thread->was_in_model || stack->starts_backward ||
-	     (!has_seen_model && stack->is_direct && !stack->is_building)))
+	if (is_step(thread, stack))
 		lines_note_step();
+	if (!thread->was_in_model || !thread->first_point)
+		thread->first_point = stack->model_point;
+	thread->last_point = stack->model_point;
 	thread->was_in_model = stack->is_in_model;
 }
 
@@ -159,7 +171,7 @@ python_lines_add(int ordinal, uint64_t address, uint64_t size_bytes)
 		end_pass(0, thread);
 		if (stack.starts_backward)
 			begin_pass((struct pass){address, thread, source});
-		count_step(&stack);
+		count_step(thread, &stack);
 	}
 	lines_add_tensor(ordinal, address, size_bytes, source);
 }

@@ -182,6 +182,10 @@ look_at_pytorch(void)
 {
 	is_followed =
 		settings.framework != MODE_IGNORE && pytorch_reports_tensors();
+	if (settings.stacks && settings.framework != MODE_IGNORE &&
+	    !is_followed)
+		message(LEVEL_WARN,
+			"POOL_STACKS names no lines, because PyTorch reports no tensors, as when its cache is turned off");
 }
 
 bool

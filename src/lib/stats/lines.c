@@ -45,6 +45,9 @@ struct line {
 	struct tally *parts;
 	uint64_t low_bytes; /* Since the trend's last sample. */
 	struct trend trend;
+	/* The most that it has had at a sample, and when it first had them. */
+	uint64_t most_tensors;
+	uint64_t most_tensors_step;
 };
 
 struct device_lines {
@@ -249,6 +252,17 @@ lines_remove_tensor(uint64_t address)
 	mutex_unlock(&lock);
 }
 
+static void
+sample_locked(struct line *line, double seconds)
+{
+	trend_fill_span(&line->trend, seconds, line->low_bytes);
+	line->low_bytes = line->tally.now.bytes;
+	if (line->tally.now.tensors > line->most_tensors) {
+		line->most_tensors = line->tally.now.tensors;
+		line->most_tensors_step = line->trend.samples;
+	}
+}
+
 /* A trend's spans keep doubling, so the lines are visited ever more rarely. */
 void
 lines_note_step(void)
@@ -256,14 +270,9 @@ lines_note_step(void)
 	mutex_lock(&lock);
 	if (!has_exited && ++unsampled_steps == trend_span_room(&empty_trend)) {
 		double seconds = (double)clock_now_us() / 1e6;
-		for (struct device_lines *at = devices; at; at = at->next) {
-			TALLY_FOR_EACH (tally, at->lines) {
-				struct line *line = LINE_OF(tally);
-				trend_fill_span(&line->trend, seconds,
-						line->low_bytes);
-				line->low_bytes = tally->now.bytes;
-			}
-		}
+		for (struct device_lines *at = devices; at; at = at->next)
+			TALLY_FOR_EACH (tally, at->lines)
+				sample_locked(LINE_OF(tally), seconds);
 		trend_fill_span(&empty_trend, seconds, 0);
 		unsampled_steps = 0;
 	}
@@ -276,9 +285,12 @@ lines_restart_steps(void)
 	mutex_lock(&lock);
 	empty_trend = (struct trend){0};
 	unsampled_steps = 0;
-	for (struct device_lines *at = devices; at; at = at->next)
-		TALLY_FOR_EACH (tally, at->lines)
+	for (struct device_lines *at = devices; at; at = at->next) {
+		TALLY_FOR_EACH (tally, at->lines) {
 			LINE_OF(tally)->trend = empty_trend;
+			LINE_OF(tally)->most_tensors = 0;
+		}
+	}
 	mutex_unlock(&lock);
 }
 
@@ -342,13 +354,20 @@ list_largest(const struct device_lines *device, bool is_at_peak,
 		items[i] = item_of(LINE_OF(top.ranks[i].tally), is_at_peak);
 }
 
-/* What was given back while the job still worked was no leak. */
+/*
+ * What was given back while the job still worked was no leak. A fixed number of
+ * tensors that get longer, as in a text generator's cache, counts only while it
+ * is held.
+ */
 static uint64_t
 grown_bytes(const struct line *line, struct growth *growth)
 {
-	return trend_climbs_by(&line->trend, LEAST_LINE_GROWTH_BYTES, growth) &&
-			       trend_latest_bytes(&line->trend) >=
-				       growth->to_bytes
+	if (!trend_climbs_by(&line->trend, LEAST_LINE_GROWTH_BYTES, growth))
+		return 0;
+	bool gains_tensors = line->most_tensors_step > line->trend.samples / 2;
+	uint64_t kept_bytes = gains_tensors ? trend_latest_bytes(&line->trend)
+					    : line->tally.now.bytes;
+	return kept_bytes >= growth->to_bytes
 		       ? growth->to_bytes - growth->from_bytes
 		       : 0;
 }
