@@ -16,6 +16,7 @@ framework_requirements() {
 	# Later wheels have NVIDIA's runtime linked in, which needs a real driver.
 	cupy) echo cupy-cuda12x==12.3.0 numpy==1.26.4 ;;
 	nvitop) echo nvitop==1.7.2 nvidia-ml-py==13.615.71 ;;
+	jupyter) echo ipykernel==7.4.0 jupyter_client==8.10.0 ;;
 	*) return 1 ;;
 	esac
 }

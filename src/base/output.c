@@ -301,12 +301,13 @@ write_to_path(struct output *output, const char *text, size_t length,
 static int
 write_to_stderr(const char *text, size_t length, size_t *done_bytes)
 {
+	int original = standard_error_descriptor();
 	/* Closing a copy of the job's own file would drop its record locks. */
-	if (!standard_error_is(STDERR_FILENO))
+	if (!standard_error_is(original))
 		return EBADF;
 	/* The job cannot swap a copy between the check and the write. */
-	int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
-	int descriptor = copy < 0 ? STDERR_FILENO : copy;
+	int copy = fcntl(original, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
+	int descriptor = copy < 0 ? original : copy;
 	struct stat status;
 	int error =
 		standard_error_is(descriptor) && fstat(descriptor, &status) == 0
@@ -338,7 +339,7 @@ output_wait(const struct output *output, int limit_ms)
 	if (output)
 		gets_room(output->is_open ? output->descriptor : -1, limit_ms);
 	else
-		gets_room(STDERR_FILENO, limit_ms);
+		gets_room(standard_error_descriptor(), limit_ms);
 }
 
 int
@@ -352,7 +353,7 @@ output_write_stderr(const char *text, size_t length)
 	/* Other writers, or signals, could keep this going for ever. */
 	for (size_t tries = 2 + length / 512;
 	     error == EAGAIN && tries > 0 &&
-	     gets_room(STDERR_FILENO, OUTPUT_STALL_MS);
+	     gets_room(standard_error_descriptor(), OUTPUT_STALL_MS);
 	     tries--)
 		error = write_to_stderr(text, length, &done_bytes);
 	pthread_setcancelstate(state, NULL);

@@ -36,7 +36,7 @@ def series(text):
     return found
 
 
-@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGUSR1"])
 def test_run_prints_a_killed_jobs_figures(vrampool, name):
     done = vrampool(*vrampool.worker("hold=100", "touch=400", f"die={name}"))
     assert done.returncode == -getattr(signal, name)

@@ -180,6 +180,8 @@ def test_the_library_needs_only_libc_and_exports_only_its_interface(machine):
         "_Exit",
         *("daemon", "execl", "execle", "execlp", "execv", "execve", "execveat"),
         *("execvp", "execvpe", "fexecve", "dup2", "dup3", "freopen", "freopen64"),
+        *("sigaction", "signal", "bsd_signal", "ssignal", "sigset"),
+        *("sysv_signal", "__sysv_signal"),
         "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
         "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
         "vrampool_version",

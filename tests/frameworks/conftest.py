@@ -129,3 +129,8 @@ def jax(tmp_path):
 @pytest.fixture
 def cupy(tmp_path):
     return Framework("cupy", tmp_path)
+
+
+@pytest.fixture
+def jupyter(tmp_path):
+    return Framework("jupyter", tmp_path)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/elf.h"
+#include "compat/unsanitized.h"
 #include "driver/nvml.h"
 #include "intercept/hooks.h"
 #include "intercept/interposer.h"
@@ -15,14 +16,6 @@
  * A sanitizer's runtime calls dlsym before it is ready itself. Until a name is
  * known to be ours, nothing here may be instrumented or call into libc.
  */
-#if defined(__clang__)
-#define UNSANITIZED                                                            \
-	__attribute__((disable_sanitizer_instrumentation,                      \
-		       no_sanitize("address", "thread", "undefined")))
-#else
-#define UNSANITIZED                                                            \
-	__attribute__((no_sanitize("address", "thread", "undefined")))
-#endif
 
 struct detour {
 	void *answer;

@@ -4,6 +4,7 @@
 #include "intercept/interposer.h"
 #include "process/background.h"
 #include "process/lifecycle.h"
+#include "process/sigterm.h"
 #include "routes/routes.h"
 
 atomic_bool hook_is_ready;
@@ -66,6 +67,7 @@ hook_cuInit(unsigned flags)
 		return driver.field arguments
 
 #define CLASS_SERVE(head, field, arguments) head { \
+	SIGTERM_DEFER(); \
 	ENTER(field, arguments); \
 	return route_##field arguments; \
 }

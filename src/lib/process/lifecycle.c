@@ -13,9 +13,14 @@
 #include "log/log.h"
 #include "log/state_file.h"
 #include "log/trace.h"
+#include "process/disposition.h"
+#include "process/sigterm.h"
 
 static struct identity identity;
+static atomic_bool is_finishing;
 static atomic_bool is_finished;
+
+static bool finish_for_sigterm(void);
 
 static void
 hint_at_near_misses(void)
@@ -41,6 +46,7 @@ after_fork_in_child(void)
 static void
 stop_background(void)
 {
+	sigterm_wait_if_ending();
 	if (process_state == PROCESS_ACTIVE)
 		background_stop(true);
 }
@@ -66,6 +72,7 @@ activate(void)
 	atexit(stop_background);
 	at_quick_exit(process_finish);
 	process_state = PROCESS_ACTIVE;
+	sigterm_start(finish_for_sigterm);
 }
 
 void
@@ -82,35 +89,60 @@ begin_finishing(void)
 {
 	/* A child of vfork() shares our memory, but not our pid. */
 	return process_state == PROCESS_ACTIVE && getpid() == identity.pid &&
-	       !atomic_exchange(&is_finished, true);
+	       !atomic_exchange(&is_finishing, true);
 }
 
 static void
 write_last_output(void)
 {
+	standard_error_avoid_own_pipe();
 	DEVICE_FOR_EACH (device)
 		refusal_settle(device, true);
 	trace_finish();
 	struct snapshot_source devices = device_snapshots(true);
 	state_finish(!log_finish(&devices));
+	is_finished = true;
+}
+
+/* An exit or an exec may be writing the summary already. */
+static bool
+finish_for_sigterm(void)
+{
+	if (begin_finishing()) {
+		identity.ending_signal = SIGTERM;
+		background_stop(false);
+		write_last_output();
+	}
+	return is_finished;
+}
+
+static bool
+finish_here(bool is_final)
+{
+	SIGTERM_DEFER();
+	sigterm_wait_if_ending();
+	bool is_ours = begin_finishing();
+	if (is_ours) {
+		if (is_final)
+			background_stop(false);
+		write_last_output();
+		/* An exec would end our thread, and lose a caught signal. */
+		disposition_suspend();
+	}
+	sigterm_wait_if_ending();
+	return is_ours;
 }
 
 void
 process_finish(void)
 {
-	if (!begin_finishing())
-		return;
-	background_stop(false);
-	write_last_output();
+	finish_here(true);
 }
 
 bool
 process_finish_tentatively(void)
 {
-	bool is_ours = begin_finishing();
-	if (is_ours)
-		write_last_output();
-	return is_ours;
+	return finish_here(false);
 }
 
 void
@@ -119,5 +151,8 @@ process_resume(void)
 	if (getpid() != identity.pid)
 		return;
 	state_resume();
+	standard_error_stop_avoiding();
 	is_finished = false;
+	is_finishing = false;
+	disposition_resume();
 }

@@ -9,7 +9,10 @@ void process_load(void);
 /* CUDA has started: opens the log once, and makes the process active. */
 void process_activate(void);
 
-/* Writes the summary, once. It never waits long, and calls no driver. */
+/*
+ * Writes the summary, once. It never waits long, and calls no driver. It does
+ * not return if SIGTERM is ending the process.
+ */
 void process_finish(void);
 
 /*

@@ -1,3 +1,3 @@
 layer_sources += files(
-  'background.c', 'lifecycle.c',
+  'background.c', 'disposition.c', 'lifecycle.c', 'sigterm.c', 'undelivered.c',
 )
