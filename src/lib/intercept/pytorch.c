@@ -7,6 +7,7 @@
 #include "base/elf.h"
 #include "common/config.h"
 #include "frameworks/pytorch_allocator.h"
+#include "process/sigterm.h"
 
 /* c10::Device */
 struct c10_device {
@@ -48,9 +49,11 @@ report_tensor(void *address, int64_t size_bytes, size_t live_bytes,
 	      size_t reserved_bytes, struct c10_device device)
 {
 	static void *_Atomic known;
-	if (is_wanted(device) && size_bytes != 0)
+	if (is_wanted(device) && size_bytes != 0) {
+		SIGTERM_DEFER();
 		pytorch_note_tensor(device.ordinal, (uintptr_t)address,
 				    size_bytes, reserved_bytes);
+	}
 	__typeof__(report_tensor) *next =
 		next_function(&known, PYTORCH_REPORT_SYMBOL);
 	if (next)
