@@ -309,11 +309,15 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 }
 
 static void
-add_devices(struct buffer *out, struct snapshot_source *devices)
+add_devices(struct buffer *out, struct snapshot_source *devices, bool is_sample)
 {
 	json_open_list(out, "devices");
 	struct device_snapshot device;
 	while (devices->next(devices, &device)) {
+		if (is_sample)
+			lines_fit_sample(&device.lines,
+					 &device.last_refusal.lines,
+					 devices->device_count);
 		json_open_item(out);
 		add_device(out, &device);
 		buffer_add(out, "}");
@@ -352,7 +356,7 @@ json_sample(struct buffer *out, const struct identity *identity,
 	    struct snapshot_source *devices)
 {
 	open_record(out, identity, "sample");
-	add_devices(out, devices);
+	add_devices(out, devices, true);
 	close_record(out);
 }
 
@@ -364,7 +368,7 @@ json_summary(struct buffer *out, const struct identity *identity,
 	json_string(out, "program", identity->program);
 	if (identity->ending_signal)
 		json_count(out, "signal", (uint64_t)identity->ending_signal);
-	add_devices(out, devices);
+	add_devices(out, devices, false);
 	close_record(out);
 }
 

@@ -3,15 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/state_layout.h"
 #include "base/units.h"
 #include "log/json_writer.h"
 #include "log/text_parts.h"
 
-/*
- * A sample must fit the state file, so all devices share this much JSON. A
- * device's last refusal gets a third of its share.
- */
-#define JSON_LIMIT_BYTES (18 * KIB)
+/* What a device takes of a sample without its lines, and a margin. */
+#define DEVICE_JSON_BYTES (4 * KIB + 768)
 
 #define TEXT_ITEM_LIMIT 5
 
@@ -94,6 +92,19 @@ add_json(struct buffer *out, const struct line_report *report,
 }
 
 void
+lines_fit_sample(struct line_report *run, struct line_report *refusal,
+		 size_t device_count)
+{
+	uint64_t share_bytes = sub_saturating((STATE_SAMPLE_BYTES - KIB) /
+						      max_u64(device_count, 1),
+					      DEVICE_JSON_BYTES);
+	/* A single device may have many holders and frameworks. */
+	share_bytes = min_u64(share_bytes, 18 * KIB);
+	refusal->json_limit_bytes = max_u64(share_bytes / 3, 1);
+	run->json_limit_bytes = 2 * refusal->json_limit_bytes;
+}
+
+void
 lines_add_json(struct buffer *out, const struct line_report *report)
 {
 	static const struct detail details[] = {
@@ -107,13 +118,12 @@ lines_add_json(struct buffer *out, const struct line_report *report)
 	};
 	if (!report->is_on)
 		return;
-	size_t limit_bytes = JSON_LIMIT_BYTES / 3 *
-			     (report->moment == LINES_OF_RUN ? 2 : 1) /
-			     max_u64((uint64_t)report->device_count, 1);
 	size_t start = out->length;
 	for (const struct detail *detail = details;; detail++) {
 		add_json(out, report, *detail);
-		if (out->length - start <= limit_bytes || detail->items == 0)
+		if (!report->json_limit_bytes ||
+		    out->length - start <= report->json_limit_bytes ||
+		    detail->items == 0)
 			return;
 		out->length = start;
 	}

@@ -453,8 +453,6 @@ lines_read(int ordinal, enum line_moment moment, struct line_report *report)
 		list_largest(device, true, report->at_peak);
 	}
 	report->asked_by = asker_of(device, asker);
-	for (const struct device_lines *at = devices; at; at = at->next)
-		report->device_count++;
 	if (is_locked)
 		mutex_unlock(&lock);
 	report->is_on = true;

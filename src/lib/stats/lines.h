@@ -39,7 +39,7 @@ enum line_moment {
 struct line_report {
 	bool is_on;
 	enum line_moment moment;
-	int device_count; /* How many have had a tensor. */
+	uint64_t json_limit_bytes; /* For the log to set. 0 is no limit. */
 	/* The line whose tensors have grown most, as "train.py:12", or NULL. */
 	const char *leak_line;
 	uint64_t peak_bytes;

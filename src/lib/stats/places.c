@@ -36,9 +36,12 @@ add_locked(uint64_t key, const char *path, int line, const char *function)
 	size_t id = ID_FIRST_LINE + by_key.count;
 	if (id == PLACE_LIMIT)
 		return &place_other;
-	const char *slash = strrchr(path, '/');
+	const char *name = path;
+	for (const char *c = path; *c; c++)
+		if (*c == '/')
+			name = c + 1;
 	char label[PLACE_PATH_BYTES + 16];
-	snprintf(label, sizeof(label), "%s:%d", slash ? slash + 1 : path, line);
+	snprintf(label, sizeof(label), "%s:%d", name, line);
 	struct record *record = malloc(sizeof(*record) + strlen(label) +
 				       strlen(path) + strlen(function) + 3);
 	if (!record)
