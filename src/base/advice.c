@@ -87,21 +87,38 @@ settings_for_paging(const struct advice_job *job,
 	return list;
 }
 
+struct advice_settings
+advice_to_use_cache(const struct advice_job *job,
+		    const struct advice_cache *cache)
+{
+	if (is_arena(cache))
+		return settings_for_elastic(job, false);
+	if (is(cache->name, "pytorch") && !cache->is_paged)
+		return settings_for_paging(job, cache, true);
+	return (struct advice_settings){0};
+}
+
 struct advice
 advice_for_cache(const struct advice_job *job, const struct advice_cache *cache,
 		 const char *remark)
 {
-	struct advice_settings list = {0};
+	struct advice_settings list = advice_to_use_cache(job, cache);
 	enum advice_id id = ADVICE_NONE;
-	if (is_arena(cache)) {
-		list = settings_for_elastic(job, false);
-		id = *list.text ? ADVICE_LEAVE_ARENA : ADVICE_NONE;
-	} else if (is(cache->name, "pytorch") && !cache->is_paged) {
-		list = settings_for_paging(job, cache, true);
-		id = *list.text ? ADVICE_PAGE_CACHE
-		     : is(cache->allocator, ALLOCATOR_EXPANDABLE)
-			     ? ADVICE_NONE
-			     : ADVICE_EXPAND_SEGMENTS;
+	if (*list.text)
+		id = is_arena(cache) ? ADVICE_LEAVE_ARENA : ADVICE_PAGE_CACHE;
+	else if (is(cache->name, "pytorch") && !cache->is_paged &&
+		 !is(cache->allocator, ALLOCATOR_EXPANDABLE))
+		id = ADVICE_EXPAND_SEGMENTS;
+
+	/* Such a job has not tried paging, so expand_segments may have led
+	 * here. */
+	char remarks[ADVICE_TEXT_BYTES / 2];
+	if (is(cache->allocator, ALLOCATOR_EXPANDABLE)) {
+		snprintf(
+			remarks, sizeof(remarks),
+			"that does not help if vrampool has said that it cannot page this job%s%s",
+			remark && *remark ? "; " : "", remark ? remark : "");
+		remark = remarks;
 	}
 	return advice_make(id,
 			   (struct advice_values){.settings = list.text,
@@ -114,13 +131,8 @@ advice_for_cache(const struct advice_job *job, const struct advice_cache *cache,
 struct advice
 advice_for_pool(const struct advice_job *job, uint64_t stranded_bytes)
 {
-	/* Only a floor gives the driver backing gaps of a page or more. */
 	enum advice_id id = job->page_bytes > 2 * MIB ? ADVICE_SMALLER_PAGES
-			    : job->floor_bytes > 0 &&
-					    job->backing == BACKING_DRIVER &&
-					    job->can_map
-				    ? ADVICE_MAP_PAGES
-				    : ADVICE_GROUP_BLOCKS;
+						      : ADVICE_GROUP_BLOCKS;
 	return advice_make(
 		id, (struct advice_values){.size_bytes = stranded_bytes});
 }
@@ -154,7 +166,7 @@ for_more_room(uint64_t peak_held_bytes, uint64_t extra_bytes,
 	      const char *reason)
 {
 	uint64_t bytes = round_up(
-		peak_held_bytes + max_u64(peak_held_bytes / 2, extra_bytes),
+		peak_held_bytes + max_u64(peak_held_bytes / 2, extra_bytes) + 1,
 		256 * MIB);
 	return advice_make(
 		ADVICE_MORE_ROOM,
@@ -171,9 +183,9 @@ advice_for_moves(uint64_t peak_held_bytes)
 struct advice
 advice_for_retries(uint64_t peak_held_bytes, uint64_t requested_bytes)
 {
-	/* Some callers probe with a size that no card has. */
+	/* A job has recovered only if it then got two fifths of its request. */
 	return for_more_room(
-		peak_held_bytes, min_u64(requested_bytes, peak_held_bytes),
+		peak_held_bytes, min_u64(requested_bytes, 3 * peak_held_bytes),
 		"each retry takes time, which matters only if they are frequent");
 }
 

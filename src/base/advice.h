@@ -12,6 +12,9 @@
 #define ALLOCATOR_EXPANDABLE "expandable_segments"
 #define ALLOCATOR_ARENA "bfc"
 
+/* TensorFlow's arena leaves up to this much of the cap alone. */
+#define ADVICE_ARENA_RESERVE_BYTES (1800 * MIB)
+
 /* How one process is set up on one device. The ints are as in options.h. */
 struct advice_job {
 	int growth_mode;
@@ -55,6 +58,10 @@ advice_is_severe(double index, uint64_t stranded_bytes, uint64_t cap_bytes)
 
 /* Whether a cache, given by its peaks, held much more than its tensors. */
 bool advice_is_wasteful(const struct advice_cache *peaks);
+
+/* The settings that would let a framework use all that its cache holds. */
+struct advice_settings advice_to_use_cache(const struct advice_job *job,
+					   const struct advice_cache *cache);
 
 /* These give ADVICE_NONE where they know no cure. */
 

@@ -7,6 +7,19 @@
 /* Less than this, held by no process that we can name, is our own context. */
 #define UNNAMED_LEAST_BYTES GIB
 
+static uint64_t
+limit_bytes(const struct advice_shortage *shortage)
+{
+	return options_limit_bytes(&shortage->options->limit, shortage->device);
+}
+
+static uint64_t
+group_limit_bytes(const struct advice_shortage *shortage)
+{
+	return options_limit_bytes(&shortage->options->group_limit,
+				   shortage->device);
+}
+
 /* What the card would give the job if it had no cap. */
 static uint64_t
 card_room_bytes(const struct advice_shortage *shortage)
@@ -17,13 +30,7 @@ card_room_bytes(const struct advice_shortage *shortage)
 static uint64_t
 room_bytes(const struct advice_shortage *shortage)
 {
-	uint64_t bytes =
-		min_u64(card_room_bytes(shortage), shortage->job.cap_bytes);
-	return shortage->group_limit_bytes
-		       ? min_u64(bytes,
-				 sub_saturating(shortage->group_limit_bytes,
-						shortage->group_other_bytes))
-		       : bytes;
+	return min_u64(card_room_bytes(shortage), shortage->allowed_bytes);
 }
 
 /* It was refused, so it did not fit, even where rounding hides that. */
@@ -47,9 +54,14 @@ bool
 advice_blames_waste(const struct advice_shortage *shortage)
 {
 	uint64_t bytes = room_bytes(shortage);
-	return shortage->needed_bytes <= bytes &&
-	       !(shortage->is_new_peak && could_have_more(shortage) &&
-		 bytes - shortage->needed_bytes < bytes / 10);
+	/*
+	 * Transformers that fit in 95% of their room fail by fragmentation at
+	 * new peaks too. One that is closer than this has mostly more to come.
+	 */
+	uint64_t margin_bytes = !shortage->is_new_peak      ? 0
+				: could_have_more(shortage) ? bytes / 25
+							    : bytes / 100;
+	return shortage->needed_bytes + margin_bytes <= bytes;
 }
 
 bool
@@ -61,25 +73,190 @@ advice_wants_neighbour(const struct advice_shortage *shortage)
 		shortage->group_other_bytes > 0);
 }
 
+bool
+advice_wants_member(const struct advice_shortage *shortage)
+{
+	return shortage->group_other_bytes > 0 &&
+	       unchanged_bytes(shortage) <= card_room_bytes(shortage);
+}
+
 static bool
 is(const char *text, const char *wanted)
 {
 	return text && strcmp(text, wanted) == 0;
 }
 
+static bool
+is_arena(const struct advice_shortage *shortage)
+{
+	return shortage->is_asked_by_cache &&
+	       is(shortage->cache.allocator, ALLOCATOR_ARENA);
+}
+
+/* Sizes by device are given whole, so that the other devices keep theirs. */
+static void
+add_limit(struct advice_settings *list, const char *name,
+	  const struct limits *limits, int device, uint64_t bytes)
+{
+	uint64_t mib = round_up(bytes, MIB) / MIB;
+	char pairs[96] = "";
+	size_t used = 0;
+	for (size_t i = 0; i < limits->pair_count && used < sizeof(pairs); i++)
+		used += (size_t)snprintf(
+			pairs + used, sizeof(pairs) - used, "%s%d=%" PRIu64 "M",
+			i ? "," : "", limits->pairs[i].device,
+			limits->pairs[i].device == device
+				? mib
+				: round_up(limits->pairs[i].bytes, MIB) / MIB);
+	if (used == 0)
+		advice_add_setting(list, "%s=%" PRIu64 "M", name, mib);
+	else if (used < sizeof(pairs))
+		advice_add_setting(list, "%s=%s", name, pairs);
+	else
+		advice_add_setting(list, "%" PRIu64 "M for device %d in %s",
+				   mib, device, name);
+}
+
+/* The share of the card that holds, given whether POOL_LIMIT stays set. */
+static double
+fraction_of(const struct advice_shortage *shortage, bool has_limit)
+{
+	if (shortage->options->fraction > 0)
+		return shortage->options->fraction;
+	return shortage->job.floor_bytes > 0 && !has_limit ? FRACTION_WITH_FLOOR
+							   : 1;
+}
+
+/* The settings that would let the job have that much, and their names. */
+static struct advice_settings
+settings_for_cap(const struct advice_shortage *shortage, uint64_t bytes,
+		 struct advice_settings *names)
+{
+	const struct options *options = shortage->options;
+	struct advice_settings list = {0};
+	uint64_t total_bytes = max_u64(shortage->job.total_bytes, 1);
+	uint64_t group_bytes = bytes + shortage->group_other_bytes;
+	if (limit_bytes(shortage) && limit_bytes(shortage) < bytes) {
+		advice_add_setting(names, "POOL_LIMIT");
+		add_limit(&list, "POOL_LIMIT", &options->limit,
+			  shortage->device, bytes);
+	}
+	if (fraction_of(shortage, limit_bytes(shortage)) * (double)total_bytes +
+		    1 <
+	    (double)bytes) {
+		uint64_t percent = min_u64(
+			(bytes * 100 + total_bytes - 1) / total_bytes, 100);
+		advice_add_setting(names, "POOL_FRACTION");
+		advice_add_setting(
+			&list, "POOL_FRACTION=%s",
+			percent == 100
+				? "1"
+				: units_decimal((double)percent / 100, 2).text);
+	}
+	if (group_limit_bytes(shortage) &&
+	    group_limit_bytes(shortage) < group_bytes) {
+		advice_add_setting(names, "POOL_GROUP_LIMIT");
+		add_limit(&list, "POOL_GROUP_LIMIT", &options->group_limit,
+			  shortage->device, group_bytes);
+		size_t used = strlen(list.text);
+		snprintf(list.text + used, sizeof(list.text) - used,
+			 " for every member");
+	} else if (!*list.text && group_limit_bytes(shortage) &&
+		   shortage->allowed_bytes + UNNAMED_LEAST_BYTES < bytes) {
+		/* Where members disagree, the lowest limit holds. */
+		advice_add_setting(names, "POOL_GROUP_LIMIT");
+		advice_add_setting(&list, "this job's value for every member");
+	}
+	return list;
+}
+
+/* The settings with which the framework could put that much to use. */
+static void
+add_framework_settings(struct advice_settings *list,
+		       const struct advice_shortage *shortage, uint64_t bytes)
+{
+	uint64_t needed_bytes = shortage->needed_bytes;
+	/* JAX's arena shrinks by a tenth until the card has room for it. */
+	uint64_t lost_bytes =
+		!is_arena(shortage) ? unchanged_bytes(shortage) - needed_bytes
+		: is(shortage->asker, "jax") ? bytes / 10
+					     : ADVICE_ARENA_RESERVE_BYTES;
+	if (shortage->is_asked_by_cache && needed_bytes + lost_bytes > bytes &&
+	    (is_arena(shortage) || shortage->cache.stranded_bytes > 0)) {
+		struct advice_settings more =
+			advice_to_use_cache(&shortage->job, &shortage->cache);
+		if (*more.text)
+			advice_add_setting(list, "%s", more.text);
+	}
+	if (shortage->jax_variable &&
+	    (shortage->is_own_limit || needed_bytes > bytes / 4 * 3))
+		advice_add_setting(list, "%s=1", shortage->jax_variable);
+	if (shortage->has_own_limit)
+		advice_add_setting(list, "no memory_limit");
+}
+
+struct remark {
+	char text[sizeof(struct advice_settings) + 128];
+};
+
+static struct remark
+also_needs(const struct advice_settings *list)
+{
+	struct remark remark = {""};
+	if (*list->text)
+		snprintf(remark.text, sizeof(remark.text),
+			 "this job then also needs %s", list->text);
+	return remark;
+}
+
+/* Later steps may need more than this one, and the cure must cover that. */
+static struct remark
+in_case_it_grows(const struct advice_shortage *shortage)
+{
+	struct remark remark = {""};
+	struct advice_settings names = {0};
+	struct advice_settings list = {0};
+	if (could_have_more(shortage))
+		list = settings_for_cap(shortage, card_room_bytes(shortage),
+					&names);
+	const char *lead =
+		shortage->is_size_unknown
+			? "the error gave no size, which the log then can; "
+			: "";
+	if (*list.text)
+		snprintf(remark.text, sizeof(remark.text),
+			 "%sif its tensors outgrow %s, add %s", lead,
+			 units_bytes(room_bytes(shortage)).text, list.text);
+	else if (shortage->is_new_peak || shortage->is_size_unknown)
+		snprintf(remark.text, sizeof(remark.text),
+			 "%sthe job may still need more than its %s", lead,
+			 units_bytes(room_bytes(shortage)).text);
+	return remark;
+}
+
 static struct advice
 for_own_limit(const struct advice_shortage *shortage)
 {
-	const char *name = shortage->limited_framework;
+	const char *name = shortage->asker;
 	struct advice_settings list = {0};
-	if (is(name, "jax"))
-		advice_add_setting(&list, "%s=1", shortage->jax_variable);
+	if (is(name, "jax") && !shortage->jax_variable)
+		advice_add_setting(
+			&list,
+			"no memory_fraction in jax_pjrt_client_create_options");
+	struct advice_shortage lifted = *shortage;
+	lifted.has_own_limit = false;
+	if (is(name, "jax") || is_arena(shortage))
+		add_framework_settings(&list, &lifted, room_bytes(shortage));
+	struct remark remark = is(name, "jax") || !*list.text
+				       ? in_case_it_grows(shortage)
+				       : also_needs(&list);
 	return advice_make(
 		is(name, "jax")          ? ADVICE_RAISE_JAX_LIMIT
 		: is(name, "tensorflow") ? ADVICE_RAISE_TENSORFLOW_LIMIT
 					 : ADVICE_RAISE_PYTORCH_LIMIT,
 		(struct advice_values){.settings = list.text,
-				       .size_bytes = shortage->needed_bytes});
+				       .size_bytes = shortage->needed_bytes,
+				       .remark = remark.text});
 }
 
 static const char *
@@ -106,14 +283,10 @@ for_waste(const struct advice_shortage *shortage)
 		sub_saturating(cached_bytes, cache->stranded_bytes);
 	struct advice advice = {0};
 
-	char remark[96] = "";
-	if (shortage->is_new_peak)
-		snprintf(
-			remark, sizeof(remark),
-			"the job was still growing, and may need more than its %s",
-			units_bytes(room_bytes(shortage)).text);
-	if (cached_bytes >= lacking_bytes && !shortage->is_in_capture)
-		advice = advice_for_cache(job, cache, remark);
+	if ((cached_bytes >= lacking_bytes || is_arena(shortage)) &&
+	    !shortage->is_in_capture)
+		advice = advice_for_cache(job, cache,
+					  in_case_it_grows(shortage).text);
 	bool helps_others = advice.id != ADVICE_EXPAND_SEGMENTS;
 	if (advice.id && (shortage->is_asked_by_cache || helps_others))
 		return advice;
@@ -129,86 +302,11 @@ for_waste(const struct advice_shortage *shortage)
 	else if (shortage->stranded_bytes >= lacking_bytes)
 		advice = advice_for_pool(job, shortage->stranded_bytes);
 	/* A change to the job costs more than a higher cap. */
-	if (advice.id == ADVICE_SMALLER_PAGES || advice.id == ADVICE_MAP_PAGES)
+	if (advice.id == ADVICE_SMALLER_PAGES)
 		return advice;
 	return advice_make(
 		id, (struct advice_values){.who = empty_call_of(cache->name),
 					   .size_bytes = whole_bytes});
-}
-
-/* The settings that would let the job have that much, and their names. */
-static struct advice_settings
-settings_for_cap(const struct advice_shortage *shortage, uint64_t bytes,
-		 struct advice_settings *names)
-{
-	struct advice_settings list = {0};
-	uint64_t total_bytes = max_u64(shortage->job.total_bytes, 1);
-	uint64_t group_bytes = bytes + shortage->group_other_bytes;
-	if (shortage->limit_bytes && shortage->limit_bytes < bytes) {
-		advice_add_setting(names, "POOL_LIMIT");
-		advice_add_setting(&list, "POOL_LIMIT=%" PRIu64 "M",
-				   round_up(bytes, MIB) / MIB);
-	}
-	if (shortage->fraction_bytes < bytes) {
-		uint64_t percent = min_u64(
-			(bytes * 100 + total_bytes - 1) / total_bytes, 100);
-		advice_add_setting(names, "POOL_FRACTION");
-		advice_add_setting(
-			&list, "POOL_FRACTION=%s",
-			percent == 100
-				? "1"
-				: units_decimal((double)percent / 100, 2).text);
-	}
-	if (shortage->group_limit_bytes &&
-	    shortage->group_limit_bytes < group_bytes) {
-		advice_add_setting(names, "POOL_GROUP_LIMIT");
-		advice_add_setting(&list, "POOL_GROUP_LIMIT=%" PRIu64 "M",
-				   round_up(group_bytes, MIB) / MIB);
-	}
-	return list;
-}
-
-static bool
-is_hoarding(const struct advice_shortage *shortage, uint64_t needed_bytes)
-{
-	const struct advice_neighbour *other = &shortage->neighbour;
-	uint64_t lacking_bytes = sub_saturating(
-		needed_bytes, other->is_member ? room_bytes(shortage)
-					       : card_room_bytes(shortage));
-	return other->pid && *other->cure.text && lacking_bytes > 0 &&
-	       other->spare_bytes >= lacking_bytes &&
-	       needed_bytes <= shortage->job.cap_bytes;
-}
-
-static struct advice
-for_neighbour(const struct advice_shortage *shortage, enum advice_id id,
-	      const char *remark)
-{
-	const struct advice_neighbour *other = &shortage->neighbour;
-	char who[ADVICE_COMMAND_BYTES + 32];
-	snprintf(who, sizeof(who), "pid %d (%s)", other->pid, other->command);
-	return advice_make(id,
-			   (struct advice_values){
-				   .settings = other->cure.text,
-				   .who = who,
-				   .size_bytes = id == ADVICE_NEIGHBOUR_CACHE
-							 ? other->spare_bytes
-							 : other->held_bytes,
-				   .remark = remark});
-}
-
-struct remark {
-	char text[sizeof(struct advice_settings) + 32];
-};
-
-static struct remark
-also_needs(const struct advice_settings *list)
-{
-	struct remark remark = {""};
-	if (*list->text)
-		snprintf(remark.text, sizeof(remark.text),
-			 "this job then also needs %s", list->text);
-	return remark;
 }
 
 /* What is left when no setting makes the job's own free memory usable. */
@@ -217,62 +315,118 @@ for_no_room(const struct advice_shortage *shortage, uint64_t needed_bytes)
 {
 	const struct advice_job *job = &shortage->job;
 	uint64_t wasted_bytes = needed_bytes - shortage->needed_bytes;
-	uint64_t lacking_bytes = sub_saturating(needed_bytes, job->total_bytes);
-	if (wasted_bytes > 0 && shortage->is_in_capture)
+	uint64_t lacking_bytes =
+		sub_saturating(needed_bytes, card_room_bytes(shortage));
+	uint64_t pool_bytes =
+		shortage->stranded_bytes + shortage->driver_pool_bytes;
+	if (wasted_bytes > 0 && shortage->is_in_capture &&
+	    pool_bytes >= lacking_bytes)
 		return advice_make(
 			ADVICE_FREE_BEFORE_CAPTURE,
-			(struct advice_values){.size_bytes = wasted_bytes});
-	if (wasted_bytes > 0 && shortage->stranded_bytes > lacking_bytes &&
-	    !shortage->cache.name)
+			(struct advice_values){.size_bytes = pool_bytes});
+	if (wasted_bytes > 0 && shortage->stranded_bytes >= lacking_bytes &&
+	    shortage->stranded_bytes > 0 && !shortage->cache.name)
 		return advice_for_pool(job, shortage->stranded_bytes);
 
+	/* What no setting named here makes usable must fit on that card too. */
 	struct advice_settings list = {0};
-	if (shortage->limit_bytes && shortage->limit_bytes < needed_bytes)
+	add_framework_settings(&list, shortage, shortage->needed_bytes);
+	uint64_t bytes = max_u64(
+		needed_bytes,
+		shortage->needed_bytes + pool_bytes +
+			(*list.text ? 0 : shortage->cache.stranded_bytes));
+	if (shortage->other_bytes < UNNAMED_LEAST_BYTES)
+		bytes += shortage->other_bytes;
+
+	bool keeps_limit = limit_bytes(shortage) >= bytes;
+	if (limit_bytes(shortage) && !keeps_limit)
 		advice_add_setting(&list, "no POOL_LIMIT");
-	if (shortage->fraction_bytes < job->total_bytes)
+	if (fraction_of(shortage, keeps_limit) < 1)
 		advice_add_setting(&list, "POOL_FRACTION=1");
-	if (shortage->group_limit_bytes &&
-	    shortage->group_limit_bytes < needed_bytes)
-		advice_add_setting(&list, "no POOL_GROUP");
+	if (group_limit_bytes(shortage) && group_limit_bytes(shortage) < bytes)
+		advice_add_setting(&list,
+				   "no POOL_GROUP and no POOL_GROUP_LIMIT");
 	return advice_make(
 		ADVICE_LARGER_CARD,
-		(struct advice_values){.size_bytes = needed_bytes,
+		(struct advice_values){.size_bytes = bytes,
 				       .remark = also_needs(&list).text});
+}
+
+/* What the listed neighbours must give up for the job to have that much. */
+static uint64_t
+owed_bytes(const struct advice_shortage *shortage, uint64_t needed_bytes)
+{
+	return sub_saturating(needed_bytes,
+			      shortage->neighbours.are_members
+				      ? room_bytes(shortage)
+				      : card_room_bytes(shortage));
+}
+
+static bool
+are_hoarding(const struct advice_shortage *shortage, uint64_t needed_bytes)
+{
+	uint64_t bytes = owed_bytes(shortage, needed_bytes);
+	return bytes > 0 &&
+	       advice_neighbours_spare_bytes(&shortage->neighbours) >= bytes &&
+	       (needed_bytes <= shortage->job.cap_bytes ||
+		!shortage->neighbours.are_members);
+}
+
+static struct advice
+for_neighbours(const struct advice_shortage *shortage, uint64_t needed_bytes)
+{
+	const struct advice_neighbours *all = &shortage->neighbours;
+	uint64_t bytes = owed_bytes(shortage, needed_bytes);
+	uint64_t named_bytes = advice_neighbours_held_bytes(all);
+	uint64_t unnamed_bytes =
+		sub_saturating(shortage->other_bytes, named_bytes);
+	struct advice_settings names = {0};
+	struct advice_settings list = {0};
+	if (needed_bytes > shortage->job.cap_bytes)
+		list = settings_for_cap(shortage, shortage->job.total_bytes,
+					&names);
+	add_framework_settings(&list, shortage,
+			       *list.text ? shortage->job.total_bytes
+					  : shortage->job.cap_bytes);
+	struct remark remark = also_needs(&list);
+
+	if (are_hoarding(shortage, needed_bytes))
+		return advice_for_spare_neighbours(all, bytes, remark.text);
+	if (named_bytes >= bytes ||
+	    all->most_held[ADVICE_NEIGHBOUR_LIMIT - 1].pid ||
+	    (named_bytes > 0 && unnamed_bytes < bytes))
+		return advice_for_busy_neighbours(all, bytes, remark.text);
+	return advice_make(ADVICE_NEIGHBOUR_UNKNOWN,
+			   (struct advice_values){.size_bytes = unnamed_bytes,
+						  .remark = remark.text});
 }
 
 static struct advice
 for_more_memory(const struct advice_shortage *shortage, uint64_t needed_bytes)
 {
-	const struct advice_neighbour *other = &shortage->neighbour;
-	struct advice_settings names = {0};
-	if (is_hoarding(shortage, needed_bytes))
-		return for_neighbour(shortage, ADVICE_NEIGHBOUR_CACHE, NULL);
-	if (needed_bytes <= card_room_bytes(shortage)) {
-		struct advice_settings list = settings_for_cap(
-			shortage, card_room_bytes(shortage), &names);
-		if (*list.text)
-			return advice_make(ADVICE_RAISE_CAP,
-					   (struct advice_values){
-						   .settings = list.text,
-						   .who = names.text,
-						   .size_bytes = needed_bytes});
-	}
-	if (needed_bytes > shortage->job.total_bytes ||
-	    (!other->pid && shortage->other_bytes < UNNAMED_LEAST_BYTES))
-		return for_no_room(shortage, needed_bytes);
+	if (are_hoarding(shortage, needed_bytes))
+		return for_neighbours(shortage, needed_bytes);
 
-	struct advice_settings list = {0};
-	if (needed_bytes > shortage->job.cap_bytes)
-		list = settings_for_cap(shortage, shortage->job.total_bytes,
-					&names);
-	struct remark remark = also_needs(&list);
-	if (other->pid)
-		return for_neighbour(shortage, ADVICE_NEIGHBOUR_BUSY,
-				     remark.text);
-	return advice_make(
-		ADVICE_NEIGHBOUR_UNKNOWN,
-		(struct advice_values){.size_bytes = shortage->other_bytes,
-				       .remark = remark.text});
+	uint64_t bytes = card_room_bytes(shortage);
+	struct advice_settings names = {0};
+	struct advice_settings list = settings_for_cap(shortage, bytes, &names);
+	if (needed_bytes <= bytes && *list.text) {
+		add_framework_settings(&list, shortage, bytes);
+		return advice_make(
+			ADVICE_RAISE_CAP,
+			(struct advice_values){.settings = list.text,
+					       .who = names.text,
+					       .size_bytes = needed_bytes});
+	}
+
+	uint64_t named_bytes =
+		advice_neighbours_held_bytes(&shortage->neighbours);
+	uint64_t freed_bytes = shortage->other_bytes < UNNAMED_LEAST_BYTES
+				       ? named_bytes
+				       : shortage->other_bytes;
+	return freed_bytes > 0 && needed_bytes <= bytes + freed_bytes
+		       ? for_neighbours(shortage, needed_bytes)
+		       : for_no_room(shortage, needed_bytes);
 }
 
 struct advice
@@ -280,21 +434,20 @@ advice_for_shortage(const struct advice_shortage *shortage)
 {
 	if (shortage->leak_line)
 		return advice_for_leak(shortage->leak_line, false, NULL);
-	if (shortage->limited_framework &&
-	    shortage->needed_bytes <= room_bytes(shortage))
+	bool could_fit = shortage->needed_bytes <= room_bytes(shortage);
+	if (shortage->is_own_limit && could_fit)
 		return for_own_limit(shortage);
 
 	uint64_t bytes = unchanged_bytes(shortage);
-	bool neighbour_wastes_more = is_hoarding(shortage, bytes) &&
-				     shortage->neighbour.spare_bytes >
-					     bytes - shortage->needed_bytes;
-	if (advice_blames_waste(shortage) && !neighbour_wastes_more) {
+	bool neighbours_waste_more =
+		are_hoarding(shortage, bytes) &&
+		advice_neighbours_spare_bytes(&shortage->neighbours) >
+			bytes - shortage->needed_bytes;
+	if (advice_blames_waste(shortage) && !neighbours_waste_more) {
 		struct advice advice = for_waste(shortage);
 		if (advice.id)
 			return advice;
 	}
 	return for_more_memory(shortage,
-			       shortage->needed_bytes <= room_bytes(shortage)
-				       ? bytes
-				       : shortage->needed_bytes);
+			       could_fit ? bytes : shortage->needed_bytes);
 }

@@ -1,26 +1,14 @@
 /* advice_shortage.h: chooses the cure for a job that lacks memory. */
 #pragma once
 
-#include "base/advice.h"
-
-#define ADVICE_COMMAND_BYTES 120
-
-/* Another process on the card. Its pid is 0 if none could be named. */
-struct advice_neighbour {
-	int pid;
-	char command[ADVICE_COMMAND_BYTES];
-	uint64_t held_bytes;
-	uint64_t spare_bytes;        /* Of those, what is free inside it. */
-	struct advice_settings cure; /* What would make it give that up. */
-	bool is_member;              /* Of the job's own group. */
-};
+#include "base/advice_neighbours.h"
 
 struct advice_shortage {
 	struct advice_job job;
-	/* The settings that make the cap. The limits are 0 if unset. */
-	uint64_t fraction_bytes;
-	uint64_t limit_bytes;
-	uint64_t group_limit_bytes;
+	const struct options *options;
+	int device;
+	uint64_t
+		allowed_bytes; /* By its cap and its group, with the context. */
 	uint64_t group_other_bytes;
 	uint64_t other_bytes; /* What the rest of the card's users hold. */
 
@@ -33,12 +21,14 @@ struct advice_shortage {
 	struct advice_cache cache;  /* The one with most free memory. */
 	bool is_asked_by_cache;
 	bool is_in_capture;
+	bool is_size_unknown; /* The request is then the least that fails. */
 
-	/* The framework whose own limit refused, or NULL. */
-	const char *limited_framework;
-	const char *jax_variable; /* The one that sets JAX's fraction. */
+	const char *asker;  /* The framework that was refused, or NULL. */
+	bool is_own_limit;  /* Its own limit refused it. */
+	bool has_own_limit; /* TensorFlow's memory_limit, below the need. */
+	const char *jax_variable; /* For JAX's fraction; NULL if that is 1. */
 	const char *leak_line;    /* Or NULL. */
-	struct advice_neighbour neighbour;
+	struct advice_neighbours neighbours;
 };
 
 /*
@@ -49,5 +39,8 @@ bool advice_blames_waste(const struct advice_shortage *shortage);
 
 /* Whether others hold memory that the job needs, so one is worth naming. */
 bool advice_wants_neighbour(const struct advice_shortage *shortage);
+
+/* Whether only the job's group does. */
+bool advice_wants_member(const struct advice_shortage *shortage);
 
 struct advice advice_for_shortage(const struct advice_shortage *shortage);

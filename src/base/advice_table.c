@@ -51,19 +51,19 @@ static const struct entry {
 
 	[ADVICE_RAISE_CAP] =
 		{"raise_cap",
-		 "raise {who} to what the card has room for, with {settings}; the job needs at least {size}",
+		 "raise {who} to what the card has room for, with {settings}; the job needs at least {least}",
 		 "less is left for other jobs"},
 	[ADVICE_RAISE_PYTORCH_LIMIT] =
 		{"raise_pytorch_limit",
-		 "raise the job's torch.cuda.set_per_process_memory_fraction() to 1.0, or remove it; the job needs at least {size}",
+		 "raise the job's torch.cuda.set_per_process_memory_fraction() to 1.0, or remove it; the job needs at least {least}",
 		 "less is left for other jobs"},
 	[ADVICE_RAISE_TENSORFLOW_LIMIT] =
 		{"raise_tensorflow_limit",
-		 "raise TensorFlow's own limit, which is the job's memory_limit or per_process_gpu_memory_fraction, or remove it; the job needs at least {size}",
+		 "raise TensorFlow's own limit, which is the job's memory_limit or per_process_gpu_memory_fraction, or remove it; the job needs at least {least}",
 		 "less is left for other jobs"},
 	[ADVICE_RAISE_JAX_LIMIT] =
 		{"raise_jax_limit",
-		 "raise JAX's own limit with {settings}; the job needs at least {size}",
+		 "raise JAX's own limit with {settings}; the job needs at least {least}",
 		 "less is left for other jobs"},
 	[ADVICE_LOWER_CAP] = {"lower_cap",
 			      "{settings}, if you want to share the card",
@@ -71,19 +71,19 @@ static const struct entry {
 
 	[ADVICE_NEIGHBOUR_CACHE] =
 		{"neighbour_cache",
-		 "restart {who}, with {settings}, so that it gives up the {size} that it keeps free",
-		 "that job starts again"},
+		 "restart {who}, with {settings}, to release {size} that is held there but unused",
+		 "a restart of what is named"},
 	[ADVICE_NEIGHBOUR_BUSY] =
 		{"neighbour_busy",
-		 "stop or wait for {who}, which holds {size} of the card, or use another card",
-		 "the two jobs cannot run side by side"},
+		 "stop or wait for {who}, holding {size} of the card, or use another card",
+		 "the jobs cannot run side by side"},
 	[ADVICE_NEIGHBOUR_UNKNOWN] =
 		{"neighbour_unknown",
 		 "stop or wait for the processes that hold {size} of the card, which nvidia-smi on the host can name, or use another card",
 		 "the jobs cannot run side by side"},
 	[ADVICE_LARGER_CARD] =
 		{"larger_card",
-		 "a smaller batch or a larger card; the job needs at least {size}",
+		 "a smaller batch or a larger card; the job needs at least {least}",
 		 "more steps for the same work, or other hardware"},
 
 	[ADVICE_FIX_LINE] =
@@ -103,15 +103,16 @@ static const struct entry {
 		{"defer_frees",
 		 "POOL_FREE=deferred, which lets cudaFree return at once",
 		 "the job must not rely on cudaFree to wait for the GPU"},
-	[ADVICE_MORE_ROOM] = {"more_room",
-			      "a cap and a card of {size}, since {who}",
-			      "less is left for other jobs, or other hardware"},
+	[ADVICE_MORE_ROOM] =
+		{"more_room",
+		 "{size} of room for the job, in its cap and on its card, since {who}",
+		 "less is left for other jobs, or other hardware"},
 
 	[ADVICE_LOG_SAMPLES] = {"log_samples", "{settings}, with a JSON log",
 				"a few KiB of log for each sample"},
 	[ADVICE_KEEP_STATE] =
 		{"keep_state",
-		 "set POOL_STATE_DIR to the log's folder, where the report then finds the figures of a killed job",
+		 "set POOL_STATE_DIR to the log's folder, and report on that whole folder, which then has the figures of a killed job",
 		 "112 KiB there for each process"},
 	[ADVICE_END_BY_SIGTERM] =
 		{"end_by_sigterm",
@@ -139,17 +140,30 @@ append_all(struct advice *advice, const char *text)
 	append(advice, text, strlen(text));
 }
 
+/* A card of the size that is printed must be enough, in whole pages. */
+static struct units_text
+rounded_up(uint64_t bytes)
+{
+	uint64_t unit_bytes = MIB;
+	bytes = round_up(bytes, 2 * MIB);
+	while (bytes / unit_bytes >= 1024)
+		unit_bytes *= 1024;
+	return units_bytes(bytes + (unit_bytes > MIB ? unit_bytes / 200 : 0));
+}
+
 struct advice
 advice_make(enum advice_id id, struct advice_values values)
 {
 	struct advice advice = {.id = id};
 	struct units_text size = units_bytes(values.size_bytes);
+	struct units_text least = rounded_up(values.size_bytes);
 	const struct {
 		const char *blank;
 		const char *value;
 	} blanks[] = {{"{settings}", values.settings},
 		      {"{who}", values.who},
-		      {"{size}", size.text}};
+		      {"{size}", size.text},
+		      {"{least}", least.text}};
 
 	for (const char *rest = table[id].cure; *rest;) {
 		size_t length = 1 + strcspn(rest + 1, "{");

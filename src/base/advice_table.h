@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#define ADVICE_TEXT_BYTES 640
+#define ADVICE_TEXT_BYTES 1024
 
 enum advice_id {
 	ADVICE_NONE,

@@ -10,7 +10,6 @@
 #define QUOTED(text) #text
 #define WITH_NUMBER(before, macro, after) before QUOTED(macro) after
 
-#define FRACTION_WITH_FLOOR 0.9
 #define SHORTEST_IDLE_MS 1000
 #define BEST_FIT_FLOOR_PERCENT 70
 

@@ -14,6 +14,9 @@
 /* How many `device=size` pairs one variable may list. */
 #define OPTIONS_MAX_PAIRS 256
 
+/* The cap of a job that has a floor, but no fraction and no limit. */
+#define FRACTION_WITH_FLOOR 0.9
+
 enum growth_mode {
 	GROWTH_UNSET = -1, /* As GROWTH_AUTO, but frameworks are left alone. */
 	GROWTH_AUTO,

@@ -5,11 +5,13 @@ import json
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 from support.build import BUILD, SANITIZER
 from support.processes import clean_environment, started
+from support.trial import Trial
 
 
 class Command:
@@ -98,3 +100,14 @@ def tool():
         return path
 
     return find
+
+
+@pytest.fixture
+def trial(tmp_path):
+    """Makes trials whose scripts have the calls of tests/support/jobs/gpu.py."""
+
+    def make(script, **options):
+        script = "from gpu import *\n" + textwrap.dedent(script)
+        return Trial(tmp_path, sys.executable, script, **options)
+
+    return make

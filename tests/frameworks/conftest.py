@@ -5,12 +5,14 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 from support.build import BUILD
 from support.log import LogReader
 from support.processes import clean_environment, started, wait_for
+from support.trial import Trial
 
 HERE = Path(__file__).resolve().parent
 PAGED_MODES = ["elastic", "naive_best_fit", "fixed"]
@@ -134,3 +136,17 @@ def cupy(tmp_path):
 @pytest.fixture
 def jupyter(tmp_path):
     return Framework("jupyter", tmp_path)
+
+
+@pytest.fixture
+def trial(tmp_path):
+    """Takes a framework and how its scripts start, and gives a maker of trials."""
+
+    def maker(name, start):
+        def make(script, **options):
+            script = textwrap.dedent(start) + textwrap.dedent(script)
+            return Trial(tmp_path, Framework(name, tmp_path).python, script, **options)
+
+        return make
+
+    return maker

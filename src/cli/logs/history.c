@@ -165,7 +165,18 @@ history_update(struct process_device *device, double at_seconds,
 {
 	if (at_seconds < device->at_seconds)
 		return false;
+	/* A state file that was read first has counted to the last request. */
+	uint64_t peak_live_bytes = stats->peak_live_bytes;
+	uint64_t peak_held_bytes = stats->peak_held_bytes;
+	if (*device->process->state_name) {
+		peak_live_bytes =
+			max_u64(peak_live_bytes, device->stats.peak_live_bytes);
+		peak_held_bytes =
+			max_u64(peak_held_bytes, device->stats.peak_held_bytes);
+	}
 	device->stats = *stats;
+	device->stats.peak_live_bytes = peak_live_bytes;
+	device->stats.peak_held_bytes = peak_held_bytes;
 	device->stats.lines = keep_lines(&device->lines[0], stats->lines);
 	keep_refusal(device, &stats->last_refusal);
 	device->at_seconds = at_seconds;

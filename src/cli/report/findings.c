@@ -249,19 +249,45 @@ find_lost_time(struct findings *findings, const struct process_device *device)
 	    advice_for_frees(&job, stats->free_wait_seconds, seconds));
 }
 
+/* The cap under which the job would get as much as it used. */
+static uint64_t
+needed_cap_bytes(const struct device_stats *stats)
+{
+	/* Held memory says nothing about need where a floor reserves it. */
+	uint64_t bytes = stats->floor_bytes ? stats->peak_live_bytes
+					    : stats->peak_held_bytes;
+	for (int i = 0; i < stats->framework_count; i++) {
+		const char *name = stats->frameworks[i].name;
+		/* These two leave a part of any cap alone. */
+		if (strcmp(name, "jax") == 0)
+			bytes += bytes / 3;
+		else if (strcmp(name, "tensorflow") == 0)
+			bytes += ADVICE_ARENA_RESERVE_BYTES;
+	}
+	return bytes;
+}
+
 static void
 find_room(struct findings *findings, const struct process_device *device)
 {
 	const struct device_stats *stats = &device->stats;
+	const struct process *process = device->process;
+	if (findings->count > 0 || process->ending != ENDING_EXITED)
+		return;
+
+	/* One POOL_LIMIT holds on each of the job's devices. */
+	uint64_t most_bytes = 0;
+	for (size_t i = 0; i < process->device_count; i++)
+		most_bytes =
+			max_u64(most_bytes,
+				needed_cap_bytes(&process->devices[i]->stats));
 	struct advice_job job = job_of(stats);
-	/* Held memory says nothing about need where a floor reserves it. */
-	uint64_t needed_bytes = stats->floor_bytes ? stats->peak_live_bytes
-						   : stats->peak_held_bytes;
-	if (findings->count == 0 && device->process->ending == ENDING_EXITED)
-		add(findings, FINDING_ROOM_TO_SPARE,
-		    cli_format("the job needed %s of its cap of %s",
-			       SIZE(needed_bytes), SIZE(stats->cap_bytes)),
-		    advice_for_room(&job, needed_bytes));
+	add(findings, FINDING_ROOM_TO_SPARE,
+	    cli_format("the job needed %s of its cap of %s",
+		       SIZE(stats->floor_bytes ? stats->peak_live_bytes
+					       : stats->peak_held_bytes),
+		       SIZE(stats->cap_bytes)),
+	    advice_for_room(&job, most_bytes));
 }
 
 static void

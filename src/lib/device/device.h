@@ -24,10 +24,10 @@ struct refusal_burst {
 	enum refusal_cause error_cause; /* Of a framework's latest error. */
 	uint64_t began_ms;
 	uint64_t latest_ms;
-	/* The neighbour last found, while the others held that much. */
-	struct advice_neighbour neighbour;
-	uint64_t neighbour_other_bytes;
-	uint64_t neighbour_until_ms;
+	/* The neighbours last found, while the others held that much. */
+	struct advice_neighbours neighbours;
+	uint64_t neighbours_other_bytes;
+	uint64_t neighbours_found_ms;
 	struct refusal latest;
 	/* No burst that begins before then gets such a record. */
 	uint64_t quiet_until_ms[RECORD_KIND_COUNT][FRAMEWORK_COUNT + 1]

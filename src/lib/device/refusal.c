@@ -184,37 +184,82 @@ has_refused(struct refusal_burst *burst, enum framework framework)
 	return has;
 }
 
-/*
- * TensorFlow does not always say how much it wanted. An arena that was mostly
- * full is then taken to lack a page, and any other to be fragmented.
- */
-static uint64_t
-least_request_bytes(const struct framework_stats *stats,
-		    uint64_t requested_bytes)
+static enum refusal_cause
+cause_of_no_room(const struct device *device, const struct refusal *refusal,
+		 const struct supply *supply)
 {
-	if (requested_bytes > 0 ||
-	    stats->peak_live_bytes < stats->now.held_bytes / 4 * 3)
-		return requested_bytes;
-	return framework_cached_bytes(stats) + NATIVE_PAGE_BYTES;
+	return supply->available_bytes < supply->card_free_bytes
+		       ? limit_cause(device, refusal->requested_bytes)
+		       : CAUSE_CARD_FULL;
 }
 
+/* An arena does not ask for memory beyond its limit, so we saw no refusal. */
 static bool
-is_at_own_limit(const struct refusal *refusal, const struct supply *supply,
-		bool was_refused)
+is_at_arena_limit(const struct device *device, const struct refusal *refusal,
+		  const struct supply *supply)
 {
-	const struct framework_stats *stats =
+	const struct framework_stats *own =
 		&refusal->frameworks[refusal->framework];
-	if (framework_is_arena(stats))
-		return stats->limit_bytes > 0 &&
-		       stats->now.live_bytes + refusal->requested_bytes >
-			       stats->limit_bytes &&
-		       refusal->cause == CAUSE_FRAGMENTATION;
-	return !was_refused &&
+	if (own->limit_bytes > 0)
+		return own->limit_bytes < device->budget.cap_bytes &&
+		       own->now.live_bytes + refusal->requested_bytes >
+			       own->limit_bytes;
+	/* TensorFlow does not show a limit that is given as a fraction. */
+	return refusal->requested_bytes > framework_cached_bytes(own) &&
 	       refusal->requested_bytes <=
-		       supply_unheld_bytes(supply) + supply->spare_bytes;
+		       sub_saturating(supply_unheld_bytes(supply),
+				      ADVICE_ARENA_RESERVE_BYTES) &&
+	       !(device->frameworks.refused >> refusal->framework & 1);
+}
+
+/*
+ * An arena's error is read at exit, when the failed step has freed its tensors,
+ * so their peak stands in for them. TensorFlow does not always say how much it
+ * wanted, and the arena is then taken to lack a page.
+ */
+static void
+describe_arena(struct device *device, struct refusal *refusal,
+	       const struct supply *supply)
+{
+	struct framework_stats *own = &refusal->frameworks[refusal->framework];
+	own->now.live_bytes =
+		min_u64(own->peak_live_bytes, own->now.held_bytes);
+	uint64_t cached_bytes = framework_cached_bytes(own);
+	bool is_size_known = refusal->requested_bytes > 0;
+	if (!is_size_known)
+		refusal->requested_bytes =
+			max_u64(cached_bytes,
+				sub_saturating(own->limit_bytes,
+					       own->now.live_bytes)) +
+			NATIVE_PAGE_BYTES;
+	refusal->is_frameworks_limit =
+		is_at_arena_limit(device, refusal, supply);
+
+	uint64_t growth_bytes = sub_saturating(supply_unheld_bytes(supply),
+					       ADVICE_ARENA_RESERVE_BYTES);
+	refusal->cause = is_size_known && refusal->requested_bytes <=
+						  cached_bytes + growth_bytes
+				 ? CAUSE_FRAGMENTATION
+				 : cause_of_no_room(device, refusal, supply);
 }
 
 /* Unlike a refusal of ours, this counts the framework's cache as free. */
+static void
+describe_cache(struct device *device, struct refusal *refusal,
+	       const struct supply *supply, bool was_refused)
+{
+	pool_draw_map(device->pool, &refusal->map);
+	struct supply with_cache = *supply;
+	with_cache.spare_bytes += framework_cached_bytes(
+		&refusal->frameworks[refusal->framework]);
+	refusal->cause =
+		cause_of(device, refusal->requested_bytes, &with_cache);
+	refusal->is_frameworks_limit =
+		!was_refused &&
+		refusal->requested_bytes <=
+			supply_unheld_bytes(supply) + supply->spare_bytes;
+}
+
 static struct refusal
 describe_error(struct device *device, enum framework framework,
 	       uint64_t requested_bytes, bool was_refused)
@@ -226,37 +271,23 @@ describe_error(struct device *device, enum framework framework,
 	struct supply supply = supply_measure(device, current.context);
 	struct pool_stats stats;
 	struct refusal refusal =
-		describe(device, requested_bytes, &supply, &stats);
-	const struct framework_stats *own = &refusal.frameworks[framework];
+		describe(device, min_u64(requested_bytes, MOST_REQUEST_BYTES),
+			 &supply, &stats);
 	refusal.framework = framework;
 	refusal.caller = holder_of(&refusal, framework);
-	if (framework_is_arena(own))
-		refusal.requested_bytes =
-			least_request_bytes(own, requested_bytes);
+	if (framework_is_arena(&refusal.frameworks[framework]))
+		describe_arena(device, &refusal, &supply);
 	else
-		pool_draw_map(device->pool, &refusal.map);
-
-	struct supply with_cache = supply;
-	with_cache.spare_bytes += framework_cached_bytes(own);
-	refusal.cause = cause_of(device, refusal.requested_bytes, &with_cache);
-	/* An arena does not ask for memory that would have been free. */
-	if (framework_is_arena(own) &&
-	    refusal.requested_bytes <=
-		    supply_unheld_bytes(&supply) + with_cache.spare_bytes)
-		refusal.cause = CAUSE_FRAGMENTATION;
-	refusal.is_frameworks_limit =
-		is_at_own_limit(&refusal, &supply, was_refused);
+		describe_cache(device, &refusal, &supply, was_refused);
 
 	struct advice_shortage shortage =
 		shortage_of(device, &refusal, &stats, supply.spare_bytes);
+	shortage.is_size_unknown = requested_bytes == 0;
 	if (refusal.is_frameworks_limit)
 		refusal.cause = CAUSE_CAP;
 	else if (refusal.cause == CAUSE_FRAGMENTATION &&
 		 !advice_blames_waste(&shortage))
-		refusal.cause =
-			supply.available_bytes < supply.card_free_bytes
-				? limit_cause(device, refusal.requested_bytes)
-				: CAUSE_CARD_FULL;
+		refusal.cause = cause_of_no_room(device, &refusal, &supply);
 	refusal.advice = shortage_advise(device, &shortage);
 	refusal.requested_bytes = requested_bytes;
 	return refusal;

@@ -1,21 +1,21 @@
 #include "device/shortage.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/parse.h"
 #include "common/config.h"
 #include "driver/nvml.h"
 #include "log/state_file.h"
 
 /* A flood of refusals looks at the neighbours only this often. */
-#define NEIGHBOUR_KEPT_MS 1000
-
-/* No card has this much, and sums of it do not overflow. */
-#define MOST_REQUEST_BYTES (UINT64_C(1) << 60)
+#define NEIGHBOURS_KEPT_MS 1000
+#define CHANGED_NEIGHBOURS_KEPT_MS 100
 
 struct advice_job
 shortage_job(const struct device *device, const struct pool_stats *pool)
@@ -39,30 +39,15 @@ shortage_job(const struct device *device, const struct pool_stats *pool)
 static const char *
 jax_variable(void)
 {
-	const char *older = getenv("XLA_PYTHON_CLIENT_MEM_FRACTION");
-	return older && *older ? "XLA_PYTHON_CLIENT_MEM_FRACTION"
-			       : "XLA_CLIENT_MEM_FRACTION";
-}
-
-static void
-add_limits(struct advice_shortage *shortage, const struct device *device)
-{
-	uint64_t total_bytes = device->budget.total_bytes;
-	shortage->limit_bytes =
-		options_limit_bytes(&settings.limit, device->ordinal);
-	if (*settings.group)
-		shortage->group_limit_bytes = options_limit_bytes(
-			&settings.group_limit, device->ordinal);
-
-	/* A cap that no limit explains is a fraction, if only by default. */
-	uint64_t cap_bytes = device->budget.cap_bytes;
-	bool is_by_limit = cap_bytes == shortage->limit_bytes ||
-			   cap_bytes == shortage->group_limit_bytes;
-	shortage->fraction_bytes =
-		!is_by_limit ? cap_bytes
-		: settings.fraction > 0
-			? (uint64_t)(settings.fraction * (double)total_bytes)
-			: total_bytes;
+	const char *name = "XLA_PYTHON_CLIENT_MEM_FRACTION";
+	const char *text = getenv(name);
+	if (!text || !*text) {
+		name = "XLA_CLIENT_MEM_FRACTION";
+		text = getenv(name);
+	}
+	double fraction = 0;
+	return text && parse_fraction(text, &fraction) && fraction >= 1 ? NULL
+									: name;
 }
 
 struct advice_shortage
@@ -71,25 +56,28 @@ shortage_of(struct device *device, const struct refusal *refusal,
 {
 	const struct budget *budget = &device->budget;
 	enum framework fullest = frameworks_fullest(refusal->frameworks);
+	if (fullest == FRAMEWORK_NONE)
+		fullest = refusal->framework;
 	struct advice_shortage shortage = {
 		.job = shortage_job(device, pool),
+		.options = &settings,
+		.device = device->ordinal,
+		.allowed_bytes = min_u64(budget->cap_bytes,
+					 budget_allowance_bytes(budget) +
+						 budget->overhead_bytes),
 		.group_other_bytes = refusal->group_other_bytes,
 		.other_bytes = refusal->other_bytes,
-		.stranded_bytes = refusal->pool.stranded_bytes,
 		.driver_pool_bytes =
 			sub_saturating(spare_bytes, refusal->pool.free_bytes),
 		.is_asked_by_cache = fullest == refusal->framework,
 		.is_in_capture = refusal->is_in_capture,
+		.is_own_limit = refusal->is_frameworks_limit,
 		.leak_line = refusal->lines.leak_line,
 	};
-	add_limits(&shortage, device);
 	if (fullest != FRAMEWORK_NONE)
 		shortage.cache =
 			framework_cache_now(&refusal->frameworks[fullest]);
-	if (refusal->is_frameworks_limit)
-		shortage.limited_framework =
-			framework_names[refusal->framework];
-	if (refusal->is_frameworks_limit && refusal->framework == FRAMEWORK_JAX)
+	if (refusal->framework == FRAMEWORK_JAX)
 		shortage.jax_variable = jax_variable();
 
 	uint64_t request_bytes =
@@ -97,6 +85,7 @@ shortage_of(struct device *device, const struct refusal *refusal,
 	uint64_t unusable_bytes = refusal->pool.free_bytes;
 	if (!refusal->is_in_capture)
 		unusable_bytes = refusal->pool.stranded_bytes;
+	shortage.stranded_bytes = unusable_bytes;
 	uint64_t wasted_bytes = unusable_bytes + shortage.driver_pool_bytes +
 				frameworks_cached_bytes(refusal->frameworks);
 	shortage.unchanged_bytes =
@@ -112,6 +101,12 @@ shortage_of(struct device *device, const struct refusal *refusal,
 	if (refusal->framework != FRAMEWORK_NONE) {
 		const struct framework_stats *asker =
 			&refusal->frameworks[refusal->framework];
+		shortage.asker = framework_names[refusal->framework];
+		shortage.has_own_limit =
+			refusal->framework == FRAMEWORK_TENSORFLOW &&
+			(refusal->is_frameworks_limit ||
+			 (asker->limit_bytes > 0 &&
+			  asker->limit_bytes < shortage.needed_bytes));
 		shortage.is_new_peak = framework_cached_bytes(asker) > 0 &&
 				       asker->now.live_bytes + request_bytes >
 					       asker->peak_live_bytes;
@@ -119,72 +114,77 @@ shortage_of(struct device *device, const struct refusal *refusal,
 	return shortage;
 }
 
-/* One that can be made to give memory up comes before one that uses it. */
-struct choice {
-	struct advice_neighbour most_spare;
-	struct advice_neighbour most_held;
-	bool wants_member;
-};
-
 static void
 consider(const struct advice_neighbour *neighbour, void *context)
 {
-	struct choice *choice = context;
-	if (choice->wants_member && !neighbour->is_member)
-		return;
-	if (*neighbour->cure.text &&
-	    neighbour->spare_bytes > choice->most_spare.spare_bytes)
-		choice->most_spare = *neighbour;
-	if (neighbour->held_bytes > choice->most_held.held_bytes)
-		choice->most_held = *neighbour;
+	advice_add_neighbour(context, neighbour);
 }
 
-static bool
-read_command(struct advice_neighbour *neighbour)
+/* Its arguments are ended by spaces. `text` must be all zeroes. */
+static void
+read_process_file(int pid, const char *name, char *text, size_t size_bytes)
 {
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%d/cmdline", neighbour->pid);
+	char path[48];
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
 	int descriptor = open(path, O_RDONLY | O_CLOEXEC);
 	if (descriptor < 0)
-		return false;
-	ssize_t length = read(descriptor, neighbour->command,
-			      sizeof(neighbour->command) - 1);
+		return;
+	ssize_t length = read(descriptor, text, size_bytes - 1);
 	close(descriptor);
 	for (ssize_t i = 0; i < length - 1; i++)
-		if (!neighbour->command[i])
-			neighbour->command[i] = ' ';
-	return length > 0;
+		if (!text[i])
+			text[i] = ' ';
+}
+
+/* The arguments of a process that is stuck in the kernel may never come. */
+static void
+read_command(struct advice_neighbour *neighbour)
+{
+	char status[64] = "";
+	read_process_file(neighbour->pid, "stat", status, sizeof(status));
+	const char *name = strchr(status, '('), *end = strrchr(status, ')');
+	if (end && strncmp(end, ") D", 3) != 0)
+		read_process_file(neighbour->pid, "cmdline", neighbour->command,
+				  sizeof(neighbour->command));
+	if (!*neighbour->command)
+		snprintf(neighbour->command, sizeof(neighbour->command), "%.*s",
+			 name && end > name ? (int)(end - name - 1) : INT_MAX,
+			 name && end > name ? name + 1 : "command unknown");
 }
 
 /* NVML also knows the jobs of other users, and those without vrampool. */
 static void
-consider_largest_of_nvml(const struct device *device, struct choice *choice)
+find_neighbours(const struct device *device, struct advice_neighbours *all)
 {
-	struct nvml_process largest;
-	if (choice->wants_member || !nvml_largest_other(device->uuid, &largest))
+	state_find_neighbours(device->uuid, consider, all);
+	if (all->are_members)
 		return;
-	struct advice_neighbour other = {.pid = (int)largest.pid,
-					 .held_bytes = largest.used_bytes};
-	if (other.pid != choice->most_held.pid && read_command(&other))
-		consider(&other, choice);
+	/* It is loaded to measure the context, so a new process may lack it. */
+	if (!settings.overhead.is_set)
+		nvml_await();
+	struct nvml_process largest[ADVICE_NEIGHBOUR_LIMIT];
+	int count = nvml_largest_others(device->uuid, largest,
+					ADVICE_NEIGHBOUR_LIMIT);
+	for (int i = 0; i < count; i++) {
+		struct advice_neighbour other = {.pid = (int)largest[i].pid,
+						 .held_bytes =
+							 largest[i].used_bytes};
+		read_command(&other);
+		advice_add_neighbour(all, &other);
+	}
 }
 
-static struct advice_neighbour
-find_neighbour(const struct device *device,
-	       const struct advice_shortage *shortage)
+static bool
+is_current_locked(const struct refusal_burst *burst,
+		  const struct advice_shortage *shortage, bool wants_member)
 {
-	uint64_t card_room_bytes = sub_saturating(shortage->job.total_bytes,
-						  shortage->other_bytes);
-	struct choice choice = {
-		.wants_member = shortage->group_other_bytes > 0 &&
-				shortage->unchanged_bytes <= card_room_bytes};
-	state_find_neighbours(device->uuid, consider, &choice);
-	if (choice.most_spare.pid &&
-	    choice.most_spare.spare_bytes + card_room_bytes >=
-		    shortage->needed_bytes)
-		return choice.most_spare;
-	consider_largest_of_nvml(device, &choice);
-	return choice.most_held;
+	uint64_t kept_ms =
+		burst->neighbours_other_bytes == shortage->other_bytes
+			? NEIGHBOURS_KEPT_MS
+			: CHANGED_NEIGHBOURS_KEPT_MS;
+	return burst->neighbours_found_ms > 0 &&
+	       burst->neighbours.are_members == wants_member &&
+	       clock_now_ms() - burst->neighbours_found_ms < kept_ms;
 }
 
 struct advice
@@ -194,17 +194,19 @@ shortage_advise(struct device *device, struct advice_shortage *shortage)
 		return advice_for_shortage(shortage);
 
 	struct refusal_burst *burst = &device->burst;
+	bool wants_member = advice_wants_member(shortage);
 	mutex_lock(&burst->lock);
-	bool is_known = clock_now_ms() < burst->neighbour_until_ms &&
-			burst->neighbour_other_bytes == shortage->other_bytes;
-	shortage->neighbour = burst->neighbour;
+	bool is_known = is_current_locked(burst, shortage, wants_member);
+	if (is_known)
+		shortage->neighbours = burst->neighbours;
 	mutex_unlock(&burst->lock);
 	if (!is_known) {
-		shortage->neighbour = find_neighbour(device, shortage);
+		shortage->neighbours.are_members = wants_member;
+		find_neighbours(device, &shortage->neighbours);
 		mutex_lock(&burst->lock);
-		burst->neighbour = shortage->neighbour;
-		burst->neighbour_other_bytes = shortage->other_bytes;
-		burst->neighbour_until_ms = clock_now_ms() + NEIGHBOUR_KEPT_MS;
+		burst->neighbours = shortage->neighbours;
+		burst->neighbours_other_bytes = shortage->other_bytes;
+		burst->neighbours_found_ms = clock_now_ms();
 		mutex_unlock(&burst->lock);
 	}
 	return advice_for_shortage(shortage);

@@ -4,6 +4,9 @@
 #include "base/advice_shortage.h"
 #include "device/device.h"
 
+/* No card has this much, and sums of it do not overflow. */
+#define MOST_REQUEST_BYTES (UINT64_C(1) << 60)
+
 struct advice_job shortage_job(const struct device *device,
 			       const struct pool_stats *pool);
 

@@ -90,22 +90,31 @@ read_processes(const char *uuid, unsigned *count)
 	return processes;
 }
 
-bool
-nvml_largest_other(const char *uuid, struct nvml_process *largest)
+static int
+compare_use(const void *left, const void *right)
+{
+	const struct nvml_process *a = left, *b = right;
+	return (a->used_bytes < b->used_bytes) -
+	       (a->used_bytes > b->used_bytes);
+}
+
+int
+nvml_largest_others(const char *uuid, struct nvml_process *largest, int limit)
 {
 	unsigned count;
 	struct nvml_process *processes = read_processes(uuid, &count);
 	bool knows_us = false;
-	*largest = (struct nvml_process){0};
+	int found = 0;
+	if (count > 0)
+		qsort(processes, count, sizeof(*processes), compare_use);
 	for (unsigned i = 0; i < count; i++) {
 		if (processes[i].pid == (unsigned)getpid())
 			knows_us = true;
-		else if (processes[i].used_bytes != ~0ull &&
-			 processes[i].used_bytes > largest->used_bytes)
-			*largest = processes[i];
+		else if (processes[i].used_bytes != ~0ull && found < limit)
+			largest[found++] = processes[i];
 	}
 	free(processes);
-	return knows_us && largest->pid;
+	return knows_us || (found > 0 && nvml_has_host_pid()) ? found : 0;
 }
 
 bool

@@ -52,10 +52,11 @@ struct nvml_rows {
 bool nvml_read_rows(const char *uuid, struct nvml_rows *rows);
 
 /*
- * The other process that uses most of the card. False if there is none, or if
- * NVML does not list this one, since its ids are then another namespace's.
+ * Counts the other processes that it gives, largest first. It gives none if
+ * NVML's ids may be those of another namespace than this process's.
  */
-bool nvml_largest_other(const char *uuid, struct nvml_process *largest);
+int nvml_largest_others(const char *uuid, struct nvml_process *largest,
+			int limit);
 
 /* Whether this process is in the host's PID namespace, where ids are unique. */
 bool nvml_has_host_pid(void);

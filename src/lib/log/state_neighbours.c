@@ -12,7 +12,9 @@
 #include "base/clock.h"
 #include "base/state_layout.h"
 
+/* A busy host may take longer than that for a few files, so those are read. */
 #define LIMIT_MS 50
+#define LEAST_FILES 32
 
 /* The samples are JSON, which only the command reads. */
 #define HEAD_BYTES offsetof(struct state_file, samples)
@@ -61,8 +63,11 @@ state_visit_neighbours(const char *folder, const char *own_path,
 	const char *own_name = strrchr(own_path, '/') + 1;
 	struct state_file *file = malloc(sizeof(*file));
 	DIR *entries = file ? opendir(folder) : NULL;
-	for (struct dirent *entry; entries && clock_now_ms() < deadline_ms &&
-				   (entry = readdir(entries));) {
+	int count = 0;
+	for (struct dirent *entry;
+	     entries &&
+	     (count++ < LEAST_FILES || clock_now_ms() < deadline_ms) &&
+	     (entry = readdir(entries));) {
 		const char *extension = strrchr(entry->d_name, '.');
 		if (!extension || strcmp(extension, STATE_EXTENSION) != 0 ||
 		    strcmp(entry->d_name, own_name) == 0 ||
