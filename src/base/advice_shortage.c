@@ -319,7 +319,7 @@ for_no_room(const struct advice_shortage *shortage, uint64_t needed_bytes)
 		sub_saturating(needed_bytes, card_room_bytes(shortage));
 	uint64_t pool_bytes =
 		shortage->stranded_bytes + shortage->driver_pool_bytes;
-	if (wasted_bytes > 0 && shortage->is_in_capture &&
+	if (wasted_bytes > 0 && shortage->is_in_capture && pool_bytes > 0 &&
 	    pool_bytes >= lacking_bytes)
 		return advice_make(
 			ADVICE_FREE_BEFORE_CAPTURE,
@@ -346,10 +346,16 @@ for_no_room(const struct advice_shortage *shortage, uint64_t needed_bytes)
 	if (group_limit_bytes(shortage) && group_limit_bytes(shortage) < bytes)
 		advice_add_setting(&list,
 				   "no POOL_GROUP and no POOL_GROUP_LIMIT");
+	char remark[sizeof(struct remark) + 64];
+	snprintf(remark, sizeof(remark), "%s%s%s",
+		 shortage->is_new_peak
+			 ? "it was still growing, so leave a margin"
+			 : "",
+		 shortage->is_new_peak && *list.text ? "; " : "",
+		 also_needs(&list).text);
 	return advice_make(
 		ADVICE_LARGER_CARD,
-		(struct advice_values){.size_bytes = bytes,
-				       .remark = also_needs(&list).text});
+		(struct advice_values){.size_bytes = bytes, .remark = remark});
 }
 
 /* What the listed neighbours must give up for the job to have that much. */

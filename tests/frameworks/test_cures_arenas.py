@@ -69,7 +69,7 @@ def test_a_neighbours_arena_is_named_with_its_cure(tensorflow):
 
 
 def test_keras_under_a_cap_that_is_too_low(tensorflow):
-    job = tensorflow(KERAS, card="24G", POOL_LIMIT="1800M")
+    job = tensorflow(KERAS, card="24G", POOL_LIMIT="800M")
     advice = job.fails("raise_cap", "cap")
     job.following(advice).completes()
 

@@ -93,7 +93,8 @@ def test_tensors_that_outgrow_a_cap_are_not_called_fragmented(pytorch, settings)
 def test_nor_are_those_that_outgrow_the_card(pytorch):
     job = pytorch(TRAINS, card="12G")
     advice = job.fails("larger_card", "card_full")
-    job.following(advice).but(card=advice.size_bytes("at least ")).completes()
+    assert "was still growing" in advice.text and "a smaller batch" in advice.text
+    job.edited("(24, 1024)", "(12, 1024)").completes()
 
 
 def test_fragmentation_under_a_cap_is_cured_whether_or_not_more_comes(pytorch):

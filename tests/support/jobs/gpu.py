@@ -82,12 +82,11 @@ def write_sample():
 
 
 def await_cache(framework):
-    """Waits until vrampool has read that the framework holds memory free."""
+    """Waits until vrampool has read that all of the framework's cache is free."""
     while True:
         write_sample()
         with open(os.environ["POOL_LOG"]) as log:
             (device,) = json.loads(log.readlines()[-1])["devices"]
         for inside in device["frameworks"]:
-            if inside["name"] == framework and inside["live_bytes"] is not None:
-                if inside["live_bytes"] < inside["held_bytes"]:
-                    return
+            if inside["name"] == framework and inside["live_bytes"] == 0:
+                return
