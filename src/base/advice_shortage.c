@@ -221,7 +221,7 @@ in_case_it_grows(const struct advice_shortage *shortage)
 					&names);
 	const char *lead =
 		shortage->is_size_unknown
-			? "the error gave no size, which the log then can; "
+			? "the error gave no size, but the next one would; "
 			: "";
 	if (*list.text)
 		snprintf(remark.text, sizeof(remark.text),

@@ -89,7 +89,7 @@ def test_tensorflows_own_limit_is_removed(tensorflow):
 
 def test_an_error_that_gives_no_size(tensorflow):
     script = "kept = fill(3); added = tf.raw_ops.AddV2(x=kept, y=kept); added + kept"
-    job = tensorflow(script, card="10G")
+    job = tensorflow(script, card="10100M")
     advice = job.fails("leave_arena", "card_full")
     assert "gave no size" in advice.text
     job.following(advice).completes()

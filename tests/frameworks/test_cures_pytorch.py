@@ -132,7 +132,7 @@ def test_a_job_that_keeps_moving_pages_is_given_room(pytorch):
     streams, small = [torch.cuda.Stream(), torch.cuda.Stream()], []
     for step in range(40):
         with torch.cuda.stream(streams[step % 2]):
-            empty(700)
+            empty(700 if step < 2 else 650)
             small += [empty(20)] if step < 2 else []
     """
     job = pytorch(script, GROWTH_MODE="elastic")
@@ -147,7 +147,7 @@ def test_a_leak_is_traced_to_its_line_and_mended_there(pytorch):
     kept = []
     for step in range(400):
         scratch = empty(30)
-        kept.append(empty(4))
+        kept.append(torch.empty(2**20, device="cuda"))
         ctypes.CDLL(None).vrampool_write_report()
         time.sleep(0.002)
     """
@@ -156,11 +156,11 @@ def test_a_leak_is_traced_to_its_line_and_mended_there(pytorch):
     name, number = traced.fails("fix_line").line()
     line = job.script.splitlines()[number - 1]
     assert name.endswith("job.py")
-    mended = traced.edited(line, line.replace("empty(4)", "empty(4).sum().item()"))
+    mended = traced.edited(line, line.removesuffix(")") + ".sum().item())")
     assert mended.completes().row()["leaks"] is False
 
 
-def test_a_cache_that_is_in_another_librarys_way_is_emptied(trial):
+def test_a_cache_that_is_in_another_librarys_way_is_emptied(trial, tensorflow):
     start = """
     import os, sys
     # CuPy names calls that the simulated libraries lack, but makes none of them.
@@ -172,6 +172,9 @@ def test_a_cache_that_is_in_another_librarys_way_is_emptied(trial):
     gpu.await_cache("cupy")
     gpu.take(600)
     """
-    job = trial("cupy", start)(script, POOL_RECLAIM_MS=-1)
+    # Its wheel needs NVIDIA's math libraries, which came with TensorFlow.
+    folders = tensorflow.python.parents[1].glob("lib/*/site-packages/nvidia/*/lib")
+    path = ":".join(map(str, folders))
+    job = trial("cupy", start)(script, POOL_RECLAIM_MS=-1, LD_LIBRARY_PATH=path)
     advice = job.fails("empty_cache")
     job.edited("gpu.take", f"{advice.call()}; gpu.take").completes()

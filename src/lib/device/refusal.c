@@ -213,17 +213,16 @@ is_at_arena_limit(const struct device *device, const struct refusal *refusal,
 }
 
 /*
- * An arena's error is read at exit, when the failed step has freed its tensors,
- * so their peak stands in for them. TensorFlow does not always say how much it
- * wanted, and the arena is then taken to lack a page.
+ * An arena's error is read at exit, when the failed step has freed its tensors.
+ * TensorFlow does not always say how much it wanted, and the arena is then
+ * taken to lack a page.
  */
 static void
 describe_arena(struct device *device, struct refusal *refusal,
-	       const struct supply *supply)
+	       const struct supply *supply, uint64_t live_bytes)
 {
 	struct framework_stats *own = &refusal->frameworks[refusal->framework];
-	own->now.live_bytes =
-		min_u64(own->peak_live_bytes, own->now.held_bytes);
+	own->now.live_bytes = min_u64(live_bytes, own->now.held_bytes);
 	uint64_t cached_bytes = framework_cached_bytes(own);
 	bool is_size_known = refusal->requested_bytes > 0;
 	if (!is_size_known)
@@ -262,7 +261,8 @@ describe_cache(struct device *device, struct refusal *refusal,
 
 static struct refusal
 describe_error(struct device *device, enum framework framework,
-	       uint64_t requested_bytes, bool was_refused)
+	       uint64_t requested_bytes, uint64_t arena_live_bytes,
+	       bool was_refused)
 {
 	/* PyTorch has made its context current, for its own request. */
 	struct stream_ref current = {0};
@@ -276,7 +276,7 @@ describe_error(struct device *device, enum framework framework,
 	refusal.framework = framework;
 	refusal.caller = holder_of(&refusal, framework);
 	if (framework_is_arena(&refusal.frameworks[framework]))
-		describe_arena(device, &refusal, &supply);
+		describe_arena(device, &refusal, &supply, arena_live_bytes);
 	else
 		describe_cache(device, &refusal, &supply, was_refused);
 
@@ -293,14 +293,15 @@ describe_error(struct device *device, enum framework framework,
 	return refusal;
 }
 
-void
-refusal_note_error(struct device *device, enum framework framework,
-		   uint64_t requested_bytes)
+static void
+note_error(struct device *device, enum framework framework,
+	   uint64_t requested_bytes, uint64_t arena_live_bytes)
 {
 	struct refusal_burst *burst = &device->burst;
 	bool was_refused = has_refused(burst, framework);
 	struct refusal refusal =
-		describe_error(device, framework, requested_bytes, was_refused);
+		describe_error(device, framework, requested_bytes,
+			       arena_live_bytes, was_refused);
 	uint64_t now_ms = clock_now_ms();
 	mutex_lock(&burst->lock);
 	if (!was_refused)
@@ -317,6 +318,20 @@ refusal_note_error(struct device *device, enum framework framework,
 	log_outcome_as_locked(burst, RECORD_FRAMEWORKS_ERROR);
 	mutex_unlock(&burst->lock);
 	log_flush();
+}
+
+void
+refusal_note_error(struct device *device, enum framework framework,
+		   uint64_t requested_bytes)
+{
+	note_error(device, framework, requested_bytes, 0);
+}
+
+void
+refusal_note_arena_error(struct device *device, enum framework framework,
+			 uint64_t requested_bytes, uint64_t live_bytes)
+{
+	note_error(device, framework, requested_bytes, live_bytes);
 }
 
 void

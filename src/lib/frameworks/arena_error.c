@@ -5,6 +5,7 @@
 
 #include "base/parse.h"
 #include "device/refusal.h"
+#include "frameworks/arena_wait.h"
 #include "frameworks/emptying.h"
 #include "frameworks/python.h"
 
@@ -120,9 +121,14 @@ arena_error_check(void)
 		message ? read_error(message) : FRAMEWORK_NONE;
 	struct device *device =
 		framework == FRAMEWORK_NONE ? NULL : fullest_arena(framework);
-	if (device)
-		refusal_note_error(device, framework,
-				   max_u64(size_in_words(message),
-					   size_in_shape(message)));
+	if (device) {
+		struct framework_stats all[FRAMEWORK_COUNT];
+		emptying_read(device, all);
+		refusal_note_arena_error(
+			device, framework,
+			max_u64(size_in_words(message), size_in_shape(message)),
+			arena_wait_live_bytes(framework, device->ordinal,
+					      all[framework].peak_live_bytes));
+	}
 	free(message);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "frameworks/adapter.h"
+#include "frameworks/arena_wait.h"
 #include "frameworks/own_limit.h"
 
 static struct object *
@@ -63,7 +64,10 @@ read_jax(int device, struct reading *reading)
 	python_drop(statistics);
 	reading->allocator = ALLOCATOR_ARENA;
 	reading->traffic = reading->now.live_bytes;
-	return reading->now.live_bytes != STAT_UNKNOWN;
+	if (reading->now.live_bytes == STAT_UNKNOWN)
+		return false;
+	arena_wait_note(FRAMEWORK_JAX, device, reading);
+	return true;
 }
 
 const struct adapter jax_adapter = {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frameworks/adapter.h"
+#include "frameworks/arena_wait.h"
 
 /* How many logical devices the job has split a card into. */
 static int
@@ -105,6 +106,8 @@ read_tensorflow(int device, struct reading *reading)
 		adapter_read_counts(device, FRAMEWORK_TENSORFLOW, reading);
 	reading->allocator = is_ordered ? "cuda_malloc_async" : ALLOCATOR_ARENA;
 	reading->traffic = reading->now.live_bytes;
+	if (is_read && !is_ordered)
+		arena_wait_note(FRAMEWORK_TENSORFLOW, device, reading);
 	return is_read;
 }
 
