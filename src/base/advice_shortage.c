@@ -1,24 +1,12 @@
 #include "base/advice_shortage.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/advice_cap.h"
+
 /* Less than this, held by no process that we can name, is our own context. */
 #define UNNAMED_LEAST_BYTES GIB
-
-static uint64_t
-limit_bytes(const struct advice_shortage *shortage)
-{
-	return options_limit_bytes(&shortage->options->limit, shortage->device);
-}
-
-static uint64_t
-group_limit_bytes(const struct advice_shortage *shortage)
-{
-	return options_limit_bytes(&shortage->options->group_limit,
-				   shortage->device);
-}
 
 /* What the card would give the job if it had no cap. */
 static uint64_t
@@ -93,103 +81,29 @@ is_arena(const struct advice_shortage *shortage)
 	       is(shortage->cache.allocator, ALLOCATOR_ARENA);
 }
 
-/* Sizes by device are given whole, so that the other devices keep theirs. */
-static void
-add_limit(struct advice_settings *list, const char *name,
-	  const struct limits *limits, int device, uint64_t bytes)
-{
-	uint64_t mib = round_up(bytes, MIB) / MIB;
-	char pairs[96] = "";
-	size_t used = 0;
-	for (size_t i = 0; i < limits->pair_count && used < sizeof(pairs); i++)
-		used += (size_t)snprintf(
-			pairs + used, sizeof(pairs) - used, "%s%d=%" PRIu64 "M",
-			i ? "," : "", limits->pairs[i].device,
-			limits->pairs[i].device == device
-				? mib
-				: round_up(limits->pairs[i].bytes, MIB) / MIB);
-	if (used == 0)
-		advice_add_setting(list, "%s=%" PRIu64 "M", name, mib);
-	else if (used < sizeof(pairs))
-		advice_add_setting(list, "%s=%s", name, pairs);
-	else
-		advice_add_setting(list, "%" PRIu64 "M for device %d in %s",
-				   mib, device, name);
-}
-
-/* The share of the card that holds, given whether POOL_LIMIT stays set. */
-static double
-fraction_of(const struct advice_shortage *shortage, bool has_limit)
-{
-	if (shortage->options->fraction > 0)
-		return shortage->options->fraction;
-	return shortage->job.floor_bytes > 0 && !has_limit ? FRACTION_WITH_FLOOR
-							   : 1;
-}
-
-/* The settings that would let the job have that much, and their names. */
-static struct advice_settings
-settings_for_cap(const struct advice_shortage *shortage, uint64_t bytes,
-		 struct advice_settings *names)
-{
-	const struct options *options = shortage->options;
-	struct advice_settings list = {0};
-	uint64_t total_bytes = max_u64(shortage->job.total_bytes, 1);
-	uint64_t group_bytes = bytes + shortage->group_other_bytes;
-	if (limit_bytes(shortage) && limit_bytes(shortage) < bytes) {
-		advice_add_setting(names, "POOL_LIMIT");
-		add_limit(&list, "POOL_LIMIT", &options->limit,
-			  shortage->device, bytes);
-	}
-	if (fraction_of(shortage, limit_bytes(shortage)) * (double)total_bytes +
-		    1 <
-	    (double)bytes) {
-		uint64_t percent = min_u64(
-			(bytes * 100 + total_bytes - 1) / total_bytes, 100);
-		advice_add_setting(names, "POOL_FRACTION");
-		advice_add_setting(
-			&list, "POOL_FRACTION=%s",
-			percent == 100
-				? "1"
-				: units_decimal((double)percent / 100, 2).text);
-	}
-	if (group_limit_bytes(shortage) &&
-	    group_limit_bytes(shortage) < group_bytes) {
-		advice_add_setting(names, "POOL_GROUP_LIMIT");
-		add_limit(&list, "POOL_GROUP_LIMIT", &options->group_limit,
-			  shortage->device, group_bytes);
-		size_t used = strlen(list.text);
-		snprintf(list.text + used, sizeof(list.text) - used,
-			 " for every member");
-	} else if (!*list.text && group_limit_bytes(shortage) &&
-		   shortage->allowed_bytes + UNNAMED_LEAST_BYTES < bytes) {
-		/* Where members disagree, the lowest limit holds. */
-		advice_add_setting(names, "POOL_GROUP_LIMIT");
-		advice_add_setting(&list, "this job's value for every member");
-	}
-	return list;
-}
-
 /* The settings with which the framework could put that much to use. */
 static void
 add_framework_settings(struct advice_settings *list,
 		       const struct advice_shortage *shortage, uint64_t bytes)
 {
 	uint64_t needed_bytes = shortage->needed_bytes;
-	/* JAX's arena shrinks by a tenth until the card has room for it. */
-	uint64_t lost_bytes =
-		!is_arena(shortage) ? unchanged_bytes(shortage) - needed_bytes
-		: is(shortage->asker, "jax") ? bytes / 10
-					     : ADVICE_ARENA_RESERVE_BYTES;
-	if (shortage->is_asked_by_cache && needed_bytes + lost_bytes > bytes &&
-	    (is_arena(shortage) || shortage->cache.stranded_bytes > 0)) {
+	bool wants_all =
+		is(shortage->asker, "jax") &&
+		(shortage->is_own_limit || needed_bytes > bytes / 4 * 3);
+	bool would_waste =
+		!is_arena(shortage) ? shortage->cache.stranded_bytes > 0 &&
+					      unchanged_bytes(shortage) > bytes
+		/* An arena of the whole cap would leave no room for kernels. */
+		: is(shortage->asker, "jax")
+			? wants_all
+			: needed_bytes + ADVICE_ARENA_RESERVE_BYTES > bytes;
+	if (shortage->is_asked_by_cache && would_waste) {
 		struct advice_settings more =
 			advice_to_use_cache(&shortage->job, &shortage->cache);
 		if (*more.text)
 			advice_add_setting(list, "%s", more.text);
 	}
-	if (shortage->jax_variable &&
-	    (shortage->is_own_limit || needed_bytes > bytes / 4 * 3))
+	if (wants_all && shortage->jax_variable)
 		advice_add_setting(list, "%s=1", shortage->jax_variable);
 	if (shortage->has_own_limit)
 		advice_add_setting(list, "no memory_limit");
@@ -217,8 +131,8 @@ in_case_it_grows(const struct advice_shortage *shortage)
 	struct advice_settings names = {0};
 	struct advice_settings list = {0};
 	if (could_have_more(shortage))
-		list = settings_for_cap(shortage, card_room_bytes(shortage),
-					&names);
+		list = advice_cap_settings(shortage, card_room_bytes(shortage),
+					   &names);
 	const char *lead =
 		shortage->is_size_unknown
 			? "the error gave no size, but the next one would; "
@@ -338,14 +252,7 @@ for_no_room(const struct advice_shortage *shortage, uint64_t needed_bytes)
 	if (shortage->other_bytes < UNNAMED_LEAST_BYTES)
 		bytes += shortage->other_bytes;
 
-	bool keeps_limit = limit_bytes(shortage) >= bytes;
-	if (limit_bytes(shortage) && !keeps_limit)
-		advice_add_setting(&list, "no POOL_LIMIT");
-	if (fraction_of(shortage, keeps_limit) < 1)
-		advice_add_setting(&list, "POOL_FRACTION=1");
-	if (group_limit_bytes(shortage) && group_limit_bytes(shortage) < bytes)
-		advice_add_setting(&list,
-				   "no POOL_GROUP and no POOL_GROUP_LIMIT");
+	advice_cap_add_removal(&list, shortage, bytes);
 	char remark[sizeof(struct remark) + 64];
 	snprintf(remark, sizeof(remark), "%s%s%s",
 		 shortage->is_new_peak
@@ -389,8 +296,8 @@ for_neighbours(const struct advice_shortage *shortage, uint64_t needed_bytes)
 	struct advice_settings names = {0};
 	struct advice_settings list = {0};
 	if (needed_bytes > shortage->job.cap_bytes)
-		list = settings_for_cap(shortage, shortage->job.total_bytes,
-					&names);
+		list = advice_cap_settings(shortage, shortage->job.total_bytes,
+					   &names);
 	add_framework_settings(&list, shortage,
 			       *list.text ? shortage->job.total_bytes
 					  : shortage->job.cap_bytes);
@@ -415,7 +322,8 @@ for_more_memory(const struct advice_shortage *shortage, uint64_t needed_bytes)
 
 	uint64_t bytes = card_room_bytes(shortage);
 	struct advice_settings names = {0};
-	struct advice_settings list = settings_for_cap(shortage, bytes, &names);
+	struct advice_settings list =
+		advice_cap_settings(shortage, bytes, &names);
 	if (needed_bytes <= bytes && *list.text) {
 		add_framework_settings(&list, shortage, bytes);
 		return advice_make(

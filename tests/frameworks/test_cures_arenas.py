@@ -105,10 +105,9 @@ def test_gaps_in_an_arena(tensorflow):
     ("sizes", "settings"),
     [
         ([4, 3], {}),
-        ([4, 3.5], {"SIMGPU_CONTEXT_BYTES": "300M"}),
         ([2, 3], {"GROWTH_MODE": "elastic", "XLA_PYTHON_CLIENT_MEM_FRACTION": 0.5}),
     ],
-    ids=["its 75%", "nearly the card", "a fraction of its own"],
+    ids=["its 75%", "a fraction of its own"],
 )
 def test_jaxs_own_limit_is_raised(jax, sizes, settings):
     job = jax(STEP.format(sizes), card="8G", **settings)

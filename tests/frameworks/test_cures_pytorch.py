@@ -170,11 +170,11 @@ def test_a_cache_that_is_in_another_librarys_way_is_emptied(trial, tensorflow):
     script = """
     cupy.empty(800 << 20, cupy.uint8)
     gpu.await_cache("cupy")
-    gpu.take(600)
+    gpu.take_with_gil(600)
     """
     # Its wheel needs NVIDIA's math libraries, which came with TensorFlow.
     folders = tensorflow.python.parents[1].glob("lib/*/site-packages/nvidia/*/lib")
     path = ":".join(map(str, folders))
-    job = trial("cupy", start)(script, POOL_RECLAIM_MS=-1, LD_LIBRARY_PATH=path)
+    job = trial("cupy", start)(script, LD_LIBRARY_PATH=path)
     advice = job.fails("empty_cache")
     job.edited("gpu.take", f"{advice.call()}; gpu.take").completes()

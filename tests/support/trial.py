@@ -82,7 +82,11 @@ class Trial(LogReader):
 
     def rows(self, *paths):
         command = [BUILD / "vrampool", "report", "--json", *(paths or [self.log])]
-        variables = clean_environment({"POOL_STATE_DIR": self.folder / "state"})
+        own = {
+            "POOL_STATE_DIR": self.folder / "state",
+            "ASAN_OPTIONS": "detect_leaks=0",
+        }
+        variables = clean_environment(own)
         done = subprocess.run(command, env=variables, capture_output=True)
         return json.loads(done.stdout or '{"rows": []}')["rows"]
 

@@ -38,6 +38,11 @@ def take_managed(mib):
     return allocate(cuda.cudaMallocManaged, mib, 1)
 
 
+def take_with_gil(mib):
+    """As most extensions do. vrampool cannot then call into Python."""
+    return allocate(ctypes.PyDLL(None).cudaMalloc, mib)
+
+
 def try_to_take(mib):
     return cuda.cudaMalloc(byref(c_void_p()), c_size_t(mib * MIB)) == 0
 
