@@ -29,6 +29,7 @@ enum trace_mark {
 	TRACE_MARK_REFUSED, /* The value is the size of the tensor. */
 	TRACE_MARK_POOL,    /* The next tensors are of this pool, or of 0. */
 	TRACE_MARK_UNSEEN,  /* The value is one of those below. */
+	TRACE_MARK_CONTEXT, /* The most that the CUDA context has taken. */
 };
 
 enum trace_unseen {

@@ -303,10 +303,10 @@ STRANDING = [(TENSOR + 1, 100), (TENSOR + 1, -100), (TENSOR + 2, 20), (TENSOR + 
 
 
 def test_what_if_advises_elastic_for_a_cache_that_strands(vrampool, write_trace):
-    trace = recorded(write_trace, (1, 30), *STRANDING)
+    trace = recorded(write_trace, (1, 30), (5 * 10**18 + 300 * MIB, 0), *STRANDING)
     result = vrampool.replay(trace, "--what-if")
     assert (cards(result), result["recommended"]) == ((250, 170, 170), "elastic")
-    assert result["unseen"] == []
+    assert (result["unseen"], result["context_bytes"]) == ([], 300 * MIB)
     text = vrampool("replay", trace, "--what-if").stdout
     assert "`GROWTH_MODE=elastic vrampool run -- COMMAND`" in text
 

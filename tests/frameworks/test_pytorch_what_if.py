@@ -18,3 +18,20 @@ def test_each_modes_card_is_within_two_percent(torch):
     for name, settings in MODES.items():
         torch.run(*job, card=int(cards[name] * 1.02), **settings)
         torch.run(*job, card=int(cards[name] * 0.98), status=3, **settings)
+
+
+def test_a_trace_shows_what_a_snapshot_does(torch):
+    trace, snapshot = torch.folder / "trace.csv", torch.folder / "snapshot.pickle"
+    torch.run("torch_recorded.py", snapshot, card="2G", POOL_TRACE=trace)
+
+    def ask(path):
+        answer = torch.ask("replay", path, "--what-if")
+        (stock,) = (mode for mode in answer["modes"] if mode["name"] == "stock")
+        kinds = {note["kind"] for note in answer["unseen"]} - {"other_libraries"}
+        return answer["peak_live_bytes"], stock["smallest_bytes"], kinds
+
+    live, card, kinds = ask(trace)
+    assert (live, card, kinds) == ask(snapshot)
+    assert kinds == {"last_refusal", "caught_refusals", "private_pools"}
+    # Two pools of 300 MiB, and the 200 MiB that the side stream's tensor keeps.
+    assert 0 <= (card >> 20) - (100 + 2 * 300 + 200 + 3000) <= 8

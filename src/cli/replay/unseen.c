@@ -103,7 +103,7 @@ add_cache_limits(struct unseen *unseen, const struct trace *trace)
 			    : "follow only its max_split_size_mb, roundup_power2_divisions and expandable_segments");
 	if (trace->totals.has_private_pools)
 		ADD(unseen, "private_pools",
-		    "the job has CUDA graphs or a MemPool, whose segments count in full in every row; takeover cannot run a MemPool or compiled graphs");
+		    "the job has CUDA graphs or a MemPool, whose segments count in full in every row, so only the stock row is exact and the others may need less; takeover cannot run a MemPool or compiled graphs");
 	if (gaps->may_use_mempool)
 		ADD(unseen, "mempool",
 		    "the job made a MemPool or a graph pool handle, and a MemPool's tensors count here as ordinary ones, which may be too little; a snapshot tells them apart");

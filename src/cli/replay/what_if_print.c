@@ -14,50 +14,58 @@
 static char *
 describe_choice(const struct what_if *result)
 {
+	const struct what_if_mode *mode = &what_if_modes[result->best];
 	uint64_t stock_mib = result->card_bytes[WHAT_IF_STOCK] / MIB;
 	uint64_t mib = result->card_bytes[result->best] / MIB;
 
-	if (mib == 0)
-		return cli_format(
-			"No mode fits any card that was tried, so the job has to allocate less, or needs a larger --simulate.");
 	if (result->best == WHAT_IF_STOCK)
 		return cli_format(
-			"Keep the job as it is. It needs a card with %" PRIu64
-			" MiB free, and no mode that suits it needs much less.",
+			"Keep the job as it is: no mode that suits it saves much. It needs %" PRIu64
+			" MiB",
 			max_u64(mib, result->safe_stock_bytes / MIB));
 
-	const struct what_if_mode *mode = &what_if_modes[result->best];
-	char *saving = stock_mib > mib
-			       ? cli_format(", which is %" PRIu64
-					    " MiB less than it needs now",
-					    stock_mib - mib)
-			       : cli_format("%s", "");
+	char *instead =
+		stock_mib > mib
+			? cli_format(" instead of %" PRIu64 " MiB", stock_mib)
+			: NULL;
 	char *text = cli_format(
-		"Use %s: start the job with `%s vrampool run -- COMMAND`. It then needs a card with %" PRIu64
-		" MiB free%s.%s",
-		mode->name, mode->settings, mib, saving,
-		result->best == WHAT_IF_TAKEOVER
-			? " PyTorch then has no tensor IPC, memory snapshots, MemPool or compiled CUDA graphs."
-			: "");
-	free(saving);
+		"Use %s: start the job with `%s vrampool run -- COMMAND`. It then needs %" PRIu64
+		" MiB%s",
+		mode->name, mode->settings, mib, instead ? instead : "");
+	free(instead);
 	return text;
 }
 
-/* A figure that is known to be too low must not pass for the answer. */
 static char *
 describe_advice(const struct replay_report *report,
 		const struct what_if *result)
 {
-	const struct trace_gaps *gaps = &report->trace->gaps;
+	const struct trace *trace = report->trace;
 	uint64_t card_bytes = result->card_bytes[result->best];
-	bool may_need_more = gaps->last.count > 0 || gaps->begins_mid_run ||
-			     gaps->earlier_held_bytes > card_bytes;
+
+	if (card_bytes == 0)
+		return cli_format(
+			"No mode fits any card that was tried, so the job has to allocate less, or needs a larger --simulate.");
+
+	/* A figure that is known to be too low must not pass for the answer. */
+	bool may_need_more = trace->gaps.last.count > 0 ||
+			     trace->gaps.begins_mid_run ||
+			     trace->gaps.earlier_held_bytes > card_bytes;
 	char *choice = describe_choice(result);
+	char *context = trace->context_bytes
+				? cli_format(", which took %s in the recording",
+					     SIZE(trace->context_bytes))
+				: NULL;
 	char *text = cli_format(
-		"%s%s", choice,
-		card_bytes && may_need_more
+		"%s, plus room for its CUDA context%s.%s%s", choice,
+		context ? context : "",
+		result->best == WHAT_IF_TAKEOVER && trace->totals.tensors > 0
+			? " PyTorch then has no tensor IPC, memory snapshots, MemPool or compiled CUDA graphs."
+			: "",
+		may_need_more
 			? " The whole job may need more, because the trace does not show all of it."
 			: "");
+	free(context);
 	free(choice);
 	return text;
 }
@@ -121,7 +129,7 @@ print_remarks(const struct replay_report *report, const struct what_if *result)
 		" MiB. ",
 		result->safe_stock_bytes / MIB);
 	char *text = cli_format(
-		"%s%s A real card also needs room for its CUDA context. The last two modes use only 90%% of the card, unless a cap is set.",
+		"%s%s The last two modes use only 90%% of the card, unless a cap is set.",
 		is_uneven ? uneven : "",
 		report->trace->totals.tensors > 0
 			? "These cards are simulated, and PyTorch's own allocator is modelled."
@@ -208,6 +216,9 @@ what_if_print_json(const struct replay_report *report,
 	json_add_count_if(root, "recorded_peak_held_bytes",
 			  trace->recorded_held_bytes,
 			  trace->format != TRACE_CSV);
+
+	json_add_count_if(root, "context_bytes", trace->context_bytes,
+			  trace->context_bytes > 0);
 
 	/* The rows of the first release keep their places. */
 	struct json list = json_add_list(root, "modes");

@@ -270,7 +270,7 @@ is_mark(const struct trace_record *record)
 {
 	uint64_t kind = record->id / TRACE_MARK_UNIT;
 	return record->size_bytes == 0 && kind >= TRACE_MARK_EMPTIED &&
-	       kind <= TRACE_MARK_UNSEEN;
+	       kind <= TRACE_MARK_CONTEXT;
 }
 
 static bool
@@ -292,6 +292,9 @@ read_mark(struct reader *reader, struct trace_record *record)
 						 reader->error);
 	case TRACE_MARK_POOL:
 		reader->pool = (uint16_t)min_u64(value, TRACE_MAX_POOL);
+		break;
+	case TRACE_MARK_CONTEXT:
+		reader->builder.trace.context_bytes = value;
 		break;
 	default:
 		gaps->has_unknown_settings |= value == TRACE_UNSEEN_SETTINGS;

@@ -4,6 +4,7 @@
  */
 #include "cli/trace/read_profile.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/units.h"
@@ -66,14 +67,15 @@ collect_event(struct reader *reader, yyjson_val *item, uint64_t line)
 		reader->has_host_events = true;
 		return true;
 	}
-	if (!read_integer(arguments, "Bytes", &event.size_bytes) ||
+	if (!isfinite(event.time_us) ||
+	    !read_integer(arguments, "Bytes", &event.size_bytes) ||
 	    !read_integer(arguments, "Device Id", &event.device) ||
 	    event.device >= TRACE_MAX_DEVICES ||
 	    !(read_integer(arguments, "Addr", &event.address) ||
 	      event.is_refusal))
 		return trace_fail(
 			reader->error, line,
-			"this memory event lacks its 'Bytes', 'Addr' or 'Device Id', or its device is over %d",
+			"this memory event lacks a time, or a whole number as its 'Bytes', 'Addr' or 'Device Id', or its device is over %d",
 			TRACE_MAX_DEVICES - 1);
 	read_integer(arguments, "Total Allocated", &event.live_bytes);
 	read_integer(arguments, "Total Reserved", &event.held_bytes);

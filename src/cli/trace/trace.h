@@ -115,6 +115,7 @@ struct trace {
 	struct trace_totals totals;
 	/* The most that PyTorch held on any one device, or 0 if not known. */
 	uint64_t recorded_held_bytes;
+	uint64_t context_bytes;     /* The same for its CUDA context. */
 	struct trace_event *events; /* Owned. */
 	/* The last refusals, which are not among the events. */
 	struct trace_refusal {

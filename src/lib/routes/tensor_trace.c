@@ -40,6 +40,7 @@ static struct graph_segment *graph_segments;
 static uint64_t pool_count;
 static uint64_t marked_pool;
 static uint64_t marked_unseen;
+static uint64_t marked_context_bytes;
 static uint64_t unsized_count;
 static const struct device *emptied_device; /* Since the last tensor. */
 static struct {
@@ -123,6 +124,12 @@ tensor_trace_alloc(struct device *device, const struct pool_tensor *tensor)
 	/* The allocator is wrapped only while it serves its first tensor. */
 	if (!is_sized && tensor->serial > 1 && ++unsized_count == 16)
 		mark_unseen_locked(device, TRACE_UNSEEN_SIZES);
+	uint64_t context_bytes = device->budget.overhead_bytes;
+	if (context_bytes > marked_context_bytes) {
+		trace_mark(device->ordinal, TRACE_MARK_CONTEXT, context_bytes,
+			   NULL);
+		marked_context_bytes = context_bytes;
+	}
 	uint64_t pool = pool_of_locked(tensor->address);
 	if (pool != marked_pool)
 		trace_mark(device->ordinal, TRACE_MARK_POOL, pool, NULL);
