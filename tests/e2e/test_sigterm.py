@@ -96,7 +96,7 @@ def test_the_text_summary_comes_once_and_names_the_signal(machine, flags):
 def test_inside_a_driver_call_that_never_returns(machine):
     with ready(machine, "sigterm_in_the_driver") as job:
         job.terminate()
-        assert job.wait() == KILLED
+        assert job.wait() == KILLED, job.stderr.read()
     assert summary_signals(machine) == [signal.SIGTERM]
 
 
@@ -118,7 +118,7 @@ def test_while_the_main_thread_can_run_no_handler(machine, way):
         if way == "_exit":
             with contextlib.suppress(BrokenPipeError):
                 os.write(job.stdin.fileno(), b"\n")
-        assert job.wait() == KILLED
+        assert job.wait() == KILLED, job.stderr.read()
     assert summary_signals(machine) == [signal.SIGTERM]
 
 

@@ -20,8 +20,8 @@
 typedef void full_handler(int number, siginfo_t *info, void *context);
 
 /* Set once, by disposition_start(). */
-static int (*next_sigaction)(int number, const struct sigaction *action,
-			     struct sigaction *old);
+static int (*_Atomic next_sigaction)(int number, const struct sigaction *action,
+				     struct sigaction *old);
 static disposition_handler *in_place_of_default;
 static atomic_int owner_pid;
 
