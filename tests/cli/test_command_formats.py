@@ -98,9 +98,10 @@ def test_a_profile_is_put_in_order_and_recovers_its_start(vrampool, save):
 
 
 def test_a_profiles_last_refusal_is_counted(vrampool, save):
-    events = [memory(1, 1, 20, 20), memory(2, 0, 200, 20, name="[OutOfMemory]")]
+    events = [memory(1, 1, 20, 50), memory(2, 0, 200, 50, name="[OutOfMemory]")]
     result = vrampool.replay(save(profile(*events)), "--find-card")
-    assert result["search"]["smallest_bytes"] == 220 * MIB
+    assert result["search"]["smallest_bytes"] == 250 * MIB
+    assert "when it needed 250.0 MiB in all" in result["unseen"][0]["message"]
 
 
 @pytest.mark.parametrize(

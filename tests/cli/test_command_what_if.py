@@ -331,3 +331,4 @@ def test_find_card_plays_tensors_as_takeover_does(vrampool, write_trace):
 def test_a_trace_of_segments_says_how_to_get_tensors(vrampool, write_trace):
     result = vrampool.replay(recorded(write_trace, (1, 20), (2, 2)), "--what-if")
     assert kinds(result) == {"no_tensors"}
+    assert result["advice"].startswith("If this is a PyTorch job, record it again")

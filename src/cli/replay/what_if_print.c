@@ -57,8 +57,11 @@ describe_advice(const struct replay_report *report,
 					     SIZE(trace->context_bytes))
 				: NULL;
 	char *text = cli_format(
-		"%s, plus room for its CUDA context%s.%s%s", choice,
-		context ? context : "",
+		"%s%s, plus room for its CUDA context%s.%s%s",
+		trace->gaps.is_recorded && trace->totals.tensors == 0
+			? "If this is a PyTorch job, record it again, because this trace lacks its tensors. For any other job, read on. "
+			: "",
+		choice, context ? context : "",
 		result->best == WHAT_IF_TAKEOVER && trace->totals.tensors > 0
 			? " PyTorch then has no tensor IPC, memory snapshots, MemPool or compiled CUDA graphs."
 			: "",

@@ -105,6 +105,7 @@ count_refusal(struct trace_refusals *all, const struct trace_refusal *refusal)
 	if (refusal->needed_bytes < all->needed_bytes)
 		return;
 	all->needed_bytes = refusal->needed_bytes;
+	all->device = refusal->request.device;
 	all->size_bytes = refusal->request.size_bytes;
 }
 
@@ -226,6 +227,13 @@ trace_builder_add_earlier(struct trace_builder *builder,
 				      sizeof(*builder->earlier));
 	builder->earlier[builder->earlier_count++] =
 		builder->trace.totals.events - 1;
+
+	/* It was also live at the refusals so far. */
+	struct trace_refusals *caught = &builder->trace.gaps.caught;
+	builder->trace.refusals[record->device].needed_bytes +=
+		record->size_bytes;
+	if (caught->count > 0 && caught->device == record->device)
+		caught->needed_bytes += record->size_bytes;
 	return true;
 }
 

@@ -89,6 +89,7 @@ struct trace_refusals {
 	uint64_t count;
 	uint64_t size_bytes;   /* Of the one that needed the most, */
 	uint64_t needed_bytes; /* which is this with what was live then. */
+	uint8_t device;
 };
 
 /* What a file is known to lack. */
