@@ -53,7 +53,7 @@ struct line_report {
 /* `find` gives the calling thread's source, or none. Refusals call it. */
 void lines_set_finder(struct line_source (*find)(void));
 
-void lines_add_tensor(int device, uint64_t address, uint64_t size_bytes,
+void lines_add_tensor(int ordinal, uint64_t address, uint64_t size_bytes,
 		      struct line_source source);
 
 /* An address that was never added is ignored. */
@@ -68,5 +68,5 @@ void lines_restart_steps(void);
 void lines_note_exit(void);
 
 /* For a run, this is safe in a signal handler. */
-void lines_read(int device, enum line_moment moment,
+void lines_read(int ordinal, enum line_moment moment,
 		struct line_report *report);
