@@ -66,7 +66,7 @@ if not yyjson.found()
   )
 endif
 
-# A wheel has this linked in too. A cross build cannot use the system's.
+# A wheel carries its own copy of this too.
 zlib_root = get_option('zlib_root')
 zlib = dependency(is_wheel or zlib_root != '' ? '' : 'zlib',
   method: 'pkg-config', required: false)
@@ -80,6 +80,8 @@ if not zlib.found()
   endif
   zlib = declare_dependency(
     compile_args: ['-isystem', zlib_root / 'include'],
+    # The code in PyPI's archive is not position-independent.
+    link_args: '-no-pie',
     dependencies: cc.find_library('z', static: true,
       dirs: [zlib_root / 'lib64', zlib_root / 'lib']),
   )
