@@ -5,8 +5,14 @@
 
 #include "base/advice_cap.h"
 
-/* Less than this, held by no process that we can name, is our own context. */
-#define UNNAMED_LEAST_BYTES GIB
+/* Less than this, held by no process that we can name, is the driver's own. */
+static uint64_t
+unnamed_least_bytes(const struct advice_shortage *shortage)
+{
+	return shortage->is_context_known
+		       ? min_u64(GIB, shortage->job.total_bytes / 8)
+		       : GIB;
+}
 
 /* What the card would give the job if it had no cap. */
 static uint64_t
@@ -34,8 +40,8 @@ could_have_more(const struct advice_shortage *shortage)
 {
 	uint64_t bytes = room_bytes(shortage);
 	return shortage->job.total_bytes - bytes >=
-	       max_u64(bytes / 20,
-		       min_u64(UNNAMED_LEAST_BYTES, shortage->other_bytes + 1));
+	       max_u64(bytes / 20, min_u64(unnamed_least_bytes(shortage),
+					   shortage->other_bytes + 1));
 }
 
 bool
@@ -249,7 +255,7 @@ for_no_room(const struct advice_shortage *shortage, uint64_t needed_bytes)
 		needed_bytes,
 		shortage->needed_bytes + pool_bytes +
 			(*list.text ? 0 : shortage->cache.stranded_bytes));
-	if (shortage->other_bytes < UNNAMED_LEAST_BYTES)
+	if (shortage->other_bytes < unnamed_least_bytes(shortage))
 		bytes += shortage->other_bytes;
 
 	advice_cap_add_removal(&list, shortage, bytes);
@@ -335,9 +341,10 @@ for_more_memory(const struct advice_shortage *shortage, uint64_t needed_bytes)
 
 	uint64_t named_bytes =
 		advice_neighbours_held_bytes(&shortage->neighbours);
-	uint64_t freed_bytes = shortage->other_bytes < UNNAMED_LEAST_BYTES
-				       ? named_bytes
-				       : shortage->other_bytes;
+	uint64_t freed_bytes =
+		shortage->other_bytes < unnamed_least_bytes(shortage)
+			? named_bytes
+			: shortage->other_bytes;
 	return freed_bytes > 0 && needed_bytes <= bytes + freed_bytes
 		       ? for_neighbours(shortage, needed_bytes)
 		       : for_no_room(shortage, needed_bytes);

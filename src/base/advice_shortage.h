@@ -10,7 +10,8 @@ struct advice_shortage {
 	uint64_t
 		allowed_bytes; /* By its cap and its group, with the context. */
 	uint64_t group_other_bytes;
-	uint64_t other_bytes; /* What the rest of the card's users hold. */
+	uint64_t other_bytes;  /* What the rest of the card's users hold. */
+	bool is_context_known; /* If not, it is a part of that. */
 
 	/* The next three include the context. */
 	uint64_t needed_bytes;      /* If no free memory went to waste. */

@@ -233,3 +233,10 @@ def test_a_small_neighbour_is_not_blamed_for_one_that_cannot_be_named(trial):
             advice = job.fails("neighbour_unknown", "card_full")
         assert advice.size_bytes() == 2048 * MIB
         job.following(advice).completes()
+
+
+def test_a_job_that_loads_no_nvml_still_blames_a_neighbour(trial):
+    job = trial("take(2); take(600)", POOL_OVERHEAD="10M")
+    with trial("take(700)", flags=["--no-pool"]).as_neighbour():
+        advice = job.fails("neighbour_unknown", "card_full")
+    job.following(advice).completes()

@@ -67,6 +67,7 @@ shortage_of(struct device *device, const struct refusal *refusal,
 						 budget->overhead_bytes),
 		.group_other_bytes = refusal->group_other_bytes,
 		.other_bytes = refusal->other_bytes,
+		.is_context_known = budget->is_overhead_known,
 		.driver_pool_bytes =
 			sub_saturating(spare_bytes, refusal->pool.free_bytes),
 		.is_asked_by_cache = fullest == refusal->framework,
