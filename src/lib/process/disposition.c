@@ -20,8 +20,8 @@
 typedef void full_handler(int number, siginfo_t *info, void *context);
 
 /* Set once, by disposition_start(). */
-static int (*_Atomic next_sigaction)(int number, const struct sigaction *action,
-				     struct sigaction *old);
+static int (*next_sigaction)(int number, const struct sigaction *action,
+			     struct sigaction *old);
 static disposition_handler *in_place_of_default;
 static atomic_int owner_pid;
 
@@ -194,7 +194,9 @@ bool
 disposition_is_default(void)
 {
 	struct sigaction now;
-	return is_owner() && next_sigaction(SIGTERM, NULL, &now) == 0 &&
+	/* TSan must see this load, which orders the next one. */
+	return owner_pid == getpid() &&
+	       next_sigaction(SIGTERM, NULL, &now) == 0 &&
 	       disposition_hide_handler(now.sa_handler) == SIG_DFL;
 }
 
@@ -214,7 +216,7 @@ uninstall(void)
 void
 disposition_suspend(void)
 {
-	if (!is_owner())
+	if (owner_pid != getpid())
 		return;
 	is_suspended = true;
 	uninstall();
