@@ -109,11 +109,15 @@ add_headline(struct buffer *out, const struct identity *identity,
 		buffer_add(out, "%s with the cache, ",
 			   SIZE(framework->peak_held_bytes));
 	buffer_add(out, "%s held", SIZE(pool->peak_held_bytes));
-	text_add_pool_index(out, device, "; peak fragmentation index",
-			    &pool->at_peak_fragmentation);
-	if (advice_is_severe(pool->at_peak_fragmentation.fragmentation_percent,
-			     pool->at_peak_fragmentation.stranded_bytes,
-			     device->cap_bytes))
+	const struct pool_sample *worst = &pool->at_peak_fragmentation;
+	bool is_severe =
+		advice_is_severe(worst->fragmentation_percent,
+				 worst->stranded_bytes, device->cap_bytes);
+	/* Beside the tensors, the pool's index would pass for their cache's. */
+	if (is_severe || !framework || framework->is_uncached)
+		text_add_pool_index(out, device, "; peak fragmentation index",
+				    worst);
+	if (is_severe)
 		buffer_add(out, " (severe)");
 }
 
@@ -148,10 +152,12 @@ add_pool(struct buffer *out, const struct device_snapshot *device)
 	const struct pool_stats *pool = &device->pool;
 	const struct framework_stats *framework = main_framework(device);
 	if (framework && !framework->is_uncached) {
-		if (pool->at_peak_held.free_bytes < 64 * MIB)
+		const struct pool_sample *worst = &pool->at_peak_fragmentation;
+		if (worst->free_bytes == 0)
 			return;
-		buffer_add(out, "  the pool       at peak held, ");
-		text_add_free_memory(out, &pool->at_peak_held);
+		buffer_add(out, "  the pool       peak index %s%%, with ",
+			   PERCENT(worst->fragmentation_percent));
+		text_add_free_memory(out, worst);
 		buffer_add(out, "\n");
 		return;
 	}
