@@ -193,25 +193,6 @@ cause_of_no_room(const struct device *device, const struct refusal *refusal,
 		       : CAUSE_CARD_FULL;
 }
 
-/* An arena does not ask for memory beyond its limit, so we saw no refusal. */
-static bool
-is_at_arena_limit(const struct device *device, const struct refusal *refusal,
-		  const struct supply *supply)
-{
-	const struct framework_stats *own =
-		&refusal->frameworks[refusal->framework];
-	if (own->limit_bytes > 0)
-		return own->limit_bytes < device->budget.cap_bytes &&
-		       own->now.live_bytes + refusal->requested_bytes >
-			       own->limit_bytes;
-	/* TensorFlow does not show a limit that is given as a fraction. */
-	return refusal->requested_bytes > framework_cached_bytes(own) &&
-	       refusal->requested_bytes <=
-		       sub_saturating(supply_unheld_bytes(supply),
-				      ADVICE_ARENA_RESERVE_BYTES) &&
-	       !(device->frameworks.refused >> refusal->framework & 1);
-}
-
 /*
  * An arena's error is read at exit, when the failed step has freed its tensors.
  * TensorFlow does not always say how much it wanted, and the arena is then
@@ -232,7 +213,10 @@ describe_arena(struct device *device, struct refusal *refusal,
 					       own->now.live_bytes)) +
 			NATIVE_PAGE_BYTES;
 	refusal->is_frameworks_limit =
-		is_at_arena_limit(device, refusal, supply);
+		own->limit_bytes > 0 &&
+		own->limit_bytes < device->budget.cap_bytes &&
+		own->now.live_bytes + refusal->requested_bytes >
+			own->limit_bytes;
 
 	uint64_t growth_bytes = sub_saturating(supply_unheld_bytes(supply),
 					       ADVICE_ARENA_RESERVE_BYTES);
