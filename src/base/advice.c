@@ -33,7 +33,7 @@ is_arena(const struct advice_cache *cache)
 }
 
 bool
-advice_is_wasteful(const struct advice_cache *peaks)
+advice_is_wasteful(const struct advice_cache *peaks, uint64_t cap_bytes)
 {
 	uint64_t over_bytes =
 		sub_saturating(peaks->held_bytes, peaks->live_bytes);
@@ -42,8 +42,15 @@ advice_is_wasteful(const struct advice_cache *peaks)
 		return false;
 	if (is_arena(peaks))
 		return over_bytes >= max_u64(GIB, peaks->held_bytes / 2);
+	/* Whole segments are no loss to the job, but they are to the card. */
+	if (over_bytes >= max_u64(GIB, peaks->held_bytes / 3))
+		return true;
+	/* A tenth of a small job is nothing to a large card. */
+	uint64_t least_bytes =
+		max_u64(peaks->held_bytes / 10,
+			min_u64(peaks->held_bytes / 4, cap_bytes / 50));
 	return min_u64(over_bytes, peaks->stranded_bytes) >=
-	       max_u64(64 * MIB, peaks->held_bytes / 10);
+	       max_u64(64 * MIB, least_bytes);
 }
 
 static bool

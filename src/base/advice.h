@@ -57,7 +57,7 @@ advice_is_severe(double index, uint64_t stranded_bytes, uint64_t cap_bytes)
 }
 
 /* Whether a cache, given by its peaks, held much more than its tensors. */
-bool advice_is_wasteful(const struct advice_cache *peaks);
+bool advice_is_wasteful(const struct advice_cache *peaks, uint64_t cap_bytes);
 
 /* The settings that would let a framework use all that its cache holds. */
 struct advice_settings advice_to_use_cache(const struct advice_job *job,

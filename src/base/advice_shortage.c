@@ -49,10 +49,15 @@ advice_blames_waste(const struct advice_shortage *shortage)
 {
 	uint64_t bytes = room_bytes(shortage);
 	/*
-	 * Transformers that fit in 95% of their room fail by fragmentation at
-	 * new peaks too. One that is closer than this has mostly more to come.
+	 * Of the training jobs that fail at a new peak within a tenth of their
+	 * room, about half have more to come. A higher cap cures both halves.
+	 * Other ways to more memory cost more, and need stronger evidence; so
+	 * does a job that has wasted a good part of its room.
 	 */
+	bool prefers_cap = card_room_bytes(shortage) - bytes >= bytes / 10 &&
+			   shortage->cache.stranded_bytes < bytes / 5;
 	uint64_t margin_bytes = !shortage->is_new_peak      ? 0
+				: prefers_cap               ? bytes / 10
 				: could_have_more(shortage) ? bytes / 25
 							    : bytes / 100;
 	return shortage->needed_bytes + margin_bytes <= bytes;
@@ -320,6 +325,24 @@ for_neighbours(const struct advice_shortage *shortage, uint64_t needed_bytes)
 						  .remark = remark.text});
 }
 
+/* For a job that might fit after all, though that is in doubt. */
+static struct remark
+to_keep_the_cap(const struct advice_shortage *shortage,
+		const struct advice_settings *given)
+{
+	struct remark remark = {""};
+	struct advice_settings list =
+		advice_to_use_cache(&shortage->job, &shortage->cache);
+	if (shortage->is_asked_by_cache && shortage->cache.stranded_bytes > 0 &&
+	    shortage->needed_bytes <= room_bytes(shortage) && *list.text &&
+	    !strstr(given->text, list.text))
+		snprintf(
+			remark.text, sizeof(remark.text),
+			"if the cap must stay, %s may be enough, unless the tensors grow further",
+			list.text);
+	return remark;
+}
+
 static struct advice
 for_more_memory(const struct advice_shortage *shortage, uint64_t needed_bytes)
 {
@@ -334,9 +357,11 @@ for_more_memory(const struct advice_shortage *shortage, uint64_t needed_bytes)
 		add_framework_settings(&list, shortage, bytes);
 		return advice_make(
 			ADVICE_RAISE_CAP,
-			(struct advice_values){.settings = list.text,
-					       .who = names.text,
-					       .size_bytes = needed_bytes});
+			(struct advice_values){
+				.settings = list.text,
+				.who = names.text,
+				.remark = to_keep_the_cap(shortage, &list).text,
+				.size_bytes = needed_bytes});
 	}
 
 	uint64_t named_bytes =

@@ -7,8 +7,8 @@ struct advice_shortage {
 	struct advice_job job;
 	const struct options *options;
 	int device;
-	uint64_t
-		allowed_bytes; /* By its cap and its group, with the context. */
+	/* By its cap and its group, with the context. */
+	uint64_t allowed_bytes;
 	uint64_t group_other_bytes;
 	uint64_t other_bytes;  /* What the rest of the card's users hold. */
 	bool is_context_known; /* If not, it is a part of that. */

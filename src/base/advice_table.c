@@ -88,7 +88,7 @@ static const struct entry {
 
 	[ADVICE_FIX_LINE] =
 		{"fix_line",
-		 "stop keeping the tensors made at {who} beyond their step, as a list or a running sum does without .item() or .detach(); more memory only delays the failure",
+		 "stop keeping the tensors made at {who} beyond their step, as in a list or a running sum, and keep a number or a copy on the CPU instead; more memory only delays the failure",
 		 "a change to the job"},
 	[ADVICE_FIND_LINE] =
 		{"find_line",

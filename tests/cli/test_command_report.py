@@ -115,6 +115,22 @@ def test_a_high_index_matters_only_with_much_stranded(
     assert ("fragmentation" in kinds(row)) is severe
 
 
+@pytest.mark.parametrize(
+    ("peak", "held", "stranded", "is_waste"),
+    [
+        pytest.param(1840, 2080, 500, False, id="small-beside-the-cap"),
+        pytest.param(600, 1000, 400, True, id="much-of-a-small-job"),
+        pytest.param(13000, 15000, 2000, True, id="stranded"),
+        pytest.param(13000, 15000, 100, False, id="a-few-whole-segments"),
+        pytest.param(5000, 15000, 100, True, id="many-whole-segments"),
+    ],
+)
+def test_when_a_cache_is_waste(vrampool, tmp_path, peak, held, stranded, is_waste):
+    inside = pytorch(0, peak * MIB, held * MIB, stranded * MIB)
+    log = write(tmp_path / "log", job([held * MIB], frameworks=[inside]))
+    assert ("framework_cache" in kinds(vrampool.report(log)["rows"][0])) is is_waste
+
+
 def test_tensors_come_before_the_cache_and_the_card(vrampool, tmp_path):
     inside = pytorch(live=GIB, peak=13 * GIB, held=14 * GIB)
     log = write(tmp_path / "log", job([15 * GIB], frameworks=[inside]))

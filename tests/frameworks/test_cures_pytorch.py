@@ -106,6 +106,21 @@ def test_fragmentation_under_a_cap_is_cured_whether_or_not_more_comes(pytorch):
     grown.following(advice, outgrows=True).completes()
 
 
+@pytest.mark.parametrize("more", [0, 100])
+def test_a_job_that_grows_close_to_its_cap_is_told_to_raise_it(pytorch, more):
+    script = f"""
+    gap = empty(150); del gap
+    kept = [empty(size) for size in (20, 600, 310, {more})]
+    """
+    job = pytorch(script, card="24G", POOL_LIMIT="1000M")
+    advice = job.fails("raise_cap", "cap")
+    assert "if the cap must stay, GROWTH_MODE=elastic may be enough" in advice.text
+    assert "GROWTH_MODE" not in advice.applied_to({})
+    job.following(advice).completes()
+    if not more:
+        job.but(GROWTH_MODE="elastic").completes()
+
+
 def test_an_idle_neighbours_cache_is_named_with_its_cure(pytorch):
     script = "large = empty(15 * 1024); del large; small = empty(20)"
     neighbour = pytorch(script, card="24G")

@@ -6,6 +6,7 @@ UNITS = {"B": 0, "KiB": 10, "MiB": 20, "GiB": 30, "TiB": 40, "PiB": 50, "EiB": 6
 SIZE = r"([\d.]+) ((?:[KMGTPE]i)?B)\b"
 PROCESS = r"pid (\d+) \((.*?)\)(?=,| and pid)"
 CONDITION = "; if its tensors outgrow "
+ALTERNATIVE = "; if the cap must stay, "
 ALLOCATOR_VARIABLES = ["PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"]
 DEFAULTS = {
     "POOL_BACKING": "auto",
@@ -68,7 +69,7 @@ class Advice:
 
     def applied_to(self, settings, whose="job", outgrows=False):
         """`outgrows` takes up what is offered in case the tensors grow further."""
-        words = self.part(whose)
+        words = self.part(whose).partition(ALTERNATIVE)[0]
         if not outgrows:
             words = words.partition(CONDITION)[0]
         changed = dict(settings)

@@ -202,7 +202,7 @@ find_cache_waste(struct findings *findings, const struct device_stats *stats,
 		.held_bytes = framework->peak_held_bytes,
 		.stranded_bytes = framework->peak_stranded_bytes,
 	};
-	if (!advice_is_wasteful(&peaks))
+	if (!advice_is_wasteful(&peaks, stats->cap_bytes))
 		return;
 	char *detail =
 		framework->has_stranded

@@ -251,7 +251,7 @@ add_advice(struct buffer *out, const struct identity *identity,
 	for (int i = 0; i < FRAMEWORK_COUNT; i++) {
 		struct advice_cache peaks =
 			framework_cache_peaks(&device->frameworks[i]);
-		if (advice_is_wasteful(&peaks))
+		if (advice_is_wasteful(&peaks, device->cap_bytes))
 			add_unless_given(
 				out, device,
 				advice_for_cache(&device->job, &peaks, NULL));
