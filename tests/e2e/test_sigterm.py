@@ -110,6 +110,13 @@ def test_on_a_thread_that_could_not_write_it(machine, job):
     assert summary_signals(machine) == [signal.SIGTERM]
 
 
+@pytest.mark.unsanitized("a sanitizer needs more stack")
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_a_handler_with_a_small_stack_can_write_it_by_exiting(machine, log_format):
+    machine.job("exit_on_a_small_stack", POOL_LOG_FORMAT=log_format, LD_BIND_NOW=1)
+    assert "peak" in machine.log.read_text()
+
+
 @pytest.mark.parametrize("way", ["stay", "_exit"])
 def test_while_the_main_thread_can_run_no_handler(machine, way):
     with ready(machine, "sigterm_in_a_kernel_wait", way) as job:

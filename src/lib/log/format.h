@@ -12,8 +12,10 @@ struct format {
 			enum message_level level, const char *text);
 	void (*sample)(struct buffer *out, const struct identity *identity,
 		       struct snapshot_source *devices);
+	/* It reads each device into `device`, and not onto a small stack. */
 	void (*summary)(struct buffer *out, const struct identity *identity,
-			struct snapshot_source *devices);
+			struct snapshot_source *devices,
+			struct device_snapshot *device);
 	void (*defrag)(struct buffer *out, const struct identity *identity,
 		       const struct device_snapshot *before,
 		       const struct device_snapshot *after,

@@ -309,17 +309,17 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 }
 
 static void
-add_devices(struct buffer *out, struct snapshot_source *devices, bool is_sample)
+add_devices(struct buffer *out, struct snapshot_source *devices,
+	    struct device_snapshot *device, bool is_sample)
 {
 	json_open_list(out, "devices");
-	struct device_snapshot device;
-	while (devices->next(devices, &device)) {
+	while (devices->next(devices, device)) {
 		if (is_sample)
-			lines_fit_sample(&device.lines,
-					 &device.last_refusal.lines,
+			lines_fit_sample(&device->lines,
+					 &device->last_refusal.lines,
 					 devices->device_count);
 		json_open_item(out);
-		add_device(out, &device);
+		add_device(out, device);
 		buffer_add(out, "}");
 	}
 	buffer_add(out, "]");
@@ -356,19 +356,20 @@ json_sample(struct buffer *out, const struct identity *identity,
 	    struct snapshot_source *devices)
 {
 	open_record(out, identity, "sample");
-	add_devices(out, devices, true);
+	struct device_snapshot device;
+	add_devices(out, devices, &device, true);
 	close_record(out);
 }
 
 static void
 json_summary(struct buffer *out, const struct identity *identity,
-	     struct snapshot_source *devices)
+	     struct snapshot_source *devices, struct device_snapshot *device)
 {
 	open_record(out, identity, "summary");
 	json_string(out, "program", identity->program);
 	if (identity->ending_signal)
 		json_count(out, "signal", (uint64_t)identity->ending_signal);
-	add_devices(out, devices, false);
+	add_devices(out, devices, device, false);
 	close_record(out);
 }
 

@@ -143,7 +143,9 @@ log_finish(struct snapshot_source *devices)
 	struct buffer out;
 	buffer_init(&out);
 	if (log_wants(LEVEL_SUMMARY)) {
-		format->summary(&out, self, devices);
+		/* Only one thread finishes at a time. */
+		static struct device_snapshot device;
+		format->summary(&out, self, devices, &device);
 		enqueue(&out, true);
 	}
 	enum writer_end end = writer_finish(&writer);

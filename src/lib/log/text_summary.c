@@ -225,66 +225,70 @@ add_details(struct buffer *out, const struct device_snapshot *device)
 /* The advice for a refusal is in its own record, and may have cured more. */
 static void
 add_unless_given(struct buffer *out, const struct device_snapshot *device,
-		 struct advice advice)
+		 const struct advice *advice)
 {
 	const struct refusal *last = &device->last_refusal;
 	if (last->ordinal == 0 || last->is_recovered ||
-	    last->advice.id != advice.id)
-		text_add_advice(out, &advice);
+	    last->advice.id != advice->id)
+		text_add_advice(out, advice);
 }
 
-static void
+/* An advice is large, so each has a block of its own and they share a slot. */
+__attribute__((noinline)) static void
 add_advice(struct buffer *out, const struct identity *identity,
 	   const struct device_snapshot *device)
 {
 	const struct pool_stats *pool = &device->pool;
 	const struct pool_sample *worst = &pool->at_peak_fragmentation;
-	if (device->lines.leak_line)
-		add_unless_given(
-			out, device,
-			advice_for_leak(device->lines.leak_line, false, NULL));
+	if (device->lines.leak_line) {
+		struct advice advice =
+			advice_for_leak(device->lines.leak_line, false, NULL);
+		add_unless_given(out, device, &advice);
+	}
 	if (advice_is_severe(worst->fragmentation_percent,
-			     worst->stranded_bytes, device->cap_bytes))
-		add_unless_given(
-			out, device,
-			advice_for_pool(&device->job, worst->stranded_bytes));
+			     worst->stranded_bytes, device->cap_bytes)) {
+		struct advice advice =
+			advice_for_pool(&device->job, worst->stranded_bytes);
+		add_unless_given(out, device, &advice);
+	}
 	for (int i = 0; i < FRAMEWORK_COUNT; i++) {
 		struct advice_cache peaks =
 			framework_cache_peaks(&device->frameworks[i]);
-		if (advice_is_wasteful(&peaks, device->cap_bytes))
-			add_unless_given(
-				out, device,
-				advice_for_cache(&device->job, &peaks, NULL));
+		if (!advice_is_wasteful(&peaks, device->cap_bytes))
+			continue;
+		struct advice advice =
+			advice_for_cache(&device->job, &peaks, NULL);
+		add_unless_given(out, device, &advice);
 	}
-	if (paging_keeps_moving(pool))
-		add_unless_given(out, device,
-				 advice_for_moves(pool->peak_held_bytes));
-	add_unless_given(
-		out, device,
-		advice_for_frees(
-			&device->job, (double)pool->counters.free_wait_us / 1e6,
-			(double)(clock_now_us() - identity->started_us) / 1e6));
+	if (paging_keeps_moving(pool)) {
+		struct advice advice = advice_for_moves(pool->peak_held_bytes);
+		add_unless_given(out, device, &advice);
+	}
+	struct advice advice = advice_for_frees(
+		&device->job, (double)pool->counters.free_wait_us / 1e6,
+		(double)(clock_now_us() - identity->started_us) / 1e6);
+	add_unless_given(out, device, &advice);
 }
 
 void
 text_summary(struct buffer *out, const struct identity *identity,
-	     struct snapshot_source *devices)
+	     struct snapshot_source *devices, struct device_snapshot *device)
 {
-	for (struct device_snapshot device; devices->next(devices, &device);) {
-		add_headline(out, identity, &device);
+	while (devices->next(devices, device)) {
+		add_headline(out, identity, device);
 		if (devices->device_count <= DETAILED_DEVICE_LIMIT) {
 			buffer_add(out, "\n");
-			add_details(out, &device);
+			add_details(out, device);
 		} else {
 			buffer_add(out,
 				   " (%s stranded); refusals %" PRIu64 "\n",
-				   SIZE(device.pool.at_peak_fragmentation
+				   SIZE(device->pool.at_peak_fragmentation
 						.stranded_bytes),
-				   device.last_refusal.ordinal);
-			add_framework_summaries(out, &device, false);
-			lines_add_summary(out, &device.lines);
+				   device->last_refusal.ordinal);
+			add_framework_summaries(out, device, false);
+			lines_add_summary(out, &device->lines);
 		}
-		add_advice(out, identity, &device);
+		add_advice(out, identity, device);
 	}
 	if (devices->device_count == 0) {
 		text_add_prefix(out, identity);

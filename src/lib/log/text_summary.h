@@ -4,4 +4,5 @@
 #include "log/format.h"
 
 void text_summary(struct buffer *out, const struct identity *identity,
-		  struct snapshot_source *devices);
+		  struct snapshot_source *devices,
+		  struct device_snapshot *device);

@@ -1,28 +1,41 @@
 #include "reclaim/release.h"
 
+#include <stdlib.h>
+
 #include "common/background_lock.h"
 #include "device/mempools.h"
 #include "driver/capture.h"
 #include "log/log.h"
 
+/* The job's thread may have a small stack. NULL if the host has no room. */
+static struct device_snapshot *
+new_snapshot(struct device *device)
+{
+	struct device_snapshot *snapshot = malloc(sizeof(*snapshot));
+	if (snapshot)
+		device_snapshot(device, false, snapshot);
+	return snapshot;
+}
+
 void
 release_log(struct device *device, const struct device_snapshot *before,
 	    const char *trigger)
 {
-	struct device_snapshot after;
-	device_snapshot(device, false, &after);
-	log_defrag(before, &after, trigger);
+	struct device_snapshot *after = before ? new_snapshot(device) : NULL;
+	if (after)
+		log_defrag(before, after, trigger);
+	free(after);
 }
 
 static bool
 trim(struct device *device, struct pool_trim options, const char *trigger)
 {
-	struct device_snapshot before;
-	device_snapshot(device, false, &before);
+	struct device_snapshot *before = new_snapshot(device);
 	options.interruptions = &background_interruptions;
 	bool has_changed = pool_trim(device->pool, &options);
 	if (has_changed)
-		release_log(device, &before, trigger);
+		release_log(device, before, trigger);
+	free(before);
 	return has_changed;
 }
 
@@ -33,12 +46,12 @@ release_cache(struct device *device, struct pool_cache_trim options,
 	*bytes = 0;
 	if (capture_is_under_way())
 		return false;
-	struct device_snapshot before;
-	device_snapshot(device, false, &before);
+	struct device_snapshot *before = new_snapshot(device);
 	options.trim.interruptions = &background_interruptions;
 	bool is_done = pool_trim_cache(device->pool, &options, bytes);
 	if (*bytes > 0)
-		release_log(device, &before, trigger);
+		release_log(device, before, trigger);
+	free(before);
 	return is_done;
 }
 

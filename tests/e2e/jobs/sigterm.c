@@ -131,6 +131,26 @@ JOB(sigterm_on_a_small_stack)
 }
 
 static void
+release_and_exit(void)
+{
+	OK(job_release());
+	_exit(0);
+}
+
+/* A thread's smallest stack is 16 KiB, and the job needs some of it. */
+JOB(exit_on_a_small_stack)
+{
+	job_malloc(2 * MIB);
+	OK(cudaFree(job_malloc(64 * MIB)));
+	stack_t small = guarded_stack(12 * KIB);
+	ucontext_t context;
+	OK(getcontext(&context));
+	context.uc_stack = small;
+	makecontext(&context, release_and_exit, 0);
+	setcontext(&context);
+}
+
+static void
 leave(void)
 {
 	if (is("exit"))
