@@ -375,3 +375,20 @@ def test_a_removed_state_file_is_made_again(machine, remove):
         take("churn 9")
         machine.wait_for(lambda: rows() == [("running", 10)])
     assert not file.exists()
+
+
+@pytest.mark.parametrize(("cards", "has_refusal"), [(18, True), (28, False)])
+def test_a_sample_of_many_cards_is_shortened_to_fit(machine, cards, has_refusal):
+    devices = []
+
+    def has_all_refusals():
+        (file,) = machine.state.glob("*.state")
+        text = file.read_bytes()[-48 * 1024 :].partition(b"\0")[0]
+        with contextlib.suppress(ValueError):  # It is being written.
+            devices[:] = json.loads(text)["devices"]
+        return sum(device["refusals"] for device in devices) == cards
+
+    machine.cards = ",".join(["24G"] * cards)
+    with machine.paused_job("be_refused_on_every_card"):
+        machine.wait_for(has_all_refusals)
+    assert (devices[0]["sizes"], "last_refusal" in devices[0]) == ([], has_refusal)

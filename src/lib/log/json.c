@@ -299,7 +299,8 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 	json_open_object(out, "at_peak_fragmentation");
 	add_sample(out, &pool->at_peak_fragmentation);
 	buffer_add(out, "}");
-	if (device->last_refusal.ordinal > 0) {
+	if (device->last_refusal.ordinal > 0 &&
+	    !device->is_refusal_only_counted) {
 		json_open_object(out, "last_refusal");
 		add_refusal(out, &device->last_refusal);
 		buffer_add(out, "}");

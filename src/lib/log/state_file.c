@@ -130,10 +130,34 @@ own_group(void)
 			       : 0;
 }
 
+/* With many devices, a sample fits only without some of its details. */
+enum detail {
+	DETAIL_ALL,
+	DETAIL_NO_MAPS,
+	DETAIL_FIGURES,
+	DETAIL_COUNT,
+};
+
+static void
+leave_out(struct device_snapshot *device, enum detail detail)
+{
+	if (detail >= DETAIL_NO_MAPS) {
+		struct counters *counters = &device->pool.counters;
+		memset(counters->sizes, 0, sizeof(counters->sizes));
+		device->pool.peak_map = (struct pool_map){0};
+		device->last_refusal.map = (struct pool_map){0};
+	}
+	if (detail >= DETAIL_FIGURES) {
+		device->lines.is_on = false;
+		device->is_refusal_only_counted = true;
+	}
+}
+
 /* Passes the devices on, and notes for the neighbours what each has spare. */
 struct noting_source {
 	struct snapshot_source source; /* First. */
-	struct snapshot_source *devices;
+	struct snapshot_source devices;
+	enum detail detail;
 	uint64_t most_spare_bytes;
 	struct advice_settings cure;
 };
@@ -142,8 +166,9 @@ static bool
 next_noted(struct snapshot_source *source, struct device_snapshot *device)
 {
 	struct noting_source *noting = (struct noting_source *)source;
-	if (!noting->devices->next(noting->devices, device))
+	if (!noting->devices.next(&noting->devices, device))
 		return false;
+	leave_out(device, noting->detail);
 	uint64_t spare_bytes = device->pool.now.free_bytes +
 			       frameworks_cached_bytes(device->frameworks);
 	for (uint32_t i = 0; i < file->device_count; i++)
@@ -169,25 +194,36 @@ state_find_neighbours(const char *uuid, neighbour_visitor visit, void *context)
 				       context);
 }
 
-void
-state_write_sample(struct snapshot_source *devices)
+static bool
+write_if_it_fits(const struct snapshot_source *devices, enum detail detail)
 {
-	if (!file)
-		return;
-	struct noting_source noting = {.source = *devices, .devices = devices};
+	struct noting_source noting = {
+		.source = *devices, .devices = *devices, .detail = detail};
 	noting.source.next = next_noted;
 	struct buffer out;
 	buffer_init(&out);
 	json_format.sample(&out, self, &noting.source);
 	memcpy(file->cure, noting.cure.text, sizeof(noting.cure.text));
 	file->group = own_group();
-	if (!out.is_cut && out.length < STATE_SAMPLE_BYTES) {
+	bool fits = !out.is_cut && out.length < STATE_SAMPLE_BYTES;
+	if (fits) {
 		memcpy(file->samples[(file->sample_count + 1) % 2], out.text,
 		       out.length + 1);
 		file->sample_count++;
 	}
-	file->updated_unix_ms = unix_ms();
 	buffer_destroy(&out);
+	return fits;
+}
+
+void
+state_write_sample(struct snapshot_source *devices)
+{
+	if (!file)
+		return;
+	for (enum detail detail = DETAIL_ALL; detail < DETAIL_COUNT; detail++)
+		if (write_if_it_fits(devices, detail))
+			break;
+	file->updated_unix_ms = unix_ms();
 }
 
 void

@@ -139,7 +139,8 @@ struct device_snapshot {
 	struct pool_stats pool;
 	struct framework_stats frameworks[FRAMEWORK_COUNT];
 	struct line_report lines;
-	struct refusal last_refusal; /* Its ordinal counts the refusals. */
+	struct refusal last_refusal;  /* Its ordinal counts the refusals. */
+	bool is_refusal_only_counted; /* For a sample that must be short. */
 };
 
 /* Gives the devices in order, one per call, then false. Start with NULL. */

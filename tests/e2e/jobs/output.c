@@ -78,6 +78,19 @@ JOB(follow_steps)
 	}
 }
 
+JOB(be_refused_on_every_card)
+{
+	int count;
+	OK(cudaGetDeviceCount(&count));
+	for (int device = 0; device < count; device++) {
+		OK(cudaSetDevice(device));
+		for (size_t size_bytes = 512; size_bytes < GIB; size_bytes *= 2)
+			job_malloc(size_bytes);
+		be_refused(999 * GIB);
+	}
+	job_rendezvous("refused");
+}
+
 JOB(lose_stderr_to_a_file)
 {
 	if (is_asked("late"))
