@@ -1,5 +1,7 @@
 #include "device/snapshot.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "common/config.h"
 #include "device/shortage.h"
@@ -39,24 +41,24 @@ void
 device_snapshot(struct device *device, bool is_urgent,
 		struct device_snapshot *snapshot)
 {
-	*snapshot = (struct device_snapshot){
-		.device = device->ordinal,
-		.overhead_bytes = device->budget.overhead_bytes,
-		.is_overhead_known = device->budget.is_overhead_known,
-		.group = settings.group,
-		.group_limit_bytes = options_group_limit_bytes(
-			&settings, device->ordinal, device->budget.total_bytes),
-		.group_other_bytes = budget_group_bytes(&device->budget),
-		.uuid = device->uuid,
-		.total_bytes = device->budget.total_bytes,
-		.cap_bytes = device->budget.cap_bytes,
-		.floor_bytes = device->floor_bytes,
-		.managed_bytes = device->budget.managed_bytes,
-		.backing = !device->pools_plain               ? "none"
-			   : device->plain_arena == ARENA_VMM ? "vmm"
-							      : "driver",
-		.ordered_backing = device->pools_ordered ? "vmm" : "none",
-	};
+	/* Some compilers would build a literal on the stack first. */
+	memset(snapshot, 0, sizeof(*snapshot));
+	snapshot->device = device->ordinal;
+	snapshot->overhead_bytes = device->budget.overhead_bytes;
+	snapshot->is_overhead_known = device->budget.is_overhead_known;
+	snapshot->group = settings.group;
+	snapshot->group_limit_bytes = options_group_limit_bytes(
+		&settings, device->ordinal, device->budget.total_bytes);
+	snapshot->group_other_bytes = budget_group_bytes(&device->budget);
+	snapshot->uuid = device->uuid;
+	snapshot->total_bytes = device->budget.total_bytes;
+	snapshot->cap_bytes = device->budget.cap_bytes;
+	snapshot->floor_bytes = device->floor_bytes;
+	snapshot->managed_bytes = device->budget.managed_bytes;
+	snapshot->backing = !device->pools_plain               ? "none"
+			    : device->plain_arena == ARENA_VMM ? "vmm"
+							       : "driver";
+	snapshot->ordered_backing = device->pools_ordered ? "vmm" : "none";
 	pool_sample_stats(device->pool, is_urgent, &snapshot->pool);
 	frameworks_read(&device->frameworks, &snapshot->pool,
 			snapshot->frameworks);
