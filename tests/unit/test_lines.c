@@ -137,6 +137,26 @@ a_tensor_that_gets_longer_counts_only_while_it_is_held(void **state)
 }
 
 static void
+what_has_been_freed_is_not_blamed_for_a_refusal(void **state)
+{
+	(void)state;
+	lines_restart_steps();
+	for (uint64_t step = 1; step <= 100; step++) {
+		add(7, step, MIB, 1);
+		now_us += 1000;
+		lines_note_step();
+	}
+	for (uint64_t step = 1; step <= 100; step++)
+		drop(7, step);
+	struct line_report report;
+	lines_read(7, LINES_OF_REFUSAL, &report);
+	assert_null(report.leak_line);
+	/* A script's main() frees what it has leaked, just before the exit. */
+	lines_read(7, LINES_OF_RUN, &report);
+	assert_string_equal(report.leak_line, "train.py:1");
+}
+
+static void
 filling_spans_is_as_adding_each_sample(void **state)
 {
 	(void)state;
@@ -180,6 +200,8 @@ main(void)
 		cmocka_unit_test(a_leak_is_found_in_short_and_long_runs),
 		cmocka_unit_test(
 			a_tensor_that_gets_longer_counts_only_while_it_is_held),
+		cmocka_unit_test(
+			what_has_been_freed_is_not_blamed_for_a_refusal),
 		cmocka_unit_test(filling_spans_is_as_adding_each_sample),
 		cmocka_unit_test(any_bytes_will_do_as_a_line_table),
 	};

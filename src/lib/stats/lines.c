@@ -357,29 +357,32 @@ list_largest(const struct device_lines *device, bool is_at_peak,
 /*
  * What was given back while the job still worked was no leak. A fixed number of
  * tensors that get longer, as in a text generator's cache, counts only while it
- * is held.
+ * is held. So does anything at a refusal, which freed memory cannot have
+ * caused.
  */
 static uint64_t
-grown_bytes(const struct line *line, struct growth *growth)
+grown_bytes(const struct line *line, bool is_refusal, struct growth *growth)
 {
 	if (!trend_climbs_by(&line->trend, LEAST_LINE_GROWTH_BYTES, growth))
 		return 0;
 	bool gains_tensors = line->most_tensors_step > line->trend.samples / 2;
-	uint64_t kept_bytes = gains_tensors ? trend_latest_bytes(&line->trend)
-					    : line->tally.now.bytes;
+	uint64_t kept_bytes = gains_tensors && !is_refusal
+				      ? trend_latest_bytes(&line->trend)
+				      : line->tally.now.bytes;
 	return kept_bytes >= growth->to_bytes
 		       ? growth->to_bytes - growth->from_bytes
 		       : 0;
 }
 
 static void
-list_growing(const struct device_lines *device, struct line_report *report)
+list_growing(const struct device_lines *device, bool is_refusal,
+	     struct line_report *report)
 {
 	struct ranking top = {.limit = LINES_GROWING_SHOWN};
 	uint64_t total_bytes = 0;
 	TALLY_FOR_EACH (tally, device->lines) {
-		uint64_t bytes =
-			grown_bytes(LINE_OF(tally), &(struct growth){0});
+		uint64_t bytes = grown_bytes(LINE_OF(tally), is_refusal,
+					     &(struct growth){0});
 		rank(&top, tally, bytes);
 		total_bytes += bytes;
 	}
@@ -388,17 +391,18 @@ list_growing(const struct device_lines *device, struct line_report *report)
 	for (int i = 0; i < top.count; i++) {
 		const struct line *line = LINE_OF(top.ranks[i].tally);
 		report->growing[i] = item_of(line, false);
-		grown_bytes(line, &report->growths[i]);
+		grown_bytes(line, is_refusal, &report->growths[i]);
 		if (!report->leak_line && line->tally.place->line > 0)
 			report->leak_line = line->tally.place->label;
 	}
 }
 
 static void
-list_current(const struct device_lines *device, struct line_report *report)
+list_current(const struct device_lines *device, bool is_refusal,
+	     struct line_report *report)
 {
 	list_largest(device, false, report->now);
-	list_growing(device, report);
+	list_growing(device, is_refusal, report);
 }
 
 void
@@ -407,7 +411,7 @@ lines_note_exit(void)
 	mutex_lock(&lock);
 	for (struct device_lines *at = devices; at && !has_exited;
 	     at = at->next)
-		list_current(at, &at->at_exit);
+		list_current(at, false, &at->at_exit);
 	has_exited = true;
 	mutex_unlock(&lock);
 }
@@ -447,7 +451,7 @@ lines_read(int ordinal, enum line_moment moment, struct line_report *report)
 	if (device && has_exited && !is_refusal)
 		*report = device->at_exit;
 	else if (device)
-		list_current(device, report);
+		list_current(device, is_refusal, report);
 	if (device && !is_refusal) {
 		report->peak_bytes = device->peak_bytes;
 		list_largest(device, true, report->at_peak);
