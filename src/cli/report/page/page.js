@@ -88,7 +88,7 @@ const marked = (text) => text.split(/([A-Z][A-Z_]+=[^\s,;]+|[^\s(]+\.py:\d+)/)
 const statement = (finding) => html("p", {}, html("b", {}, `${KINDS[finding.kind]}: `), marked(`${finding.text}.`));
 
 // Advice is worded to follow "try", so some of it lacks a verb.
-const withVerb = (advice) => advice.replace(/^(?=[A-Z_]+=)/, "set ").replace(/^(?=an? )/, "use ");
+const withVerb = (advice) => advice.replace(/^(?=[A-Z_]+=)/, "set ").replace(/^(?=an? |\d)/, "use ");
 
 function whatToDo(advice) {
   const at = advice.lastIndexOf("; cost: ");
