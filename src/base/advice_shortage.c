@@ -5,6 +5,9 @@
 
 #include "base/advice_cap.h"
 
+/* These run on the stack of a job's thread, so large frames must not add up. */
+#define OWN_FRAME __attribute__((noinline))
+
 /* Less than this, held by no process that we can name, is the driver's own. */
 static uint64_t
 unnamed_least_bytes(const struct advice_shortage *shortage)
@@ -159,7 +162,7 @@ in_case_it_grows(const struct advice_shortage *shortage)
 	return remark;
 }
 
-static struct advice
+OWN_FRAME static struct advice
 for_own_limit(const struct advice_shortage *shortage)
 {
 	const char *name = shortage->asker;
@@ -195,7 +198,7 @@ empty_call_of(const char *framework)
 }
 
 /* ADVICE_NONE unless one change would free as much as the request lacks. */
-static struct advice
+OWN_FRAME static struct advice
 for_waste(const struct advice_shortage *shortage)
 {
 	const struct advice_job *job = &shortage->job;
@@ -235,7 +238,7 @@ for_waste(const struct advice_shortage *shortage)
 }
 
 /* What is left when no setting makes the job's own free memory usable. */
-static struct advice
+OWN_FRAME static struct advice
 for_no_room(const struct advice_shortage *shortage, uint64_t needed_bytes)
 {
 	const struct advice_job *job = &shortage->job;
@@ -296,7 +299,7 @@ are_hoarding(const struct advice_shortage *shortage, uint64_t needed_bytes)
 		!shortage->neighbours.are_members);
 }
 
-static struct advice
+OWN_FRAME static struct advice
 for_neighbours(const struct advice_shortage *shortage, uint64_t needed_bytes)
 {
 	const struct advice_neighbours *all = &shortage->neighbours;
@@ -378,7 +381,9 @@ for_more_memory(const struct advice_shortage *shortage, uint64_t needed_bytes)
 struct advice
 advice_for_shortage(const struct advice_shortage *shortage)
 {
-	if (shortage->leak_line)
+	if (shortage->leak_line &&
+	    unchanged_bytes(shortage) <=
+		    room_bytes(shortage) + shortage->leaked_bytes)
 		return advice_for_leak(shortage->leak_line, false, NULL);
 	bool could_fit = shortage->needed_bytes <= room_bytes(shortage);
 	if (shortage->is_own_limit && could_fit)

@@ -29,6 +29,7 @@ struct advice_shortage {
 	bool has_own_limit; /* TensorFlow's memory_limit, below the need. */
 	const char *jax_variable; /* For JAX's fraction; NULL if that is 1. */
 	const char *leak_line;    /* Or NULL. */
+	uint64_t leaked_bytes;    /* What the lines that grow hold. */
 	struct advice_neighbours neighbours;
 };
 

@@ -91,6 +91,15 @@ def test_a_slow_exit_after_running_out_hides_no_leak(vrampool, tmp_path):
     assert kinds(row)[:2] == ["out_of_memory", "leak"]
 
 
+@pytest.mark.parametrize(("asked", "cure"), [(GIB, "fix_leak"), (30 * GIB, "its own")])
+def test_a_leak_is_blamed_only_for_what_it_took(vrampool, tmp_path, asked, cure):
+    lines = job([16 * GIB + i * 100 * MIB for i in range(40)])[:-1]
+    error = {**device(20 * GIB), "cause": "cap", "advice": "x", "cure": "its own"}
+    lines.append(record("oom", 41, requested_bytes=asked, **error))
+    (row,) = vrampool.report(write(tmp_path / "log", lines))["rows"]
+    assert [finding["cure"] for finding in row["findings"][:2]] == [cure, "fix_leak"]
+
+
 @pytest.mark.parametrize("growth", [0, 50 * MIB])
 def test_a_frameworks_own_count_tells_a_leak_from_its_cache(vrampool, tmp_path, growth):
     def sample(at):

@@ -121,6 +121,13 @@ def test_a_job_that_grows_close_to_its_cap_is_told_to_raise_it(pytorch, more):
         job.but(GROWTH_MODE="elastic").completes()
 
 
+def test_a_small_leak_is_not_blamed_for_a_huge_request(pytorch):
+    script = "kept = [empty(2) for _ in range(60)]; empty(2000)"
+    job = pytorch(script, POOL_STACKS=1)
+    job.fails("larger_card", "card_full")
+    assert job.row()["leaks"]
+
+
 def test_an_idle_neighbours_cache_is_named_with_its_cure(pytorch):
     script = "large = empty(15 * 1024); del large; small = empty(20)"
     neighbour = pytorch(script, card="24G")

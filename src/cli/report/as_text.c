@@ -67,6 +67,28 @@ print_framework(FILE *out, const struct process_device *device,
 	fputc('\n', out);
 }
 
+/* To the pool a framework's cache is live, so then only its free part is told.
+ */
+static void
+print_pool(FILE *out, const struct device_stats *stats, bool has_cache)
+{
+	const struct sample *worst = &stats->at_peak_fragmentation;
+	if (has_cache) {
+		if (worst->pool_free_bytes > 0)
+			fprintf(out,
+				"  %-14s peak index %.1f%%, with %s free, %s stranded\n",
+				"the pool", stats->peak_fragmentation_percent,
+				SIZE(worst->pool_free_bytes),
+				SIZE(worst->stranded_bytes));
+		return;
+	}
+	print_sample(out, "at peak held", &stats->at_peak);
+	fprintf(out, "  %-14s the pool's index peaked at %.1f%%\n",
+		"fragmentation", stats->peak_fragmentation_percent);
+	if (worst->pool_free_bytes > 0)
+		print_sample(out, "at that index", worst);
+}
+
 static void
 print_figures(FILE *out, const struct process_device *device)
 {
@@ -86,16 +108,7 @@ print_figures(FILE *out, const struct process_device *device)
 	if (!device->has_details)
 		return;
 
-	/* Under a framework's cache, a pool with nothing free says nothing. */
-	if (use.peak_cache_bytes == 0 ||
-	    stats->at_peak_fragmentation.pool_free_bytes > 0) {
-		print_sample(out, "at peak held", &stats->at_peak);
-		fprintf(out, "  %-14s the pool's index peaked at %.1f%%\n",
-			"fragmentation", stats->peak_fragmentation_percent);
-	}
-	if (stats->at_peak_fragmentation.pool_free_bytes > 0)
-		print_sample(out, "at that index",
-			     &stats->at_peak_fragmentation);
+	print_pool(out, stats, use.peak_cache_bytes > 0);
 	fprintf(out,
 		"  %-14s %" PRIu64 " allocations (%.1f%% pool hits), %" PRIu64
 		" frees (waited %s), %" PRIu64 " defrag passes\n",

@@ -106,6 +106,24 @@ describe_refusal(const struct refusal *refusal)
 	return text;
 }
 
+/*
+ * The job has weighed a leaking line itself. The growth of any other leak is
+ * measured over little more than half of the run.
+ */
+static bool
+is_the_cause(const struct leak *leak, const struct refusal *refusal)
+{
+	uint64_t leaked_bytes = 2 * sub_saturating(leak->growth.to_bytes,
+						   leak->growth.from_bytes);
+	uint64_t room_bytes = min_u64(
+		refusal->cap_bytes,
+		sub_saturating(refusal->total_bytes, refusal->other_bytes));
+	return !leak->line &&
+	       refusal->requested_bytes <=
+		       sub_saturating(room_bytes, refusal->sample.held_bytes) +
+			       leaked_bytes;
+}
+
 /* The job chose its advice from this table, and saw more than its log holds. */
 static void
 find_out_of_memory(struct findings *findings, const struct device_stats *stats,
@@ -114,6 +132,8 @@ find_out_of_memory(struct findings *findings, const struct device_stats *stats,
 	const struct refusal *refusal = &stats->last_refusal;
 	if (!ran_out(stats))
 		return;
+	if (leak && !is_the_cause(leak, refusal))
+		leak = NULL;
 
 	struct advice advice =
 		leak ? advice_for(stats, leak)
@@ -162,14 +182,19 @@ add_leak(struct findings *findings, const struct device_stats *stats,
 			    ? cli_format("%s's tensors", leak->framework)
 			    : cli_format("%s", leak->library ? leak->library
 							     : "live memory");
+	char *pace = growth.seconds < 1
+			     ? cli_format("under a second")
+			     : cli_format("%s (%s a minute)",
+					  DURATION(growth.seconds),
+					  SIZE(per_minute < 1e18
+						       ? (uint64_t)per_minute
+						       : UINT64_C(1) << 60));
 	add(findings, FINDING_LEAK,
-	    cli_format("%s grew steadily from %s to %s in %s (%s a minute)",
-		       who, SIZE(growth.from_bytes), SIZE(growth.to_bytes),
-		       DURATION(growth.seconds),
-		       SIZE(per_minute < 1e18 ? (uint64_t)per_minute
-					      : UINT64_C(1) << 60)),
+	    cli_format("%s grew steadily from %s to %s in %s", who,
+		       SIZE(growth.from_bytes), SIZE(growth.to_bytes), pace),
 	    advice_for(stats, leak))
 		->leak = *leak;
+	free(pace);
 	free(who);
 }
 

@@ -53,9 +53,9 @@ is_a_cache(const struct process_device *device, const char *library)
 static const struct python_line *
 growing_line(const struct device_stats *stats)
 {
-	const struct python_lines *all[] = {stats->lines,
-					    stats->last_refusal.lines};
-	for (size_t i = 0; i < sizeof(all) / sizeof(*all); i++)
+	const struct python_lines *all[2] = {stats->lines,
+					     stats->last_refusal.lines};
+	for (int i = 0; i < 2; i++)
 		if (all[i] && all[i]->growing.count > 0)
 			return &all[i]->growing.lines[0];
 	return NULL;

@@ -1,5 +1,7 @@
 #include "device/refusal.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "common/config.h"
 #include "device/shortage.h"
@@ -81,35 +83,47 @@ log_outcome_locked(struct refusal_burst *burst)
 					     : RECORD_UNRECOVERED);
 }
 
-static struct refusal
+/* This is too large for the stack of a job's thread. */
+struct draft {
+	struct refusal refusal;
+	struct pool_stats stats;
+	struct advice_shortage shortage;
+};
+
+/* The caller frees it. Without host memory it is NULL, and goes unrecorded. */
+static struct draft *
 describe(struct device *device, uint64_t requested_bytes,
-	 const struct supply *supply, struct pool_stats *stats)
+	 const struct supply *supply)
 {
-	pool_sample_stats(device->pool, false, stats);
+	struct draft *draft = calloc(1, sizeof(*draft));
+	if (!draft)
+		return NULL;
+	struct refusal *refusal = &draft->refusal;
+	struct pool_stats *stats = &draft->stats;
 	struct budget *budget = &device->budget;
-	struct refusal refusal = {
-		.device = device->ordinal,
-		.cause = cause_of(device, requested_bytes, supply),
-		.requested_bytes = requested_bytes,
-		.total_bytes = budget->total_bytes,
-		.cap_bytes = budget->cap_bytes,
-		.card_free_bytes = supply->card_free_bytes,
-		.other_bytes = sub_saturating(
-			budget->total_bytes,
-			supply->card_free_bytes + budget->overhead_bytes +
-				sub_saturating(budget->held_bytes,
-					       budget->managed_bytes)),
-		.group_other_bytes = budget_group_bytes(budget),
-		.pool = stats->now,
-		.caller = holders_origin(ROUTE_MALLOC).holder,
-		.framework = holders_framework_of_caller(),
-		.is_in_capture = capture_is_under_way(),
-	};
+	pool_sample_stats(device->pool, false, stats);
+	refusal->device = device->ordinal;
+	refusal->cause = cause_of(device, requested_bytes, supply);
+	refusal->requested_bytes = requested_bytes;
+	refusal->total_bytes = budget->total_bytes;
+	refusal->cap_bytes = budget->cap_bytes;
+	refusal->card_free_bytes = supply->card_free_bytes;
+	refusal->other_bytes = sub_saturating(
+		budget->total_bytes,
+		supply->card_free_bytes + budget->overhead_bytes +
+			sub_saturating(budget->held_bytes,
+				       budget->managed_bytes));
+	refusal->group_other_bytes = budget_group_bytes(budget);
+	refusal->pool = stats->now;
+	refusal->caller = holders_origin(ROUTE_MALLOC).holder;
+	refusal->framework = holders_framework_of_caller();
+	refusal->is_in_capture = capture_is_under_way();
 	for (int i = 0; i < HOLDER_LIMIT; i++)
-		refusal.holder_bytes[i] = stats->counters.holders[i].live_bytes;
-	frameworks_read(&device->frameworks, stats, refusal.frameworks);
-	lines_read(device->ordinal, LINES_OF_REFUSAL, &refusal.lines);
-	return refusal;
+		refusal->holder_bytes[i] =
+			stats->counters.holders[i].live_bytes;
+	frameworks_read(&device->frameworks, stats, refusal->frameworks);
+	lines_read(device->ordinal, LINES_OF_REFUSAL, &refusal->lines);
+	return draft;
 }
 
 /* A framework's next try replaces its last, whatever each one's cause is. */
@@ -125,42 +139,44 @@ void
 refusal_note(struct device *device, uint64_t requested_bytes,
 	     const struct supply *supply)
 {
-	struct pool_stats stats;
-	struct refusal refusal =
-		describe(device, requested_bytes, supply, &stats);
+	struct draft *draft = describe(device, requested_bytes, supply);
+	if (!draft)
+		return;
+	struct refusal *refusal = &draft->refusal;
 	if (supply->is_at_frameworks_limit) {
-		refusal.cause = CAUSE_CAP;
-		refusal.is_frameworks_limit = true;
+		refusal->cause = CAUSE_CAP;
+		refusal->is_frameworks_limit = true;
 	}
-	struct advice_shortage shortage =
-		shortage_of(device, &refusal, &stats, supply->spare_bytes);
-	refusal.advice = shortage_advise(device, &shortage);
+	shortage_describe(device, refusal, &draft->stats, supply->spare_bytes,
+			  &draft->shortage);
+	shortage_advise(device, &draft->shortage, &refusal->advice);
 
 	struct refusal_burst *burst = &device->burst;
 	uint64_t now_ms = clock_now_ms();
-	device->frameworks.refused |= 1U << refusal.framework;
+	device->frameworks.refused |= 1U << refusal->framework;
 	mutex_lock(&burst->lock);
-	refusal.ordinal = burst->latest.ordinal + 1;
+	refusal->ordinal = burst->latest.ordinal + 1;
 	/* The cause of a framework's refusal is open until its outcome. */
-	bool is_different = refusal.framework != burst->latest.framework ||
-			    (refusal.framework == FRAMEWORK_NONE &&
-			     refusal.cause != burst->latest.cause);
-	if (refusal.ordinal == 1 || is_different ||
+	bool is_different = refusal->framework != burst->latest.framework ||
+			    (refusal->framework == FRAMEWORK_NONE &&
+			     refusal->cause != burst->latest.cause);
+	if (refusal->ordinal == 1 || is_different ||
 	    now_ms - burst->began_ms >= BURST_MS) {
 		if (is_different || !is_being_retried(burst, now_ms))
 			log_outcome_locked(burst);
 		burst->began_ms = now_ms;
 		burst->has_logged_error = false;
-		if (is_due_locked(burst, RECORD_AT_ONCE, &refusal))
-			log_refusal(&refusal);
+		if (is_due_locked(burst, RECORD_AT_ONCE, refusal))
+			log_refusal(refusal);
 	}
 	if (device->counters)
-		device->counters->refusals = refusal.ordinal;
-	burst->latest = refusal;
+		device->counters->refusals = refusal->ordinal;
+	burst->latest = *refusal;
 	burst->latest_ms = now_ms;
 	burst->is_unlogged = !burst->has_logged_error;
 	burst->awaits_recovery = true;
 	mutex_unlock(&burst->lock);
+	free(draft);
 	log_flush();
 }
 
@@ -243,7 +259,7 @@ describe_cache(struct device *device, struct refusal *refusal,
 			supply_unheld_bytes(supply) + supply->spare_bytes;
 }
 
-static struct refusal
+static struct draft *
 describe_error(struct device *device, enum framework framework,
 	       uint64_t requested_bytes, uint64_t arena_live_bytes,
 	       bool was_refused)
@@ -253,28 +269,30 @@ describe_error(struct device *device, enum framework framework,
 	if (framework == FRAMEWORK_PYTORCH)
 		stream_ref_of_thread(&current);
 	struct supply supply = supply_measure(device, current.context);
-	struct pool_stats stats;
-	struct refusal refusal =
-		describe(device, min_u64(requested_bytes, MOST_REQUEST_BYTES),
-			 &supply, &stats);
-	refusal.framework = framework;
-	refusal.caller = holder_of(&refusal, framework);
-	if (framework_is_arena(&refusal.frameworks[framework]))
-		describe_arena(device, &refusal, &supply, arena_live_bytes);
+	struct draft *draft = describe(
+		device, min_u64(requested_bytes, MOST_REQUEST_BYTES), &supply);
+	if (!draft)
+		return NULL;
+	struct refusal *refusal = &draft->refusal;
+	refusal->framework = framework;
+	refusal->caller = holder_of(refusal, framework);
+	if (framework_is_arena(&refusal->frameworks[framework]))
+		describe_arena(device, refusal, &supply, arena_live_bytes);
 	else
-		describe_cache(device, &refusal, &supply, was_refused);
+		describe_cache(device, refusal, &supply, was_refused);
 
-	struct advice_shortage shortage =
-		shortage_of(device, &refusal, &stats, supply.spare_bytes);
-	shortage.is_size_unknown = requested_bytes == 0;
-	if (refusal.is_frameworks_limit)
-		refusal.cause = CAUSE_CAP;
-	else if (refusal.cause == CAUSE_FRAGMENTATION &&
-		 !advice_blames_waste(&shortage))
-		refusal.cause = cause_of_no_room(device, &refusal, &supply);
-	refusal.advice = shortage_advise(device, &shortage);
-	refusal.requested_bytes = requested_bytes;
-	return refusal;
+	struct advice_shortage *shortage = &draft->shortage;
+	shortage_describe(device, refusal, &draft->stats, supply.spare_bytes,
+			  shortage);
+	shortage->is_size_unknown = requested_bytes == 0;
+	if (refusal->is_frameworks_limit)
+		refusal->cause = CAUSE_CAP;
+	else if (refusal->cause == CAUSE_FRAGMENTATION &&
+		 !advice_blames_waste(shortage))
+		refusal->cause = cause_of_no_room(device, refusal, &supply);
+	shortage_advise(device, shortage, &refusal->advice);
+	refusal->requested_bytes = requested_bytes;
+	return draft;
 }
 
 static void
@@ -283,24 +301,27 @@ note_error(struct device *device, enum framework framework,
 {
 	struct refusal_burst *burst = &device->burst;
 	bool was_refused = has_refused(burst, framework);
-	struct refusal refusal =
-		describe_error(device, framework, requested_bytes,
-			       arena_live_bytes, was_refused);
+	struct draft *draft = describe_error(device, framework, requested_bytes,
+					     arena_live_bytes, was_refused);
+	if (!draft)
+		return;
+	struct refusal *refusal = &draft->refusal;
 	uint64_t now_ms = clock_now_ms();
 	mutex_lock(&burst->lock);
 	if (!was_refused)
 		log_outcome_locked(burst);
-	refusal.ordinal = burst->latest.ordinal + !was_refused;
+	refusal->ordinal = burst->latest.ordinal + !was_refused;
 	burst->is_unlogged = !burst->has_logged_error ||
-			     refusal.cause != burst->error_cause ||
+			     refusal->cause != burst->error_cause ||
 			     now_ms - burst->began_ms >= BURST_MS;
 	if (burst->is_unlogged)
 		burst->began_ms = now_ms;
-	burst->error_cause = refusal.cause;
-	burst->latest = refusal;
+	burst->error_cause = refusal->cause;
+	burst->latest = *refusal;
 	burst->awaits_recovery = false;
 	log_outcome_as_locked(burst, RECORD_FRAMEWORKS_ERROR);
 	mutex_unlock(&burst->lock);
+	free(draft);
 	log_flush();
 }
 
@@ -344,4 +365,13 @@ refusal_settle(struct device *device, bool is_exiting)
 	mutex_unlock(&burst->lock);
 	if (!is_exiting)
 		log_flush();
+}
+
+uint64_t
+refusal_count(struct device *device)
+{
+	mutex_lock(&device->burst.lock);
+	uint64_t count = device->burst.latest.ordinal;
+	mutex_unlock(&device->burst.lock);
+	return count;
 }

@@ -19,3 +19,5 @@ void refusal_note_success(struct device *device, uint64_t size_bytes);
 
 /* Logs the outcome of a refusal that has had its time, or any at exit. */
 void refusal_settle(struct device *device, bool is_exiting);
+
+uint64_t refusal_count(struct device *device);

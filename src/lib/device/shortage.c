@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,15 +51,16 @@ jax_variable(void)
 									: name;
 }
 
-struct advice_shortage
-shortage_of(struct device *device, const struct refusal *refusal,
-	    const struct pool_stats *pool, uint64_t spare_bytes)
+void
+shortage_describe(struct device *device, const struct refusal *refusal,
+		  const struct pool_stats *pool, uint64_t spare_bytes,
+		  struct advice_shortage *shortage)
 {
 	const struct budget *budget = &device->budget;
 	enum framework fullest = frameworks_fullest(refusal->frameworks);
 	if (fullest == FRAMEWORK_NONE)
 		fullest = refusal->framework;
-	struct advice_shortage shortage = {
+	*shortage = (struct advice_shortage){
 		.job = shortage_job(device, pool),
 		.options = &settings,
 		.device = device->ordinal,
@@ -75,44 +77,45 @@ shortage_of(struct device *device, const struct refusal *refusal,
 		.is_own_limit = refusal->is_frameworks_limit,
 		.leak_line = refusal->lines.leak_line,
 	};
+	for (int i = 0; i < LINES_GROWING_SHOWN; i++)
+		shortage->leaked_bytes += refusal->lines.growing[i].live_bytes;
 	if (fullest != FRAMEWORK_NONE)
-		shortage.cache =
+		shortage->cache =
 			framework_cache_now(&refusal->frameworks[fullest]);
 	if (refusal->framework == FRAMEWORK_JAX)
-		shortage.jax_variable = jax_variable();
+		shortage->jax_variable = jax_variable();
 
 	uint64_t request_bytes =
 		min_u64(refusal->requested_bytes, MOST_REQUEST_BYTES);
 	uint64_t unusable_bytes = refusal->pool.free_bytes;
 	if (!refusal->is_in_capture)
 		unusable_bytes = refusal->pool.stranded_bytes;
-	shortage.stranded_bytes = unusable_bytes;
-	uint64_t wasted_bytes = unusable_bytes + shortage.driver_pool_bytes +
+	shortage->stranded_bytes = unusable_bytes;
+	uint64_t wasted_bytes = unusable_bytes + shortage->driver_pool_bytes +
 				frameworks_cached_bytes(refusal->frameworks);
-	shortage.unchanged_bytes =
+	shortage->unchanged_bytes =
 		sub_saturating(refusal->pool.held_bytes + unusable_bytes,
 			       budget->managed_bytes +
 				       refusal->pool.free_bytes) +
 		budget->overhead_bytes + request_bytes;
-	shortage.needed_bytes =
-		max_u64(sub_saturating(shortage.unchanged_bytes, wasted_bytes),
+	shortage->needed_bytes =
+		max_u64(sub_saturating(shortage->unchanged_bytes, wasted_bytes),
 			request_bytes);
 
 	/* Outside a framework, the caller's own retries may set the peak. */
 	if (refusal->framework != FRAMEWORK_NONE) {
 		const struct framework_stats *asker =
 			&refusal->frameworks[refusal->framework];
-		shortage.asker = framework_names[refusal->framework];
-		shortage.has_own_limit =
+		shortage->asker = framework_names[refusal->framework];
+		shortage->has_own_limit =
 			refusal->framework == FRAMEWORK_TENSORFLOW &&
 			(refusal->is_frameworks_limit ||
 			 (asker->limit_bytes > 0 &&
-			  asker->limit_bytes < shortage.needed_bytes));
-		shortage.is_new_peak = framework_cached_bytes(asker) > 0 &&
-				       asker->now.live_bytes + request_bytes >
-					       asker->peak_live_bytes;
+			  asker->limit_bytes < shortage->needed_bytes));
+		shortage->is_new_peak = framework_cached_bytes(asker) > 0 &&
+					asker->now.live_bytes + request_bytes >
+						asker->peak_live_bytes;
 	}
-	return shortage;
 }
 
 static void
@@ -161,7 +164,7 @@ find_neighbours(const struct device *device, struct advice_neighbours *all)
 	if (all->are_members)
 		return;
 	/* It is loaded to measure the context, so a new process may lack it. */
-	if (!settings.overhead.is_set)
+	if (nvml_is_expected)
 		nvml_await();
 	struct nvml_process largest[ADVICE_NEIGHBOUR_LIMIT];
 	int count = nvml_largest_others(device->uuid, largest,
@@ -188,12 +191,10 @@ is_current_locked(const struct refusal_burst *burst,
 	       clock_now_ms() - burst->neighbours_found_ms < kept_ms;
 }
 
-struct advice
-shortage_advise(struct device *device, struct advice_shortage *shortage)
+/* Its frame and that of the advice are large, and must not add up. */
+__attribute__((noinline)) static void
+add_neighbours(struct device *device, struct advice_shortage *shortage)
 {
-	if (!advice_wants_neighbour(shortage))
-		return advice_for_shortage(shortage);
-
 	struct refusal_burst *burst = &device->burst;
 	bool wants_member = advice_wants_member(shortage);
 	mutex_lock(&burst->lock);
@@ -203,12 +204,24 @@ shortage_advise(struct device *device, struct advice_shortage *shortage)
 	mutex_unlock(&burst->lock);
 	if (!is_known) {
 		shortage->neighbours.are_members = wants_member;
+		/* The job's call was no cancellation point without us. */
+		int state;
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
 		find_neighbours(device, &shortage->neighbours);
+		pthread_setcancelstate(state, NULL);
 		mutex_lock(&burst->lock);
 		burst->neighbours = shortage->neighbours;
 		burst->neighbours_other_bytes = shortage->other_bytes;
 		burst->neighbours_found_ms = clock_now_ms();
 		mutex_unlock(&burst->lock);
 	}
-	return advice_for_shortage(shortage);
+}
+
+void
+shortage_advise(struct device *device, struct advice_shortage *shortage,
+		struct advice *advice)
+{
+	if (advice_wants_neighbour(shortage))
+		add_neighbours(device, shortage);
+	*advice = advice_for_shortage(shortage);
 }

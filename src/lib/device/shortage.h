@@ -11,11 +11,10 @@ struct advice_job shortage_job(const struct device *device,
 			       const struct pool_stats *pool);
 
 /* It names no neighbour yet. Its text is the refusal's, or constant. */
-struct advice_shortage shortage_of(struct device *device,
-				   const struct refusal *refusal,
-				   const struct pool_stats *pool,
-				   uint64_t spare_bytes);
+void shortage_describe(struct device *device, const struct refusal *refusal,
+		       const struct pool_stats *pool, uint64_t spare_bytes,
+		       struct advice_shortage *shortage);
 
 /* This may read the state folder and ask NVML, so hold no lock. */
-struct advice shortage_advise(struct device *device,
-			      struct advice_shortage *shortage);
+void shortage_advise(struct device *device, struct advice_shortage *shortage,
+		     struct advice *advice);

@@ -27,6 +27,8 @@ static int (*list_processes)(void *card, unsigned *count,
 static atomic_bool is_usable;
 static atomic_bool is_settled;
 
+atomic_bool nvml_is_expected;
+
 void
 nvml_load(void)
 {

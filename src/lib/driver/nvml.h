@@ -1,6 +1,7 @@
 /* nvml.h: what NVIDIA's management library says that this process uses. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -32,6 +33,9 @@ struct nvml_memory_v2 {
 
 /* Loads and starts it, if it is there. This erases the thread's dlerror(). */
 void nvml_load(void);
+
+/* Whether a thread has been started that will call nvml_load(). */
+extern atomic_bool nvml_is_expected;
 
 /* Waits a bounded time for another thread's nvml_load(). */
 void nvml_await(void);

@@ -7,6 +7,7 @@
 
 #include "common/config.h"
 #include "device/mempools.h"
+#include "device/refusal.h"
 #include "process/background.h"
 #include "reclaim/release.h"
 
@@ -27,13 +28,13 @@ vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size)
 	if (!device)
 		return VRAMPOOL_NO_DEVICE;
 
-	struct device_snapshot snapshot;
+	struct pool_stats sampled;
 	mempool_refresh(device);
-	device_snapshot(device, false, &snapshot);
-	const struct pool_stats *pool = &snapshot.pool;
+	pool_sample_stats(device->pool, false, &sampled);
+	const struct pool_stats *pool = &sampled;
 	struct vrampool_stats known = {
-		.total_bytes = snapshot.total_bytes,
-		.cap_bytes = snapshot.cap_bytes,
+		.total_bytes = device->budget.total_bytes,
+		.cap_bytes = device->budget.cap_bytes,
 		.live_bytes = pool->now.live_bytes,
 		.peak_live_bytes = pool->counters.total.peak_live_bytes,
 		.held_bytes = pool->now.held_bytes,
@@ -47,7 +48,7 @@ vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size)
 		.allocations = pool->counters.total.allocations,
 		.frees = pool->counters.frees,
 		.pool_hits = pool->counters.hits,
-		.refusals = snapshot.last_refusal.ordinal,
+		.refusals = refusal_count(device),
 		.defrag_passes = pool->counters.passes,
 	};
 	/* The caller may have been built against an older or newer header. */

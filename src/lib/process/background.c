@@ -11,6 +11,7 @@
 #include "device/overhead.h"
 #include "device/refusal.h"
 #include "device/setup.h"
+#include "driver/nvml.h"
 #include "frameworks/monitor.h"
 #include "log/log.h"
 #include "log/state_file.h"
@@ -161,6 +162,8 @@ start(void)
 {
 	monitor_start(process_finish);
 	int error = thread_spawn(run);
+	nvml_is_expected =
+		!error && !settings.overhead.is_set && driver_is_loaded();
 	if (error)
 		message(LEVEL_WARN,
 			"cannot start the background thread (%s); there will be no idle passes or samples",

@@ -133,6 +133,8 @@ JOB(sigterm_on_a_small_stack)
 static void
 release_and_exit(void)
 {
+	void *block;
+	EQUAL(cudaMalloc(&block, 1024 * GIB), cudaErrorMemoryAllocation);
 	OK(job_release());
 	_exit(0);
 }
