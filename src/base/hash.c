@@ -93,3 +93,17 @@ hash_clear(struct hash *hash)
 	free(hash->grown);
 	memset(hash, 0, sizeof(*hash));
 }
+
+static void
+free_member(struct hash_link *link, void *hash)
+{
+	hash_remove(hash, link);
+	free(link);
+}
+
+void
+hash_free_members(struct hash *hash)
+{
+	hash_for_each(hash, free_member, hash);
+	hash_clear(hash);
+}

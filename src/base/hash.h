@@ -94,3 +94,6 @@ void hash_for_each(struct hash *hash,
 
 /* Forgets every member, and frees the buckets. */
 void hash_clear(struct hash *hash);
+
+/* The same for members from malloc() that begin with their link. Frees them. */
+void hash_free_members(struct hash *hash);

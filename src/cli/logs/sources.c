@@ -34,13 +34,6 @@ is_first_visit(struct walk *walk, int descriptor)
 	return true;
 }
 
-static void
-forget(struct hash_link *link, void *seen)
-{
-	hash_remove(seen, link);
-	free(link);
-}
-
 static enum log_verdict
 read_either(struct walk *walk, const char *path, char **reason)
 {
@@ -170,8 +163,7 @@ sources_read(struct history *history, const char *const *paths)
 
 	for (; *paths && is_read; paths++)
 		is_read = read_path(&walk, *paths);
-	hash_for_each(&walk.seen, forget, &walk.seen);
-	hash_clear(&walk.seen);
+	hash_free_members(&walk.seen);
 	if (is_read)
 		complete_from_state(history);
 	return is_read ? CLI_OK : CLI_BAD_INPUT;

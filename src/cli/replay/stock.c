@@ -178,13 +178,6 @@ count_on_page(struct hash *pages, uint64_t key, enum trace_op op)
 				 : --page->tensor_count == 0;
 }
 
-static void
-drop_page(struct hash_link *link, void *pages)
-{
-	hash_remove(pages, link);
-	free(link);
-}
-
 /*
  * A flush unmaps each page of an expandable segment that has no tensor on it.
  * Only a snapshot says that there are such segments, and its ids are addresses.
@@ -219,8 +212,7 @@ peak_of_pages(const struct trace *trace)
 			used_bytes[event->device] -= count * unit;
 		peak_bytes = max_u64(peak_bytes, used_bytes[event->device]);
 	}
-	hash_for_each(&pages, drop_page, &pages);
-	hash_clear(&pages);
+	hash_free_members(&pages);
 	return peak_bytes;
 }
 

@@ -29,20 +29,6 @@ add_entry(struct hash *hash, uint64_t key, uint32_t value)
 	return entry;
 }
 
-static void
-drop_entry(struct hash_link *link, void *hash)
-{
-	hash_remove(hash, link);
-	free(link);
-}
-
-static void
-drop_entries(struct hash *hash)
-{
-	hash_for_each(hash, drop_entry, hash);
-	hash_clear(hash);
-}
-
 static bool
 fail_on_id(const struct trace_builder *builder,
 	   const struct trace_record *record, const char *problem,
@@ -160,7 +146,8 @@ end_block(struct trace_builder *builder, const struct trace_record *record,
 			error);
 
 	*event = builder->trace.events[live->value];
-	drop_entry(&live->link, &builder->live_ids);
+	hash_remove(&builder->live_ids, &live->link);
+	free(live);
 	event->op = TRACE_FREE;
 	event->line = record->line;
 	event->emptying = TRACE_NOT_EMPTIED;
@@ -354,10 +341,10 @@ trace_builder_finish(struct trace_builder *builder)
 		refusal->position += builder->earlier_count;
 		if (refusal->is_pending)
 			count_refusal(&trace->gaps.last, refusal);
-		drop_entries(&builder->streams[device]);
+		hash_free_members(&builder->streams[device]);
 	}
-	drop_entries(&builder->live_ids);
-	drop_entries(&builder->seen_ids);
+	hash_free_members(&builder->live_ids);
+	hash_free_members(&builder->seen_ids);
 	free(builder->earlier);
 	return *trace;
 }

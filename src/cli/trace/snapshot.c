@@ -378,28 +378,14 @@ snapshot_list_segments(struct snapshot_device *device, size_t *count)
 	return walked.ranges;
 }
 
-static void
-drop_member(struct hash_link *link, void *hash)
-{
-	hash_remove(hash, link);
-	free(link);
-}
-
-static void
-drop_members(struct hash *hash)
-{
-	hash_for_each(hash, drop_member, hash);
-	hash_clear(hash);
-}
-
 void
 snapshot_destroy(struct snapshot *snapshot)
 {
 	for (int i = 0; i < TRACE_MAX_DEVICES; i++) {
 		struct snapshot_device *device = &snapshot->devices[i];
-		drop_members(&device->blocks);
+		hash_free_members(&device->blocks);
 		tdestroy(device->segments, free);
 		free(device->pools);
 	}
-	drop_members(&snapshot->pools);
+	hash_free_members(&snapshot->pools);
 }
