@@ -21,15 +21,9 @@ advice_add_setting(struct advice_settings *list, const char *format, ...)
 }
 
 static bool
-is(const char *text, const char *wanted)
-{
-	return text && strcmp(text, wanted) == 0;
-}
-
-static bool
 is_arena(const struct advice_cache *cache)
 {
-	return is(cache->allocator, ALLOCATOR_ARENA);
+	return is_named(cache->allocator, ALLOCATOR_ARENA);
 }
 
 bool
@@ -89,7 +83,7 @@ settings_for_paging(const struct advice_job *job,
 	if (!job->can_map)
 		return (struct advice_settings){0};
 	struct advice_settings list = settings_for_elastic(job, may_keep_floor);
-	if (is(cache->allocator, ALLOCATOR_EXPANDABLE))
+	if (is_named(cache->allocator, ALLOCATOR_EXPANDABLE))
 		advice_add_setting(&list, "no expandable_segments");
 	return list;
 }
@@ -100,7 +94,7 @@ advice_to_use_cache(const struct advice_job *job,
 {
 	if (is_arena(cache))
 		return settings_for_elastic(job, false);
-	if (is(cache->name, "pytorch") && !cache->is_paged)
+	if (is_named(cache->name, "pytorch") && !cache->is_paged)
 		return settings_for_paging(job, cache, true);
 	return (struct advice_settings){0};
 }
@@ -113,26 +107,26 @@ advice_for_cache(const struct advice_job *job, const struct advice_cache *cache,
 	enum advice_id id = ADVICE_NONE;
 	if (*list.text)
 		id = is_arena(cache) ? ADVICE_LEAVE_ARENA : ADVICE_PAGE_CACHE;
-	else if (is(cache->name, "pytorch") && !cache->is_paged &&
-		 !is(cache->allocator, ALLOCATOR_EXPANDABLE))
+	else if (is_named(cache->name, "pytorch") && !cache->is_paged &&
+		 !is_named(cache->allocator, ALLOCATOR_EXPANDABLE))
 		id = ADVICE_EXPAND_SEGMENTS;
 
 	/* Such a job has not tried paging, so expand_segments may have led
 	 * here. */
 	char remarks[ADVICE_TEXT_BYTES / 2];
-	if (is(cache->allocator, ALLOCATOR_EXPANDABLE)) {
+	if (is_named(cache->allocator, ALLOCATOR_EXPANDABLE)) {
 		snprintf(
 			remarks, sizeof(remarks),
 			"that does not help if vrampool has said that it cannot page this job%s%s",
 			remark && *remark ? "; " : "", remark ? remark : "");
 		remark = remarks;
 	}
-	return advice_make(id,
-			   (struct advice_values){.settings = list.text,
-						  .who = is(cache->name, "jax")
-								 ? "JAX"
-								 : "TensorFlow",
-						  .remark = remark});
+	return advice_make(
+		id, (struct advice_values){.settings = list.text,
+					   .who = is_named(cache->name, "jax")
+							  ? "JAX"
+							  : "TensorFlow",
+					   .remark = remark});
 }
 
 struct advice
@@ -229,7 +223,7 @@ advice_to_give_back(const struct advice_job *job, const struct options *options,
 		    const struct advice_cache *cache)
 {
 	struct advice_settings list = {0};
-	bool is_pytorch = is(cache->name, "pytorch");
+	bool is_pytorch = is_named(cache->name, "pytorch");
 	bool can_only_empty = cache->name && !is_arena(cache) &&
 			      !(is_pytorch && job->can_map);
 	if (is_arena(cache))

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "base/advice_table.h"
 #include "base/options.h"
 #include "base/units.h"
@@ -39,6 +41,13 @@ struct advice_cache {
 	uint64_t held_bytes;
 	uint64_t stranded_bytes;
 };
+
+/* For the name of a framework or an allocator, which may be NULL. */
+static inline bool
+is_named(const char *name, const char *wanted)
+{
+	return name && strcmp(name, wanted) == 0;
+}
 
 /* Settings for a cure, as in "A=1 and B=2". All zeroes is an empty list. */
 struct advice_settings {

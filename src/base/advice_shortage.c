@@ -83,16 +83,10 @@ advice_wants_member(const struct advice_shortage *shortage)
 }
 
 static bool
-is(const char *text, const char *wanted)
-{
-	return text && strcmp(text, wanted) == 0;
-}
-
-static bool
 is_arena(const struct advice_shortage *shortage)
 {
 	return shortage->is_asked_by_cache &&
-	       is(shortage->cache.allocator, ALLOCATOR_ARENA);
+	       is_named(shortage->cache.allocator, ALLOCATOR_ARENA);
 }
 
 /* The settings with which the framework could put that much to use. */
@@ -102,13 +96,13 @@ add_framework_settings(struct advice_settings *list,
 {
 	uint64_t needed_bytes = shortage->needed_bytes;
 	bool wants_all =
-		is(shortage->asker, "jax") &&
+		is_named(shortage->asker, "jax") &&
 		(shortage->is_own_limit || needed_bytes > bytes / 4 * 3);
 	bool would_waste =
 		!is_arena(shortage) ? shortage->cache.stranded_bytes > 0 &&
 					      unchanged_bytes(shortage) > bytes
 		/* An arena of the whole cap would leave no room for kernels. */
-		: is(shortage->asker, "jax")
+		: is_named(shortage->asker, "jax")
 			? wants_all
 			: needed_bytes + ADVICE_ARENA_RESERVE_BYTES > bytes;
 	if (shortage->is_asked_by_cache && would_waste) {
@@ -167,21 +161,21 @@ for_own_limit(const struct advice_shortage *shortage)
 {
 	const char *name = shortage->asker;
 	struct advice_settings list = {0};
-	if (is(name, "jax") && !shortage->jax_variable)
+	if (is_named(name, "jax") && !shortage->jax_variable)
 		advice_add_setting(
 			&list,
 			"no memory_fraction in jax_pjrt_client_create_options");
 	struct advice_shortage lifted = *shortage;
 	lifted.has_own_limit = false;
-	if (is(name, "jax") || is_arena(shortage))
+	if (is_named(name, "jax") || is_arena(shortage))
 		add_framework_settings(&list, &lifted, room_bytes(shortage));
-	struct remark remark = is(name, "jax") || !*list.text
+	struct remark remark = is_named(name, "jax") || !*list.text
 				       ? in_case_it_grows(shortage)
 				       : also_needs(&list);
 	return advice_make(
-		is(name, "jax")          ? ADVICE_RAISE_JAX_LIMIT
-		: is(name, "tensorflow") ? ADVICE_RAISE_TENSORFLOW_LIMIT
-					 : ADVICE_RAISE_PYTORCH_LIMIT,
+		is_named(name, "jax")          ? ADVICE_RAISE_JAX_LIMIT
+		: is_named(name, "tensorflow") ? ADVICE_RAISE_TENSORFLOW_LIMIT
+					       : ADVICE_RAISE_PYTORCH_LIMIT,
 		(struct advice_values){.settings = list.text,
 				       .size_bytes = shortage->needed_bytes,
 				       .remark = remark.text});
@@ -190,9 +184,10 @@ for_own_limit(const struct advice_shortage *shortage)
 static const char *
 empty_call_of(const char *framework)
 {
-	return is(framework, "pytorch")  ? "torch.cuda.empty_cache()"
-	       : is(framework, "paddle") ? "paddle.device.cuda.empty_cache()"
-	       : is(framework, "cupy")
+	return is_named(framework, "pytorch") ? "torch.cuda.empty_cache()"
+	       : is_named(framework, "paddle")
+		       ? "paddle.device.cuda.empty_cache()"
+	       : is_named(framework, "cupy")
 		       ? "cupy.get_default_memory_pool().free_all_blocks()"
 		       : NULL;
 }
