@@ -46,20 +46,18 @@ has_device_without_peer_access(int ordinal)
 }
 
 static bool
-vmm_suits_plain_calls(int ordinal, const char *transport)
+vmm_suits_plain_calls(const struct device *device, const char *transport)
 {
-	if (settings.backing == BACKING_VMM)
+	if (settings.backing == BACKING_VMM || device->can_map)
 		return true;
 	if (transport)
 		message(LEVEL_WARN,
 			"device %d serves cudaMalloc from the driver backing, because %s is loaded",
-			ordinal, transport);
-	else if (has_device_without_peer_access(ordinal))
+			device->ordinal, transport);
+	else
 		message(LEVEL_WARN,
 			"device %d serves cudaMalloc from the driver backing, because a visible device has no peer access to it",
-			ordinal);
-	else
-		return true;
+			device->ordinal);
 	return false;
 }
 
@@ -135,7 +133,7 @@ choose_backing(struct device *device, const char *transport)
 		device->pools_ordered = !obstacle;
 		device->can_map &= !obstacle;
 		if (!obstacle && maps_plain &&
-		    vmm_suits_plain_calls(device->ordinal, transport))
+		    vmm_suits_plain_calls(device, transport))
 			device->plain_arena = ARENA_VMM;
 	}
 	pool_set_floor(device->pool, device->plain_arena, device->floor_bytes);
