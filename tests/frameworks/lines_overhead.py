@@ -10,12 +10,12 @@ time on the simulated card, so a step is all host time.
 import json
 import os
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-TURNS = 40
+from turns import run_script, take_turns
+
 TENSORS_PER_TURN = 10000
 STEPS_PER_TURN = 2
 
@@ -61,26 +61,9 @@ def serve_turns() -> None:
     time.sleep(0.2)
 
 
-def take_turn(job: subprocess.Popen) -> dict[str, float]:
-    print(file=job.stdin, flush=True)
-    return json.loads(job.stdout.readline())
-
-
 def measure_pair(vrampool: str) -> None:
-    environment = {**os.environ, "POOL_LOG": os.devnull, "PYTHONHASHSEED": "0"}
-    off, on = (
-        subprocess.Popen(
-            [vrampool, "run", "--simulate", "24G", "--"]
-            + [sys.executable, __file__, "--serve"],
-            env={**environment, "POOL_STACKS": setting},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for setting in "01"
-    )
-    with off, on:
-        turns = [(take_turn(off), take_turn(on)) for _ in range(TURNS + 2)][2:]
+    os.environ.pop("POOL_STACKS", None)
+    turns = take_turns(vrampool, __file__, [], ["--stacks"])
     for name in turns[0][0]:
         plain = statistics.median(a[name] for a, _ in turns)
         added = statistics.median(b[name] - a[name] for a, b in turns)
@@ -89,15 +72,9 @@ def measure_pair(vrampool: str) -> None:
 
 
 def main(vrampool: str, pairs: str = "5") -> None:
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     for _ in range(int(pairs)):
         measure_pair(vrampool)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--serve"]:
-        serve_turns()
-    elif len(sys.argv) in (2, 3):
-        main(*sys.argv[1:])
-    else:
-        sys.exit(__doc__)
+    run_script(serve_turns, main, __doc__)

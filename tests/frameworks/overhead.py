@@ -9,14 +9,13 @@ Settings such as GROWTH_MODE=elastic are taken from the environment.
 """
 
 import json
-import os
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-TURNS = 40
+from turns import run_script, take_turns
+
 STEPS_PER_TURN = 12
 
 
@@ -51,26 +50,9 @@ def serve_turns() -> None:
     time.sleep(0.2)
 
 
-def take_turn(job: subprocess.Popen) -> list[float]:
-    print(file=job.stdin, flush=True)
-    return json.loads(job.stdout.readline())
-
-
 def measure_pair(vrampool: str) -> list[float]:
     """A plain step's milliseconds; percent added wall and CPU; our threads' percent."""
-    plain, pooled = (
-        subprocess.Popen(
-            [vrampool, "run", "--simulate", "24G", *flags, "--"]
-            + [sys.executable, __file__, "--serve"],
-            env={**os.environ, "POOL_LOG": os.devnull, "PYTHONHASHSEED": "0"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for flags in (["--no-pool"], [])
-    )
-    with plain, pooled:
-        turns = [(take_turn(plain), take_turn(pooled)) for _ in range(TURNS + 2)][2:]
+    turns = take_turns(vrampool, __file__, ["--no-pool"], [])
     return [
         statistics.median(a[0] for a, _ in turns) / STEPS_PER_TURN * 1000,
         statistics.median(b[0] / a[0] - 1 for a, b in turns) * 100,
@@ -80,8 +62,6 @@ def measure_pair(vrampool: str) -> list[float]:
 
 
 def main(vrampool: str, pairs: str = "5") -> None:
-    # On one core, both jobs run at one speed, and our threads take the job's time.
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     line = "{:>8}  {:7.2f}  {:+9.2f}%  {:+8.2f}%  {:10.2f}%"
     print("    pair  step ms  added wall  added CPU  our threads")
     results = []
@@ -92,9 +72,4 @@ def main(vrampool: str, pairs: str = "5") -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--serve"]:
-        serve_turns()
-    elif len(sys.argv) in (2, 3):
-        main(*sys.argv[1:])
-    else:
-        sys.exit(__doc__)
+    run_script(serve_turns, main, __doc__)
