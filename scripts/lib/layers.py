@@ -21,6 +21,7 @@ LAYERS = [
     "src/lib/intercept",
     "src/lib/process",
     "src/lib/routes",
+    "src/lib/sleep",
     "src/lib/reclaim",
     "src/lib/frameworks",
     "src/lib/device",

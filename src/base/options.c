@@ -19,6 +19,9 @@ const char *const backing_names[] = {"auto", "driver", "vmm", "none", NULL};
 const char *const free_mode_names[] = {"sync", "deferred", NULL};
 const char *const framework_mode_names[] = {"cooperate", "takeover", "ignore",
 					    "auto", NULL};
+const char *const sleep_mode_names[] = {"off", "manual", "auto", "preempt",
+					NULL};
+const char *const priority_names[] = {"low", "normal", "high", NULL};
 static const char *const format_names[] = {"text", "json", NULL};
 const char *const level_names[] = {"off",    "error", "warn", "summary",
 				   "events", "debug", NULL};
@@ -79,6 +82,31 @@ const struct option_spec option_table[] = {
 	 FIELD(reclaim_ms), .when_unset = "by GROWTH_MODE",
 	 .accepted = "milliseconds, or -1 for never",
 	 .help = "The time without tensor traffic before a framework's free memory goes back"},
+	{"POOL_SLEEP", "sleep", OPTION_WORD, FIELD(sleep_mode),
+	 .words = sleep_mode_names, .default_value = "off",
+	 .accepted = "off, manual, auto or preempt",
+	 .help = "When live memory moves to the host, until the job's next call"},
+	{"POOL_SLEEP_MS", "sleep-ms", OPTION_MILLISECONDS, FIELD(sleep_ms),
+	 .when_unset = WITH_NUMBER("", SLEEP_SHORTEST_MS,
+				   "; longer if the job soon wakes again"),
+	 .accepted = "milliseconds, or -1 for never",
+	 .help = "The idle time before the job sleeps unasked"},
+	{"POOL_WAKE_TIMEOUT_MS", "wake-timeout-ms", OPTION_MILLISECONDS,
+	 FIELD(wake_timeout_ms), .default_value = "-1",
+	 .accepted = "milliseconds, or -1 for no limit",
+	 .help = "How long a sleeping job's call waits for room before it fails"},
+	{"POOL_PRIORITY", "priority", OPTION_WORD, FIELD(priority),
+	 .words = priority_names, .default_value = "normal",
+	 .accepted = "low, normal or high",
+	 .help = "Who sleeps for whom, and who wakes first"},
+	{"POOL_SPILL", "spill", OPTION_AMOUNT, FIELD(spill),
+	 .default_value = "0",
+	 .accepted = "a size or a share of the cap, such as 2G or 10%",
+	 .help = "How much may be served from slow host memory instead of being refused, for each card"},
+	{"POOL_HOST_LIMIT", "host-limit", OPTION_SIZE_OR_AUTO,
+	 FIELD(host_limit), .default_value = "auto",
+	 .accepted = "auto, or a size such as 32G",
+	 .help = "The host memory for sleep and spill together; auto is half of what is available"},
 	{"POOL_LOG", "log", OPTION_PATH, FIELD(log), .when_unset = "stderr",
 	 .accepted = "a file or folder; %p, %h, %r and %j are replaced",
 	 .help = "Where the log goes"},
@@ -311,6 +339,7 @@ options_set_defaults(struct options *options)
 	options->framework = MODE_UNSET;
 	options->idle_ms = IDLE_UNSET;
 	options->reclaim_ms = RECLAIM_UNSET;
+	options->sleep_ms = SLEEP_MS_UNSET;
 	options->log_format = LOG_FORMAT_BY_PATH;
 	/* A unit test checks that each of these parses. */
 	for (size_t i = 0; i < option_count; i++)
@@ -331,7 +360,23 @@ options_load(struct options *options, char *(*lookup)(const char *name),
 				   valid ? error_capacity : 0))
 			valid = false;
 	}
+	if (options_move_live_pages(options) &&
+	    options->growth_mode == GROWTH_UNSET)
+		options->growth_mode = GROWTH_ELASTIC;
 	return valid;
+}
+
+bool
+options_will_move_live_pages(char *(*lookup)(const char *name))
+{
+	const char *sleep_text = lookup("POOL_SLEEP");
+	const char *spill_text = lookup("POOL_SPILL");
+	int mode;
+	struct amount spill;
+	return (sleep_text && parse_word(sleep_text, sleep_mode_names, &mode) &&
+		mode != SLEEP_OFF) ||
+	       (spill_text && parse_amount(spill_text, &spill) &&
+		amount_is_above_zero(&spill));
 }
 
 /* Whether one insertion, deletion, change or swap turns `a` into `b`. */

@@ -54,6 +54,24 @@ enum framework_mode {
 /* POOL_VMM_PAGE=auto: each device's cap decides. */
 #define VMM_PAGE_AUTO 0
 
+/* Each mode allows what those before it do. */
+enum sleep_mode {
+	SLEEP_OFF,
+	SLEEP_MANUAL,
+	SLEEP_AUTO,
+	SLEEP_PREEMPT,
+};
+
+/* POOL_SLEEP_MS is not set, so the timeout learns from the job. */
+#define SLEEP_MS_UNSET (-2)
+#define SLEEP_SHORTEST_MS 60000
+
+enum priority {
+	PRIORITY_LOW,
+	PRIORITY_NORMAL,
+	PRIORITY_HIGH,
+};
+
 enum switch_position {
 	SWITCH_UNSET,
 	SWITCH_OFF,
@@ -73,6 +91,12 @@ struct amount {
 	double share;
 	uint64_t bytes;
 };
+
+static inline bool
+amount_is_above_zero(const struct amount *amount)
+{
+	return amount->is_share ? amount->share > 0 : amount->bytes > 0;
+}
 
 /* One size for every device, or sizes for some. 0 is no limit. */
 struct limits {
@@ -105,6 +129,12 @@ struct options {
 	struct amount pressure;
 	int framework; /* enum framework_mode */
 	int64_t reclaim_ms;
+	int sleep_mode; /* enum sleep_mode */
+	int64_t sleep_ms;
+	int64_t wake_timeout_ms;
+	int priority; /* enum priority */
+	struct amount spill;
+	struct amount host_limit; /* Unset for auto. Never a share. */
 	bool stacks;
 	char log[PATH_MAX];
 	int log_format; /* enum log_format */
@@ -159,6 +189,21 @@ extern const char *const backing_names[];
 extern const char *const free_mode_names[];
 extern const char *const framework_mode_names[];
 extern const char *const level_names[];
+extern const char *const sleep_mode_names[];
+extern const char *const priority_names[];
+
+static inline bool
+options_allow_spill(const struct options *options)
+{
+	return amount_is_above_zero(&options->spill);
+}
+
+/* Whether live pages may move, which needs the call gate and mapped memory. */
+static inline bool
+options_move_live_pages(const struct options *options)
+{
+	return options->sleep_mode != SLEEP_OFF || options_allow_spill(options);
+}
 
 static inline bool
 options_allow_paging(const struct options *options)
@@ -187,6 +232,9 @@ bool options_parse(struct options *options, const struct option_spec *spec,
 /* Sets the defaults, then parses what `lookup` (as getenv) gives. */
 bool options_load(struct options *options, char *(*lookup)(const char *name),
 		  char *error, size_t error_capacity);
+
+/* As options_move_live_pages(), before the settings are loaded. */
+bool options_will_move_live_pages(char *(*lookup)(const char *name));
 
 /* The variable that `name` looks like a slip for, or NULL. */
 const char *options_near_miss(const char *name, size_t length);

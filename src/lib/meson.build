@@ -1,7 +1,7 @@
 layer_sources = []
 foreach layer : [
-  'intercept', 'process', 'routes', 'reclaim', 'frameworks', 'device', 'ipc',
-  'log', 'pool', 'stats', 'budget', 'common', 'driver', 'heap', 'compat',
+  'intercept', 'process', 'routes', 'sleep', 'reclaim', 'frameworks', 'device',
+  'ipc', 'log', 'pool', 'stats', 'budget', 'common', 'driver', 'heap', 'compat',
 ]
   subdir(layer)
 endforeach

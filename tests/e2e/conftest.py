@@ -81,8 +81,8 @@ def start_member(machine):
     """Starts members with some settings, and kills those that a test leaves."""
     with contextlib.ExitStack() as stack:
 
-        def start(**settings):
-            job = started([machine.jobs, "member"], env=machine.environment(**settings))
+        def start(name="member", **settings):
+            job = started([machine.jobs, name], env=machine.environment(**settings))
             return Member(stack.enter_context(job))
 
         yield start

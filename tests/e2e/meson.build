@@ -13,6 +13,7 @@ foreach major, runtime : simgpu_runtimes
       'jobs/handles.c', 'jobs/other_hooks.c', 'jobs/readers.c',
       'jobs/shards.c', 'jobs/stream_waits.c', 'jobs/views.c',
       'jobs/sigterm.c', 'jobs/sigterm_handlers.c',
+      'jobs/marked.c', 'jobs/sleeper.c',
     ),
     include_directories: includes,
     dependencies: [headers, libc_parts],

@@ -1,4 +1,4 @@
-"""Drives the job `member` of tests/e2e/jobs/groups.c."""
+"""Drives the jobs `member` and `sleeper` of tests/e2e/jobs."""
 
 import os
 import signal

@@ -41,7 +41,8 @@ budget_allowance_bytes(const struct budget *budget)
 		sub_saturating(budget->cap_bytes, budget->overhead_bytes);
 	if (has_group(budget))
 		bytes = min_u64(bytes,
-				budget->charged_bytes +
+				sub_saturating(budget->charged_bytes,
+					       budget->sleeping_bytes) +
 					budget->neighbours->available_bytes);
 	return bytes;
 }
@@ -73,16 +74,11 @@ budget_refresh(struct budget *budget)
 		group_refresh(budget->neighbours);
 }
 
-bool
-budget_reserve(struct budget *budget, uint64_t bytes)
+static bool
+reserve_within(struct budget *budget, uint64_t bytes, uint64_t own_bytes)
 {
 	if (bytes == 0)
 		return true;
-	/* With no cap the driver decides. Under WSL2 it can pass the total. */
-	uint64_t own_bytes = budget_is_capped(budget)
-				     ? sub_saturating(budget->cap_bytes,
-						      budget->overhead_bytes)
-				     : UINT64_MAX;
 	uint64_t charged = budget->charged_bytes;
 	do {
 		if (bytes > sub_saturating(own_bytes, charged))
@@ -95,6 +91,23 @@ budget_reserve(struct budget *budget, uint64_t bytes)
 		return true;
 	budget->charged_bytes -= bytes;
 	return false;
+}
+
+bool
+budget_reserve(struct budget *budget, uint64_t bytes)
+{
+	/* With no cap the driver decides. Under WSL2 it can pass the total. */
+	return reserve_within(budget, bytes,
+			      budget_is_capped(budget)
+				      ? sub_saturating(budget->cap_bytes,
+						       budget->overhead_bytes)
+				      : UINT64_MAX);
+}
+
+bool
+budget_reserve_for_wake(struct budget *budget, uint64_t bytes)
+{
+	return reserve_within(budget, bytes, UINT64_MAX);
 }
 
 static void
@@ -124,6 +137,21 @@ budget_release(struct budget *budget, uint64_t bytes)
 	budget->held_bytes -= bytes;
 	budget->charged_bytes -= bytes;
 	adjust_group(budget, bytes, 0);
+}
+
+void
+budget_add_sleeping(struct budget *budget, uint64_t bytes)
+{
+	budget->sleeping_bytes += bytes;
+	budget->charged_bytes += bytes;
+}
+
+void
+budget_drop_sleeping(struct budget *budget, uint64_t bytes)
+{
+	assert(budget->sleeping_bytes >= bytes);
+	budget->charged_bytes -= bytes;
+	budget->sleeping_bytes -= bytes;
 }
 
 void

@@ -24,6 +24,10 @@ struct budget {
 	_Atomic uint64_t held_bytes;
 	_Atomic uint64_t peak_held_bytes;
 	_Atomic uint64_t managed_bytes;
+	/* In host copies. It is charged, but not held, nor the group's. */
+	_Atomic uint64_t sleeping_bytes;
+	/* In host pages that the card reads. It is neither charged nor held. */
+	_Atomic uint64_t spilled_bytes;
 	/* All that was ever reserved or added. It never falls. */
 	_Atomic uint64_t grown_bytes;
 	/* What the context itself costs. It counts against the cap too. */
@@ -56,12 +60,19 @@ void budget_refresh(struct budget *budget);
 
 bool budget_reserve(struct budget *budget, uint64_t bytes);
 
+/* For pages that replace sleeping ones, which the cap has counted already. */
+bool budget_reserve_for_wake(struct budget *budget, uint64_t bytes);
+
 /* Ends a reservation with what the driver really gave: 0 after a failure. */
 void budget_commit(struct budget *budget, uint64_t reserved_bytes,
 		   uint64_t taken_bytes);
 
 /* Committed memory has gone back to the driver. */
 void budget_release(struct budget *budget, uint64_t bytes);
+
+/* A host copy is counted apart from the page that it replaces. */
+void budget_add_sleeping(struct budget *budget, uint64_t bytes);
+void budget_drop_sleeping(struct budget *budget, uint64_t bytes);
 
 void budget_add_managed(struct budget *budget, uint64_t bytes);
 void budget_remove_managed(struct budget *budget, uint64_t bytes);

@@ -1,4 +1,4 @@
 layer_sources += files(
-  'budget.c', 'claims.c', 'file_thread.c', 'group.c', 'job_key.c', 'ledger.c',
-  'requests.c', 'siblings.c', 'wakeup.c',
+  'budget.c', 'claims.c', 'file_thread.c', 'group.c', 'host_memory.c',
+  'job_key.c', 'ledger.c', 'requests.c', 'siblings.c', 'wakeup.c',
 )

@@ -23,15 +23,16 @@ pause_count_of(int device)
 }
 
 static bool
-begin_after(const atomic_uint *pauses)
+begin_after(const atomic_uint *pauses, bool heeds_exit)
 {
 	for (struct backoff backoff = {.limit_ms = UINT64_MAX};;
 	     backoff_sleep(&backoff)) {
 		mutex_lock(&background_lock);
-		if (!is_exiting && *pauses == 0)
+		bool is_refused = heeds_exit && is_exiting;
+		if (!is_refused && *pauses == 0)
 			return true;
 		mutex_unlock(&background_lock);
-		if (is_exiting)
+		if (is_refused)
 			return false;
 	}
 }
@@ -39,13 +40,19 @@ begin_after(const atomic_uint *pauses)
 bool
 background_begin(void)
 {
-	return begin_after(&pause_count);
+	return begin_after(&pause_count, true);
+}
+
+void
+background_begin_even_at_exit(void)
+{
+	begin_after(&pause_count, false);
 }
 
 bool
 background_begin_on(int device)
 {
-	return begin_after(pause_count_of(device));
+	return begin_after(pause_count_of(device), true);
 }
 
 void

@@ -12,6 +12,7 @@ extern atomic_uint background_interruptions;
 /* False, with nothing to undo, once the process is exiting. */
 bool background_begin(void);
 bool background_begin_on(int device); /* For work on that one alone. */
+void background_begin_even_at_exit(void);
 void background_end(void);
 
 /* These bracket the end of a context. Several may end at once. */

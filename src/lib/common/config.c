@@ -50,6 +50,12 @@ config_is_disabled(void)
 	       parse_flag(text, &is_disabled) && is_disabled;
 }
 
+bool
+config_moves_live_pages(void)
+{
+	return options_will_move_live_pages(look_up);
+}
+
 void
 config_refuse(const char *format, ...)
 {
@@ -86,17 +92,31 @@ check_group(void)
 			settings.group);
 }
 
+/* Only mapped memory can move while its address stays. */
+static void
+check_backing(void)
+{
+	if (options_move_live_pages(&settings) &&
+	    (settings.backing == BACKING_DRIVER ||
+	     settings.backing == BACKING_NONE))
+		config_refuse("%s needs the vmm backing, but POOL_BACKING=%s",
+			      settings.sleep_mode ? "POOL_SLEEP" : "POOL_SPILL",
+			      backing_names[settings.backing]);
+}
+
 static void
 configure(void)
 {
 	char error[512];
 	bool is_valid = options_load(&settings, look_up, error, sizeof(error));
-	if (settings.disable)
+	if (settings.disable) {
 		process_state = PROCESS_PASSIVE;
-	else if (!is_valid)
+		return;
+	}
+	if (!is_valid)
 		config_refuse("%s", error);
-	else
-		check_group();
+	check_group();
+	check_backing();
 }
 
 void

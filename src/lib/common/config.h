@@ -22,6 +22,9 @@ void config_remember_environment(void);
 /* Whether POOL_DISABLE is set. This reports no bad setting. */
 bool config_is_disabled(void);
 
+/* Whether POOL_SLEEP or POOL_SPILL is on. Nor does this. */
+bool config_moves_live_pages(void);
+
 /* Reads the settings once. A bad one ends the process with status 78. */
 void config_load(void);
 

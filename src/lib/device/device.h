@@ -4,7 +4,7 @@
 #include "base/advice_shortage.h"
 #include "base/object_pool.h"
 #include "base/units.h"
-#include "pool/pool.h"
+#include "pool/sleep.h"
 #include "stats/frameworks.h"
 
 enum refusal_record {
@@ -56,6 +56,7 @@ struct device {
 	/* The requests and tensors last counted, and when that sum changed. */
 	_Atomic uint64_t seen_traffic;
 	_Atomic uint64_t active_ms;
+	struct pool_stock stock; /* A wake's, under the background lock. */
 	struct refusal_burst burst;
 	struct framework_records frameworks;
 	/* The log leaves out a card that the job has only asked about. */

@@ -122,7 +122,8 @@ choose_backing(struct device *device, const char *transport)
 	bool is_auto = settings.backing == BACKING_AUTO;
 	bool maps_plain = settings.backing == BACKING_VMM ||
 			  (is_auto && (device->floor_bytes > 0 ||
-				       settings.growth_mode == GROWTH_ELASTIC));
+				       settings.growth_mode == GROWTH_ELASTIC ||
+				       options_move_live_pages(&settings)));
 	if (maps_plain || (is_auto && settings.framework == MODE_TAKEOVER)) {
 		const char *obstacle =
 			pool_open_vmm(device->pool, choose_page_bytes(device));

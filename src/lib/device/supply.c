@@ -50,8 +50,11 @@ supply_adjust_memory_info(struct device *device, size_t *free_bytes,
 		if (device->pools_ordered)
 			pool_read_ordered_use(device->pool, &use);
 		usable_bytes = sub_saturating(usable_bytes, use.kept_bytes);
+		/* A sleeping job is answered as if it were awake. */
+		uint64_t card_bytes =
+			sub_saturating(*free_bytes, budget->sleeping_bytes);
 		*free_bytes = min_u64(
-			min_u64(*free_bytes, budget_available_bytes(budget)) +
+			min_u64(card_bytes, budget_available_bytes(budget)) +
 				usable_bytes,
 			budget->cap_bytes);
 	}

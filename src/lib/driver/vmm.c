@@ -115,7 +115,12 @@ CUresult
 vmm_create(const struct vmm *vmm, uint64_t size_bytes,
 	   CUmemGenericAllocationHandle *page)
 {
-	return driver.mem_create(page, size_bytes, &vmm->properties, 0);
+	CUresult result =
+		driver.mem_create(page, size_bytes, &vmm->properties, 0);
+	if (result != CUDA_SUCCESS || *page < VMM_LOWEST_TAG)
+		return result;
+	vmm_release(*page);
+	return CUDA_ERROR_NOT_SUPPORTED;
 }
 
 bool
@@ -147,15 +152,30 @@ vmm_handle_span(const struct vmm *vmm, const struct va_range *va,
 }
 
 struct span
+vmm_first_run(const struct vmm *vmm, const struct va_range *va,
+	      struct span part,
+	      bool (*is_such)(CUmemGenericAllocationHandle entry))
+{
+	while (part.start < part.end &&
+	       !is_such(*vmm_page_at(vmm, va, part.start)))
+		part.start += vmm->page_bytes;
+	struct span run = {part.start, part.start};
+	while (run.end < part.end && is_such(*vmm_page_at(vmm, va, run.end)))
+		run.end += vmm->page_bytes;
+	return run;
+}
+
+static bool
+is_no_hole(CUmemGenericAllocationHandle entry)
+{
+	return entry != 0;
+}
+
+struct span
 vmm_first_mapped_run(const struct vmm *vmm, const struct va_range *va,
 		     struct span part)
 {
-	while (part.start < part.end && !*vmm_page_at(vmm, va, part.start))
-		part.start += vmm->page_bytes;
-	struct span run = {part.start, part.start};
-	while (run.end < part.end && *vmm_page_at(vmm, va, run.end))
-		run.end += vmm->page_bytes;
-	return run;
+	return vmm_first_run(vmm, va, part, is_no_hole);
 }
 
 /* One call may unmap several handles, as in NVIDIA's vectorAddMMAP sample. */
@@ -188,24 +208,6 @@ vmm_withdraw(const struct vmm *vmm, struct va_range *va, struct span span,
 	memset(entries, 0, bytes);
 }
 
-CUresult
-vmm_discard(const struct vmm *vmm, struct va_range *va, struct span span,
-	    uint64_t *released_bytes)
-{
-	*released_bytes = 0;
-	CUresult result = vmm_unmap(span);
-	while (result == CUDA_SUCCESS && span.start < span.end) {
-		CUmemGenericAllocationHandle *entries =
-			vmm_page_at(vmm, va, span.start);
-		uint64_t bytes =
-			span_bytes(vmm_handle_span(vmm, va, span.start));
-		*released_bytes += vmm_release(*entries) ? bytes : 0;
-		memset(entries, 0, bytes / vmm->page_bytes * sizeof(*entries));
-		span.start += bytes;
-	}
-	return result;
-}
-
 /* WSL2's driver sometimes answers that it is not ready, until asked again. */
 CUresult
 vmm_set_access(const struct vmm *vmm, struct span span)
@@ -219,6 +221,15 @@ vmm_set_access(const struct vmm *vmm, struct span span)
 					       vmm->access, vmm->access_count);
 	while (result == CUDA_ERROR_NOT_READY && backoff_sleep(&backoff));
 	return result;
+}
+
+CUresult
+vmm_set_read_only(const struct vmm *vmm, struct span span)
+{
+	struct vmm reader = *vmm;
+	for (size_t i = 0; i < reader.access_count; i++)
+		reader.access[i].flags = CU_MEM_ACCESS_FLAGS_PROT_READ;
+	return vmm_set_access(&reader, span);
 }
 
 CUresult
@@ -289,9 +300,8 @@ vmm_remove_device(struct vmm *vmm, int device)
 CUresult
 vmm_refresh_access(const struct vmm *vmm, const struct va_range *va)
 {
-	for (struct span rest = {va->start, va->start + va->size_bytes};
-	     rest.start < rest.end;) {
-		struct span run = vmm_first_mapped_run(vmm, va, rest);
+	for (struct span rest = vmm_span_of(va); rest.start < rest.end;) {
+		struct span run = vmm_first_run(vmm, va, rest, vmm_is_present);
 		rest.start = run.end;
 		CUresult result = vmm_set_access(vmm, run);
 		if (result != CUDA_SUCCESS)

@@ -46,6 +46,33 @@ struct va_range {
 };
 
 /*
+ * The entry of a page that is not on the card has a tag in its top 16 bits.
+ * vmm_create() gives no handle that looks like one.
+ */
+#define VMM_TAG_MASK (UINT64_C(0xffff) << 48)
+#define VMM_TAG_ASLEEP (UINT64_C(0xfffe) << 48) /* Nothing is mapped. */
+#define VMM_LOWEST_TAG (UINT64_C(0xfffd) << 48)
+
+static inline bool
+vmm_is_asleep(CUmemGenericAllocationHandle entry)
+{
+	return (entry & VMM_TAG_MASK) == VMM_TAG_ASLEEP;
+}
+
+/* Whether the driver has a mapping for it. */
+static inline bool
+vmm_is_present(CUmemGenericAllocationHandle entry)
+{
+	return entry && !vmm_is_asleep(entry);
+}
+
+static inline bool
+vmm_is_on_card(CUmemGenericAllocationHandle entry)
+{
+	return entry && entry < VMM_LOWEST_TAG;
+}
+
+/*
  * Returns NULL, or why this device cannot be used. It takes no memory. A page
  * is `page_bytes`, a power of two, unless the card's own are larger.
  */
@@ -69,9 +96,20 @@ vmm_page_at(const struct vmm *vmm, const struct va_range *va, uint64_t address)
 struct span vmm_handle_span(const struct vmm *vmm, const struct va_range *va,
 			    uint64_t address);
 
-/* The first run of mapped pages in a span. It is empty if there is none. */
+/* The first run of such entries in a span. It is empty if there is none. */
+struct span vmm_first_run(const struct vmm *vmm, const struct va_range *va,
+			  struct span part,
+			  bool (*is_such)(CUmemGenericAllocationHandle entry));
+
+/* The same, of any but holes. */
 struct span vmm_first_mapped_run(const struct vmm *vmm,
 				 const struct va_range *va, struct span part);
+
+static inline struct span
+vmm_span_of(const struct va_range *va)
+{
+	return (struct span){va->start, va->start + va->size_bytes};
+}
 
 /* Reserves `wanted_bytes`, or as much of it as it can down to `least_bytes`. */
 CUresult vmm_reserve(const struct vmm *vmm, struct va_range *va,
@@ -94,6 +132,9 @@ CUresult vmm_map(const struct vmm *vmm, struct span span,
 CUresult vmm_unmap(struct span span);
 CUresult vmm_set_access(const struct vmm *vmm, struct span span);
 
+/* Until vmm_set_access(), a write there faults. */
+CUresult vmm_set_read_only(const struct vmm *vmm, struct span span);
+
 /* Grants a span to the devices that were added since `copy` was made. */
 CUresult vmm_catch_up_access(const struct vmm *vmm, const struct vmm *copy,
 			     struct span span);
@@ -104,10 +145,6 @@ void vmm_enter(struct vmm *vmm, struct va_range *va, struct span span,
 	       uint64_t handle_bytes);
 void vmm_withdraw(const struct vmm *vmm, struct va_range *va, struct span span,
 		  CUmemGenericAllocationHandle *pages);
-
-/* Unmaps whole handles and releases them, as far as the driver takes them. */
-CUresult vmm_discard(const struct vmm *vmm, struct va_range *va,
-		     struct span span, uint64_t *released_bytes);
 
 /*
  * Some cards advertise RDMA and then refuse it. After a first failure this

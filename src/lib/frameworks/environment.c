@@ -149,7 +149,8 @@ environment_prepare(void)
 	if (is_set_to("POOL_FRAMEWORK", framework_mode_names, MODE_TAKEOVER))
 		take_over();
 	bool is_elastic =
-		is_set_to("GROWTH_MODE", growth_mode_names, GROWTH_ELASTIC);
+		is_set_to("GROWTH_MODE", growth_mode_names, GROWTH_ELASTIC) ||
+		(!is_set("GROWTH_MODE") && config_moves_live_pages());
 	if (is_elastic && may_switch_arenas()) {
 		/* Both map their arenas themselves, so we cannot page those. */
 		switch_unless_set(FRAMEWORK_TENSORFLOW);

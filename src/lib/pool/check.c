@@ -24,6 +24,7 @@ struct totals {
 	uint64_t held_bytes[ARENA_COUNT];
 	uint64_t used_bytes[ARENA_COUNT];
 	uint64_t absent_bytes;
+	uint64_t sleeping_bytes;
 	size_t chunk_counts[ARENA_COUNT];
 	size_t busy_chunk_counts[ARENA_COUNT];
 	uint64_t cached_bytes;
@@ -127,6 +128,8 @@ check_va_range(struct pool *pool, const struct region *region,
 						page_bytes,
 				"a large handle is outside the paged segments");
 			absent_bytes += is_absent ? page_bytes : 0;
+			if (vmm_is_asleep(*vmm_page_at(vmm, &region->va, at)))
+				totals->sleeping_bytes += page_bytes;
 		}
 		totals->held_bytes[ARENA_VMM] +=
 			range->size_bytes - absent_bytes;
@@ -154,12 +157,14 @@ check_view_block(struct pool *pool, const struct view *view,
 			"a piece is free or out of line");
 		for (uint64_t at = round_down(piece->start, vmm->page_bytes);
 		     at < piece->start + piece->size_bytes;
-		     at += vmm->page_bytes)
-			REQUIRE(*vmm_page_at(vmm, &home->va, at) ==
-					*vmm_page_at(vmm, &view->region.va,
-						     address + at -
-							     piece->start),
+		     at += vmm->page_bytes) {
+			CUmemGenericAllocationHandle alias =
+				*vmm_page_at(vmm, &view->region.va,
+					     address + at - piece->start);
+			REQUIRE(alias == *vmm_page_at(vmm, &home->va, at) ||
+					alias == VIEW_SUSPENDED,
 				"a view maps another page than its piece's");
+		}
 		address += piece->size_bytes;
 		totals->piece_bytes -= piece->size_bytes;
 	}
@@ -183,6 +188,8 @@ check_view(struct pool *pool, const struct view *view, struct totals *totals)
 		     at += vmm->page_bytes, page++) {
 			mapped_bytes += *page ? vmm->page_bytes : 0;
 			REQUIRE(!*page || *page == VIEW_UNKNOWN_HANDLE ||
+					(*page == VIEW_SUSPENDED &&
+					 pool->sleep.is_asleep) ||
 					(home &&
 					 *page == *vmm_page_at(vmm, &home->va,
 							       at)),
@@ -360,6 +367,9 @@ check_pool_locked(struct pool *pool)
 			totals.floor_segment_bytes ==
 				pool->segments.floor_bytes,
 		"the driver arena's spare bytes are wrong");
+	REQUIRE(totals.sleeping_bytes == pool->budget->sleeping_bytes &&
+			(pool->sleep.is_asleep || totals.sleeping_bytes == 0),
+		"the sleeping bytes are wrong");
 	REQUIRE(held_bytes <= pool->budget->charged_bytes,
 		"the pool holds more than it is charged for");
 	return NULL;

@@ -33,6 +33,8 @@ void
 floor_refill_may_unlock(struct pass *pass)
 {
 	struct pool *pool = pass->pool;
+	if (pool->sleep.is_asleep)
+		return;
 	if (pool->floor.arena == ARENA_VMM) {
 		do
 			compact_pages_may_unlock(pass,

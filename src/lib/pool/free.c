@@ -147,9 +147,9 @@ free_may_unlock(struct pool *pool, uint64_t address,
 	CUresult result;
 	if (block->is_pinned) {
 		result = pin_keep_may_unlock(pool, block, stream);
-	} else if (block->is_exported ||
-		   (stream && block_is_segment(block) &&
-		    !segment_note_free_locked(pool, block))) {
+	} else if (block_is_segment(block) &&
+		   (block->is_exported ||
+		    (stream && !segment_note_free_locked(pool, block)))) {
 		out->pending_bytes = stream ? block->range.size_bytes : 0;
 		result = segment_free_to_driver_may_unlock(pool, block, stream);
 	} else if (stream) {

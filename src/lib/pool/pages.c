@@ -1,8 +1,10 @@
 #include "pool/pages.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "pool/lookup.h"
+#include "pool/page_copy.h"
 #include "pool/reserve.h"
 #include "pool/view.h"
 
@@ -56,14 +58,20 @@ pages_drop_empty_ranges_locked(struct pool *pool)
 	}
 }
 
-/* Returns the bytes that the driver has taken back. */
+/* Returns the bytes of the card that the driver has taken back. */
 static uint64_t
-release_handles(const CUmemGenericAllocationHandle *pages, uint64_t count,
-		uint64_t page_bytes)
+release_handles(struct pool *pool, const CUmemGenericAllocationHandle *handles,
+		uint64_t count, uint64_t handle_bytes)
 {
 	uint64_t bytes = 0;
-	for (uint64_t i = 0; i < count; i++)
-		bytes += vmm_release(pages[i]) ? page_bytes : 0;
+	for (uint64_t i = 0; i < count; i++) {
+		if (vmm_is_asleep(handles[i])) {
+			page_copy_drop(handles[i], handle_bytes);
+			budget_drop_sleeping(pool->budget, handle_bytes);
+		} else if (vmm_release(handles[i])) {
+			bytes += handle_bytes;
+		}
+	}
 	return bytes;
 }
 
@@ -79,9 +87,9 @@ release_some_may_unlock(struct pool *pool, uint64_t count, bool keeps_lock)
 		return 0;
 	transfer_unlock(&transfer);
 	transfer_unmap(&transfer);
-	budget_release(
-		pool->budget,
-		release_handles(pages, transfer.unmapped_count, page_bytes));
+	budget_release(pool->budget,
+		       release_handles(pool, pages, transfer.unmapped_count,
+				       page_bytes));
 	transfer_relock(&transfer);
 	transfer_end_locked(&transfer);
 	uint64_t bytes = transfer.unmapped_count * page_bytes;
@@ -259,13 +267,14 @@ fill_may_unlock(struct fill *fill, struct va_range *va,
 		pool->arenas[ARENA_VMM].held_bytes += new_bytes;
 		pool->growth_count++;
 	} else {
-		new_bytes -= release_handles(transfer->pages + fill->count -
+		new_bytes -= release_handles(pool,
+					     transfer->pages + fill->count -
 						     fill->created_count,
 					     fill->created_count, page_bytes);
 		pool->arenas[ARENA_VMM].held_bytes -=
 			transfer->unmapped_count * page_bytes;
 		budget_release(pool->budget,
-			       release_handles(transfer->pages,
+			       release_handles(pool, transfer->pages,
 					       transfer->unmapped_count,
 					       page_bytes));
 	}
@@ -336,17 +345,66 @@ pages_back_as_one_locked(struct pool *pool, struct va_range *va,
 	return CONTEXT_CALL(NULL, back_as_one_locked(pool, va, hole));
 }
 
+/* Releases the handles of a span that is unmapped, and empties its entries. */
+static void
+release_span_locked(struct pool *pool, struct va_range *va, struct span span)
+{
+	const struct vmm *vmm = &pool->pages.vmm;
+	uint64_t released_bytes = 0;
+	for (uint64_t at = span.start, bytes; at < span.end; at += bytes) {
+		CUmemGenericAllocationHandle *entries =
+			vmm_page_at(vmm, va, at);
+		bytes = span_bytes(vmm_handle_span(vmm, va, at));
+		released_bytes += release_handles(pool, entries, 1, bytes);
+		memset(entries, 0, bytes / vmm->page_bytes * sizeof(*entries));
+	}
+	budget_release(pool->budget, released_bytes);
+}
+
+CUresult
+pages_put_to_sleep_locked(struct pool *pool, struct va_range *va,
+			  struct span span,
+			  const CUmemGenericAllocationHandle *copies)
+{
+	CUresult result = vmm_unmap(span);
+	if (result != CUDA_SUCCESS)
+		return result;
+	const struct vmm *vmm = &pool->pages.vmm;
+	budget_add_sleeping(pool->budget, span_bytes(span));
+	release_span_locked(pool, va, span);
+	for (uint64_t at = span.start; at < span.end; at += vmm->page_bytes)
+		*vmm_page_at(vmm, va, at) =
+			copies ? *copies++ : page_copy_uniform(at, 0);
+	return CUDA_SUCCESS;
+}
+
+/* Runs between sleeping pages go to sleep, so that a failure leaves no hole. */
+static CUresult
+discard_locked(struct pool *pool, struct va_range *va, struct span span)
+{
+	CUresult result =
+		pool->sleep.is_asleep ? CUDA_SUCCESS : vmm_unmap(span);
+	for (struct span run = {.end = span.start}; pool->sleep.is_asleep &&
+						    result == CUDA_SUCCESS &&
+						    run.end < span.end;) {
+		run = vmm_first_run(&pool->pages.vmm, va,
+				    (struct span){run.end, span.end},
+				    vmm_is_present);
+		result = pages_put_to_sleep_locked(pool, va, run, NULL);
+	}
+	if (result == CUDA_SUCCESS)
+		release_span_locked(pool, va, span);
+	return result;
+}
+
 bool
 pages_discard_locked(struct pool *pool, struct va_range *va, struct span span)
 {
-	uint64_t released_bytes = 0;
 	if (!views_unmap_may_unlock(
 		    &(struct transfer){pool, .keeps_lock = true}, span) ||
-	    CONTEXT_CALL(NULL, vmm_discard(&pool->pages.vmm, va, span,
-					   &released_bytes)) != CUDA_SUCCESS)
+	    CONTEXT_CALL(NULL, discard_locked(pool, va, span)) != CUDA_SUCCESS)
 		return false;
 	pool->arenas[ARENA_VMM].held_bytes -= span_bytes(span);
-	budget_release(pool->budget, released_bytes);
 	return true;
 }
 
@@ -362,6 +420,15 @@ refresh_access_locked(struct pool *pool, const struct list *regions)
 	return result;
 }
 
+CUresult
+pages_refresh_access_locked(struct pool *pool)
+{
+	CUresult result = refresh_access_locked(pool, &pool->pages.ranges);
+	return result == CUDA_SUCCESS
+		       ? refresh_access_locked(pool, &pool->views.all)
+		       : result;
+}
+
 static CUresult
 grant_locked(struct pool *pool, int device)
 {
@@ -369,9 +436,7 @@ grant_locked(struct pool *pool, int device)
 	CUresult result = vmm_add_device(&pool->pages.vmm, device);
 	if (result != CUDA_SUCCESS || pool->pages.vmm.access_count == count)
 		return result;
-	result = refresh_access_locked(pool, &pool->pages.ranges);
-	if (result == CUDA_SUCCESS)
-		result = refresh_access_locked(pool, &pool->views.all);
+	result = pages_refresh_access_locked(pool);
 	if (result != CUDA_SUCCESS)
 		vmm_remove_device(&pool->pages.vmm, device);
 	return result;

@@ -29,6 +29,17 @@ CUresult pages_back_as_one_locked(struct pool *pool, struct va_range *va,
 bool pages_discard_locked(struct pool *pool, struct va_range *va,
 			  struct span span);
 
+/*
+ * The same, but the pages get these entries of page_copy.h, or with NULL, blank
+ * ones. They are in no view.
+ */
+CUresult pages_put_to_sleep_locked(struct pool *pool, struct va_range *va,
+				   struct span span,
+				   const CUmemGenericAllocationHandle *copies);
+
+/* Gives every mapped page the access that a new one gets. */
+CUresult pages_refresh_access_locked(struct pool *pool);
+
 /* These return the bytes given back, rounding the request up to pages. */
 uint64_t pages_release_may_unlock(struct pool *pool, uint64_t wanted_bytes);
 uint64_t pages_release_locked(struct pool *pool, uint64_t wanted_bytes);

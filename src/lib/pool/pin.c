@@ -153,3 +153,25 @@ pins_forget_context_locked(struct pool *pool, CUcontext context)
 	hash_for_each(&pool->pins, forget_locked,
 		      &(struct pin_teardown){pool, context});
 }
+
+struct pin_visit {
+	void (*visit)(struct block *block, void *argument);
+	void *argument;
+};
+
+static void
+visit_block(struct hash_link *link, void *argument)
+{
+	const struct pin_visit *visit = argument;
+	visit->visit(CONTAINER_OF(link, struct pool_pin, link)->block,
+		     visit->argument);
+}
+
+void
+pins_for_each_locked(struct pool *pool,
+		     void (*visit)(struct block *block, void *argument),
+		     void *argument)
+{
+	hash_for_each(&pool->pins, visit_block,
+		      &(struct pin_visit){visit, argument});
+}

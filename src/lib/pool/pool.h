@@ -111,7 +111,10 @@ bool pool_free_in_shard(struct pool *pool, const struct stream_ref *stream,
 /* The live block around an address. Errors are those of pool_free(). */
 CUresult pool_find(struct pool *pool, uint64_t address, struct pool_block *out);
 
-/* Another process may open this segment, so it is never reused. */
+/*
+ * Another process or device may know the memory of this block. So its pages do
+ * not sleep, and if it is a segment, it is never reused.
+ */
 void pool_mark_exported(struct pool *pool, uint64_t address);
 
 /*

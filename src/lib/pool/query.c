@@ -99,7 +99,8 @@ pool_extent_at(struct pool *pool, uint64_t address, struct pool_extent *extent)
 		extent->start = span.start;
 		extent->handle =
 			*vmm_page_at(&pool->pages.vmm, &region->va, address);
-		extent->size_bytes = extent->handle ? span_bytes(span) : 0;
+		extent->size_bytes =
+			vmm_is_on_card(extent->handle) ? span_bytes(span) : 0;
 	}
 	pool_unlock(pool);
 	return extent->size_bytes ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;

@@ -17,6 +17,23 @@ va_of(const struct range *range)
 	return &((struct region *)range->region)->va;
 }
 
+/* A range that is taken has sleeping pages alone, or none. */
+static uint64_t
+alike_bytes_below(const struct pool *pool, const struct va_range *va,
+		  uint64_t end, uint64_t most_bytes)
+{
+	const struct vmm *vmm = &pool->pages.vmm;
+	if (!pool->sleep.is_asleep)
+		return most_bytes;
+	bool is_asleep = vmm_is_asleep(*vmm_page_at(vmm, va, end - 1));
+	uint64_t bytes = vmm->page_bytes;
+	while (bytes < most_bytes &&
+	       vmm_is_asleep(*vmm_page_at(vmm, va, end - 1 - bytes)) ==
+		       is_asleep)
+		bytes += vmm->page_bytes;
+	return bytes;
+}
+
 void
 transfer_take_may_unlock(struct transfer *transfer, uint64_t count,
 			 const struct range *spared)
@@ -30,10 +47,11 @@ transfer_take_may_unlock(struct transfer *transfer, uint64_t count,
 			break;
 
 		assert(range->bins == READY_PAGES(pool));
-		uint64_t size_bytes =
-			min_u64(bins_releasable_bytes(range->bins, range),
-				count * page_bytes);
 		uint64_t end = round_down(span_of(range).end, page_bytes);
+		uint64_t size_bytes = alike_bytes_below(
+			pool, va_of(range), end,
+			min_u64(bins_releasable_bytes(range->bins, range),
+				count * page_bytes));
 		range = heap_carve(&pool->blocks.records, range,
 				   end - size_bytes, size_bytes);
 		pool->pages.transfer_bytes += size_bytes;
@@ -58,7 +76,9 @@ bool
 transfer_unmap(struct transfer *transfer)
 {
 	for (struct range *range = transfer->first;
-	     range && vmm_unmap(span_of(range)) == CUDA_SUCCESS;
+	     range &&
+	     (vmm_is_asleep(transfer->pages[transfer->unmapped_count]) ||
+	      vmm_unmap(span_of(range)) == CUDA_SUCCESS);
 	     range = range->next)
 		transfer->unmapped_count +=
 			range->size_bytes / pool_page_bytes(transfer->pool);

@@ -4,7 +4,8 @@
  * One lock guards everything, and includes the shards' locks. It is never held
  * across a driver call that may wait for the device: that could stop the thread
  * whose next launch the device is waiting for. Nor is it held across mapping,
- * outside paged segments. A function named `_locked` needs the lock. One named
+ * outside paged segments, sleep and wake. A function named `_locked` needs the
+ * lock. One named
  * `_may_unlock` needs it too, and may let go of it meanwhile.
  */
 #pragma once
@@ -283,6 +284,12 @@ struct paging { /* See segment_pages.h for stamps. */
 	struct bins leftovers;
 };
 
+/* sleep.c and wake.c. While it is asleep, no page is mapped or moved. */
+struct pool_sleep {
+	bool is_asleep;
+	bool has_read_only_pages;
+};
+
 struct pool {
 	struct lock lock;
 	unsigned unlocked_count; /* Operations that have let go of the lock. */
@@ -309,6 +316,7 @@ struct pool {
 	struct arena arenas[ARENA_COUNT];
 	struct page_table pages;
 	struct views views;
+	struct pool_sleep sleep;
 	struct misses misses;
 	struct segments segments;
 	uint64_t tensor_serial;
@@ -467,7 +475,7 @@ pool_lean_bytes(uint64_t used_bytes)
 static inline uint64_t
 pool_floor_bytes(const struct pool *pool)
 {
-	return pool->floor.is_suspended
+	return pool->floor.is_suspended || pool->sleep.is_asleep
 		       ? 0
 		       : min_u64(pool->floor.bytes,
 				 budget_allowance_bytes(pool->budget));

@@ -51,7 +51,14 @@ unmap_may_unlock(struct transfer *transfer, struct view *view, struct span part)
 	     span_bytes(run = vmm_first_mapped_run(&pool->pages.vmm,
 						   &view->region.va, part)) > 0;
 	     part.start = run.end) {
+		struct span present =
+			vmm_first_run(&pool->pages.vmm, &view->region.va, run,
+				      vmm_is_present);
+		bool is_suspended = present.start > run.start;
+		run.end = is_suspended ? present.start : present.end;
 		note_mapped_locked(pool, view, run, false);
+		if (is_suspended)
+			continue;
 		view->unmapping_count++;
 		transfer_unlock(transfer);
 		CUresult result = CONTEXT_CALL(NULL, vmm_unmap(run));

@@ -12,6 +12,9 @@
 /* Stands in a view's table for a page that the driver would not unmap. */
 #define VIEW_UNKNOWN_HANDLE UINT64_MAX
 
+/* And this for a page that is to be mapped again when its home has one. */
+#define VIEW_SUSPENDED VMM_TAG_ASLEEP
+
 struct view {
 	/* Its link is in views.all, and it has no ranges. */
 	struct region region;

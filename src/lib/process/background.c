@@ -21,6 +21,7 @@
 #include "reclaim/neighbours.h"
 #include "reclaim/paged.h"
 #include "reclaim/pressure.h"
+#include "sleep/policy.h"
 
 /*
  * The thread reads a counter that requests raise, so they need not read the
@@ -113,6 +114,7 @@ run_tasks(void)
 		{background_log_sample, sample_ms,
 		 sample_ms ? now_ms + sample_ms : UINT64_MAX},
 		{reclaim, 0, now_ms},
+		{policy_check, 0, now_ms},
 		{update_state_file, STATE_INTERVAL_MS, now_ms},
 	};
 	for (;;) {

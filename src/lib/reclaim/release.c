@@ -80,6 +80,20 @@ release_at_idle(struct device *device)
 	       trim(device, (struct pool_trim){.keeps_floor = true}, "idle");
 }
 
+void
+release_all_free(struct device *device)
+{
+	struct pool_trim options = {.is_urgent = true,
+				    .interruptions = &(atomic_uint){0}};
+	mempool_trim_idle(device);
+	pool_poll_until_idle(device->pool);
+	pool_trim_cache(
+		device->pool,
+		&(struct pool_cache_trim){options, .freed_by_ms = UINT64_MAX},
+		&(uint64_t){0});
+	pool_trim(device->pool, &options);
+}
+
 bool
 release_on_request(struct device *device, bool keeps_floor)
 {

@@ -21,5 +21,8 @@ bool release_at_idle(struct device *device);
 bool release_cache(struct device *device, struct pool_cache_trim options,
 		   const char *trigger, uint64_t *bytes);
 
+/* Gives back all that is free, the floor included. It is for sleep. */
+void release_all_free(struct device *device);
+
 /* For the job: waits for pending frees first. False during a capture. */
 bool release_on_request(struct device *device, bool keeps_floor);

@@ -1,9 +1,11 @@
 /* The calls that start and end contexts, streams and peer access. */
 
 #include "common/background_lock.h"
+#include "common/call_gate.h"
 #include "device/setup.h"
 #include "device/unpooled.h"
 #include "driver/capture.h"
+#include "driver/context_list.h"
 #include "driver/green.h"
 #include "driver/streams.h"
 #include "ipc/imports.h"
@@ -34,6 +36,7 @@ note_dead_block(const struct pool_block *block, void *device)
 static void
 forget_one_context(CUcontext context)
 {
+	context_list_remove(context);
 	capture_forget_context(context);
 	peers_forget_context(context);
 	streams_forget_context(context);
@@ -130,27 +133,40 @@ route_primary_reset(CUdevice ordinal)
 	return end_primary(ordinal, driver.primary_reset, true);
 }
 
+static CUresult
+note_created(const CUcontext *context, CUresult result)
+{
+	if (result == CUDA_SUCCESS && call_gate_is_on())
+		context_list_add(*context);
+	return result;
+}
+
 CUresult
 route_context_create_v1(CUcontext *context, unsigned flags, CUdevice ordinal)
 {
-	return WITH_ROOM(ROOM_ON(ordinal),
-			 driver.context_create_v1(context, flags, ordinal));
+	return note_created(
+		context,
+		WITH_ROOM(ROOM_ON(ordinal),
+			  driver.context_create_v1(context, flags, ordinal)));
 }
 
 CUresult
 route_context_create_v2(CUcontext *context, unsigned flags, CUdevice ordinal)
 {
-	return WITH_ROOM(ROOM_ON(ordinal),
-			 driver.context_create_v2(context, flags, ordinal));
+	return note_created(
+		context,
+		WITH_ROOM(ROOM_ON(ordinal),
+			  driver.context_create_v2(context, flags, ordinal)));
 }
 
 CUresult
 route_context_create_v3(CUcontext *context, CUexecAffinityParam *affinities,
 			int count, unsigned flags, CUdevice ordinal)
 {
-	return WITH_ROOM(ROOM_ON(ordinal),
-			 driver.context_create_v3(context, affinities, count,
-						  flags, ordinal));
+	return note_created(context, WITH_ROOM(ROOM_ON(ordinal),
+					       driver.context_create_v3(
+						       context, affinities,
+						       count, flags, ordinal)));
 }
 
 CUresult
@@ -158,9 +174,10 @@ route_context_create(CUcontext *context,
 		     struct CUctxCreateParams_st *parameters, unsigned flags,
 		     CUdevice ordinal)
 {
-	return WITH_ROOM(
-		ROOM_ON(ordinal),
-		driver.context_create(context, parameters, flags, ordinal));
+	return note_created(context,
+			    WITH_ROOM(ROOM_ON(ordinal),
+				      driver.context_create(context, parameters,
+							    flags, ordinal)));
 }
 
 /* If the driver does not know the context, it will not end it either. */

@@ -30,10 +30,9 @@ route_ipc_get_handle(CUipcMemHandle *handle, CUdeviceptr address)
 		return get_native_handle(handle, address);
 	if (result != CUDA_SUCCESS || !handle || block.is_ordered)
 		return CUDA_ERROR_INVALID_VALUE;
-	if (block.is_segment) {
-		pool_mark_exported(device->pool, block.address);
+	pool_mark_exported(device->pool, block.address);
+	if (block.is_segment)
 		return get_native_handle(handle, address);
-	}
 
 	if (!server_can_export(device->ordinal, &block)) {
 		WARN_ONCE(

@@ -136,7 +136,14 @@ CUresult
 route_mem_range_handle(void *handle, CUdeviceptr address, size_t size_bytes,
 		       CUmemRangeHandleType type, unsigned long long flags)
 {
-	CUresult result = pin_if_paged(address);
+	struct device *device;
+	struct pool_block block;
+	CUresult result = CUDA_SUCCESS;
+	if (device_find_block(address, &device, &block) == CUDA_SUCCESS) {
+		if (block.arena == ARENA_VMM)
+			pool_mark_exported(device->pool, block.address);
+		result = tensors_pin_segment(device, &block);
+	}
 	return result != CUDA_SUCCESS
 		       ? result
 		       : WITH_ROOM(ROOM_ANYWHERE,

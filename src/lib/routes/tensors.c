@@ -1,6 +1,7 @@
 #include "routes/tensors.h"
 
 #include "reclaim/retry.h"
+#include "sleep/wake.h"
 
 /* Whether the segment would fit if no page of the others were absent. */
 static bool
@@ -44,6 +45,9 @@ bool
 tensors_back(struct device *device, struct pool_tensor *tensor,
 	     const void *caller)
 {
+	/* No driver call of the job's has led here, so it may be asleep. */
+	if (wake_enter() != CUDA_SUCCESS)
+		return false;
 	const void *outer_caller = this_thread.caller;
 	this_thread.caller = caller;
 	struct pool_request request = {.arena = ARENA_VMM};
@@ -53,6 +57,7 @@ tensors_back(struct device *device, struct pool_tensor *tensor,
 		result = pool_back_tensor(device->pool, &request, tensor);
 	while (fill_again(&retry, &request, result));
 	this_thread.caller = outer_caller;
+	wake_leave();
 	if (trace_is_on && tensor->serial)
 		tensor_trace_alloc(device, tensor);
 	return result == CUDA_SUCCESS;

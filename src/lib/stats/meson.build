@@ -1,3 +1,3 @@
 layer_sources += files(
-  'frameworks.c', 'holders.c', 'lines.c', 'places.c',
+  'frameworks.c', 'holders.c', 'lines.c', 'places.c', 'sleep.c',
 )

@@ -1,0 +1,23 @@
+/*
+ * page_copy.h: the host's copy of a sleeping page. It takes the place of the
+ * handle in the table of pages, and like one, differs from its neighbours.
+ * Nothing here needs the lock.
+ */
+#pragma once
+
+#include "driver/staging.h"
+#include "driver/vmm.h"
+
+/* For a page at that address whose bytes all have one value. It is free. */
+CUmemGenericAllocationHandle page_copy_uniform(uint64_t address, uint8_t value);
+
+/* Returns NULL, or why the host has no room. */
+const char *page_copy_make(uint64_t address, const void *bytes,
+			   uint64_t page_bytes,
+			   CUmemGenericAllocationHandle *copy);
+
+/* Queues the copy for the page that is mapped at an address. */
+CUresult page_copy_restore(CUmemGenericAllocationHandle copy,
+			   struct staging *staging, uint64_t address);
+
+void page_copy_drop(CUmemGenericAllocationHandle copy, uint64_t page_bytes);

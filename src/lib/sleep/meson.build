@@ -1,0 +1,8 @@
+layer_sources += files(
+  'obstacles.c',
+  'pause.c',
+  'policy.c',
+  'sleep.c',
+  'waiting.c',
+  'wake.c',
+)
