@@ -45,6 +45,15 @@ struct vrampool_stats {
 	uint64_t pool_hits;
 	uint64_t refusals;
 	uint64_t defrag_passes;
+	/* These are on the host, and are not held. */
+	uint64_t sleeping_bytes;
+	uint64_t spilled_bytes;
+	uint64_t peak_spilled_bytes;
+	/* These are of the whole process. */
+	uint64_t sleeps;
+	uint64_t wakes;
+	double asleep_seconds;
+	double waited_seconds;
 };
 
 /* The library's version, such as "0.1.0". */

@@ -2,6 +2,9 @@
 
 #include "base/units.h"
 
+const char *const sleep_state_names[SLEEP_STATE_COUNT] = {"awake", "asleep",
+							  "waiting"};
+
 const char *const sleep_trigger_names[SLEEP_TRIGGER_COUNT] = {
 	"command", "timeout", "neighbour", "pressure", "priority"};
 

@@ -30,6 +30,14 @@ enum stay_reason {
 	STAY_REASON_COUNT,
 };
 
+enum sleep_state {
+	STATE_AWAKE,
+	STATE_ASLEEP,
+	STATE_WAITING, /* It is asleep, and a call waits for room. */
+	SLEEP_STATE_COUNT,
+};
+
+extern const char *const sleep_state_names[SLEEP_STATE_COUNT];
 extern const char *const sleep_trigger_names[SLEEP_TRIGGER_COUNT];
 extern const char *const stay_reason_names[STAY_REASON_COUNT];
 

@@ -45,7 +45,9 @@ struct state_device {
 	char uuid[48]; /* "GPU-...", or empty. */
 	/* Held and free, in the pool or a cache. As old as the sample. */
 	_Atomic uint64_t spare_bytes;
-	char padding[48];
+	/* It follows a sleep or a wake, during which no sample is written. */
+	_Atomic uint64_t sleeping_bytes;
+	char padding[40];
 };
 
 struct state_file {

@@ -39,3 +39,19 @@ units_bytes(uint64_t bytes)
 		 names[unit]);
 	return out;
 }
+
+struct units_text
+units_duration(double seconds)
+{
+	static const struct {
+		const char *name;
+		double seconds;
+	} units[] = {{"s", 1}, {"min", 60}, {"h", 3600}};
+	int unit = (seconds >= 120) + (seconds >= 7200);
+	struct units_text out = units_decimal(
+		seconds > 0 ? seconds / units[unit].seconds : 0, 1);
+	size_t length = strlen(out.text);
+	snprintf(out.text + length, sizeof(out.text) - length, " %s",
+		 units[unit].name);
+	return out;
+}

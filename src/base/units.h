@@ -17,6 +17,9 @@ struct units_text units_bytes(uint64_t bytes);
 /* "96.9", whatever the locale. `value` must not be negative. */
 struct units_text units_decimal(double value, int places);
 
+/* "12.5 s", "3.2 min" or "1.5 h", whatever the locale. */
+struct units_text units_duration(double seconds);
+
 /* `unit` is a power of two. */
 static inline uint64_t
 round_down(uint64_t value, uint64_t unit)

@@ -7,11 +7,8 @@
 
 /* Each of these lasts until the end of the full expression. */
 #define SIZE(bytes) units_bytes(bytes).text
-#define DURATION(seconds) format_duration(seconds).text
+#define DURATION(seconds) units_duration(seconds).text
 #define RANK(rank) format_rank(rank).text
-
-/* "12.5 s", "3.2 min" or "1.5 h". */
-struct units_text format_duration(double seconds);
 
 /* The number, or "-" for none. */
 struct units_text format_rank(int64_t rank);

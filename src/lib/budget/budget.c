@@ -139,11 +139,25 @@ budget_release(struct budget *budget, uint64_t bytes)
 	adjust_group(budget, bytes, 0);
 }
 
+static void
+publish_sleeping(struct budget *budget)
+{
+	if (!budget->published_sleeping_bytes)
+		return;
+	/* Of two threads, the one that stores last has the last figure. */
+	uint64_t bytes;
+	do
+		*budget->published_sleeping_bytes = bytes =
+			budget->sleeping_bytes;
+	while (bytes != budget->sleeping_bytes);
+}
+
 void
 budget_add_sleeping(struct budget *budget, uint64_t bytes)
 {
 	budget->sleeping_bytes += bytes;
 	budget->charged_bytes += bytes;
+	publish_sleeping(budget);
 }
 
 void
@@ -152,6 +166,7 @@ budget_drop_sleeping(struct budget *budget, uint64_t bytes)
 	assert(budget->sleeping_bytes >= bytes);
 	budget->charged_bytes -= bytes;
 	budget->sleeping_bytes -= bytes;
+	publish_sleeping(budget);
 }
 
 void

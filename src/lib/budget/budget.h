@@ -26,8 +26,10 @@ struct budget {
 	_Atomic uint64_t managed_bytes;
 	/* In host copies. It is charged, but not held, nor the group's. */
 	_Atomic uint64_t sleeping_bytes;
+	_Atomic uint64_t *published_sleeping_bytes; /* NULL for none. */
 	/* In host pages that the card reads. It is neither charged nor held. */
 	_Atomic uint64_t spilled_bytes;
+	_Atomic uint64_t peak_spilled_bytes;
 	/* All that was ever reserved or added. It never falls. */
 	_Atomic uint64_t grown_bytes;
 	/* What the context itself costs. It counts against the cap too. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "common/call_gate.h"
 #include "common/config.h"
 #include "device/shortage.h"
 
@@ -21,7 +22,7 @@ releasable_bytes(struct device *device, const struct device_snapshot *snapshot)
 				framework_cached_bytes(stats),
 				framework_cache_now(stats).stranded_bytes);
 	}
-	return bytes;
+	return snapshot_on_card_bytes(snapshot, bytes);
 }
 
 /* It is as exact as snapshots are frequent, which is twice a second. */
@@ -32,6 +33,9 @@ idle_ms(struct device *device, const struct device_snapshot *snapshot)
 	uint64_t traffic = counters->total.allocations + counters->frees + 1;
 	for (int i = 0; i < FRAMEWORK_COUNT; i++)
 		traffic += snapshot->frameworks[i].traffic;
+	/* A job can compute for hours and allocate nothing. */
+	if (call_gate_is_on())
+		traffic += call_gate_activity();
 	if (atomic_exchange(&device->seen_traffic, traffic) != traffic)
 		device->active_ms = clock_now_ms();
 	return sub_saturating(clock_now_ms(), device->active_ms);
@@ -55,6 +59,11 @@ device_snapshot(struct device *device, bool is_urgent,
 	snapshot->cap_bytes = device->budget.cap_bytes;
 	snapshot->floor_bytes = device->floor_bytes;
 	snapshot->managed_bytes = device->budget.managed_bytes;
+	snapshot->sleeping_bytes = device->budget.sleeping_bytes;
+	snapshot->spilled_bytes = device->budget.spilled_bytes;
+	snapshot->peak_spilled_bytes = device->budget.peak_spilled_bytes;
+	snapshot->spill_limit_bytes =
+		options_amount_bytes(&settings.spill, snapshot->cap_bytes);
 	snapshot->backing = !device->pools_plain               ? "none"
 			    : device->plain_arena == ARENA_VMM ? "vmm"
 							       : "driver";

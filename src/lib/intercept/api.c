@@ -10,6 +10,7 @@
 #include "device/refusal.h"
 #include "process/background.h"
 #include "reclaim/release.h"
+#include "stats/sleep.h"
 
 const char *
 vrampool_version(void)
@@ -32,6 +33,8 @@ vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size)
 	mempool_refresh(device);
 	pool_sample_stats(device->pool, false, &sampled);
 	const struct pool_stats *pool = &sampled;
+	struct sleep_sample sleep;
+	sleep_take_sample(&sleep);
 	struct vrampool_stats known = {
 		.total_bytes = device->budget.total_bytes,
 		.cap_bytes = device->budget.cap_bytes,
@@ -50,6 +53,13 @@ vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size)
 		.pool_hits = pool->counters.hits,
 		.refusals = refusal_count(device),
 		.defrag_passes = pool->counters.passes,
+		.sleeping_bytes = device->budget.sleeping_bytes,
+		.spilled_bytes = device->budget.spilled_bytes,
+		.peak_spilled_bytes = device->budget.peak_spilled_bytes,
+		.sleeps = sleep.sleep_count,
+		.wakes = sleep.wake_count,
+		.asleep_seconds = (double)sleep.slept_ms / 1000,
+		.waited_seconds = (double)sleep.waited_ms / 1000,
 	};
 	/* The caller may have been built against an older or newer header. */
 	memset(stats, 0, size);

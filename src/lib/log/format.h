@@ -5,6 +5,7 @@
 #include "common/config.h"
 #include "log/identity.h"
 #include "stats/frameworks.h"
+#include "stats/sleep.h"
 
 struct format {
 	void (*start)(struct buffer *out, const struct identity *identity);
@@ -22,6 +23,10 @@ struct format {
 		       const char *trigger);
 	void (*oom)(struct buffer *out, const struct identity *identity,
 		    const struct refusal *refusal);
+	void (*sleep)(struct buffer *out, const struct identity *identity,
+		      const struct sleep_report *report);
+	void (*wake)(struct buffer *out, const struct identity *identity,
+		     const struct wake_report *report);
 };
 
 extern const struct format text_format;

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "log/format.h"
+#include "log/json_sleep.h"
 #include "log/json_writer.h"
 #include "log/lines.h"
 
@@ -267,6 +268,7 @@ add_device(struct buffer *out, const struct device_snapshot *device)
 		json_count(out, "group_other_bytes", device->group_other_bytes);
 	}
 	json_count(out, "managed_bytes", device->managed_bytes);
+	json_add_host_bytes(out, device);
 	json_count(out, "peak_live_bytes",
 		   pool->counters.total.peak_live_bytes);
 	json_count(out, "peak_held_bytes", pool->peak_held_bytes);
@@ -339,6 +341,7 @@ json_start(struct buffer *out, const struct identity *identity)
 	json_string(out, "vmm_page", options_page_name(&settings));
 	json_string(out, "free", free_mode_names[settings.free_mode]);
 	json_string(out, "framework", options_framework_name(&settings));
+	json_add_sleep_settings(out);
 	close_record(out);
 }
 
@@ -357,6 +360,7 @@ json_sample(struct buffer *out, const struct identity *identity,
 	    struct snapshot_source *devices)
 {
 	open_record(out, identity, "sample");
+	json_add_sleep_totals(out);
 	struct device_snapshot device;
 	add_devices(out, devices, &device, true);
 	close_record(out);
@@ -370,6 +374,7 @@ json_summary(struct buffer *out, const struct identity *identity,
 	json_string(out, "program", identity->program);
 	if (identity->ending_signal)
 		json_count(out, "signal", (uint64_t)identity->ending_signal);
+	json_add_sleep_totals(out);
 	add_devices(out, devices, device, false);
 	close_record(out);
 }
@@ -399,5 +404,24 @@ json_oom(struct buffer *out, const struct identity *identity,
 	close_record(out);
 }
 
+static void
+json_sleep(struct buffer *out, const struct identity *identity,
+	   const struct sleep_report *report)
+{
+	open_record(out, identity, "sleep");
+	json_add_sleep(out, report);
+	close_record(out);
+}
+
+static void
+json_wake(struct buffer *out, const struct identity *identity,
+	  const struct wake_report *report)
+{
+	open_record(out, identity, "wake");
+	json_add_wake(out, report);
+	close_record(out);
+}
+
 const struct format json_format = {json_start,   json_message, json_sample,
-				   json_summary, json_defrag,  json_oom};
+				   json_summary, json_defrag,  json_oom,
+				   json_sleep,   json_wake};

@@ -21,6 +21,12 @@ log_wants(enum message_level level)
 	return self && (int)level <= settings.log_level;
 }
 
+bool
+log_is_json(void)
+{
+	return format == &json_format;
+}
+
 static bool
 names_stderr(const char *path)
 {
@@ -168,6 +174,24 @@ log_defrag(const struct device_snapshot *before,
 	if (!log_wants(LEVEL_EVENTS))
 		return;
 	EMIT(defrag, self, before, after, trigger);
+	writer_wake(&writer);
+}
+
+void
+log_sleep_record(enum message_level level, const struct sleep_report *report)
+{
+	if (!log_wants(level))
+		return;
+	EMIT(sleep, self, report);
+	writer_wake(&writer);
+}
+
+void
+log_wake_record(enum message_level level, const struct wake_report *report)
+{
+	if (!log_wants(level))
+		return;
+	EMIT(wake, self, report);
 	writer_wake(&writer);
 }
 

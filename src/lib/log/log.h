@@ -3,12 +3,14 @@
 
 #include "base/message.h"
 #include "log/identity.h"
+#include "stats/sleep.h"
 #include "stats/snapshot.h"
 
 /* `identity` must last as long as the process. Writes the start record. */
 void log_open(const struct identity *identity);
 
 bool log_wants(enum message_level level);
+bool log_is_json(void);
 
 void log_sample(struct snapshot_source *devices);
 void log_defrag(const struct device_snapshot *before,
@@ -22,6 +24,12 @@ void log_defrag(const struct device_snapshot *before,
  */
 void log_refusal(const struct refusal *refusal);
 void log_refusal_outcome(const struct refusal *refusal);
+
+/* Call log_sleep() and log_wake(), which choose the level. */
+void log_sleep_record(enum message_level level,
+		      const struct sleep_report *report);
+void log_wake_record(enum message_level level,
+		     const struct wake_report *report);
 
 /* Has the queued records written. Hold no lock, since it may wait briefly. */
 void log_flush(void);

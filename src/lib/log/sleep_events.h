@@ -1,4 +1,6 @@
-/* sleep_events.h: logs sleeps and wakes. Hold no lock after the background's.
+/*
+ * sleep_events.h: counts and logs sleeps and wakes. Each function takes one
+ * caller at a time, who holds no lock after the background's.
  */
 #pragma once
 

@@ -108,7 +108,7 @@ state_open(const char *folder_setting, const struct identity *identity)
 }
 
 struct state_counters *
-state_add_device(int device, const char *uuid, const struct budget *budget)
+state_add_device(int device, const char *uuid, struct budget *budget)
 {
 	if (!file || file->device_count >= STATE_DEVICE_LIMIT)
 		return NULL;
@@ -118,6 +118,7 @@ state_add_device(int device, const char *uuid, const struct budget *budget)
 	slot->total_bytes = budget->total_bytes;
 	slot->cap_bytes = budget->cap_bytes;
 	snprintf(slot->uuid, sizeof(slot->uuid), "%s", uuid);
+	budget->published_sleeping_bytes = &slot->sleeping_bytes;
 	file->device_count++;
 	mutex_unlock(&lock);
 	return &slot->counters;
@@ -169,8 +170,9 @@ next_noted(struct snapshot_source *source, struct device_snapshot *device)
 	if (!noting->devices.next(&noting->devices, device))
 		return false;
 	leave_out(device, noting->detail);
-	uint64_t spare_bytes = device->pool.now.free_bytes +
-			       frameworks_cached_bytes(device->frameworks);
+	uint64_t spare_bytes = snapshot_on_card_bytes(
+		device, device->pool.now.free_bytes +
+				frameworks_cached_bytes(device->frameworks));
 	for (uint32_t i = 0; i < file->device_count; i++)
 		if (file->devices[i].device == device->device)
 			file->devices[i].spare_bytes = spare_bytes;
@@ -244,6 +246,7 @@ static bool
 replace_locked(struct state_file *fresh)
 {
 	uint64_t copied[STATE_DEVICE_LIMIT][COUNTER_COUNT];
+	uint64_t sleeping_bytes[STATE_DEVICE_LIMIT];
 	uint32_t count = file->device_count;
 	fresh->device_count = count;
 	for (uint32_t i = 0; i < count; i++) {
@@ -251,6 +254,7 @@ replace_locked(struct state_file *fresh)
 		memcpy((char *)&fresh->devices[i] + skipped,
 		       (char *)&file->devices[i] + skipped,
 		       sizeof(struct state_device) - skipped);
+		sleeping_bytes[i] = fresh->devices[i].sleeping_bytes;
 		for (size_t j = 0; j < COUNTER_COUNT; j++)
 			counters_of(fresh, i)[j] = copied[i][j] =
 				counters_of(file, i)[j];
@@ -264,11 +268,15 @@ replace_locked(struct state_file *fresh)
 		       MREMAP_MAYMOVE | MREMAP_FIXED, file) != MAP_FAILED;
 	if (old == MAP_FAILED)
 		return is_moved;
-	for (uint32_t i = 0; is_moved && i < count; i++)
+	for (uint32_t i = 0; is_moved && i < count; i++) {
 		for (size_t j = 0; j < COUNTER_COUNT; j++)
 			atomic_compare_exchange_strong(&counters_of(file, i)[j],
 						       &copied[i][j],
 						       counters_of(old, i)[j]);
+		atomic_compare_exchange_strong(&file->devices[i].sleeping_bytes,
+					       &sleeping_bytes[i],
+					       old->devices[i].sleeping_bytes);
+	}
 	munmap(old, sizeof(*old));
 	return is_moved;
 }

@@ -11,7 +11,7 @@ void state_open(const char *folder_setting, const struct identity *identity);
 
 /* Where a new device keeps its counters, or NULL. One caller at a time. */
 struct state_counters *state_add_device(int device, const char *uuid,
-					const struct budget *budget);
+					struct budget *budget);
 
 void state_find_neighbours(const char *uuid, neighbour_visitor visit,
 			   void *context);

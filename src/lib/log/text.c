@@ -1,6 +1,7 @@
 /* The text log, for people. Scripts read the JSON one. */
 #include "log/lines.h"
 #include "log/text_parts.h"
+#include "log/text_sleep.h"
 #include "log/text_summary.h"
 
 /* One line for each framework, as it is now. */
@@ -32,10 +33,12 @@ text_start(struct buffer *out, const struct identity *identity)
 	text_add_process(out, identity);
 	buffer_add(
 		out,
-		"; GROWTH_MODE=%s POOL_BACKING=%s POOL_VMM_PAGE=%s POOL_FREE=%s\n",
+		"; GROWTH_MODE=%s POOL_BACKING=%s POOL_VMM_PAGE=%s POOL_FREE=%s",
 		options_growth_name(&settings), backing_names[settings.backing],
 		options_page_name(&settings),
 		free_mode_names[settings.free_mode]);
+	text_add_sleep_settings(out);
+	buffer_add(out, "\n");
 }
 
 static void
@@ -63,12 +66,14 @@ text_sample(struct buffer *out, const struct identity *identity,
 			SIZE(now->live_bytes),
 			SIZE(device.pool.counters.total.peak_live_bytes),
 			SIZE(now->held_bytes));
+		text_add_host_bytes(out, &device);
 		text_add_pool_index(out, &device, ", fragmentation index", now);
 		buffer_add(out, " (");
 		text_add_free_memory(out, now);
 		buffer_add(out, ")\n");
 		add_frameworks(out, device.frameworks);
 	}
+	text_add_waiting(out);
 }
 
 static void
@@ -152,4 +157,5 @@ text_oom(struct buffer *out, const struct identity *identity,
 }
 
 const struct format text_format = {text_start,   text_message, text_sample,
-				   text_summary, text_defrag,  text_oom};
+				   text_summary, text_defrag,  text_oom,
+				   text_sleep,   text_wake};

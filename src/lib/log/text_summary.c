@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "log/lines.h"
 #include "log/text_parts.h"
+#include "log/text_sleep.h"
 
 /* With more devices than this, each gets one line of the summary. */
 #define DETAILED_DEVICE_LIMIT 1
@@ -171,6 +172,7 @@ add_pool(struct buffer *out, const struct device_snapshot *device)
 	text_add_free_memory(out, &pool->at_peak_held);
 	buffer_add(out, "\n  at exit        %s live, %s held",
 		   SIZE(pool->now.live_bytes), SIZE(pool->now.held_bytes));
+	text_add_host_bytes(out, device);
 	text_add_pool_index(out, device, ", index", &pool->now);
 	buffer_add(out, "\n");
 }
@@ -288,12 +290,14 @@ text_summary(struct buffer *out, const struct identity *identity,
 			add_framework_summaries(out, device, false);
 			lines_add_summary(out, &device->lines);
 		}
+		text_add_spill_summary(out, device);
 		add_advice(out, identity, device);
 	}
 	if (devices->device_count == 0) {
 		text_add_prefix(out, identity);
 		buffer_add(out, "no GPU memory was allocated by ");
 	} else {
+		text_add_sleep_summary(out);
 		buffer_add(out, "  process        ");
 	}
 	text_add_process(out, identity);

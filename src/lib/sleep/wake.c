@@ -93,8 +93,8 @@ try_to_wake(struct waiting *waiting, struct device **failed,
 		report->slept_ms =
 			clock_now_ms() - sleep_totals.asleep_since_ms;
 		sleep_totals.last_wake_ms = report->duration_ms;
-		sleep_totals.slept_ms += report->slept_ms;
 		sleep_totals.asleep_since_ms = 0;
+		sleep_totals.slept_ms += report->slept_ms;
 		sleep_totals.wake_count++;
 	}
 	if (result == CUDA_SUCCESS) {

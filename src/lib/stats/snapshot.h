@@ -124,6 +124,12 @@ struct device_snapshot {
 	uint64_t cap_bytes;
 	uint64_t floor_bytes;
 	uint64_t managed_bytes;
+	/* On the host, so the pool's live and free bytes can exceed its held.
+	 */
+	uint64_t sleeping_bytes;
+	uint64_t spilled_bytes;
+	uint64_t peak_spilled_bytes;
+	uint64_t spill_limit_bytes;
 	uint64_t overhead_bytes;
 	bool is_overhead_known;
 	const char *group; /* Empty for none. */
@@ -142,6 +148,14 @@ struct device_snapshot {
 	struct refusal last_refusal;  /* Its ordinal counts the refusals. */
 	bool is_refusal_only_counted; /* For a sample that must be short. */
 };
+
+/* How much of some free memory is sure to be on the card. */
+static inline uint64_t
+snapshot_on_card_bytes(const struct device_snapshot *snapshot, uint64_t bytes)
+{
+	return sub_saturating(bytes, snapshot->sleeping_bytes +
+					     snapshot->spilled_bytes);
+}
 
 /* Gives the devices in order, one per call, then false. Start with NULL. */
 struct snapshot_source {
