@@ -17,6 +17,7 @@ add_project_arguments(
 is_wheel = get_option('wheel')
 python = is_wheel ? import('python').find_installation() : find_program('python3')
 locate = [python, files('scripts/lib/locate.py')]
+driver_symbols_script = files('scripts/lib/driver_symbols.py')
 embed_script = files('scripts/lib/embed.py')
 
 # Only CUDA's headers are used. Both tables are keyed by major version.

@@ -265,6 +265,15 @@ elf_symbol_after(const void *address, const char *name)
 }
 
 void *
+elf_startup_symbol_after(const void *address, const char *name)
+{
+	struct search search = {
+		.wants_startup_library = true, .after = address, .name = name};
+	walk(search_object, &search);
+	return search.found;
+}
+
+void *
 elf_versioned_symbol_after(const void *address, const char *name,
 			   const char *version)
 {

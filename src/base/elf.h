@@ -19,6 +19,9 @@ void *elf_startup_symbol(const char *name);
 /* The first definition in a library loaded after the one holding `address`. */
 void *elf_symbol_after(const void *address, const char *name);
 
+/* As elf_symbol_after(), among the libraries that came with the program. */
+void *elf_startup_symbol_after(const void *address, const char *name);
+
 /*
  * As elf_symbol_after(), for a reference that names a version. A library
  * with no versions matches only if it came with the program.

@@ -18,7 +18,6 @@ HOOK_OF = {
     for fields in CLASSES.values()
     for symbol in fields["symbols"].split()
 }
-FLAVOUR = r"_pt(?:sz|ds)$"
 NOT_A_WORD = r"\b(?:float|double|CUipc\w+Handle\w*|CUmemLocation\w*) +\w+ *(?:,|$)"
 
 
@@ -50,11 +49,14 @@ def read_headers(folder):
 def symbols_of(headers):
     declared = re.findall(r"CUDAAPI\s+(cu\w+)\s*\(", headers)
     renamed = re.findall(r"#\s*define\s+cu\w+\s+(?:__CUDA_API_PT..\()?(cu\w+)", headers)
-    return {re.sub(FLAVOUR, "", symbol) for symbol in declared + renamed}
+    flavoured = re.findall(r"__CUDA_API_(PT..)\((cu\w+)\)", headers)
+    renamed += [f"{name}_{flavour.lower()}" for flavour, name in flavoured]
+    inlined = re.findall(r"static inline CUresult (cu\w+)", headers)
+    return {*declared, *renamed} - {*inlined}
 
 
 def abis_of(headers):
-    """Yields the symbol of each typed ABI, its flavour, version and parameters."""
+    """Yields the symbol of each typed ABI, its version and parameters."""
     versions = defaultdict(set)
     typedef = r"\*\s*PFN_(cu\w+?)_v(\d{4,5})(_pt..)?\)\s*\(([^;]*)\)\s*;"
     found = re.findall(typedef, headers)
@@ -63,22 +65,18 @@ def abis_of(headers):
             versions[name].add(int(version))
     for name, version, flavour, parameters in found:
         rank = sum(other <= int(version) for other in versions[name])
-        yield (
-            name + (f"_v{rank}" if rank > 1 else ""),
-            flavour,
-            int(version),
-            parameters,
-        )
+        suffix = f"_v{rank}" if rank > 1 else ""
+        yield name + suffix + flavour, int(version), parameters
 
 
 def faults_in(headers):
     faults = {f"{name} has no class" for name in symbols_of(headers) - set(HOOK_OF)}
-    for symbol, flavour, version, parameters in abis_of(headers):
+    for symbol, version, parameters in abis_of(headers):
         wanted = HOOK_OF.get(symbol), version, parameters.count(",") + 1
         if symbol not in HOOK_OF:
             faults.add(f"{symbol} has no class")
-        elif wanted[0] != "none" and HOOKS.get(symbol + flavour) != wanted:
-            faults.add(f"{symbol + flavour} needs the hook {wanted}")
+        elif wanted[0] != "none" and HOOKS.get(symbol) != wanted:
+            faults.add(f"{symbol} needs the hook {wanted}")
         elif wanted[0] in ("retry", "graph") and re.search(NOT_A_WORD, parameters):
             faults.add(f"{symbol} has a parameter that is not an integer or pointer")
     return sorted(faults)
@@ -112,7 +110,8 @@ def test_so_has_each_of_the_newest_headers_that_we_know():
         ("CUresult CUDAAPI cuNovelty(void);", "cuNovelty has no class"),
         ("#define cuMemAlloc cuMemAlloc_v3\n", "cuMemAlloc_v3 has no class"),
         ("CUresult (*PFN_cuFuncLoad_v14000)(int a);", "cuFuncLoad_v2 has no class"),
-        ("CUresult (*PFN_cuFuncLoad_v14000_ptsz)(int a);", "cuFuncLoad_ptsz needs"),
+        ("CUresult (*PFN_cuFuncLoad_v14000_ptsz)(int a);", "cuFuncLoad_ptsz has no"),
+        ("CUresult (*PFN_cuInit_v2000)(int a, int b);", "cuInit needs the hook"),
     ],
 )
 def test_a_new_function_abi_or_flavour_is_noticed(addition, fault):
@@ -124,5 +123,5 @@ def test_a_new_function_abi_or_flavour_is_noticed(addition, fault):
 def test_each_symbol_has_one_class_and_each_hook_is_of_its_class():
     listed = Counter(" ".join(fields["symbols"] for fields in CLASSES.values()).split())
     assert max(listed.values()) == 1
-    hooked = {re.sub(FLAVOUR, "", symbol): row[0] for symbol, row in HOOKS.items()}
+    hooked = {symbol: row[0] for symbol, row in HOOKS.items()}
     assert hooked == {name: hook for name, hook in HOOK_OF.items() if hook != "none"}

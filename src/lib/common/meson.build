@@ -1,3 +1,4 @@
 layer_sources += files(
-  'background_lock.c', 'call_gate.c', 'config.c', 'delay.c', 'thread.c',
+  'background_lock.c', 'call_gate.c', 'config.c', 'delay.c', 'gate_bypass.c',
+  'thread.c',
 )

@@ -18,6 +18,12 @@ not_supported(void)
 	return CUDA_ERROR_NOT_SUPPORTED;
 }
 
+static CUresult
+lacks_driver(void)
+{
+	return CUDA_ERROR_SHARED_OBJECT_INIT_FAILED;
+}
+
 static void
 fill_field(void *field, const char *symbol)
 {
@@ -54,6 +60,12 @@ bool
 driver_is_loaded(void)
 {
 	return is_loaded;
+}
+
+void *
+driver_stand_in(void)
+{
+	return is_loaded ? (void *)not_supported : (void *)lacks_driver;
 }
 
 void

@@ -43,6 +43,10 @@ extern struct driver driver;
 bool driver_load(void);
 bool driver_is_loaded(void);
 
+/* A function that gives the error for a missing function, or a missing driver.
+ */
+void *driver_stand_in(void);
+
 /* Keeps the driver loaded for good. This erases the thread's dlerror(). */
 void driver_pin(void);
 

@@ -1,6 +1,7 @@
 /*
- * The C half of dlsym. It swaps in a hook only where the lookup would give the
- * driver's or NVML's own function; every other lookup goes on untouched.
+ * The C half of dlsym. It swaps in a hook or a stub only where the lookup would
+ * give the driver's or NVML's own function; every other lookup goes on
+ * untouched.
  */
 #include <dlfcn.h>
 #include <string.h>
@@ -8,8 +9,10 @@
 #include "base/elf.h"
 #include "compat/unsanitized.h"
 #include "driver/nvml.h"
+#include "intercept/gate.h"
 #include "intercept/hooks.h"
 #include "intercept/interposer.h"
+#include "intercept/stubs.h"
 #include "intercept/unknown_capture.h"
 
 /*
@@ -144,13 +147,17 @@ answer_for_driver(void *handle, const char *name, const void *caller)
 						       : NULL;
 	if (unknown_capture_is_named(name)) {
 		void *real = find_real(handle, name, caller);
-		return real ? unknown_capture_wrap(real, strstr(name, "_ptsz"))
+		return real ? stubs_wrap(unknown_capture_wrap(
+				      real, strstr(name, "_ptsz")))
 			    : NULL;
 	}
 	hook = find_older_abi(name);
 	if (hook && elf_symbol(DRIVER_SONAME, name))
-		hook_note_unknown_abi(hook->name);
-	return NULL;
+		hook_note_unknown_abi(hook->name, hook->is_route);
+	if (!call_gate_is_on() || gate_is_passive(name))
+		return NULL;
+	void *real = find_real(handle, name, caller);
+	return real ? stubs_wrap(real) : NULL;
 }
 
 UNSANITIZED static void *

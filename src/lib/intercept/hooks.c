@@ -1,6 +1,8 @@
 #include "intercept/hooks.h"
 
+#include "common/gate_bypass.h"
 #include "intercept/each.h"
+#include "intercept/gate.h"
 #include "intercept/interposer.h"
 #include "process/background.h"
 #include "process/lifecycle.h"
@@ -10,14 +12,23 @@
 atomic_bool hook_is_ready;
 static const char *_Atomic unknown_abi;
 
-void
-hook_note_unknown_abi(const char *name)
+static void
+warn_of_unknown_abi(void)
 {
-	unknown_abi = name;
+	const char *name = unknown_abi;
 	if (name && process_state == PROCESS_ACTIVE)
 		WARN_ONCE(
 			"the job uses a form of %s that is newer than this vrampool; those calls are not seen or capped",
 			name);
+}
+
+void
+hook_note_unknown_abi(const char *name, bool is_route)
+{
+	if (is_route)
+		gate_bypass_note(BYPASS_UNKNOWN_ABI, name);
+	unknown_abi = name;
+	warn_of_unknown_abi();
 }
 
 enum hook_path
@@ -34,7 +45,7 @@ hook_start(void)
 	    driver.device_count(&count) != CUDA_SUCCESS)
 		return HOOK_FORWARD;
 	process_activate();
-	hook_note_unknown_abi(unknown_abi);
+	warn_of_unknown_abi();
 	interposer_check();
 	background_start();
 	hook_is_ready = true;
@@ -59,26 +70,27 @@ hook_cuInit(unsigned flags)
 #define PER_THREAD(type, name) \
 	_Generic(name, CUstream: (name) ? (name) : (type)(uintptr_t)CU_STREAM_PER_THREAD, default: (name))
 
-#define ENTER(field, arguments) \
+#define ENTER(wakes, field, arguments) \
 	enum hook_path path = hook_enter(); \
 	if (path == HOOK_NO_DRIVER) \
 		return CUDA_ERROR_SHARED_OBJECT_INIT_FAILED; \
 	if (path == HOOK_FORWARD) \
-		return driver.field arguments
+		return driver.field arguments; \
+	GATE_PASS(wakes)
 
-#define CLASS_SERVE(head, field, arguments) head { \
+#define CLASS_SERVE(head, wakes, field, arguments) head { \
 	SIGTERM_DEFER(); \
-	ENTER(field, arguments); \
+	ENTER(wakes, field, arguments); \
 	return route_##field arguments; \
 }
-#define CLASS_ALLOCATE(head, field, arguments) head { \
+#define CLASS_ALLOCATE(head, wakes, field, arguments) head { \
 	NOTE_CALLER(); \
-	ENTER(field, arguments); \
+	ENTER(wakes, field, arguments); \
 	return route_##field arguments; \
 }
-#define CLASS_CUSTOM(head, field, arguments)
+#define CLASS_CUSTOM(head, wakes, field, arguments)
 
 #define HOOK(name, suffix, version, flavour, class, field, ...) \
-	CLASS_##class(CUresult hook_##name##suffix(EACH(PARAMETER, __VA_ARGS__)), field, (EACH(flavour, __VA_ARGS__)))
+	CLASS_##class(CUresult hook_##name##suffix(EACH(PARAMETER, __VA_ARGS__)), GATE_WAKES_##name##suffix, field, (EACH(flavour, __VA_ARGS__)))
 #include "intercept/hooks.def"
 /* clang-format on */

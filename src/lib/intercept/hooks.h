@@ -36,14 +36,19 @@ struct hook {
 	const char *symbol;
 	int version;
 	bool is_per_thread;
+	bool is_route; /* Else it is of retried.def. */
 	void (*function)(void);
 };
 
 extern const struct hook hook_table[];
 extern const size_t hook_count;
 
-/* Warns, as soon as there is a log, that a function could not be hooked. */
-void hook_note_unknown_abi(const char *name);
+/*
+ * Warns, as soon as there is a log, that a function could not be hooked. A
+ * route sees contexts, captures and exports, so no live page may move without
+ * one.
+ */
+void hook_note_unknown_abi(const char *name, bool is_route);
 
 static inline void
 hook_restore_caller(const void *const *outer)

@@ -6,6 +6,7 @@
 
 #include "base/elf.h"
 #include "common/config.h"
+#include "common/gate_bypass.h"
 #include "driver/driver.h"
 #include "process/lifecycle.h"
 
@@ -30,6 +31,7 @@ warn(const void *address)
 {
 	char name[NAME_MAX + 1] = "another library";
 	elf_file_name(address, name, sizeof(name));
+	gate_bypass_note(BYPASS_INTERPOSER, name);
 	process_activate();
 	if (process_state == PROCESS_ACTIVE)
 		WARN_ONCE(

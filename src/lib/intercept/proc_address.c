@@ -2,8 +2,13 @@
 #include <string.h>
 
 #include "base/elf.h"
+#include "intercept/gate.h"
 #include "intercept/hooks.h"
+#include "intercept/stubs.h"
 #include "intercept/unknown_capture.h"
+
+/* The last release that entry_points.toml covers. */
+#define NEWEST_KNOWN_VERSION 13050
 
 #define LEGACY false
 #define PER_THREAD true
@@ -16,14 +21,14 @@
 #undef HOOK
 #undef RETRIED
 
-#define ROW(name, symbol, version, flavour, function) {name, symbol, version, flavour, (void (*)(void))(function)},
+#define ROW(name, symbol, version, flavour, is_route, function) {name, symbol, version, flavour, is_route, (void (*)(void))(function)},
 #define ENTRY_CUSTOM(hook, entry) hook
 #define ENTRY_SERVE(hook, entry) entry
 #define ENTRY_ALLOCATE(hook, entry) entry
 #define HOOK(name, suffix, version, flavour, class, ...) \
-	ROW(#name, #name #suffix, version, flavour, ENTRY_##class(hook_##name##suffix, entry_##name##suffix))
+	ROW(#name, #name #suffix, version, flavour, true, ENTRY_##class(hook_##name##suffix, entry_##name##suffix))
 #define RETRIED(name, suffix, version, flavour, ...) \
-	ROW(#name, #name #suffix, version, flavour, entry_##name##suffix)
+	ROW(#name, #name #suffix, version, flavour, false, entry_##name##suffix)
 /* clang-format on */
 
 const struct hook hook_table[] = {
@@ -62,6 +67,17 @@ find_hook(const char *name, int version, bool wants_per_thread)
 	return best;
 }
 
+/* A later CUDA may have given a passive name another meaning. */
+static bool
+is_passive(const char *name, const void *function, int version,
+	   cuuint64_t flags, bool has_status)
+{
+	return gate_is_passive(name) &&
+	       (version <= NEWEST_KNOWN_VERSION ||
+		function == ask_driver(name, NEWEST_KNOWN_VERSION, flags,
+				       has_status));
+}
+
 static void
 swap(const char *name, void **function, int version, cuuint64_t flags,
      bool has_status)
@@ -75,12 +91,17 @@ swap(const char *name, void **function, int version, cuuint64_t flags,
 	/* A later CUDA may have given the name a signature that we lack. */
 	if (hook && elf_symbol(DRIVER_SONAME, hook->symbol) &&
 	    (version == hook->version ||
-	     *function == ask_driver(name, hook->version, flags, has_status)))
+	     *function == ask_driver(name, hook->version, flags, has_status))) {
 		*function = (void *)hook->function;
-	else if (unknown_capture_is_named(name))
+		return;
+	}
+	if (unknown_capture_is_named(name))
 		*function = unknown_capture_wrap(*function, is_per_thread);
 	else if (hook)
-		hook_note_unknown_abi(hook->name);
+		hook_note_unknown_abi(hook->name, hook->is_route);
+	if (call_gate_is_on() &&
+	    !is_passive(name, *function, version, flags, has_status))
+		*function = stubs_wrap(*function);
 }
 
 CUresult

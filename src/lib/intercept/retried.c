@@ -2,6 +2,7 @@
  */
 #include "base/elf.h"
 #include "driver/capture.h"
+#include "intercept/gate.h"
 #include "intercept/hooks.h"
 #include "intercept/words.h"
 #include "routes/room.h"
@@ -11,25 +12,13 @@ struct target {
 	const char *symbol;
 };
 
-static CUresult
-lacks_driver(void)
-{
-	return CUDA_ERROR_SHARED_OBJECT_INIT_FAILED;
-}
-
-static CUresult
-lacks_function(void)
-{
-	return CUDA_ERROR_NOT_SUPPORTED;
-}
-
 __attribute__((cold, noinline)) static void *
 resolve(struct target *target)
 {
 	if (hook_enter() == HOOK_NO_DRIVER)
-		return (void *)lacks_driver;
+		return driver_stand_in();
 	void *function = elf_symbol(DRIVER_SONAME, target->symbol);
-	target->function = function ? function : (void *)lacks_function;
+	target->function = function ? function : driver_stand_in();
 	return target->function;
 }
 
@@ -52,13 +41,14 @@ try_again(const struct word_call *call)
 #define CLASS_PLAIN (void)0
 #define CLASS_GRAPH capture_graph_count++
 
-#define DEFINE(hook, name, before, WORDS) \
+#define DEFINE(hook, name, wakes, before, WORDS) \
 	CUresult hook(WORDS(WORD_PARAMETER)); \
 	CUresult hook(WORDS(WORD_PARAMETER)) { \
 		static struct target target = {.symbol = (name)}; \
 		__typeof__(hook) *function = target.function; \
 		if (!function) \
 			function = resolve(&target); \
+		GATE_PASS(wakes); \
 		before; \
 		CUresult result = function(WORDS(WORD_ARGUMENT)); \
 		if (result != CUDA_ERROR_OUT_OF_MEMORY) \
@@ -67,6 +57,6 @@ try_again(const struct word_call *call)
 	}
 
 #define RETRIED(name, suffix, version, flavour, class, count) \
-	DEFINE(hook_##name##suffix, #name #suffix, CLASS_##class, WORDS_##count)
+	DEFINE(hook_##name##suffix, #name #suffix, GATE_WAKES_##name##suffix, CLASS_##class, WORDS_##count)
 #include "intercept/retried.def"
 /* clang-format on */

@@ -6,6 +6,7 @@
 #include <driver_types.h>
 
 #include "base/elf.h"
+#include "common/gate_bypass.h"
 #include "device/setup.h"
 #include "device/supply.h"
 #include "intercept/hooks.h"
@@ -85,6 +86,7 @@ bypassed_device(enum runtime_kind kind, size_t *free_bytes)
 {
 	if (this_thread.was_served || process_state == PROCESS_PASSIVE)
 		return NULL;
+	gate_bypass_note(BYPASS_RUNTIME, NULL);
 	process_activate();
 	background_start();
 	WARN_ONCE(

@@ -54,6 +54,6 @@ unknown_capture_wrap(void *real, bool is_per_thread)
 		    found == real)
 			return hooks[slot];
 	}
-	hook_note_unknown_abi("stream capture");
+	hook_note_unknown_abi("stream capture", true);
 	return real;
 }

@@ -7,6 +7,7 @@
 
 #include "base/standard_error.h"
 #include "common/background_lock.h"
+#include "common/call_gate.h"
 #include "common/config.h"
 #include "device/refusal.h"
 #include "device/snapshot.h"
@@ -62,6 +63,7 @@ process_load(void)
 static void
 activate(void)
 {
+	call_gate_check_settings();
 	identity_read(&identity, getenv);
 	log_open(&identity);
 	hint_at_near_misses();
