@@ -92,8 +92,20 @@ uint64_t simgpu_wait_call_count(void);
 /* Makes the nth call from now fail once with `error`. 0 cancels that. */
 void simgpu_fail_call(const char *name, uint64_t nth, CUresult error);
 
+/*
+ * It is called before each call, on that call's thread and under no lock, so it
+ * may call the driver. Any answer but CUDA_SUCCESS fails the call.
+ */
+typedef CUresult simgpu_interceptor(const char *call);
+
+/* NULL ends it. */
+void simgpu_intercept(simgpu_interceptor *interceptor);
+
 /* What this process's calls would have cost, by the cost model. */
 uint64_t simgpu_modelled_ns(void);
+
+/* Apart from that, how long its copies would have kept the bus busy. */
+uint64_t simgpu_modelled_copy_ns(void);
 
 /* The bytes in use on a device's card, by all processes; and their peak. */
 uint64_t simgpu_used_bytes(int device);

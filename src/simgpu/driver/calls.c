@@ -40,6 +40,7 @@ static atomic_bool forked;
 
 static struct failure failures[ROW_COUNT];
 static struct failure *failure_of[ROW_COUNT];
+static simgpu_interceptor *_Atomic current_interceptor;
 
 /* The rows of one name are together. Gives ROW_COUNT for an unknown one. */
 static enum row
@@ -217,6 +218,9 @@ call_enter(enum row row, bool per_thread_default)
 	counts_add(self, row);
 	if (is_due(failure_of[row]))
 		return failure_of[row]->error;
+	simgpu_interceptor *interceptor = current_interceptor;
+	if (interceptor)
+		TRY(interceptor(call_rows[row].name));
 
 	unsigned rules = call_rows[row].rules;
 	if (call_rows[row].since > settings.driver_version)
@@ -281,6 +285,13 @@ void
 simgpu_fail_call(const char *name, uint64_t nth, CUresult error)
 {
 	arm_failure(known_row(name), nth, error);
+}
+
+void
+simgpu_intercept(simgpu_interceptor *interceptor)
+{
+	call_obstacle_count++;
+	current_interceptor = interceptor;
 }
 
 static uint64_t

@@ -40,6 +40,12 @@ simgpu_modelled_ns(void)
 	return cost_total_ns();
 }
 
+uint64_t
+simgpu_modelled_copy_ns(void)
+{
+	return cost_copy_total_ns();
+}
+
 /* Starts the driver, so that a process may only watch a shared card. */
 static bool
 can_report_on(int device)

@@ -56,6 +56,7 @@ static const struct {
 };
 
 static _Atomic uint64_t total_ns;
+static _Atomic uint64_t copied_bytes;
 
 /*
  * The value of the first member with that name, or NULL.
@@ -169,4 +170,17 @@ uint64_t
 cost_total_ns(void)
 {
 	return total_ns;
+}
+
+void
+cost_add_copy(uint64_t bytes)
+{
+	copied_bytes += bytes;
+}
+
+uint64_t
+cost_copy_total_ns(void)
+{
+	return (uint64_t)(1e9 * (double)copied_bytes /
+			  (double)settings.bus_bytes_per_s);
 }

@@ -25,3 +25,7 @@ bool costs_read(void);
 /* Adds one operation on `bytes`, which may be 0. */
 void cost_add(enum cost cost, uint64_t bytes);
 uint64_t cost_total_ns(void);
+
+/* Copies between a card and the host run beside the calls, and count apart. */
+void cost_add_copy(uint64_t bytes);
+uint64_t cost_copy_total_ns(void);

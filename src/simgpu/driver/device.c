@@ -302,6 +302,8 @@ attribute_value(CUdevice_attribute attribute, CUdevice device)
 	switch (attribute) {
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
 		return settings.compute_major;
+	case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+		return settings.is_integrated;
 	case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
 		return cards[device] + 1;
 	case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:

@@ -16,6 +16,7 @@ struct settings settings = {
 	.compute_major = 8,
 	.max_reservation_bytes = LARGEST_BYTES,
 	.module_bytes = PAGE_BYTES,
+	.bus_bytes_per_s = UINT64_C(24) << 30,
 };
 
 static char *
@@ -166,6 +167,19 @@ accept_bad_alias(char *item)
 }
 
 static bool
+accept_bad_copy(char *item)
+{
+	static const char *const names[] = {"to_host", "to_device", NULL};
+	return accept_name(item, names, &settings.bad_copies);
+}
+
+static bool
+accept_bus(char *item)
+{
+	return parse_size(item, &settings.bus_bytes_per_s);
+}
+
+static bool
 accept_compute_major(char *item)
 {
 	uint64_t major;
@@ -268,6 +282,11 @@ settings_read(void)
 				   "a number from 1 to 99, such as 9");
 	good &= settings_read_list("SIMGPU_MAX_RESERVATION", accept_reservation,
 				   "a size, such as 8G");
+	good &= settings_read_list("SIMGPU_BAD_COPIES", accept_bad_copy,
+				   "some of to_host,to_device");
+	good &= settings_read_list("SIMGPU_BUS", accept_bus,
+				   "the bytes in a second, such as 12G");
+	good &= read_switch("SIMGPU_INTEGRATED", &settings.is_integrated);
 	good &= read_size("SIMGPU_PAGE_CACHE", &settings.page_cache_bytes);
 	good &= read_size("SIMGPU_SPILL", &settings.spill_bytes);
 	good &= read_size("SIMGPU_CONTEXT_BYTES", &settings.context_bytes);

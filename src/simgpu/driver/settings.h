@@ -23,6 +23,12 @@ enum bad_alias {
 	BAD_ALIAS_UNMAPPING = 1 << 4,
 };
 
+/* Copies between a card and pinned memory that get their first byte wrong. */
+enum bad_copy {
+	BAD_COPY_TO_HOST = 1 << 0,
+	BAD_COPY_TO_DEVICE = 1 << 1,
+};
+
 /* Each field is written once, before any call that reads it can succeed. */
 struct settings {
 	/* Read at the first call of any kind. */
@@ -42,6 +48,9 @@ struct settings {
 	uint64_t function_bytes;
 	uint64_t graph_bytes;
 	uint64_t not_ready_period;
+	uint64_t bus_bytes_per_s;
+	unsigned bad_copies;
+	bool is_integrated;
 	bool limits_take_memory;
 	bool vmm_waits;
 	bool reuses_contexts;

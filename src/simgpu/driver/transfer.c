@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "alias.h"
+#include "costs.h"
 #include "device.h"
+#include "settings.h"
 #include "space.h"
 
 /* One pass over a transfer: a check as it is queued, or the real thing. */
@@ -143,8 +145,40 @@ transfer_check(const struct transfer *transfer, struct context *context)
 	return walk(transfer, context, false);
 }
 
+static bool
+is_on_host(const struct side *side)
+{
+	const struct region *region =
+		side->pageable ? NULL : region_at(side->address);
+	return !region || region_is_on_host(region);
+}
+
+static void
+spoil_first_byte(const struct transfer *transfer, struct context *context)
+{
+	struct piece piece;
+	uint8_t byte;
+	struct bytes own = {.size = 1, .flat = &byte};
+	if (translate(&(struct pass){transfer, context, true}, true,
+		      transfer->to.address, 1, &piece) != CUDA_SUCCESS)
+		return;
+	bytes_copy(&own, 0, piece.bytes, piece.offset, 1);
+	byte++;
+	bytes_copy(piece.bytes, piece.offset, &own, 0, 1);
+}
+
 CUresult
 transfer_run(const struct transfer *transfer, struct context *context)
 {
-	return walk(transfer, context, true);
+	TRY(walk(transfer, context, true));
+	if (transfer->is_fill || transfer->kernel ||
+	    is_on_host(&transfer->to) == is_on_host(&transfer->from))
+		return CUDA_SUCCESS;
+	cost_add_copy(transfer->width * transfer->height);
+	unsigned kind = is_on_host(&transfer->to) ? BAD_COPY_TO_HOST
+						  : BAD_COPY_TO_DEVICE;
+	if (settings.bad_copies & kind && !transfer->to.pageable &&
+	    !transfer->from.pageable)
+		spoil_first_byte(transfer, context);
+	return CUDA_SUCCESS;
 }
