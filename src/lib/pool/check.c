@@ -128,7 +128,8 @@ check_va_range(struct pool *pool, const struct region *region,
 						page_bytes,
 				"a large handle is outside the paged segments");
 			absent_bytes += is_absent ? page_bytes : 0;
-			if (vmm_is_asleep(*vmm_page_at(vmm, &region->va, at)))
+			if (at >= range->start &&
+			    vmm_is_asleep(*vmm_page_at(vmm, &region->va, at)))
 				totals->sleeping_bytes += page_bytes;
 		}
 		totals->held_bytes[ARENA_VMM] +=
