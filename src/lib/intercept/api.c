@@ -10,6 +10,7 @@
 #include "device/refusal.h"
 #include "process/background.h"
 #include "reclaim/release.h"
+#include "sleep/wake.h"
 #include "stats/sleep.h"
 
 const char *
@@ -82,10 +83,17 @@ run_passes(int ordinal, bool keeps_floor)
 	return VRAMPOOL_OK;
 }
 
+/* It maps pages, which a sleep must not meet halfway. */
 enum vrampool_status
 vrampool_defragment(int ordinal)
 {
-	return run_passes(ordinal, true);
+	if (process_state != PROCESS_ACTIVE)
+		return VRAMPOOL_INACTIVE;
+	if (wake_enter() != CUDA_SUCCESS)
+		return VRAMPOOL_BUSY;
+	enum vrampool_status status = run_passes(ordinal, true);
+	wake_leave();
+	return status;
 }
 
 enum vrampool_status
