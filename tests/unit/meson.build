@@ -5,6 +5,7 @@ unit_tests = {
   'heap': [layers_library],
   'pool': [layers_library, simgpu_driver],
   'paging': [layers_library, simgpu_driver],
+  'sleep': [layers_library, simgpu_driver],
   'policy': [layers_library, simgpu_driver],
   'idle': [layers_library, simgpu_driver],
   'other_drivers': [layers_library, simgpu_driver],

@@ -43,6 +43,7 @@ struct device {
 	struct state_counters *counters; /* In the state file, or NULL. */
 	struct budget budget;
 	uint64_t floor_bytes;
+	bool is_integrated; /* It is asked only if live pages may move. */
 	bool pools_plain;   /* Whether the pool serves cuMemAlloc, */
 	bool pools_ordered; /* and the default pool's stream-ordered calls. */
 	_Atomic enum arena_kind plain_arena;

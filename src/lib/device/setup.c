@@ -22,8 +22,8 @@
 #define AUTO_MOST_PAGE_BYTES (32 * MIB)
 
 /* These register cudaMalloc memory in ways that mapped memory can fail. */
-static const char *const transport_libraries[] = {
-	"libibverbs", "libmpi", "libucp", "libfabric", "libgdrapi", NULL};
+const char *const transport_libraries[] = {"libibverbs", "libmpi",    "libucp",
+					   "libfabric",  "libgdrapi", NULL};
 
 static struct mutex setup_lock = MUTEX(LOCK_TABLE);
 /* Guarded by setup_lock. Empty while there is no usable one. */
@@ -223,6 +223,11 @@ add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
 		if (has_driver) {
 			driver_uuid(ordinal, device->uuid);
 			choose_backing(device, transport);
+			device->is_integrated =
+				options_move_live_pages(&settings) &&
+				driver_attribute(
+					ordinal,
+					CU_DEVICE_ATTRIBUTE_INTEGRATED);
 		}
 		join_neighbours(device);
 		if (device->pools_ordered)

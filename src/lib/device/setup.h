@@ -3,6 +3,9 @@
 
 #include "device/device.h"
 
+/* How the names of RDMA and MPI libraries start. NULL ends the list. */
+extern const char *const transport_libraries[];
+
 CUresult device_get(int ordinal, struct device **device);
 CUresult device_of_thread(struct stream_ref *stream, struct device **device);
 

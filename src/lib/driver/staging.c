@@ -1,5 +1,6 @@
 #include "driver/staging.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void
@@ -7,6 +8,29 @@ release_context(const struct staging *staging)
 {
 	if (staging->retained_device >= 0)
 		DRIVER_UNDO(driver.primary_release(staging->retained_device));
+}
+
+/* A host that pins no more only makes the copies slower. */
+static CUresult
+get_buffers(struct staging *staging)
+{
+	void *buffers;
+	size_t size_bytes = 2 * staging->page_bytes;
+	staging->is_pinned =
+		driver.host_alloc(&buffers, size_bytes, 0) == CUDA_SUCCESS;
+	staging->buffers = staging->is_pinned ? buffers : malloc(size_bytes);
+	return staging->buffers ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+/* So does a card that has no room for a stream. */
+static CUstream
+get_stream(void)
+{
+	CUstream stream;
+	return driver.stream_create(&stream, CU_STREAM_NON_BLOCKING) ==
+			       CUDA_SUCCESS
+		       ? stream
+		       : CU_STREAM_LEGACY;
 }
 
 CUresult
@@ -25,29 +49,30 @@ staging_open(struct staging *staging, CUcontext context, int device,
 		return result;
 	}
 
-	void *buffers;
-	result = driver.host_alloc(&buffers, 2 * page_bytes, 0);
-	staging->buffers = result == CUDA_SUCCESS ? buffers : NULL;
-	for (int i = 0; i < 2 && result == CUDA_SUCCESS; i++) {
-		CUstream stream;
-		result = driver.stream_create(&stream, CU_STREAM_NON_BLOCKING);
-		staging->streams[i] = result == CUDA_SUCCESS ? stream : NULL;
-	}
+	for (int i = 0; i < 2; i++)
+		staging->streams[i] = get_stream();
+	result = get_buffers(staging);
 	if (result != CUDA_SUCCESS)
 		staging_close(staging);
 	return result;
 }
 
-void
+bool
 staging_close(struct staging *staging)
 {
+	if (staging->is_unfinished)
+		staging->is_unfinished =
+			driver.context_synchronize() != CUDA_SUCCESS;
 	for (int i = 0; i < 2; i++)
-		if (staging->streams[i])
+		if (staging->streams[i] != CU_STREAM_LEGACY)
 			DRIVER_UNDO(driver.stream_destroy(staging->streams[i]));
-	if (staging->buffers)
+	if (!staging->is_unfinished && staging->is_pinned)
 		DRIVER_UNDO(driver.host_free(staging->buffers));
+	else if (!staging->is_unfinished)
+		free(staging->buffers);
 	context_leave(&staging->guard);
 	release_context(staging);
+	return !staging->is_unfinished;
 }
 
 static char *
@@ -60,6 +85,13 @@ static CUresult
 wait_for(const struct staging *staging, unsigned turn)
 {
 	return driver.stream_synchronize(staging->streams[turn % 2]);
+}
+
+static CUresult
+finish_after(struct staging *staging, CUresult result)
+{
+	CUresult finished = staging_finish(staging);
+	return result == CUDA_SUCCESS ? finished : result;
 }
 
 static CUresult
@@ -85,8 +117,7 @@ staging_read(struct staging *staging, uint64_t start, uint64_t end,
 		    !take(buffer_of(staging, turn), argument))
 			break;
 	}
-	CUresult finished = staging_finish(staging);
-	return result == CUDA_SUCCESS ? finished : result;
+	return finish_after(staging, result);
 }
 
 CUresult
@@ -109,17 +140,33 @@ staging_fill(struct staging *staging, uint64_t address, uint8_t value)
 				 staging->streams[0]);
 }
 
-/* A failed wait is reported, and made again so that no copy stays queued. */
+CUresult
+staging_read_directly(struct staging *staging, uint64_t address, void *bytes)
+{
+	return finish_after(staging, driver.copy_to_host(bytes, address,
+							 staging->page_bytes,
+							 staging->streams[0]));
+}
+
+CUresult
+staging_write_directly(struct staging *staging, uint64_t address,
+		       const void *bytes)
+{
+	return finish_after(staging,
+			    driver.copy_to_device(address, bytes,
+						  staging->page_bytes,
+						  staging->streams[0]));
+}
+
+/* A failed wait is reported, and made another way so that no copy is left. */
 CUresult
 staging_finish(struct staging *staging)
 {
-	CUresult first_failure = CUDA_SUCCESS;
-	for (unsigned turn = 0; turn < 2; turn++) {
-		CUresult result = wait_for(staging, turn);
-		if (result != CUDA_SUCCESS)
-			DRIVER_UNDO(wait_for(staging, turn));
-		if (first_failure == CUDA_SUCCESS)
-			first_failure = result;
-	}
-	return first_failure;
+	CUresult result = wait_for(staging, 0);
+	if (result == CUDA_SUCCESS)
+		result = wait_for(staging, 1);
+	staging->is_unfinished =
+		result != CUDA_SUCCESS &&
+		DRIVER_UNDO(driver.context_synchronize()) != CUDA_SUCCESS;
+	return result;
 }

@@ -3,7 +3,7 @@
  * and from the host. The card works on one while the CPU works on the other.
  * Pinning the whole copy would take longer than making it.
  *
- * Its streams wait for no other, so its waits never depend on the job's work.
+ * It is for a job that is paused, so its waits never depend on the job's work.
  */
 #pragma once
 
@@ -14,6 +14,9 @@ struct staging {
 	int retained_device; /* Whose primary context it holds, or -1. */
 	uint64_t page_bytes;
 	char *buffers;
+	bool is_pinned;
+	/* No wait has succeeded, so the card may still be using the pages. */
+	bool is_unfinished;
 	CUstream streams[2];
 	unsigned turn;
 };
@@ -24,7 +27,9 @@ struct staging {
  */
 CUresult staging_open(struct staging *staging, CUcontext context, int device,
 		      uint64_t page_bytes);
-void staging_close(struct staging *staging);
+
+/* False if copies may still be queued. Then the buffers stay for good. */
+bool staging_close(struct staging *staging);
 
 /*
  * Gives `take` each page of a span in turn, until it returns false. It must not
@@ -38,6 +43,12 @@ CUresult staging_read(struct staging *staging, uint64_t start, uint64_t end,
 CUresult staging_write(struct staging *staging, uint64_t address,
 		       const void *bytes);
 CUresult staging_fill(struct staging *staging, uint64_t address, uint8_t value);
+
+/* These two copy one page straight from and to other memory, and wait. */
+CUresult staging_read_directly(struct staging *staging, uint64_t address,
+			       void *bytes);
+CUresult staging_write_directly(struct staging *staging, uint64_t address,
+				const void *bytes);
 
 /* Call it after a failure too, before any page is unmapped. */
 CUresult staging_finish(struct staging *staging);

@@ -242,8 +242,9 @@ vmm_catch_up_access(const struct vmm *vmm, const struct vmm *copy,
 }
 
 CUresult
-vmm_map(const struct vmm *vmm, struct span span,
-	const CUmemGenericAllocationHandle *handles, uint64_t handle_bytes)
+vmm_map_noting(const struct vmm *vmm, struct span span,
+	       const CUmemGenericAllocationHandle *handles,
+	       uint64_t handle_bytes, struct span *left)
 {
 	CUresult result = CUDA_SUCCESS;
 	struct span mapped = {span.start, span.start};
@@ -255,9 +256,17 @@ vmm_map(const struct vmm *vmm, struct span span,
 	}
 	if (result == CUDA_SUCCESS)
 		result = vmm_set_access(vmm, span);
-	if (result != CUDA_SUCCESS)
-		vmm_unmap(mapped);
+	if (result != CUDA_SUCCESS && vmm_unmap(mapped) != CUDA_SUCCESS)
+		*left = mapped;
 	return result;
+}
+
+CUresult
+vmm_map(const struct vmm *vmm, struct span span,
+	const CUmemGenericAllocationHandle *handles, uint64_t handle_bytes)
+{
+	return vmm_map_noting(vmm, span, handles, handle_bytes,
+			      &(struct span){0});
 }
 
 bool

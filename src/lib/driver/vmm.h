@@ -132,6 +132,11 @@ CUresult vmm_map(const struct vmm *vmm, struct span span,
 CUresult vmm_unmap(struct span span);
 CUresult vmm_set_access(const struct vmm *vmm, struct span span);
 
+/* If the driver will not undo a failed mapping, `left` gets what remains. */
+CUresult vmm_map_noting(const struct vmm *vmm, struct span span,
+			const CUmemGenericAllocationHandle *handles,
+			uint64_t handle_bytes, struct span *left);
+
 /* Until vmm_set_access(), a write there faults. */
 CUresult vmm_set_read_only(const struct vmm *vmm, struct span span);
 

@@ -6,5 +6,6 @@ layer_sources += files(
   'stream_cache.c', 'tensors.c', 'transfer.c', 'trim.c', 'reclaim.c',
   'gather.c', 'growth.c', 'misses.c', 'remap.c', 'runs.c', 'shard.c',
   'shard_requests.c', 'steady_fit.c', 'unpooled.c', 'view.c', 'waits.c',
+  'round_trip.c', 'sleep_repair.c',
   'page_copy.c', 'shared_pages.c', 'sleep.c', 'view_suspend.c', 'wake.c',
 )

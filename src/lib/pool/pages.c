@@ -43,6 +43,9 @@ pages_find_hole_locked(struct pool *pool, uint64_t size_bytes)
 void
 pages_drop_empty_ranges_locked(struct pool *pool)
 {
+	/* A sleep or a wake may be going through them. */
+	if (pool->sleep.is_asleep)
+		return;
 	LIST_FOR_EACH (link, &pool->pages.ranges) {
 		struct region *region = CONTAINER_OF(link, struct region, link);
 		if (region->first->bins != &pool->pages.unmapped ||

@@ -6,7 +6,9 @@
 #include "pool/check.h"
 #include "pool/page_copy.h"
 #include "pool/pages.h"
+#include "pool/round_trip.h"
 #include "pool/shared_pages.h"
+#include "pool/sleep_repair.h"
 #include "pool/view_suspend.h"
 
 #define NO_MEMORY "the host has no memory for the lists of pages"
@@ -17,6 +19,7 @@ struct sleep {
 	struct pool_sleep_result *result;
 	struct shared_pages shared;
 	struct staging staging;
+	bool is_staged;
 	/* The batch, as far as it has been copied. */
 	struct span copied;
 	CUmemGenericAllocationHandle *copies;
@@ -75,7 +78,7 @@ static bool
 is_stopped(const struct pool_sleep_result *result)
 {
 	return result->failure != CUDA_SUCCESS || result->host_obstacle ||
-	       result->was_interrupted;
+	       result->was_interrupted || result->has_failed_round_trip;
 }
 
 static bool
@@ -152,13 +155,27 @@ move_batch_locked(struct sleep *sleep, struct va_range *va, struct span batch)
 	result->moved_bytes += span_bytes(moved);
 }
 
-/* Ranges of addresses come and go only under the caller's exclusion. */
+/* Returns whether pages may move. `first_page` is one that is to. */
+static bool
+prepare_locked(struct sleep *sleep, uint64_t first_page)
+{
+	struct pool *pool = sleep->pool;
+	struct pool_sleep_result *result = sleep->result;
+	result->failure = staging_open(&sleep->staging, pool->context,
+				       pool->device, pool_page_bytes(pool));
+	sleep->is_staged = result->failure == CUDA_SUCCESS;
+	if (sleep->is_staged)
+		round_trip_locked(pool, &sleep->staging, first_page, result);
+	result->has_failed_round_trip = pool_has_failed_round_trip(pool);
+	return !is_stopped(result);
+}
+
+/* No range of addresses comes or goes while the pool is asleep. */
 static void
 move_all_may_unlock(struct sleep *sleep, uint64_t wanted_bytes)
 {
 	struct pool *pool = sleep->pool;
 	struct pool_sleep_result *result = sleep->result;
-	bool is_staged = false;
 	LIST_FOR_EACH (link, &pool->pages.ranges) {
 		struct va_range *va =
 			&CONTAINER_OF(link, struct region, link)->va;
@@ -167,31 +184,24 @@ move_all_may_unlock(struct sleep *sleep, uint64_t wanted_bytes)
 		     result->moved_bytes < wanted_bytes &&
 		     span_bytes(batch = next_batch(pool, va, &sleep->shared,
 						   &rest, &(uint64_t){0}));) {
-			if (!is_staged)
-				result->failure = staging_open(
-					&sleep->staging, pool->context,
-					pool->device, pool_page_bytes(pool));
-			if (result->failure != CUDA_SUCCESS)
+			if (!sleep->is_staged &&
+			    !prepare_locked(sleep, batch.start))
 				break;
-			is_staged = true;
 			move_batch_locked(sleep, va, batch);
 			pool_unlock_for_driver(pool);
 			lock_give_way(&pool->lock);
 			pool_relock(pool);
 		}
 	}
-	if (!is_staged)
-		return;
-	pool_unlock_for_driver(pool);
-	staging_close(&sleep->staging);
-	pool_relock(pool);
+	if (sleep->is_staged)
+		sleep_close_staging_may_unlock(pool, &sleep->staging);
 }
 
 void
 pool_sleep(struct pool *pool, uint64_t wanted_bytes, bool (*goes_on)(void),
 	   struct pool_sleep_result *result)
 {
-	*result = (struct pool_sleep_result){0};
+	*result = (struct pool_sleep_result){.failure = sleep_repair(pool)};
 	struct sleep sleep = {pool, goes_on, .result = result};
 	pool_lock(pool);
 	assert(pool->sleep.is_asleep);

@@ -25,7 +25,11 @@ struct pool_sleep_result {
 	CUresult failure;          /* Of the driver's call that stopped it. */
 	const char *host_obstacle; /* Or why the host has no more room. */
 	bool was_interrupted;
+	bool has_failed_round_trip;
 };
+
+/* Before a first page moves, its route is tried. A failure lasts. No lock. */
+bool pool_has_failed_round_trip(const struct pool *pool);
 
 /* Stops once `wanted_bytes` have moved, or when `goes_on` says so. */
 void pool_sleep(struct pool *pool, uint64_t wanted_bytes, bool (*goes_on)(void),

@@ -5,8 +5,7 @@
  * across a driver call that may wait for the device: that could stop the thread
  * whose next launch the device is waiting for. Nor is it held across mapping,
  * outside paged segments, sleep and wake. A function named `_locked` needs the
- * lock. One named
- * `_may_unlock` needs it too, and may let go of it meanwhile.
+ * lock. One named `_may_unlock` needs it too, and may let go of it meanwhile.
  */
 #pragma once
 
@@ -287,7 +286,16 @@ struct paging { /* See segment_pages.h for stamps. */
 /* sleep.c and wake.c. While it is asleep, no page is mapped or moved. */
 struct pool_sleep {
 	bool is_asleep;
+	/* What a failing driver has left. A wake ends only when none is. */
 	bool has_read_only_pages;
+	bool has_queued_copies;
+	struct span stray_mapping; /* It is in no table of pages. */
+};
+
+enum round_trip { /* round_trip.c */
+	ROUND_TRIP_UNTRIED,
+	ROUND_TRIP_PASSED,
+	ROUND_TRIP_FAILED,
 };
 
 struct pool {
@@ -317,6 +325,7 @@ struct pool {
 	struct page_table pages;
 	struct views views;
 	struct pool_sleep sleep;
+	_Atomic enum round_trip round_trip;
 	struct misses misses;
 	struct segments segments;
 	uint64_t tensor_serial;

@@ -1,6 +1,7 @@
 #include "pool/view_suspend.h"
 
 #include "pool/lookup.h"
+#include "pool/sleep_repair.h"
 #include "pool/view.h"
 
 /* Part of a view, and the home addresses of its pages. */
@@ -73,7 +74,7 @@ resume_run_locked(struct pool *pool, struct alias alias)
 		struct span span = {run.start + offset, run.end + offset};
 		const CUmemGenericAllocationHandle *pages =
 			vmm_page_at(vmm, home, run.start);
-		CUresult result = vmm_map(vmm, span, pages, vmm->page_bytes);
+		CUresult result = sleep_map_locked(pool, span, pages);
 		if (result != CUDA_SUCCESS)
 			return result;
 		vmm_enter(vmm, &alias.view->region.va, span, pages,

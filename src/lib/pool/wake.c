@@ -6,6 +6,7 @@
 #include "pool/page_copy.h"
 #include "pool/pages.h"
 #include "pool/sleep.h"
+#include "pool/sleep_repair.h"
 #include "pool/view_suspend.h"
 
 /* Returns the bytes that the driver has taken back. */
@@ -70,7 +71,7 @@ restore_locked(struct pool *pool, struct staging *staging, struct va_range *va,
 	const CUmemGenericAllocationHandle *pages =
 		stock->pages + stock->used_count;
 	size_t count = span_bytes(batch) / vmm->page_bytes;
-	CUresult result = vmm_map(vmm, batch, pages, vmm->page_bytes);
+	CUresult result = sleep_map_locked(pool, batch, pages);
 	if (result != CUDA_SUCCESS)
 		return result;
 
@@ -81,7 +82,8 @@ restore_locked(struct pool *pool, struct staging *staging, struct va_range *va,
 					   batch.start + i * vmm->page_bytes);
 	CUresult finished = staging_finish(staging);
 	if (result != CUDA_SUCCESS || finished != CUDA_SUCCESS) {
-		vmm_unmap(batch);
+		if (staging->is_unfinished || vmm_unmap(batch) != CUDA_SUCCESS)
+			pool->sleep.stray_mapping = batch;
 		return result == CUDA_SUCCESS ? finished : result;
 	}
 
@@ -140,8 +142,8 @@ restore_all(struct pool *pool, struct pool_stock *stock)
 				pool, &staging,
 				&CONTAINER_OF(link, struct region, link)->va,
 				stock);
+	sleep_close_staging_may_unlock(pool, &staging);
 	pool_unlock(pool);
-	staging_close(&staging);
 	return result;
 }
 
@@ -161,8 +163,9 @@ finish_locked(struct pool *pool)
 CUresult
 pool_wake(struct pool *pool, struct pool_stock *stock)
 {
-	CUresult result =
-		stock->count > 0 ? restore_all(pool, stock) : CUDA_SUCCESS;
+	CUresult result = sleep_repair(pool);
+	if (result == CUDA_SUCCESS && stock->count > 0)
+		result = restore_all(pool, stock);
 	if (result != CUDA_SUCCESS)
 		return result;
 	pool_lock(pool);

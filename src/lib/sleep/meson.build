@@ -1,4 +1,5 @@
 layer_sources += files(
+  'direct_access.c',
   'obstacles.c',
   'pause.c',
   'policy.c',

@@ -71,10 +71,16 @@ sleep_on(struct device *device, uint64_t wanted_bytes,
 		NOTE_OBSTACLE(report, "the driver answered %s on device %d",
 			      driver_error_name(result.failure),
 			      device->ordinal);
+	else if (result.has_failed_round_trip)
+		obstacles_find(report->obstacle, sizeof(report->obstacle));
 	else if (result.host_obstacle)
 		NOTE_OBSTACLE(report, "%s", result.host_obstacle);
-	else if (result.was_interrupted)
+	else if (result.was_interrupted && pause_waiter_count > 0)
 		NOTE_OBSTACLE(report, "the job made a CUDA call");
+	else if (result.was_interrupted)
+		NOTE_OBSTACLE(
+			report,
+			"the job or one of its contexts is ending, or a reader is opening its memory");
 }
 
 static void
@@ -123,7 +129,8 @@ try_to_sleep(const struct sleep_order *order, struct sleep_report *report)
 		return;
 	}
 	uint64_t began_ms = clock_now_ms();
-	sleep_paused(order, report);
+	if (!obstacles_find_anew(report->obstacle, sizeof(report->obstacle)))
+		sleep_paused(order, report);
 	sleep_totals.last_sleep_ms += clock_now_ms() - began_ms;
 	pause_end();
 }
