@@ -179,8 +179,8 @@ find_pair_end(char *pair)
 	return NULL;
 }
 
-static bool
-parse_limits(char *text, struct limits *limits)
+bool
+options_parse_limits(char *text, struct limits *limits)
 {
 	limits->every_bytes = 0;
 	limits->pair_count = 0;
@@ -250,7 +250,7 @@ parse_value(void *field, const struct option_spec *spec, char *text)
 	case OPTION_FRACTION:
 		return parse_fraction(text, field) && *(double *)field > 0;
 	case OPTION_LIMITS:
-		return parse_limits(text, field);
+		return options_parse_limits(text, field);
 	case OPTION_AMOUNT:
 		return parse_amount(text, field);
 	case OPTION_SIZE_OR_AUTO:

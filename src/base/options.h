@@ -246,6 +246,9 @@ uint64_t options_group_limit_bytes(const struct options *options, int device,
 				   uint64_t total_bytes);
 uint64_t options_floor_bytes(const struct options *options, uint64_t cap_bytes);
 
+/* Reads sizes as POOL_LIMIT has them, and overwrites the text. */
+bool options_parse_limits(char *text, struct limits *limits);
+
 uint64_t options_limit_bytes(const struct limits *limits, int device);
 uint64_t options_amount_bytes(const struct amount *amount,
 			      uint64_t whole_bytes);

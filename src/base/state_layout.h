@@ -15,6 +15,11 @@
 #define STATE_EXTENSION ".state"
 #define STATE_DEVICE_LIMIT 64
 #define STATE_SAMPLE_BYTES (48 * 1024)
+#define STATE_LIMIT_TEXT_BYTES 128
+#define STATE_REPLY_PART_BYTES 16
+
+/* The folder's file on whose first word the background threads wait. */
+#define STATE_BELL_NAME "bell"
 
 /* A dead process's file is kept for at most this long. */
 #define STATE_KEPT_SECONDS (7 * 24 * 3600)
@@ -47,7 +52,23 @@ struct state_device {
 	_Atomic uint64_t spare_bytes;
 	/* It follows a sleep or a wake, during which no sample is written. */
 	_Atomic uint64_t sleeping_bytes;
-	char padding[40];
+	char padding[8];
+	/* What `vrampool release` and `sleep` would free, for advice. */
+	_Atomic uint32_t releasable_mib;
+	_Atomic uint32_t sleepable_mib;
+	/* The cap falls to this, if it is higher. 0 in an older release. */
+	uint64_t limit_bytes;
+	/* A reply is spread over all the places, whether in use or not. */
+	char reply_part[STATE_REPLY_PART_BYTES];
+};
+
+/* base/control.h says how these are used. */
+struct state_request {
+	_Atomic uint64_t serial; /* 0 once it is taken or withdrawn. */
+	_Atomic uint64_t end_unix_ms;
+	uint32_t verb;
+	uint32_t wait_ms;
+	char limit[STATE_LIMIT_TEXT_BYTES];
 };
 
 struct state_file {
@@ -74,8 +95,13 @@ struct state_file {
 	/* For a neighbour's advice: the settings that would free what is spare.
 	 */
 	char cure[164];
-	uint64_t group; /* A hash of its name, or 0. */
-	char padding[224];
+	uint64_t group;     /* A hash of its name, or 0. */
+	uint64_t pid_scope; /* 0 in a release that takes no requests. */
+	/* One command at a time has the turn, and renews it while it waits. */
+	_Atomic uint64_t turn_end_unix_ms;
+	struct state_request request;
+	_Atomic uint64_t reply_serial;
+	char padding[48];
 	struct state_device devices[STATE_DEVICE_LIMIT];
 	char samples[2][STATE_SAMPLE_BYTES];
 };

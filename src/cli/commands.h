@@ -12,4 +12,8 @@ enum cli_status report_command(char **arguments);
 enum cli_status top_command(char **arguments);
 enum cli_status metrics_command(char **arguments);
 enum cli_status doctor_command(char **arguments);
+enum cli_status release_command(char **arguments);
+enum cli_status limit_command(char **arguments);
+enum cli_status sleep_command(char **arguments);
+enum cli_status wake_command(char **arguments);
 enum cli_status player_command(char **arguments);

@@ -115,6 +115,8 @@ cli_sources = doctor_sources + files(
   'replay/player.c', 'replay/print.c', 'replay/replay.c', 'replay/session.c',
   'replay/what_if.c', 'replay/what_if_print.c',
   'monitor/metrics.c', 'monitor/top.c',
+  'control/control.c', 'control/exchange.c', 'control/print.c',
+  'control/process.c', 'control/target.c',
   'launch/job.c', 'launch/libraries.c', 'launch/preload.c',
   'util/cudart.c', 'util/self_path.c',
 )

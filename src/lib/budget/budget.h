@@ -16,7 +16,7 @@
 
 struct budget {
 	uint64_t total_bytes;
-	uint64_t cap_bytes;
+	_Atomic uint64_t cap_bytes;    /* `vrampool limit` changes it. */
 	struct neighbours *neighbours; /* NULL with no usable state folder. */
 	/* Allocations that count against the cap: committed and reserved. */
 	_Atomic uint64_t charged_bytes;

@@ -1,4 +1,5 @@
 layer_sources += files(
+  'cap.c',
   'budget.c', 'claims.c', 'file_thread.c', 'group.c', 'host_memory.c',
   'job_key.c', 'ledger.c', 'requests.c', 'siblings.c', 'wakeup.c',
 )

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/state_folder.h"
+#include "base/state_layout.h"
 #include "budget/file_thread.h"
 
 /* A word that stays 0. Only the kernel reads it, so it cannot fault us. */
@@ -43,7 +44,8 @@ wakeup_follow(void)
 static void
 open_bell(void *folder)
 {
-	snprintf(path, sizeof(path), "%s/bell", (const char *)folder);
+	snprintf(path, sizeof(path), "%s/" STATE_BELL_NAME,
+		 (const char *)folder);
 	wakeup_follow();
 }
 

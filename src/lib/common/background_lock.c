@@ -88,6 +88,12 @@ background_load_libraries(void (*load)(void))
 	mutex_unlock(&loading_lock);
 }
 
+bool
+background_is_stopped(void)
+{
+	return is_exiting;
+}
+
 void
 background_stop(bool waits)
 {

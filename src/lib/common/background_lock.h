@@ -21,6 +21,7 @@ void background_resume(int device);
 
 /* Refuses all further work, and may wait a bounded time for what has begun. */
 void background_stop(bool waits);
+bool background_is_stopped(void);
 
 /*
  * Runs `load`, which calls dlopen(), unless the process is exiting. That would

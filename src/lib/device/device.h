@@ -42,7 +42,10 @@ struct device {
 	char uuid[DRIVER_UUID_BYTES];
 	struct state_counters *counters; /* In the state file, or NULL. */
 	struct budget budget;
-	uint64_t floor_bytes;
+	/* These two are the background thread's, once the device is listed. */
+	uint64_t limit_bytes; /* What the cap is, or is to fall to. */
+	bool has_ended_floor; /* By `vrampool release`. */
+	_Atomic uint64_t floor_bytes;
 	bool is_integrated; /* It is asked only if live pages may move. */
 	bool pools_plain;   /* Whether the pool serves cuMemAlloc, */
 	bool pools_ordered; /* and the default pool's stream-ordered calls. */

@@ -7,6 +7,7 @@
 
 #include "base/elf.h"
 #include "base/state_folder.h"
+#include "budget/cap.h"
 #include "budget/wakeup.h"
 #include "common/config.h"
 #include "driver/fence.h"
@@ -147,8 +148,8 @@ create(int ordinal, uint64_t total_bytes)
 	if (!device)
 		return NULL;
 	device->ordinal = ordinal;
-	budget_init(&device->budget, total_bytes,
-		    options_cap_bytes(&settings, ordinal, total_bytes));
+	device->limit_bytes = cap_limit_bytes(ordinal, total_bytes);
+	budget_init(&device->budget, total_bytes, device->limit_bytes);
 	device->burst.lock = (struct mutex)MUTEX(LOCK_LEAF);
 	frameworks_init(&device->frameworks, ordinal);
 	device->pool = pool_create(ordinal, &device->budget,
@@ -276,6 +277,13 @@ device_get_without_driver(int ordinal, uint64_t total_bytes,
 			  struct device **device)
 {
 	return add(ordinal, total_bytes, false, device);
+}
+
+void
+device_await_setup(void)
+{
+	mutex_lock(&setup_lock);
+	mutex_unlock(&setup_lock);
 }
 
 void

@@ -15,3 +15,6 @@ CUresult device_get_without_driver(int ordinal, uint64_t total_bytes,
 
 /* Warns once if a library has been loaded that mapped memory may not suit. */
 void device_watch_libraries(void);
+
+/* After this, every device whose set-up had begun is listed. */
+void device_await_setup(void);

@@ -39,8 +39,10 @@ supply_adjust_memory_info(struct device *device, size_t *free_bytes,
 	struct budget *budget = &device->budget;
 	exports_collect();
 	budget_refresh(budget);
-	if (total_bytes && budget_is_capped(budget))
-		*total_bytes = budget->cap_bytes;
+	/* The cap may change, and the two answers must agree. */
+	uint64_t cap_bytes = budget->cap_bytes;
+	if (total_bytes && cap_bytes < budget->total_bytes)
+		*total_bytes = cap_bytes;
 	if (free_bytes) {
 		uint64_t pool_free_bytes;
 		uint64_t usable_bytes;
@@ -56,6 +58,6 @@ supply_adjust_memory_info(struct device *device, size_t *free_bytes,
 		*free_bytes = min_u64(
 			min_u64(card_bytes, budget_available_bytes(budget)) +
 				usable_bytes,
-			budget->cap_bytes);
+			cap_bytes);
 	}
 }

@@ -52,6 +52,16 @@ emptying_gain_bytes(enum framework framework,
 	return bytes > 0 && !danger_of(framework) ? bytes : 0;
 }
 
+const char *
+emptying_obstacle(enum framework framework, const struct framework_stats *stats)
+{
+	if (!sampler_has_empty_call(framework))
+		return "it has no call that empties it";
+	return whole_free_bytes(framework, stats) == 0
+		       ? "it lies in segments that also hold tensors"
+		       : danger_of(framework);
+}
+
 bool
 emptying_suits_idle(enum framework framework)
 {

@@ -11,6 +11,10 @@ void emptying_read(struct device *device,
 uint64_t emptying_gain_bytes(enum framework framework,
 			     const struct framework_stats *stats);
 
+/* Why that is 0 for a cache with free memory, or NULL if it is not. */
+const char *emptying_obstacle(enum framework framework,
+			      const struct framework_stats *stats);
+
 /* Whether the settings have a framework's cache emptied while the job idles. */
 bool emptying_suits_idle(enum framework framework);
 

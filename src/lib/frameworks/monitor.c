@@ -9,6 +9,7 @@
 #include "base/elf.h"
 #include "base/futex.h"
 #include "base/units.h"
+#include "common/background_lock.h"
 #include "common/config.h"
 #include "driver/capture.h"
 #include "frameworks/adapter.h"
@@ -31,6 +32,7 @@
 
 #define FLUSH_LIMIT_MS 200
 #define FLUSH_POLL_US 200
+#define COMMAND_LIMIT_MS 2000
 
 /* Another thread's request to have caches emptied. */
 struct flush_request {
@@ -381,19 +383,67 @@ await_no_work(void)
 	return true;
 }
 
+static bool
+flush_device(struct flush_request request)
+{
+	bool is_sure = gain_bytes_of(request.device, &request) >=
+		       request.lacking_bytes;
+	return may_gain(&request) && (!is_sure || await_no_work()) &&
+	       request_flush(request);
+}
+
 bool
 monitor_flush(struct device *device, uint64_t lacking_bytes)
 {
+	return has_python() &&
+	       flush_device((struct flush_request){
+		       .reason = "for another library",
+		       .device = device,
+		       .spared = holders_framework_of_caller(),
+		       .lacking_bytes = max_u64(lacking_bytes, 1)});
+}
+
+void
+monitor_flush_on_command(struct device *device)
+{
+	if (!has_python() ||
+	    !flush_device((struct flush_request){.reason = "on command",
+						 .device = device,
+						 .spared = FRAMEWORK_NONE,
+						 .lacking_bytes = 1}))
+		return;
+	/* A large cache takes longer, and the command reports what is left. */
+	mutex_lock(&request_lock);
+	uint64_t serial = latest_request.serial;
+	mutex_unlock(&request_lock);
+	struct backoff backoff = {.limit_ms = COMMAND_LIMIT_MS};
+	while (answered_serial < serial && background_interruptions == 0 &&
+	       backoff_sleep(&backoff))
+		;
+}
+
+uint64_t
+monitor_emptiable_bytes(struct device *device)
+{
+	struct flush_request request = {.device = device,
+					.spared = FRAMEWORK_NONE};
+	return has_python() ? gain_bytes_of(device, &request) : 0;
+}
+
+const char *
+monitor_why_unemptied(enum framework framework,
+		      const struct framework_stats *stats)
+{
+	if (framework_is_arena(stats))
+		return "an arena never shrinks";
+	if (settings.framework == MODE_IGNORE)
+		return "the job has POOL_FRAMEWORK=ignore";
 	if (!has_python())
-		return false;
-	struct flush_request request = {.reason = "for another library",
-					.device = device,
-					.spared = holders_framework_of_caller(),
-					.lacking_bytes =
-						max_u64(lacking_bytes, 1)};
-	bool is_sure = gain_bytes_of(device, &request) >= request.lacking_bytes;
-	return may_gain(&request) && (!is_sure || await_no_work()) &&
-	       request_flush(request);
+		return "the job does not run Python";
+	const char *obstacle = emptying_obstacle(framework, stats);
+	return obstacle                    ? obstacle
+	       : !emptying_finds_no_work() ? "the job has work on the GPU"
+					   : "Python is busy";
 }
 
 void

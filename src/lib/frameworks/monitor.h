@@ -39,3 +39,11 @@ bool monitor_flush(struct device *device, uint64_t lacking_bytes);
  */
 void monitor_flush_for_neighbour(void);
 void monitor_flush_at_idle(void);
+
+/* As monitor_flush(), for all frameworks, whatever POOL_RECLAIM_MS says. */
+void monitor_flush_on_command(struct device *device);
+
+/* What that would give back, and a clause on why it has left a cache. */
+uint64_t monitor_emptiable_bytes(struct device *device);
+const char *monitor_why_unemptied(enum framework framework,
+				  const struct framework_stats *stats);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/control.h"
 #include "base/lock.h"
 #include "base/state_folder.h"
 #include "budget/name_hash.h"
@@ -95,6 +96,7 @@ state_open(const char *folder_setting, const struct identity *identity)
 	const char *run = getenv(STATE_RUN_VARIABLE);
 	file->version = STATE_VERSION;
 	file->pid = identity->pid;
+	file->pid_scope = control_pid_scope();
 	file->rank = identity->rank;
 	file->started_unix_ms = unix_ms();
 	file->updated_unix_ms = file->started_unix_ms;
@@ -116,12 +118,28 @@ state_add_device(int device, const char *uuid, struct budget *budget)
 	struct state_device *slot = &file->devices[file->device_count];
 	slot->device = device;
 	slot->total_bytes = budget->total_bytes;
-	slot->cap_bytes = budget->cap_bytes;
+	slot->cap_bytes = slot->limit_bytes = budget->cap_bytes;
 	snprintf(slot->uuid, sizeof(slot->uuid), "%s", uuid);
 	budget->published_sleeping_bytes = &slot->sleeping_bytes;
 	file->device_count++;
 	mutex_unlock(&lock);
 	return &slot->counters;
+}
+
+struct state_file *
+state_mapping(void)
+{
+	return file;
+}
+
+struct state_device *
+state_device_of(int device)
+{
+	for (uint32_t i = 0;
+	     file && i < file->device_count && i < STATE_DEVICE_LIMIT; i++)
+		if (file->devices[i].device == device)
+			return &file->devices[i];
+	return NULL;
 }
 
 static uint64_t
@@ -304,6 +322,7 @@ state_restore(void)
 	memcpy(fresh->samples, file->samples, sizeof(file->samples));
 	fresh->version = file->version;
 	fresh->pid = file->pid;
+	fresh->pid_scope = file->pid_scope;
 	fresh->rank = file->rank;
 	mutex_lock(&lock);
 	bool is_moved = replace_locked(fresh);

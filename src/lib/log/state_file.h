@@ -13,6 +13,10 @@ void state_open(const char *folder_setting, const struct identity *identity);
 struct state_counters *state_add_device(int device, const char *uuid,
 					struct budget *budget);
 
+/* For the background thread, which serves commands. Either may be NULL. */
+struct state_file *state_mapping(void);
+struct state_device *state_device_of(int device);
+
 void state_find_neighbours(const char *uuid, neighbour_visitor visit,
 			   void *context);
 

@@ -123,6 +123,17 @@ pool_set_floor(struct pool *pool, enum arena_kind arena, uint64_t bytes)
 }
 
 void
+pool_change_floor(struct pool *pool, uint64_t bytes)
+{
+	pool_lock(pool);
+	pool->floor.bytes =
+		round_down(bytes, pool->arenas[pool->floor.arena].chunk_bytes);
+	if (pool->floor.bytes == 0 || !pool->context)
+		floor_reset_locked(pool);
+	pool_unlock(pool);
+}
+
+void
 pool_suspend_floor(struct pool *pool, bool is_suspended)
 {
 	pool_lock(pool);

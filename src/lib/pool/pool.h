@@ -45,6 +45,9 @@ void pool_set_floor(struct pool *pool, enum arena_kind arena, uint64_t bytes);
 /* While it is suspended the floor counts as 0, so a trim gives it back. */
 void pool_suspend_floor(struct pool *pool, bool is_suspended);
 
+/* For a pool in use. The next trim gives back or takes the difference. */
+void pool_change_floor(struct pool *pool, uint64_t bytes);
+
 /* What callers know of a live block. */
 struct pool_block {
 	uint64_t address;

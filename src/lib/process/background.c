@@ -16,8 +16,10 @@
 #include "log/log.h"
 #include "log/state_file.h"
 #include "log/trace.h"
+#include "process/commands.h"
 #include "process/lifecycle.h"
 #include "reclaim/idle.h"
+#include "reclaim/limit.h"
 #include "reclaim/neighbours.h"
 #include "reclaim/paged.h"
 #include "reclaim/pressure.h"
@@ -37,6 +39,7 @@ struct timers {
 	struct idle idle;
 	struct pressure pressure;
 	struct paged_timer paged;
+	struct limit_timer limit;
 };
 
 static struct timers *
@@ -70,6 +73,7 @@ reclaim(void)
 			pressure_check(&timers->pressure, device, is_quiet));
 		if (is_quiet)
 			idle_check(&timers->idle, device);
+		limit_check(&timers->limit, device);
 	}
 	if (driver_is_loaded())
 		monitor_flush_at_idle();
@@ -134,11 +138,15 @@ run_tasks(void)
 					       now_ms + (task->period_ms > 0));
 		}
 		background_end();
+		commands_serve(update_state_file);
 		/* These may wait for the loader or a disk, so they hold
 		 * nothing. */
 		device_watch_libraries();
 		trace_flush();
-		state_restore();
+		/* A command looks for its reply in the file that it wrote to.
+		 */
+		if (!commands_owe_reply())
+			state_restore();
 	}
 }
 

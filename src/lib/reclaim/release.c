@@ -94,6 +94,22 @@ release_all_free(struct device *device)
 	pool_trim(device->pool, &options);
 }
 
+void
+release_without_waiting(struct device *device, bool keeps_floor,
+			const char *trigger)
+{
+	if (capture_is_under_way())
+		return;
+	struct pool_trim options = {keeps_floor, .is_urgent = true};
+	pool_poll_until_idle(device->pool);
+	mempool_make_room(device, NULL, false);
+	release_cache(
+		device,
+		(struct pool_cache_trim){options, .freed_by_ms = UINT64_MAX},
+		trigger, &(uint64_t){0});
+	trim(device, options, trigger);
+}
+
 bool
 release_on_request(struct device *device, bool keeps_floor)
 {

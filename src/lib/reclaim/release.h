@@ -24,5 +24,9 @@ bool release_cache(struct device *device, struct pool_cache_trim options,
 /* Gives back all that is free, the floor included. It is for sleep. */
 void release_all_free(struct device *device);
 
+/* For the background thread: gives back all that no queued work may use. */
+void release_without_waiting(struct device *device, bool keeps_floor,
+			     const char *trigger);
+
 /* For the job: waits for pending frees first. False during a capture. */
 bool release_on_request(struct device *device, bool keeps_floor);

@@ -1,6 +1,7 @@
 /* Queries about free and total memory, answered within the cap. */
 #include <string.h>
 
+#include "budget/cap.h"
 #include "common/config.h"
 #include "device/mempools.h"
 #include "device/overhead.h"
@@ -41,7 +42,7 @@ meminfo_of_card(const char *uuid, size_t *free_bytes, size_t *total_bytes)
 	/* Until CUDA starts, no ordinal is known, and nothing is held. */
 	if (process_state == PROCESS_NEW)
 		config_load();
-	uint64_t cap_bytes = options_cap_bytes(&settings, -1, *total_bytes);
+	uint64_t cap_bytes = cap_limit_bytes(-1, *total_bytes);
 	if (settings.disable || cap_bytes == *total_bytes)
 		return false;
 	*total_bytes = cap_bytes;
@@ -79,8 +80,9 @@ CUresult
 route_device_total(size_t *total_bytes, CUdevice ordinal)
 {
 	CUresult result = driver.device_total(total_bytes, ordinal);
+	const struct device *device = device_find(ordinal);
 	if (result == CUDA_SUCCESS)
-		*total_bytes =
-			options_cap_bytes(&settings, ordinal, *total_bytes);
+		*total_bytes = device ? device->budget.cap_bytes
+				      : cap_limit_bytes(ordinal, *total_bytes);
 	return result;
 }

@@ -107,7 +107,8 @@ try_to_wake(struct waiting *waiting, struct device **failed,
 }
 
 static CUresult
-wake_in_turn(uint64_t deadline_ms, struct wake_report *report)
+wake_in_turn(uint64_t deadline_ms, bool (*is_wanted)(void),
+	     struct wake_report *report)
 {
 	struct waiting waiting = {.deadline_ms = deadline_ms};
 	struct device *failed = NULL;
@@ -115,6 +116,8 @@ wake_in_turn(uint64_t deadline_ms, struct wake_report *report)
 	CUresult result;
 	for (int try_count = 0;;) {
 		result = try_to_wake(&waiting, &failed, report);
+		if (is_wanted && !is_wanted())
+			waiting.deadline_ms = 0;
 		if (result == CUDA_ERROR_OUT_OF_MEMORY
 			    ? !waiting_for_room(&waiting, failed, report)
 			    : result == CUDA_SUCCESS ||
@@ -134,7 +137,8 @@ wake_in_turn(uint64_t deadline_ms, struct wake_report *report)
 
 /* The limit is on a wait for room, not on another thread's copying. */
 static CUresult
-wake_and_enter(int64_t timeout_ms, struct wake_report *report)
+wake_and_enter(int64_t timeout_ms, bool (*is_wanted)(void),
+	       struct wake_report *report)
 {
 	uint64_t deadline_ms = timeout_ms < 0
 				       ? UINT64_MAX
@@ -143,12 +147,14 @@ wake_and_enter(int64_t timeout_ms, struct wake_report *report)
 	for (struct backoff backoff = {.limit_ms = UINT64_MAX};
 	     !call_gate_try_enter(); backoff_sleep(&backoff)) {
 		if (!atomic_flag_test_and_set(&is_taken)) {
-			CUresult result = wake_in_turn(deadline_ms, report);
+			CUresult result =
+				wake_in_turn(deadline_ms, is_wanted, report);
 			atomic_flag_clear(&is_taken);
 			return result;
 		}
 		if (sleep_totals.waiting_since_ms &&
-		    clock_now_ms() >= deadline_ms) {
+		    (clock_now_ms() >= deadline_ms ||
+		     (is_wanted && !is_wanted()))) {
 			snprintf(report->obstacle, sizeof(report->obstacle),
 				 "it is waiting for room already");
 			return CUDA_ERROR_OUT_OF_MEMORY;
@@ -158,13 +164,14 @@ wake_and_enter(int64_t timeout_ms, struct wake_report *report)
 }
 
 static CUresult
-wake_as_waiter(int64_t timeout_ms, struct wake_report *report)
+wake_as_waiter(int64_t timeout_ms, bool (*is_wanted)(void),
+	       struct wake_report *report)
 {
 	int saved_errno = errno;
 	int cancel_state;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pause_waiter_count++;
-	CUresult result = wake_and_enter(timeout_ms, report);
+	CUresult result = wake_and_enter(timeout_ms, is_wanted, report);
 	pause_waiter_count--;
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
@@ -180,13 +187,14 @@ wake_at_gate(void)
 		return CUDA_SUCCESS;
 	}
 	struct wake_report report;
-	return wake_as_waiter(settings.wake_timeout_ms, &report);
+	return wake_as_waiter(settings.wake_timeout_ms, NULL, &report);
 }
 
 CUresult
-wake_now(int64_t timeout_ms, struct wake_report *report)
+wake_now(int64_t timeout_ms, bool (*is_wanted)(void),
+	 struct wake_report *report)
 {
-	CUresult result = wake_as_waiter(timeout_ms, report);
+	CUresult result = wake_as_waiter(timeout_ms, is_wanted, report);
 	if (result == CUDA_SUCCESS)
 		call_gate_leave();
 	return result;

@@ -29,6 +29,8 @@ wake_leave(void)
 
 /*
  * Wakes the job as a call would, but waits for room no longer than that, unless
- * it is -1. The caller is outside the gate, and holds no lock of ours.
+ * it is -1, and only while `is_wanted`, if given, says so. The caller is
+ * outside the gate, and holds no lock of ours.
  */
-CUresult wake_now(int64_t timeout_ms, struct wake_report *report);
+CUresult wake_now(int64_t timeout_ms, bool (*is_wanted)(void),
+		  struct wake_report *report);
