@@ -44,11 +44,12 @@ state_folder_open(const char *setting, char path[PATH_MAX])
 }
 
 bool
-state_folder_no_views_path(const char *folder, const char *uuid,
-			   int driver_version, char path[PATH_MAX])
+state_folder_verdict_path(const char *folder, const char *uuid,
+			  int driver_version, const char *verdict,
+			  char path[PATH_MAX])
 {
-	return snprintf(path, PATH_MAX, "%s/%s-%d.no-views", folder, uuid,
-			driver_version) < PATH_MAX;
+	return snprintf(path, PATH_MAX, "%s/%s-%d.%s", folder, uuid,
+			driver_version, verdict) < PATH_MAX;
 }
 
 bool

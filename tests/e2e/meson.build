@@ -12,6 +12,7 @@ foreach major, runtime : simgpu_runtimes
       'jobs/random_waits.c', 'jobs/waits.c', 'jobs/driver_memory.c',
       'jobs/handles.c', 'jobs/other_hooks.c', 'jobs/readers.c',
       'jobs/controlled.c',
+      'jobs/spill.c',
       'jobs/shards.c', 'jobs/stream_waits.c', 'jobs/views.c',
       'jobs/sigterm.c', 'jobs/sigterm_handlers.c',
       'jobs/marked.c', 'jobs/sleeper.c',

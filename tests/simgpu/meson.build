@@ -4,6 +4,7 @@ simgpu_tests = [
   'aliases', 'background', 'capture', 'contexts', 'kernels', 'memory',
   'multicast', 'nccl', 'new_captures', 'platforms', 'setup', 'sharing', 'streams',
 ]
+simgpu_tests += 'host_pages'
 if nvml_headers.found()
   simgpu_tests += 'nvml'
 endif

@@ -7,6 +7,7 @@ unit_tests = {
   'paging': [layers_library, simgpu_driver],
   'sleep': [layers_library, simgpu_driver],
   'policy': [layers_library, simgpu_driver],
+  'spill': [layers_library, simgpu_driver],
   'idle': [layers_library, simgpu_driver],
   'other_drivers': [layers_library, simgpu_driver],
   'budget': [layers_library],

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/host_location.h"
+
 #define QUOTE(text) #text
 #define FIRST_FENCE_VERSION 12050
 #define FIRST_DEPENDENT_LAUNCH_VERSION 11080
@@ -61,11 +63,17 @@ card_page_properties(void)
 }
 
 static int
-attribute(CUdevice_attribute which)
+attribute_on(int ordinal, int which)
 {
 	int value = 0;
-	card.cuDeviceGetAttribute(&value, which, card.ordinal);
+	card.cuDeviceGetAttribute(&value, (CUdevice_attribute)which, ordinal);
 	return value;
+}
+
+static int
+attribute(CUdevice_attribute which)
+{
+	return attribute_on(card.ordinal, (int)which);
 }
 
 static unsigned
@@ -82,6 +90,18 @@ find_other_card(int count)
 			return FEATURE_SECOND_CARD | FEATURE_PEER;
 	}
 	return card.other_ordinal >= 0 ? FEATURE_SECOND_CARD : 0;
+}
+
+CUmemAllocationProp
+card_host_page_properties(void)
+{
+	struct host_location host = host_location_of(
+		card.ordinal, card.facts.driver_version, attribute_on);
+	return (CUmemAllocationProp){
+		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+		.location = {.type = (CUmemLocationType)host.type,
+			     .id = host.id},
+	};
 }
 
 static unsigned
@@ -103,6 +123,8 @@ find_page_features(void)
 	if (attribute(
 		    CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED))
 		features |= FEATURE_RDMA;
+	if (card_host_page_properties().location.type)
+		features |= FEATURE_HOST_PAGES;
 	return features;
 }
 

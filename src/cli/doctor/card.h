@@ -64,3 +64,7 @@ const char *card_error_name(CUresult result);
 
 /* Of pages on the card, with no flags. */
 CUmemAllocationProp card_page_properties(void);
+
+/* Of the host pages that a spill would create. With none, it has no location.
+ */
+CUmemAllocationProp card_host_page_properties(void);

@@ -11,6 +11,7 @@ const struct feature_name feature_names[FEATURE_COUNT] = {
 	{"kernels", "kernels that compute"},
 	{"dependent_launch",
 	 "programmatic dependent launch (compute capability 9)"},
+	{"host_pages", "mapped host memory (CUDA 12.2)"},
 };
 
 #define VMM FEATURE_VMM
@@ -22,6 +23,7 @@ const struct feature_name feature_names[FEATURE_COUNT] = {
 #define RULE(...) RULE_IN("rules", __VA_ARGS__)
 #define QUESTION(...) RULE_IN("questions", __VA_ARGS__)
 #define VIEWS(...) RULE_IN(CHECKS_VIEWS_GROUP, __VA_ARGS__)
+#define SPILL(name, function) RULE_IN(CHECKS_SPILL_GROUP, name, function, VMM | FEATURE_HOST_PAGES)
 #define LATENCY(...) RULE_IN("latency", __VA_ARGS__)
 #define RULE_IN(in_group, name, function, ...) ROW(in_group, name, function, SETTING_NO_POOL, __VA_ARGS__)
 #define ENDS_WORKER .ends_worker = true
@@ -68,6 +70,10 @@ const struct check checks[] = {
 	VIEWS("aliases_agree_across_streams", views_two_streams, VMM),
 	VIEWS("aliases_agree_after_dependent_launches", views_dependent_launches, VMM | FEATURE_DEPENDENT_LAUNCH),
 	VIEWS("an_alias_outlives_the_other", views_unmapping, VMM),
+
+	SPILL("copies_reach_host_pages", spill_copies),
+	SPILL("kernels_reach_host_pages", spill_kernels),
+	SPILL("one_range_mixes_card_and_host", spill_mixed_ranges),
 
 	QUESTION("does_unmapping_wait", undocumented_unmapping_waits, VMM),
 	QUESTION("vmm_calls_during_a_capture", undocumented_vmm_in_capture, VMM),

@@ -38,9 +38,10 @@ enum feature {
 	FEATURE_PEER = 1 << 6,
 	FEATURE_KERNELS = 1 << 7,
 	FEATURE_DEPENDENT_LAUNCH = 1 << 8,
+	FEATURE_HOST_PAGES = 1 << 9,
 };
 
-#define FEATURE_COUNT 9
+#define FEATURE_COUNT 10
 
 /* By the number of the feature's bit. */
 extern const struct feature_name {
@@ -58,8 +59,9 @@ struct check {
 	bool ends_worker; /* The next check gets a fresh one. */
 };
 
-/* The checks that decide whether the pool may build views. */
+/* The checks that decide whether the pool may build views, and spill. */
 #define CHECKS_VIEWS_GROUP "views"
+#define CHECKS_SPILL_GROUP "spill"
 
 extern const struct check checks[];
 extern const size_t check_count;
@@ -133,6 +135,11 @@ enum verdict views_kernels(void);
 enum verdict views_two_streams(void);
 enum verdict views_dependent_launches(void);
 enum verdict views_unmapping(void);
+
+/* spill.c */
+enum verdict spill_copies(void);
+enum verdict spill_kernels(void);
+enum verdict spill_mixed_ranges(void);
 
 /* undocumented.c */
 enum verdict undocumented_unmapping_waits(void);

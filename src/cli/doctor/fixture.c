@@ -56,14 +56,25 @@ fixture_reserve(size_t page_count)
 	return keep((struct resource){RESOURCE_RESERVATION, start, size_bytes});
 }
 
-CUmemGenericAllocationHandle
-fixture_handle(size_t page_count)
+static CUmemGenericAllocationHandle
+create_handle(size_t page_count, CUmemAllocationProp properties)
 {
-	CUmemAllocationProp properties = card_page_properties();
 	CUmemGenericAllocationHandle handle = 0;
 	MUST(cuMemCreate, &handle, page_count * fixture_page_bytes(),
 	     &properties, 0);
 	return keep((struct resource){RESOURCE_HANDLE, handle, 0});
+}
+
+CUmemGenericAllocationHandle
+fixture_handle(size_t page_count)
+{
+	return create_handle(page_count, card_page_properties());
+}
+
+CUmemGenericAllocationHandle
+fixture_host_page(void)
+{
+	return create_handle(1, card_host_page_properties());
 }
 
 CUresult

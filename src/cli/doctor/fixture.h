@@ -16,6 +16,7 @@ uint64_t fixture_page_bytes(void);
 CUdeviceptr fixture_block(size_t size_bytes);
 CUdeviceptr fixture_reserve(size_t page_count);
 CUmemGenericAllocationHandle fixture_handle(size_t page_count);
+CUmemGenericAllocationHandle fixture_host_page(void);
 
 /* A reservation with a usable page of its own at each place. */
 CUdeviceptr fixture_pages(size_t page_count);

@@ -50,8 +50,8 @@ set_pool_variables(const struct suite *suite, enum setting setting)
 	cli_set_variable("POOL_BACKING",
 			 setting == SETTING_DRIVER ? "driver" : "vmm");
 	/* The pool is checked as jobs will get it after this run. */
-	bool have_views_failed =
-		verdict_on_views(suite->outcomes) == VERDICT_FAILED;
+	bool have_views_failed = verdict_on(CHECKS_VIEWS_GROUP,
+					    suite->outcomes) == VERDICT_FAILED;
 	cli_set_variable("POOL_VMM_VIEWS", have_views_failed ? "0" : "1");
 	if (setting == SETTING_VMM_DEFERRED)
 		cli_set_variable("POOL_FREE", "deferred");

@@ -2,14 +2,11 @@
  * A view maps a page at a second address. These checks write through one
  * address and read through the other, with no host wait between.
  */
+#include "cli/doctor/copy_kernel.h"
 #include "cli/doctor/fixture.h"
-#include "cli/doctor/kernels.h"
 
-#define KERNEL_BLOCKS 64
-#define KERNEL_THREADS 256
 /* A write by a kernel lasts long enough for a dependent launch to start. */
 #define WRITE_DELAY_NS 20000
-#define SIMULATORS_KERNEL "simgpu_copy" /* SIMGPU_COPY */
 
 #define SLOTS_BYTES (8 * MIB)
 #define MOST_STEPS 64
@@ -69,43 +66,6 @@ open_workspace(void)
 }
 
 static void
-launch(CUfunction kernel, bool is_dependent, CUstream stream, void **parameters)
-{
-	CUlaunchAttribute overlap = {
-		.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-		.value.programmaticStreamSerializationAllowed = 1,
-	};
-	CUlaunchConfig config = {
-		KERNEL_BLOCKS, 1,        1, KERNEL_THREADS, 1, 1, 0,
-		stream,        &overlap, 1};
-	if (is_dependent)
-		MUST(cuLaunchKernelEx, &config, kernel, parameters, NULL);
-	else
-		MUST(cuLaunchKernel, kernel, KERNEL_BLOCKS, 1, 1,
-		     KERNEL_THREADS, 1, 1, 0, stream, parameters, NULL);
-}
-
-/* The simulator runs no PTX, but has a test kernel that does the same. */
-static CUfunction
-copy_kernel(bool is_dependent)
-{
-	static CUfunction kernels[2];
-	CUfunction *kernel = &kernels[is_dependent];
-	if (*kernel)
-		return *kernel;
-	CUmodule module = NULL;
-	MUST(cuModuleLoadData, &module,
-	     is_dependent ? DEPENDENT_COPY_PTX : SLOW_COPY_PTX);
-	MUST(cuModuleGetFunction, kernel, module,
-	     card.facts.is_simulated ? SIMULATORS_KERNEL : "slow_copy");
-	/* A first launch may load code, and wait for the device. */
-	uint64_t zero = 0;
-	launch(*kernel, false, NULL, (void *[]){&zero, &zero, &zero, &zero});
-	WAIT_FOR_CONTEXT();
-	return *kernel;
-}
-
-static void
 queue_copy(enum operation operation, CUstream stream, CUdeviceptr to,
 	   CUdeviceptr from, uint64_t size_bytes, uint64_t delay_ns)
 {
@@ -113,8 +73,8 @@ queue_copy(enum operation operation, CUstream stream, CUdeviceptr to,
 	if (operation == BY_COPY)
 		MUST(cuMemcpyDtoDAsync, to, from, size_bytes, stream);
 	else
-		launch(copy_kernel(is_dependent), is_dependent, stream,
-		       (void *[]){&to, &from, &size_bytes, &delay_ns});
+		copy_kernel_launch(is_dependent, stream, to, from, size_bytes,
+				   delay_ns);
 }
 
 /* A run of steps that is queued as a whole, and looked at afterwards. */
@@ -212,7 +172,7 @@ static void
 require_sound(struct run run)
 {
 	if (run.trial.reader >= BY_KERNEL || run.trial.writer >= BY_KERNEL)
-		copy_kernel(run.trial.reader == BY_DEPENDENT_KERNEL);
+		copy_kernel_load(run.trial.reader == BY_DEPENDENT_KERNEL);
 	const char *fault = find_fault(&run);
 	if (!fault)
 		return;

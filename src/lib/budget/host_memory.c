@@ -170,6 +170,12 @@ host_memory_take(uint64_t bytes)
 }
 
 void
+host_memory_take_anyway(uint64_t bytes)
+{
+	taken_bytes += bytes;
+}
+
+void
 host_memory_give(uint64_t bytes)
 {
 	taken_bytes -= bytes;

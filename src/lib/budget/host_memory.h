@@ -10,6 +10,7 @@
 
 /* Counts the bytes and gives NULL, or else gives what is in the way. */
 const char *host_memory_take(uint64_t bytes);
+void host_memory_take_anyway(uint64_t bytes); /* For memory that is in use. */
 void host_memory_give(uint64_t bytes);
 
 uint64_t host_memory_taken_bytes(void);

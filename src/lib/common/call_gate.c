@@ -176,6 +176,18 @@ call_gate_leave(void)
 	step_out(CALL_GATE_LEFT);
 }
 
+unsigned
+call_gate_leave_fully(void)
+{
+	if (!own_slot)
+		return 0;
+	unsigned count =
+		own_slot == &common_slot ? common_depth : depth_in(own_slot);
+	for (unsigned i = 0; i < count; i++)
+		call_gate_leave();
+	return count;
+}
+
 void
 call_gate_close(void)
 {

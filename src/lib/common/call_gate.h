@@ -58,6 +58,9 @@ bool call_gate_try_enter(void);
 void call_gate_enter_anyway(void);
 void call_gate_leave(void);
 
+/* Leaves as often as the thread has entered, and says how often that is. */
+unsigned call_gate_leave_fully(void);
+
 /* These two need the background lock. */
 void call_gate_close(void);
 void call_gate_open(void);

@@ -25,6 +25,14 @@ struct lines_thread {
 	uint64_t last_point;
 };
 
+/* For routes/cudnn_probe.c: the caching allocator's search for a workspace. */
+struct search_thread {
+	bool has_asked; /* For the free memory. */
+	bool is_in_try;
+	uint64_t activity; /* The gate's, at that time. */
+	uint64_t most_bytes;
+};
+
 struct thread_state {
 	/* The job's return address, set by the outermost hook of a call. */
 	const void *caller;
@@ -40,6 +48,7 @@ struct thread_state {
 	uint64_t probe_bytes;
 	uint64_t probe_block;
 	bool was_probe_refused;
+	struct search_thread search;
 	/* A job allocates from a few places, so the loader is rarely asked. */
 	const void *callers[THREAD_CALLER_COUNT];
 	uint8_t holders[THREAD_CALLER_COUNT];

@@ -34,6 +34,13 @@ struct refusal_burst {
 			       [CAUSE_GROUP + 1];
 };
 
+/* For sleep/unspill.c, under the background lock. */
+struct unspill_timer {
+	uint64_t room_bytes; /* The least that there has been since then. */
+	uint64_t since_ms;
+	uint64_t spill_count;
+};
+
 /* Devices last as long as the process. Plain fields are constant. */
 struct device {
 	struct device *_Atomic next; /* By ordinal. */
@@ -61,6 +68,7 @@ struct device {
 	_Atomic uint64_t seen_traffic;
 	_Atomic uint64_t active_ms;
 	struct pool_stock stock; /* A wake's, under the background lock. */
+	struct unspill_timer unspill;
 	struct refusal_burst burst;
 	struct framework_records frameworks;
 	/* The log leaves out a card that the job has only asked about. */

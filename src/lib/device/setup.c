@@ -13,6 +13,7 @@
 #include "driver/fence.h"
 #include "driver/vmm.h"
 #include "log/state_file.h"
+#include "pool/spill.h"
 
 /* The part of a cap that is less than a page cannot be used. */
 #define LEAST_PAGES_PER_CAP 16
@@ -191,27 +192,58 @@ join_neighbours(struct device *device)
 			settings.state_dir, strerror(error));
 }
 
-/* Testing views inside a job could fault it, so the doctor's word is taken. */
+/* Guarded by setup_lock. It is too long for a job's stack. */
+static char verdict_path[PATH_MAX];
+
+/* A test inside a job could fault it, so the doctor's word is taken. */
+static bool
+has_verdict(const struct device *device, const char *verdict)
+{
+	int version;
+	return *state_folder && driver.get_version(&version) == CUDA_SUCCESS &&
+	       state_folder_verdict_path(state_folder, device->uuid, version,
+					 verdict, verdict_path) &&
+	       access(verdict_path, F_OK) == 0;
+}
+
 static void
 choose_views(struct device *device)
 {
-	char path[PATH_MAX];
-	int version;
 	if (settings.vmm_views == SWITCH_OFF) {
 		pool_forbid_views(device->pool);
 		message(LEVEL_DEBUG,
 			"device %d moves pages instead of building views, because POOL_VMM_VIEWS is off",
 			device->ordinal);
-	} else if (settings.vmm_views == SWITCH_UNSET && *state_folder &&
-		   driver.get_version(&version) == CUDA_SUCCESS &&
-		   state_folder_no_views_path(state_folder, device->uuid,
-					      version, path) &&
-		   access(path, F_OK) == 0) {
+	} else if (settings.vmm_views == SWITCH_UNSET &&
+		   has_verdict(device, VERDICT_NO_VIEWS)) {
 		pool_forbid_views(device->pool);
 		message(LEVEL_WARN,
 			"device %d moves pages instead of building views, because they failed the checks of vrampool doctor on this card and driver; see %s",
-			device->ordinal, path);
+			device->ordinal, verdict_path);
 	}
+}
+
+static void
+choose_spill(struct device *device)
+{
+	if (has_verdict(device, VERDICT_NO_SPILL)) {
+		message(LEVEL_WARN,
+			"device %d does not spill, because host pages failed the checks of vrampool doctor on this card and driver; see %s",
+			device->ordinal, verdict_path);
+		return;
+	}
+	const char *obstacle =
+		device->pools_ordered
+			? pool_allow_spill(
+				  device->pool,
+				  options_amount_bytes(
+					  &settings.spill,
+					  device->budget.cap_bytes),
+				  has_verdict(device, VERDICT_SPILL_WORKS))
+			: "it does not use the vmm backing";
+	if (obstacle)
+		message(LEVEL_WARN, "device %d does not spill, because %s",
+			device->ordinal, obstacle);
 }
 
 static CUresult
@@ -233,6 +265,8 @@ add(int ordinal, uint64_t total_bytes, bool has_driver, struct device **out)
 		join_neighbours(device);
 		if (device->pools_ordered)
 			choose_views(device);
+		if (has_driver && options_allow_spill(&settings))
+			choose_spill(device);
 		if (settings.overhead.is_set)
 			budget_set_overhead(&device->budget,
 					    settings.overhead.bytes);

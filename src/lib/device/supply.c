@@ -55,9 +55,12 @@ supply_adjust_memory_info(struct device *device, size_t *free_bytes,
 		/* A sleeping job is answered as if it were awake. */
 		uint64_t card_bytes =
 			sub_saturating(*free_bytes, budget->sleeping_bytes);
-		*free_bytes = min_u64(
+		uint64_t bytes =
 			min_u64(card_bytes, budget_available_bytes(budget)) +
-				usable_bytes,
-			cap_bytes);
+			usable_bytes;
+		/* Spilled pages, live or free, have a claim to that room. */
+		*free_bytes =
+			min_u64(sub_saturating(bytes, budget->spilled_bytes),
+				cap_bytes);
 	}
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/host_location.h"
 #include "base/message.h"
 #include "base/units.h"
 #include "driver/mem.h"
@@ -60,6 +61,41 @@ vmm_open(struct vmm *vmm, int device, uint64_t page_bytes)
 	vmm_unreserve(&probe);
 
 	vmm_add_device(vmm, device);
+	return NULL;
+}
+
+static int
+read_attribute(int device, int attribute)
+{
+	return driver_attribute(device, (CUdevice_attribute)attribute);
+}
+
+/* With export or RDMA flags, many drivers refuse them. */
+static CUmemAllocationProp
+host_properties(const struct vmm *vmm)
+{
+	return (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+				     .location = vmm->host};
+}
+
+const char *
+vmm_open_host(struct vmm *vmm)
+{
+	int version = 0;
+	driver.get_version(&version);
+	struct host_location host = host_location_of(
+		vmm->properties.location.id, version, read_attribute);
+	if (!host.type)
+		return "its driver cannot map host memory";
+	vmm->host = (CUmemLocation){.type = (CUmemLocationType)host.type,
+				    .id = host.id};
+	CUmemAllocationProp properties = host_properties(vmm);
+	size_t granularity;
+	if (driver.mem_granularity(&granularity, &properties,
+				   CU_MEM_ALLOC_GRANULARITY_MINIMUM) !=
+		    CUDA_SUCCESS ||
+	    granularity == 0 || vmm->page_bytes % granularity != 0)
+		return "the driver gives no usable size for host pages";
 	return NULL;
 }
 
@@ -123,10 +159,42 @@ vmm_create(const struct vmm *vmm, uint64_t size_bytes,
 	return CUDA_ERROR_NOT_SUPPORTED;
 }
 
+/* A handle may need all 64 bits, so a spilled page's entry points to it. */
+static CUmemGenericAllocationHandle *
+record_of(CUmemGenericAllocationHandle entry)
+{
+	return (CUmemGenericAllocationHandle *)(uintptr_t)(entry &
+							   ~VMM_TAG_MASK);
+}
+
+static CUmemGenericAllocationHandle
+handle_of(CUmemGenericAllocationHandle entry)
+{
+	return vmm_is_spilled(entry) ? *record_of(entry) : entry;
+}
+
+CUresult
+vmm_create_on_host(const struct vmm *vmm, CUmemGenericAllocationHandle *entry)
+{
+	CUmemAllocationProp properties = host_properties(vmm);
+	CUmemGenericAllocationHandle *record = malloc(sizeof(*record));
+	CUresult result = !record || (uintptr_t)record & VMM_TAG_MASK
+				  ? CUDA_ERROR_OUT_OF_MEMORY
+				  : driver.mem_create(record, vmm->page_bytes,
+						      &properties, 0);
+	if (result == CUDA_SUCCESS)
+		*entry = VMM_TAG_SPILLED | (uintptr_t)record;
+	else
+		free(record);
+	return result;
+}
+
 bool
 vmm_release(CUmemGenericAllocationHandle page)
 {
-	CUresult result = DRIVER_UNDO(driver.mem_release(page));
+	CUresult result = DRIVER_UNDO(driver.mem_release(handle_of(page)));
+	if (vmm_is_spilled(page))
+		free(record_of(page));
 	if (result == CUDA_SUCCESS)
 		return true;
 	WARN_ONCE(
@@ -249,8 +317,8 @@ vmm_map_noting(const struct vmm *vmm, struct span span,
 	CUresult result = CUDA_SUCCESS;
 	struct span mapped = {span.start, span.start};
 	for (; mapped.end < span.end; mapped.end += handle_bytes) {
-		result = driver.mem_map(mapped.end, handle_bytes, 0, *handles++,
-					0);
+		result = driver.mem_map(mapped.end, handle_bytes, 0,
+					handle_of(*handles++), 0);
 		if (result != CUDA_SUCCESS)
 			break;
 	}

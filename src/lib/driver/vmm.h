@@ -14,6 +14,7 @@
 /* A copy may be used without the lock. */
 struct vmm {
 	CUmemAllocationProp properties;
+	CUmemLocation host; /* For spilled pages, after vmm_open_host(). */
 	uint64_t page_bytes;
 	bool has_mapped; /* Whether these properties are known to work. */
 	/* The devices that may use the pages, starting with the owner. */
@@ -50,8 +51,15 @@ struct va_range {
  * vmm_create() gives no handle that looks like one.
  */
 #define VMM_TAG_MASK (UINT64_C(0xffff) << 48)
-#define VMM_TAG_ASLEEP (UINT64_C(0xfffe) << 48) /* Nothing is mapped. */
-#define VMM_LOWEST_TAG (UINT64_C(0xfffd) << 48)
+#define VMM_TAG_ASLEEP (UINT64_C(0xfffe) << 48)  /* Nothing is mapped. */
+#define VMM_TAG_SPILLED (UINT64_C(0xfffd) << 48) /* Host memory is mapped. */
+#define VMM_LOWEST_TAG VMM_TAG_SPILLED
+
+static inline bool
+vmm_is_spilled(CUmemGenericAllocationHandle entry)
+{
+	return (entry & VMM_TAG_MASK) == VMM_TAG_SPILLED;
+}
 
 static inline bool
 vmm_is_asleep(CUmemGenericAllocationHandle entry)
@@ -77,6 +85,9 @@ vmm_is_on_card(CUmemGenericAllocationHandle entry)
  * is `page_bytes`, a power of two, unless the card's own are larger.
  */
 const char *vmm_open(struct vmm *vmm, int device, uint64_t page_bytes);
+
+/* The same for pages of host memory. It makes none, since that can crash. */
+const char *vmm_open_host(struct vmm *vmm);
 
 /*
  * Whether the driver would give that much now. Its figure of free memory can be
@@ -118,6 +129,10 @@ void vmm_unreserve(struct va_range *va);
 
 CUresult vmm_create(const struct vmm *vmm, uint64_t size_bytes,
 		    CUmemGenericAllocationHandle *page);
+
+/* One page of host memory. It is mapped and released by this entry. */
+CUresult vmm_create_on_host(const struct vmm *vmm,
+			    CUmemGenericAllocationHandle *entry);
 
 /* False if the driver would not take the page back. */
 bool vmm_release(CUmemGenericAllocationHandle page);

@@ -130,7 +130,7 @@ alloc_may_unlock(struct pool *pool, const struct pool_request *request,
 	if (!request->stream.handle && request->stream.context != pool->context)
 		return POOL_NOT_MINE;
 	if ((request->size_bytes > pool->budget->cap_bytes &&
-	     budget_is_capped(pool->budget)) ||
+	     budget_is_capped(pool->budget) && !request->spills) ||
 	    request->size_bytes >= HEAP_LIMIT_BYTES / 2)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 

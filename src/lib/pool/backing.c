@@ -1,6 +1,6 @@
 /*
  * New pages are preferred to moved ones, which a later request may miss. Pages
- * inside a framework's cache come last.
+ * inside a framework's cache come next, and spilled ones last.
  *
  * A job that has needed those is tight, and will move memory at every step. A
  * driver call costs much the same for any size, so its tensors then get one
@@ -9,6 +9,7 @@
 #include "pool/backing.h"
 
 #include "pool/evict.h"
+#include "pool/host_pages.h"
 #include "pool/pages.h"
 #include "pool/reserve.h"
 #include "pool/stream_cache.h"
@@ -77,6 +78,12 @@ own_spare_bytes(const struct pool *pool)
 	return pool->floor.reserve_bytes + READY_PAGES(pool)->releasable_bytes;
 }
 
+static uint64_t
+spill_room_bytes(struct pool *pool, const struct pool_request *request)
+{
+	return request->spills ? host_pages_room_bytes(pool) : 0;
+}
+
 static CUresult
 evict_lacking_locked(struct pool *pool, const struct pool_request *request,
 		     uint64_t missing_bytes, uint64_t unpaged_bytes,
@@ -103,6 +110,8 @@ evict_lacking_locked(struct pool *pool, const struct pool_request *request,
 	uint64_t least_bytes =
 		*uses_headroom ? sub_saturating(lacking_bytes, room.all_bytes)
 			       : wanted_bytes;
+	least_bytes =
+		sub_saturating(least_bytes, spill_room_bytes(pool, request));
 	uint64_t evicted_bytes =
 		wanted_bytes ? evict_locked(pool, wanted_bytes, least_bytes)
 			     : 0;
@@ -124,7 +133,9 @@ fill_with_pages_may_unlock(struct pool *pool,
 			   bool uses_headroom)
 {
 	/* A reserve is traded only for a request that can fit. */
-	if (missing_bytes <= pool_allowed_bytes(pool) + own_spare_bytes(pool))
+	uint64_t host_room_bytes = spill_room_bytes(pool, request);
+	if (missing_bytes <=
+	    pool_allowed_bytes(pool) + own_spare_bytes(pool) + host_room_bytes)
 		for (uint64_t bytes = 0, traded_bytes = 1;
 		     bytes < missing_bytes && traded_bytes > 0;
 		     bytes += traded_bytes)
@@ -138,9 +149,17 @@ fill_with_pages_may_unlock(struct pool *pool,
 		missing_bytes -
 		min_u64(READY_PAGES(pool)->releasable_bytes,
 			sub_saturating(missing_bytes, room.easy_bytes));
-	if (!allows(pool, &room, new_bytes, uses_headroom))
+	uint64_t host_bytes =
+		request->spills
+			? host_pages_share_bytes(
+				  sub_saturating(new_bytes, room.all_bytes),
+				  sub_saturating(new_bytes, room.easy_bytes),
+				  host_room_bytes)
+			: 0;
+	if (!allows(pool, &room, new_bytes - host_bytes, uses_headroom))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	struct page_supply supply = {new_bytes / pool_page_bytes(pool),
+				     host_bytes / pool_page_bytes(pool),
 				     .may_move_more = true,
 				     .keeps_lock = holes->are_absent,
 				     .charges_at_once = request->is_retry};
@@ -208,6 +227,8 @@ fill_may_unlock(struct pool *pool, const struct pool_request *request,
 		const struct holes *holes, uint64_t missing_bytes)
 {
 	bool uses_headroom = request->uses_headroom;
+	if (request->spills)
+		evict_spilled_locked(pool);
 	if (request->may_evict) {
 		uint64_t unpaged_bytes =
 			pool_absent_bytes(pool) +
@@ -218,8 +239,8 @@ fill_may_unlock(struct pool *pool, const struct pool_request *request,
 		if (result != CUDA_SUCCESS)
 			return result;
 	}
-	bool takes_handles =
-		pool->paging.is_tight && request->origin.cache >= CACHE_PAGED;
+	bool takes_handles = pool->paging.is_tight && !request->spills &&
+			     request->origin.cache >= CACHE_PAGED;
 	return (takes_handles ? fill_with_handles_locked
 			      : fill_with_pages_may_unlock)(
 		pool, request, holes, missing_bytes, uses_headroom);

@@ -20,6 +20,8 @@ cache_unfenced_bytes_locked(struct pool *pool)
 {
 	return evict_count_locked(pool, pool->paging.clock) -
 	       evict_count_locked(pool, pool->paging.fenced) +
+	       evict_count_spilled_locked(pool, pool->paging.clock) -
+	       evict_count_spilled_locked(pool, pool->paging.fenced) +
 	       pool->paging.leftovers.free_bytes;
 }
 

@@ -25,6 +25,7 @@ struct totals {
 	uint64_t used_bytes[ARENA_COUNT];
 	uint64_t absent_bytes;
 	uint64_t sleeping_bytes;
+	uint64_t spilled_bytes;
 	size_t chunk_counts[ARENA_COUNT];
 	size_t busy_chunk_counts[ARENA_COUNT];
 	uint64_t cached_bytes;
@@ -128,9 +129,13 @@ check_va_range(struct pool *pool, const struct region *region,
 						page_bytes,
 				"a large handle is outside the paged segments");
 			absent_bytes += is_absent ? page_bytes : 0;
-			if (at >= range->start &&
-			    vmm_is_asleep(*vmm_page_at(vmm, &region->va, at)))
+			/* A page that ranges share is counted at its start. */
+			if (at < range->start)
+				continue;
+			if (vmm_is_asleep(*vmm_page_at(vmm, &region->va, at)))
 				totals->sleeping_bytes += page_bytes;
+			if (vmm_is_spilled(*vmm_page_at(vmm, &region->va, at)))
+				totals->spilled_bytes += page_bytes;
 		}
 		totals->held_bytes[ARENA_VMM] +=
 			range->size_bytes - absent_bytes;
@@ -371,7 +376,13 @@ check_pool_locked(struct pool *pool)
 	REQUIRE(totals.sleeping_bytes == pool->budget->sleeping_bytes &&
 			(pool->sleep.is_asleep || totals.sleeping_bytes == 0),
 		"the sleeping bytes are wrong");
-	REQUIRE(held_bytes <= pool->budget->charged_bytes,
+	/* A wake creates its pages before it maps them. */
+	REQUIRE(totals.spilled_bytes == pool->budget->spilled_bytes ||
+			(pool->sleep.is_asleep &&
+			 totals.spilled_bytes < pool->budget->spilled_bytes),
+		"the spilled bytes are wrong");
+	REQUIRE(held_bytes - totals.spilled_bytes <=
+			pool->budget->charged_bytes,
 		"the pool holds more than it is charged for");
 	return NULL;
 }

@@ -43,8 +43,10 @@ add_block_locked(struct pool *pool, const struct range *block, uint64_t latest,
 	uint64_t end =
 		round_down(block->start + block->size_bytes, vmm->page_bytes);
 	for (uint64_t at = start; at < end;) {
-		if (!pages->va
-			     ->pages[(at - pages->va->start) >> pages->shift]) {
+		CUmemGenericAllocationHandle entry =
+			pages->va->pages[(at - pages->va->start) >>
+					 pages->shift];
+		if (!entry || vmm_is_spilled(entry) != runs->are_spilled) {
 			at += vmm->page_bytes;
 			continue;
 		}
@@ -80,15 +82,22 @@ newest_first(const void *first, const void *second)
 	return a->span.start < b->span.start ? -1 : 1;
 }
 
-void
-evict_list_locked(struct pool *pool, uint64_t latest, struct free_runs *runs)
+static void
+list_locked(struct pool *pool, uint64_t latest, bool are_spilled,
+	    struct free_runs *runs)
 {
-	*runs = (struct free_runs){.capacity = 64};
+	*runs = (struct free_runs){.capacity = 64, .are_spilled = are_spilled};
 	runs->items = malloc(runs->capacity * sizeof(*runs->items));
 	if (!runs->items)
 		return;
 	add_all_locked(pool, latest, runs);
 	qsort(runs->items, runs->count, sizeof(*runs->items), newest_first);
+}
+
+void
+evict_list_locked(struct pool *pool, uint64_t latest, struct free_runs *runs)
+{
+	list_locked(pool, latest, false, runs);
 }
 
 uint64_t
@@ -167,4 +176,23 @@ evict_leftovers_locked(struct pool *pool)
 		has_released = true;
 	}
 	return has_released;
+}
+
+uint64_t
+evict_count_spilled_locked(struct pool *pool, uint64_t latest)
+{
+	struct free_runs runs = {.are_spilled = true};
+	if (pool->budget->spilled_bytes > 0)
+		add_all_locked(pool, latest, &runs);
+	return runs.bytes;
+}
+
+void
+evict_spilled_locked(struct pool *pool)
+{
+	struct free_runs runs;
+	list_locked(pool, pool->paging.fenced, true, &runs);
+	while (evict_oldest_locked(pool, &runs, UINT64_MAX) > 0)
+		;
+	free(runs.items);
 }

@@ -23,6 +23,7 @@ struct free_runs {
 	size_t count;
 	size_t capacity;
 	uint64_t bytes;
+	bool are_spilled; /* Else they are those that count against the cap. */
 };
 
 /* Lists the runs with stamps up to `latest`, the oldest last. */
@@ -49,3 +50,7 @@ bool evict_span_locked(struct pool *pool, struct layout_segment *segment,
 
 /* Releases the fenced large handles of freed segments. */
 bool evict_leftovers_locked(struct pool *pool);
+
+/* The others leave spilled pages out, since evicting one makes no room. */
+uint64_t evict_count_spilled_locked(struct pool *pool, uint64_t latest);
+void evict_spilled_locked(struct pool *pool);

@@ -5,6 +5,7 @@
 #include "driver/peers.h"
 #include "pool/block.h"
 #include "pool/lookup.h"
+#include "pool/pages.h"
 #include "pool/pin.h"
 #include "pool/segment.h"
 #include "pool/stream_cache.h"
@@ -81,6 +82,8 @@ free_after_wait_may_unlock(struct pool *pool, struct block *block,
 		free_block_locked(pool, block, NULL);
 		if (is_segment)
 			segment_bound_cache_may_unlock(pool);
+		else if (pool->budget->spilled_bytes > 0)
+			pages_release_spilled_may_unlock(pool);
 	}
 	return result;
 }

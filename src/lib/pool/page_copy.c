@@ -18,8 +18,8 @@ is_uniform(CUmemGenericAllocationHandle copy)
 	return copy & 1;
 }
 
-static void *
-bytes_of(CUmemGenericAllocationHandle copy)
+void *
+page_copy_bytes(CUmemGenericAllocationHandle copy)
 {
 	return (void *)(uintptr_t)(copy & ~VMM_TAG_MASK);
 }
@@ -80,7 +80,7 @@ page_copy_restore(CUmemGenericAllocationHandle copy, struct staging *staging,
 {
 	return is_uniform(copy)
 		       ? staging_fill(staging, address, (uint8_t)(copy >> 1))
-		       : staging_write(staging, address, bytes_of(copy));
+		       : staging_write(staging, address, page_copy_bytes(copy));
 }
 
 void
@@ -88,6 +88,19 @@ page_copy_drop(CUmemGenericAllocationHandle copy, uint64_t page_bytes)
 {
 	if (is_uniform(copy))
 		return;
-	munmap(bytes_of(copy), page_bytes);
+	munmap(page_copy_bytes(copy), page_bytes);
 	host_memory_give(page_bytes);
+}
+
+CUmemGenericAllocationHandle
+page_copy_make_uncounted(uint64_t page_bytes)
+{
+	char *start = map_aligned(page_bytes);
+	return start ? VMM_TAG_ASLEEP | (uintptr_t)start : 0;
+}
+
+void
+page_copy_drop_uncounted(CUmemGenericAllocationHandle copy, uint64_t page_bytes)
+{
+	munmap(page_copy_bytes(copy), page_bytes);
 }

@@ -21,3 +21,9 @@ CUresult page_copy_restore(CUmemGenericAllocationHandle copy,
 			   struct staging *staging, uint64_t address);
 
 void page_copy_drop(CUmemGenericAllocationHandle copy, uint64_t page_bytes);
+
+/* A copy for the caller to fill, outside the host's limits; or 0. */
+CUmemGenericAllocationHandle page_copy_make_uncounted(uint64_t page_bytes);
+void *page_copy_bytes(CUmemGenericAllocationHandle copy);
+void page_copy_drop_uncounted(CUmemGenericAllocationHandle copy,
+			      uint64_t page_bytes);

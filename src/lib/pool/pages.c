@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pool/host_pages.h"
 #include "pool/lookup.h"
 #include "pool/page_copy.h"
 #include "pool/reserve.h"
@@ -71,6 +72,8 @@ release_handles(struct pool *pool, const CUmemGenericAllocationHandle *handles,
 		if (vmm_is_asleep(handles[i])) {
 			page_copy_drop(handles[i], handle_bytes);
 			budget_drop_sleeping(pool->budget, handle_bytes);
+		} else if (vmm_is_spilled(handles[i])) {
+			host_page_release(pool, handles[i]);
 		} else if (vmm_release(handles[i])) {
 			bytes += handle_bytes;
 		}
@@ -79,11 +82,13 @@ release_handles(struct pool *pool, const CUmemGenericAllocationHandle *handles,
 }
 
 static uint64_t
-release_some_may_unlock(struct pool *pool, uint64_t count, bool keeps_lock)
+release_some_may_unlock(struct pool *pool, uint64_t count, bool keeps_lock,
+			bool takes_spilled)
 {
 	CUmemGenericAllocationHandle pages[RELEASE_BATCH_PAGES];
 	uint64_t page_bytes = pool_page_bytes(pool);
-	struct transfer transfer = {pool, pages, .keeps_lock = keeps_lock};
+	struct transfer transfer = {pool, pages, .keeps_lock = keeps_lock,
+				    .takes_spilled = takes_spilled};
 	transfer_take_may_unlock(&transfer, min_u64(count, RELEASE_BATCH_PAGES),
 				 NULL);
 	if (transfer.taken_count == 0)
@@ -100,11 +105,30 @@ release_some_may_unlock(struct pool *pool, uint64_t count, bool keeps_lock)
 	return bytes;
 }
 
+static void
+release_spilled_may_unlock(struct pool *pool, bool keeps_lock)
+{
+	struct context_guard guard;
+	if (pool->budget->spilled_bytes == 0 ||
+	    context_enter(&guard, NULL) != CUDA_SUCCESS)
+		return;
+	while (release_some_may_unlock(pool, UINT64_MAX, keeps_lock, true) > 0)
+		;
+	context_leave(&guard);
+}
+
+void
+pages_release_spilled_may_unlock(struct pool *pool)
+{
+	release_spilled_may_unlock(pool, false);
+}
+
 static uint64_t
 release_may_unlock(struct pool *pool, uint64_t wanted_bytes, bool keeps_lock)
 {
 	struct context_guard guard;
 	uint64_t page_bytes = pool_page_bytes(pool);
+	release_spilled_may_unlock(pool, keeps_lock);
 	if (wanted_bytes == 0 || page_bytes == 0 ||
 	    context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return 0;
@@ -115,8 +139,8 @@ release_may_unlock(struct pool *pool, uint64_t wanted_bytes, bool keeps_lock)
 			(wanted_bytes - released_bytes - 1) / page_bytes + 1;
 		bytes = reserve_release_one_locked(pool);
 		if (bytes == 0)
-			bytes = release_some_may_unlock(pool, count,
-							keeps_lock);
+			bytes = release_some_may_unlock(pool, count, keeps_lock,
+							false);
 	}
 	context_leave(&guard);
 	return released_bytes;
@@ -144,12 +168,14 @@ struct fill {
 	uint64_t count;
 	uint64_t reserved_bytes;
 	uint64_t created_count;
+	uint64_t host_count; /* Of those. */
 };
 
 static bool
-charge(struct fill *fill, uint64_t count)
+charge(struct fill *fill, const struct page_supply *supply)
 {
-	uint64_t bytes = count * fill->vmm.page_bytes;
+	uint64_t bytes =
+		(supply->new_count - supply->host_count) * fill->vmm.page_bytes;
 	if (fill->reserved_bytes == 0 &&
 	    budget_reserve(fill->transfer.pool->budget, bytes))
 		fill->reserved_bytes = bytes;
@@ -157,12 +183,15 @@ charge(struct fill *fill, uint64_t count)
 }
 
 static CUresult
-create_pages(struct fill *fill, uint64_t count)
+create_pages(struct fill *fill, const struct page_supply *supply)
 {
-	if (!charge(fill, count))
-		return CUDA_ERROR_OUT_OF_MEMORY;
 	CUmemGenericAllocationHandle *end = fill->transfer.pages + fill->count;
-	for (; fill->created_count < count; fill->created_count++) {
+	if (!charge(fill, supply) ||
+	    host_pages_create(fill->transfer.pool, end - supply->host_count,
+			      supply->host_count) != CUDA_SUCCESS)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	fill->created_count = fill->host_count = supply->host_count;
+	for (; fill->created_count < supply->new_count; fill->created_count++) {
 		CUresult result = vmm_create(&fill->vmm, fill->vmm.page_bytes,
 					     end - 1 - fill->created_count);
 		if (result != CUDA_SUCCESS)
@@ -235,7 +264,7 @@ create_and_map_may_unlock(struct fill *fill, const struct page_supply *supply)
 {
 	struct transfer *transfer = &fill->transfer;
 	transfer_unlock(transfer);
-	CUresult result = create_pages(fill, supply->new_count);
+	CUresult result = create_pages(fill, supply);
 	if (result == CUDA_ERROR_OUT_OF_MEMORY && supply->may_move_more) {
 		transfer_relock(transfer);
 		if (take_rest_may_unlock(fill, fill->created_count, NULL))
@@ -257,7 +286,7 @@ fill_may_unlock(struct fill *fill, struct va_range *va,
 	struct pool *pool = transfer->pool;
 	CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
 	if (supply->charges_at_once)
-		charge(fill, supply->new_count);
+		charge(fill, supply);
 	if (take_rest_may_unlock(fill, supply->new_count, supply->spared))
 		result = create_and_map_may_unlock(fill, supply);
 	transfer_end_locked(transfer);
@@ -265,10 +294,14 @@ fill_may_unlock(struct fill *fill, struct va_range *va,
 		result = enter_holes_locked(fill, va);
 
 	uint64_t page_bytes = fill->vmm.page_bytes;
-	uint64_t new_bytes = fill->created_count * page_bytes;
+	uint64_t new_bytes =
+		(fill->created_count - fill->host_count) * page_bytes;
 	if (result == CUDA_SUCCESS) {
-		pool->arenas[ARENA_VMM].held_bytes += new_bytes;
+		pool->arenas[ARENA_VMM].held_bytes +=
+			fill->created_count * page_bytes;
 		pool->growth_count++;
+		if (fill->host_count > 0)
+			host_pages_note_use(pool);
 	} else {
 		new_bytes -= release_handles(pool,
 					     transfer->pages + fill->count -

@@ -5,6 +5,7 @@
 
 struct page_supply {
 	uint64_t new_count;   /* How many pages to create; the rest move. */
+	uint64_t host_count;  /* How many of those are of host memory. */
 	bool may_move_more;   /* If that many cannot be created. */
 	struct range *spared; /* A ready range to take no page from. */
 	/* Another thread could fill the same holes. */
@@ -40,7 +41,13 @@ CUresult pages_put_to_sleep_locked(struct pool *pool, struct va_range *va,
 /* Gives every mapped page the access that a new one gets. */
 CUresult pages_refresh_access_locked(struct pool *pool);
 
-/* These return the bytes given back, rounding the request up to pages. */
+/* Releases the ready pages that are spilled. */
+void pages_release_spilled_may_unlock(struct pool *pool);
+
+/*
+ * These do that first. They return the other bytes given back, rounding the
+ * request up to pages.
+ */
 uint64_t pages_release_may_unlock(struct pool *pool, uint64_t wanted_bytes);
 uint64_t pages_release_locked(struct pool *pool, uint64_t wanted_bytes);
 void pages_drop_empty_ranges_locked(struct pool *pool);

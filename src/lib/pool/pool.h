@@ -87,6 +87,10 @@ struct pool_request {
 	bool is_retry;
 	/* It may use the card's headroom, and more than the card reports. */
 	bool uses_headroom;
+	/* Its caller copes with a refusal, so that is better than a spill. */
+	bool shuns_spill;
+	/* Host pages make up for what is missing. It uses the headroom too. */
+	bool spills;
 	/* What its stream may wait for if nothing else will do, or NULL. */
 	const struct pool_waits *waits;
 };

@@ -44,7 +44,7 @@ struct pool_movable {
 /* It visits every page and every live block. */
 struct pool_movable pool_read_movable(struct pool *pool);
 
-/* New pages for the sleeping ones. It starts zeroed. */
+/* New pages for the sleeping ones, any spilled ones last. It starts zeroed. */
 struct pool_stock {
 	CUmemGenericAllocationHandle *pages;
 	size_t count;

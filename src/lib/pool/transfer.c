@@ -34,6 +34,30 @@ alike_bytes_below(const struct pool *pool, const struct va_range *va,
 	return bytes;
 }
 
+/* A ready range, and those of its pages that may be taken from the top. */
+static struct range *
+find_pages(const struct transfer *transfer, const struct range *spared,
+	   struct span *pages)
+{
+	struct pool *pool = transfer->pool;
+	struct range *range =
+		transfer->takes_spilled
+			? bins_top_with_page(READY_PAGES(pool))
+			: bins_find_page(READY_PAGES(pool), spared);
+	for (; range; range = bins_smaller_with_page(range)) {
+		pages->end =
+			round_down(span_of(range).end, pool_page_bytes(pool));
+		pages->start =
+			pages->end - bins_releasable_bytes(range->bins, range);
+		if (transfer->takes_spilled)
+			*pages = vmm_first_run(&pool->pages.vmm, va_of(range),
+					       *pages, vmm_is_spilled);
+		if (span_bytes(*pages) > 0)
+			break;
+	}
+	return range;
+}
+
 void
 transfer_take_may_unlock(struct transfer *transfer, uint64_t count,
 			 const struct range *spared)
@@ -41,17 +65,17 @@ transfer_take_may_unlock(struct transfer *transfer, uint64_t count,
 	struct pool *pool = transfer->pool;
 	uint64_t page_bytes = pool_page_bytes(pool);
 	while (count > 0) {
-		struct range *range = bins_find_page(READY_PAGES(pool), spared);
+		struct span pages;
+		struct range *range = find_pages(transfer, spared, &pages);
 		if (!range || !object_pool_reserve(&pool->blocks.records,
 						   RECORDS_PER_STEP + 2))
 			break;
 
 		assert(range->bins == READY_PAGES(pool));
-		uint64_t end = round_down(span_of(range).end, page_bytes);
+		uint64_t end = pages.end;
 		uint64_t size_bytes = alike_bytes_below(
 			pool, va_of(range), end,
-			min_u64(bins_releasable_bytes(range->bins, range),
-				count * page_bytes));
+			min_u64(span_bytes(pages), count * page_bytes));
 		range = heap_carve(&pool->blocks.records, range,
 				   end - size_bytes, size_bytes);
 		pool->pages.transfer_bytes += size_bytes;

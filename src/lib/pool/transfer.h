@@ -10,6 +10,7 @@ struct transfer {
 	struct pool *pool;
 	CUmemGenericAllocationHandle *pages; /* Gets those that are taken. */
 	bool keeps_lock;
+	bool takes_spilled; /* It takes no other pages. */
 	uint64_t taken_count;
 	uint64_t unmapped_count;
 	struct range *first; /* The ranges that were taken, in order. */

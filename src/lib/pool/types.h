@@ -298,6 +298,14 @@ enum round_trip { /* round_trip.c */
 	ROUND_TRIP_FAILED,
 };
 
+/* host_pages.c, which needs no lock. How much is spilled is in the budget. */
+struct pool_spill {
+	_Atomic uint64_t limit_bytes; /* 0 while spill is off. */
+	bool is_checked;              /* By vrampool doctor. */
+	_Atomic uint64_t count;       /* How often it has spilled. */
+	atomic_bool has_named_obstacle;
+};
+
 struct pool {
 	struct lock lock;
 	unsigned unlocked_count; /* Operations that have let go of the lock. */
@@ -326,6 +334,7 @@ struct pool {
 	struct views views;
 	struct pool_sleep sleep;
 	_Atomic enum round_trip round_trip;
+	struct pool_spill spill;
 	struct misses misses;
 	struct segments segments;
 	uint64_t tensor_serial;

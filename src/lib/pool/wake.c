@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "pool/check.h"
+#include "pool/host_pages.h"
 #include "pool/page_copy.h"
 #include "pool/pages.h"
 #include "pool/sleep.h"
@@ -59,6 +60,9 @@ pool_get_stock(struct pool *pool, struct pool_stock *stock)
 void
 pool_drop_stock(struct pool *pool, struct pool_stock *stock)
 {
+	while (stock->count > stock->used_count &&
+	       vmm_is_spilled(stock->pages[stock->count - 1]))
+		host_page_release(pool, stock->pages[--stock->count]);
 	budget_release(pool->budget,
 		       release_unused(stock, pool_page_bytes(pool)));
 }

@@ -24,6 +24,7 @@
 #include "reclaim/paged.h"
 #include "reclaim/pressure.h"
 #include "sleep/policy.h"
+#include "sleep/unspill.h"
 
 /*
  * The thread reads a counter that requests raise, so they need not read the
@@ -117,6 +118,7 @@ run_tasks(void)
 	} tasks[] = {
 		{background_log_sample, sample_ms,
 		 sample_ms ? now_ms + sample_ms : UINT64_MAX},
+		{unspill_check, 0, now_ms},
 		{reclaim, 0, now_ms},
 		{policy_check, 0, now_ms},
 		{update_state_file, STATE_INTERVAL_MS, now_ms},

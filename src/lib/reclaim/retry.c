@@ -9,10 +9,14 @@
 #include "driver/vmm.h"
 #include "frameworks/monitor.h"
 #include "log/log.h"
+#include "pool/spill.h"
 #include "reclaim/release.h"
 
 /* Other threads can take the room that is made, so a round is bounded. */
 #define TRY_LIMIT 256
+
+/* Others can also take the room on the card that a spill has counted on. */
+#define SPILL_LIMIT 3
 
 /* The first guess at what a request of unknown size lacks. */
 #define GUESS_BYTES (16 * MIB)
@@ -32,12 +36,20 @@ evict_pages(struct retry *retry, int step)
 	return retry->cache_use == CACHE_BY_STEP && ask_pool(retry, step);
 }
 
+/* It yields if a spill has failed. */
+static bool
+keeps_headroom(const struct retry *retry)
+{
+	return retry->prefers_spill && retry->spill_count < SPILL_LIMIT;
+}
+
 /* Nobody waits just to leave the card its headroom, but a paged cache. */
 static bool
 use_headroom(struct retry *retry, int unused)
 {
 	(void)unused;
-	if (retry->uses_headroom || retry->cache_use == CACHE_EVICTS)
+	if (retry->uses_headroom || retry->cache_use == CACHE_EVICTS ||
+	    keeps_headroom(retry))
 		return false;
 	return retry->uses_headroom = true;
 }
@@ -145,6 +157,19 @@ ask_neighbours(struct retry *retry, int unused)
 	       neighbours_ask(retry->device, &retry->request);
 }
 
+/* Only a round's last try spills, when all our free memory is in its reach. */
+static bool
+allow_spill(struct retry *retry, int unused)
+{
+	(void)unused;
+	if (!retry->may_spill || retry->spill_count == SPILL_LIMIT)
+		return false;
+	retry->spill_count++;
+	retry->spill_room_bytes = pool_spill_room_bytes(retry->device->pool,
+							shortfall_bytes(retry));
+	return retry->spill_room_bytes > 0;
+}
+
 enum step_kind {
 	STEP_LOCAL,
 	/* Taken also after a gain, unless the request can use our pages. */
@@ -174,6 +199,7 @@ static const struct step {
 	{STEP_LOCAL, 200, wait_for_reservations},
 	{STEP_REMOTE, 0, flush_frameworks},
 	{STEP_REMOTE, 0, ask_neighbours},
+	{STEP_REMOTE, 0, allow_spill},
 };
 
 static bool
@@ -209,7 +235,7 @@ could_fit(struct retry *retry)
 	    needed_bytes <= retry->supply.available_bytes &&
 	    vmm_probe(retry->device->ordinal, needed_bytes))
 		retry->supply.card_free_bytes = needed_bytes;
-	return shortfall_bytes(retry) == 0;
+	return shortfall_bytes(retry) <= retry->spill_room_bytes;
 }
 
 /* False if it cannot fit: frameworks probe with huge requests, at no cost. */
@@ -275,6 +301,8 @@ retry_after(struct retry *retry, CUresult result)
 	retry->is_retry = true;
 	retry->round.is_ending = ++retry->round.try_count == TRY_LIMIT ||
 				 !take_step(retry, false);
-	retry->uses_headroom |= retry->round.is_ending;
+	retry->spills = retry->round.is_ending && retry->spill_room_bytes > 0;
+	retry->uses_headroom |= retry->spills || (retry->round.is_ending &&
+						  !keeps_headroom(retry));
 	return true;
 }

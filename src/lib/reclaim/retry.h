@@ -25,13 +25,18 @@ struct retry {
 	uint64_t size_bytes;      /* 0 where only the driver knows. */
 	bool uses_pages;          /* The vmm arena can move its pages to it. */
 	enum cache_use cache_use;
+	bool may_spill;     /* It must use pages. */
+	bool prefers_spill; /* To the card's headroom. */
 	/* For the next try. */
 	bool is_retry;
 	bool uses_headroom;
+	bool spills;
 	struct pool_waits *waits; /* NULL unless its stream can wait. */
 
 	/* The rest is retry.c's own. */
 	bool has_flushed;
+	uint8_t spill_count;
+	uint64_t spill_room_bytes;
 	struct neighbour_request request;
 	struct supply supply;
 	uint64_t evictable_bytes;

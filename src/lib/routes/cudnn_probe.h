@@ -22,3 +22,13 @@ void probe_note_free_memory(uint64_t free_bytes);
 bool probe_answer(CUdeviceptr *address, uint64_t size_bytes, CUresult *result);
 
 CUresult probe_free(void);
+
+/*
+ * The caching allocator's search also begins with a query, and halves after
+ * each error, which makes another. It must not spill. A segment or a tensor's
+ * pages (with a size of 0) are taken to be for it, if no waking call came
+ * between the query and the try's first request.
+ */
+bool probe_is_workspace(uint64_t segment_bytes);
+void probe_note_error(void);
+void probe_end_search(void);

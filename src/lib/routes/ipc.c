@@ -6,6 +6,7 @@
 #include "routes/room.h"
 #include "routes/routes.h"
 #include "routes/tensors.h"
+#include "sleep/unspill.h"
 
 static struct pool *
 find_pool(int ordinal)
@@ -41,6 +42,8 @@ route_ipc_get_handle(CUipcMemHandle *handle, CUdeviceptr address)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	}
 	result = tensors_pin_segment(device, &block);
+	if (result == CUDA_SUCCESS)
+		result = unspill_for_export(device, block.address);
 	if (result != CUDA_SUCCESS)
 		return result;
 	return server_make_handle(find_pool, device->ordinal, &block, handle);

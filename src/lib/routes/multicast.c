@@ -6,6 +6,7 @@
 #include "routes/handles.h"
 #include "routes/room.h"
 #include "routes/routes.h"
+#include "sleep/unspill.h"
 
 /* One call that binds. Its holds last until finish(). */
 struct bind {
@@ -55,11 +56,12 @@ hold_address(struct bind *bind, uint64_t address)
 					.pool = device->pool};
 	result = pool_pin(device->pool, block.address, block.serial,
 			  &pinned->pin);
-	if (result == CUDA_SUCCESS)
-		bind->memory = &pinned->hold;
-	else
+	if (result != CUDA_SUCCESS) {
 		free(pinned);
-	return result;
+		return result;
+	}
+	bind->memory = &pinned->hold;
+	return unspill_for_export(device, block.address);
 }
 
 static struct bind

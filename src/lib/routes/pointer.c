@@ -9,6 +9,7 @@
 #include "routes/room.h"
 #include "routes/routes.h"
 #include "routes/tensors.h"
+#include "sleep/unspill.h"
 
 /* Caches tell a reused address by its ID. The driver's own count up from 0. */
 #define OWN_ID (UINT64_C(2) << 61)
@@ -23,6 +24,8 @@ struct pointer_facts {
 	int ordered_device; /* For a stream-ordered block; else -1. */
 	bool is_mapped;     /* To the driver, it is mapped pages. */
 	bool can_export;
+	/* If the driver may call it host memory; else NULL. */
+	const struct device *spilling_device;
 };
 
 /* CUDA_ERROR_INVALID_VALUE is for memory of ours that is no caller's. */
@@ -43,6 +46,9 @@ describe(uint64_t address, struct pointer_facts *facts)
 			.ordered_device = own.is_ordered ? device->ordinal : -1,
 			.is_mapped = own.arena == ARENA_VMM,
 			.can_export = server_can_export(device->ordinal, &own),
+			.spilling_device = device->budget.spilled_bytes > 0
+						   ? device
+						   : NULL,
 		};
 	if (result != POOL_NOT_MINE)
 		return result;
@@ -81,6 +87,18 @@ pin_if_paged(uint64_t address)
 		       : CUDA_SUCCESS;
 }
 
+static void
+correct_spilled(const struct device *device, CUpointer_attribute attribute,
+		void *value)
+{
+	if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+		*(unsigned *)value = CU_MEMORYTYPE_DEVICE;
+	else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+		*(int *)value = device->ordinal;
+	else if (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER)
+		*(void **)value = NULL;
+}
+
 /* The width of a flag is the driver's to choose. Its value is in byte 0. */
 static void
 correct_mapped(const struct pointer_facts *facts, CUpointer_attribute attribute,
@@ -95,6 +113,8 @@ correct_mapped(const struct pointer_facts *facts, CUpointer_attribute attribute,
 	else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE &&
 		 facts->ordered_device >= 0)
 		driver.mempool_default(value, facts->ordered_device);
+	else if (facts->spilling_device)
+		correct_spilled(facts->spilling_device, attribute, value);
 }
 
 /* Overwrites the driver's answer in `value` where it would mislead. */
@@ -143,6 +163,8 @@ route_mem_range_handle(void *handle, CUdeviceptr address, size_t size_bytes,
 		if (block.arena == ARENA_VMM)
 			pool_mark_exported(device->pool, block.address);
 		result = tensors_pin_segment(device, &block);
+		if (result == CUDA_SUCCESS)
+			result = unspill_for_export(device, block.address);
 	}
 	return result != CUDA_SUCCESS
 		       ? result
@@ -158,8 +180,10 @@ route_pointer_attribute(void *value, CUpointer_attribute attribute,
 {
 	struct pointer_facts facts;
 	CUresult found = describe(address, &facts);
-	if (found == CUDA_ERROR_INVALID_VALUE)
-		return found;
+	if (found == CUDA_ERROR_INVALID_VALUE ||
+	    (found == CUDA_SUCCESS && facts.spilling_device &&
+	     attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER))
+		return CUDA_ERROR_INVALID_VALUE;
 	CUresult result =
 		tells_extent(attribute) ? pin_if_paged(address) : CUDA_SUCCESS;
 	if (result == CUDA_SUCCESS)

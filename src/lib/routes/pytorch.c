@@ -1,8 +1,8 @@
 /*
  * PyTorch asks for a segment, and if that is refused, flushes its cache and
  * asks again. Only the second request may have pages from inside other
- * segments, so a job that fits without paging gets the layout that it would
- * have had.
+ * segments, or spill, so a job that fits without those gets the layout that it
+ * would have had.
  *
  * A tensor that lands on absent pages gets them in a wrapper of the allocator,
  * where PyTorch's lock is free and the tensor can still be refused.
@@ -16,6 +16,7 @@
 #include "device/refusal.h"
 #include "driver/capture.h"
 #include "frameworks/pytorch_allocator.h"
+#include "routes/cudnn_probe.h"
 #include "routes/python_lines.h"
 #include "routes/tensors.h"
 
@@ -96,6 +97,7 @@ call_with_stream(struct pytorch_call *call, void *self, size_t size_bytes,
 static void
 raise_error(void)
 {
+	probe_end_search();
 	call_allocate(&(struct pytorch_call){0}, pytorch_allocator,
 		      IMPOSSIBLE_BYTES);
 }
@@ -250,6 +252,7 @@ pytorch_prepare_segment(struct device *device, struct pool_request *request)
 void
 pytorch_note_segment(uint64_t address, uint64_t size_bytes)
 {
+	probe_end_search();
 	this_thread.pytorch.segment = address;
 	this_thread.pytorch.segment_bytes = size_bytes;
 	if (trace_is_on)
@@ -309,6 +312,7 @@ void
 pytorch_note_error(int ordinal, uint64_t size_bytes)
 {
 	this_thread.pytorch.request_count = 0;
+	probe_note_error();
 	if (settings.stacks)
 		python_lines_prepare();
 	struct device *device = device_find(ordinal);

@@ -1,6 +1,8 @@
 #include "routes/tensors.h"
 
+#include "pool/spill.h"
 #include "reclaim/retry.h"
+#include "routes/cudnn_probe.h"
 #include "sleep/wake.h"
 
 /* Whether the segment would fit if no page of the others were absent. */
@@ -21,6 +23,8 @@ tensors_prepare_segment(struct device *device, struct pool_request *request,
 {
 	request->origin.cache = is_paged ? CACHE_PAGED : CACHE_SEEN;
 	request->may_evict = is_paged && is_last_try;
+	request->shuns_spill =
+		probe_is_workspace(request->size_bytes) || !is_last_try;
 	return !is_paged || is_last_try || fits_unpaged(device, request);
 }
 
@@ -33,18 +37,23 @@ fill_again(struct retry *retry, struct pool_request *request, CUresult result)
 	retry->stream = request->stream;
 	if (result == CUDA_ERROR_OUT_OF_MEMORY)
 		retry->size_bytes = request->size_bytes;
+	retry->prefers_spill =
+		pool_prefers_spill(retry->device->pool, retry->size_bytes);
 	bool goes_on = retry_after(retry, result);
 	request->uses_headroom = retry->uses_headroom;
+	request->spills = retry->spills;
 	return goes_on;
 }
 
 #define FILL_RETRY(device)                                                     \
-	((struct retry){device, .uses_pages = true, .cache_use = CACHE_EVICTS})
+	((struct retry){device, .uses_pages = true, .cache_use = CACHE_EVICTS, \
+			.may_spill = true})
 
 bool
 tensors_back(struct device *device, struct pool_tensor *tensor,
 	     const void *caller)
 {
+	bool is_workspace = probe_is_workspace(0);
 	/* No driver call of the job's has led here, so it may be asleep. */
 	if (wake_enter() != CUDA_SUCCESS)
 		return false;
@@ -52,12 +61,15 @@ tensors_back(struct device *device, struct pool_tensor *tensor,
 	this_thread.caller = caller;
 	struct pool_request request = {.arena = ARENA_VMM};
 	struct retry retry = FILL_RETRY(device);
+	retry.may_spill = !is_workspace;
 	CUresult result;
 	do
 		result = pool_back_tensor(device->pool, &request, tensor);
 	while (fill_again(&retry, &request, result));
 	this_thread.caller = outer_caller;
 	wake_leave();
+	if (result == CUDA_SUCCESS)
+		probe_end_search();
 	if (trace_is_on && tensor->serial)
 		tensor_trace_alloc(device, tensor);
 	return result == CUDA_SUCCESS;

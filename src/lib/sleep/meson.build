@@ -4,6 +4,7 @@ layer_sources += files(
   'pause.c',
   'policy.c',
   'sleep.c',
+  'unspill.c',
   'waiting.c',
   'wake.c',
 )

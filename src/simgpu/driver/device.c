@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "host_pages.h"
 #include "ledger.h"
 #include "settings.h"
 
@@ -323,6 +324,8 @@ CUresult
 device_get_attribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
 	TRY(device_check_query(value, device));
+	if (host_pages_attribute((int)attribute, value))
+		return CUDA_SUCCESS;
 	if (attribute < 1 || attribute >= CU_DEVICE_ATTRIBUTE_MAX)
 		return CUDA_ERROR_INVALID_VALUE;
 	*value = attribute_value(attribute, device);

@@ -180,6 +180,14 @@ accept_bus(char *item)
 }
 
 static bool
+accept_host_pages(char *item)
+{
+	static const char *const names[] = {"numa",  "absent",      "refused",
+					    "crash", "unreachable", NULL};
+	return accept_name(item, names, &settings.host_pages);
+}
+
+static bool
 accept_compute_major(char *item)
 {
 	uint64_t major;
@@ -278,6 +286,9 @@ settings_read(void)
 	good &= settings_read_list(
 		"SIMGPU_BAD_ALIASES", accept_bad_alias,
 		"some of copies,fills,kernels,dependent,unmapping");
+	good &= settings_read_list(
+		"SIMGPU_HOST_PAGES", accept_host_pages,
+		"some of numa,absent,refused,crash,unreachable");
 	good &= settings_read_list("SIMGPU_COMPUTE_MAJOR", accept_compute_major,
 				   "a number from 1 to 99, such as 9");
 	good &= settings_read_list("SIMGPU_MAX_RESERVATION", accept_reservation,

@@ -29,6 +29,15 @@ enum bad_copy {
 	BAD_COPY_TO_DEVICE = 1 << 1,
 };
 
+/* How pages of host memory differ from the newest driver's. */
+enum host_pages {
+	HOST_PAGES_NUMA = 1 << 0, /* Each must name a node. */
+	HOST_PAGES_ABSENT = 1 << 1,
+	HOST_PAGES_REFUSED = 1 << 2,
+	HOST_PAGES_CRASH = 1 << 3,
+	HOST_PAGES_UNREACHABLE = 1 << 4,
+};
+
 /* Each field is written once, before any call that reads it can succeed. */
 struct settings {
 	/* Read at the first call of any kind. */
@@ -39,6 +48,7 @@ struct settings {
 	int compute_major;
 	unsigned denied;
 	unsigned bad_aliases;
+	unsigned host_pages;
 	uint64_t max_reservation_bytes;
 	uint64_t page_cache_bytes;
 	uint64_t spill_bytes;

@@ -36,6 +36,9 @@ may_access(const struct pass *pass, const struct region *region, bool writing)
 		       region->context->device == device ||
 		       context_has_peer(pass->context, region->context);
 	}
+	if (settings.host_pages & HOST_PAGES_UNREACHABLE &&
+	    owner == NO_DEVICE && pass->transfer->kernel)
+		return false;
 	if (pass->transfer->is_peer && owner != NO_DEVICE)
 		device = owner;
 	return region->access[device] >=

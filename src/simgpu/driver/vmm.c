@@ -9,6 +9,7 @@
 #include "costs.h"
 #include "device.h"
 #include "handles.h"
+#include "host_pages.h"
 #include "settings.h"
 #include "stream.h"
 #include "team.h"
@@ -109,7 +110,7 @@ locate(const CUmemAllocationProp *properties, int *device)
 	case CU_MEM_LOCATION_TYPE_HOST:
 	case CU_MEM_LOCATION_TYPE_HOST_NUMA:
 		*device = NO_DEVICE;
-		return CUDA_SUCCESS;
+		return host_pages_check_location(&properties->location);
 	default:
 		return CUDA_ERROR_INVALID_VALUE;
 	}
@@ -198,6 +199,8 @@ vmm_create(CUmemGenericAllocationHandle *handle, size_t size,
 	if (properties->requestedHandleTypes &
 	    (CU_MEM_HANDLE_TYPE_WIN32 | CU_MEM_HANDLE_TYPE_WIN32_KMT))
 		return CUDA_ERROR_NOT_SUPPORTED;
+	if (device == NO_DEVICE)
+		TRY(host_pages_check_creation(properties));
 	struct memory *memory =
 		size <= LARGEST_BYTES ? memory_create(device, size) : NULL;
 	if (!memory)

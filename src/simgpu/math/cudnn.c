@@ -1,4 +1,4 @@
-/* cudnn.c: the stand-in for cuDNN, whose one engine needs no workspace. */
+/* cudnn.c: the stand-in for cuDNN, whose usual engine needs no workspace. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,11 +31,20 @@ struct handle {
 	void *stream;
 };
 
-/* Of all attributes, only the operands of a variant pack are kept. */
+/* Of all attributes, only operands and the choice of engine are kept. */
 struct descriptor {
 	const void **operands;
 	size_t count;
+	int64_t engine;
 };
+
+/* What engine 1 needs. Without that there is only engine 0. */
+static int64_t
+second_workspace_bytes(void)
+{
+	const char *text = getenv("SIMGPU_CUDNN_WORKSPACE_MIB");
+	return text ? strtoll(text, NULL, 10) * 1024 * 1024 : 0;
+}
 
 EXPORTED int
 cudnnCreate(struct handle **handle)
@@ -109,6 +118,9 @@ EXPORTED int
 cudnnBackendSetAttribute(struct descriptor *descriptor, int attribute, int type,
 			 int64_t count, const void *values)
 {
+	if (attribute == PLAN_CONFIGURATION && count > 0)
+		descriptor->engine =
+			(*(struct descriptor *const *)values)->engine;
 	if (attribute != PACK_DATA_POINTERS || count <= 0)
 		return 0;
 	size_t size = (size_t)count * sizeof(void *);
@@ -117,7 +129,7 @@ cudnnBackendSetAttribute(struct descriptor *descriptor, int attribute, int type,
 		return STATUS_NO_HOST_MEMORY;
 	free(descriptor->operands);
 	*descriptor = (struct descriptor){memcpy(operands, values, size),
-					  (size_t)count};
+					  .count = (size_t)count};
 	return 0;
 }
 
@@ -132,25 +144,39 @@ cudnnBackendExecute(const struct handle *handle, void *plan,
 }
 
 EXPORTED int
-cudnnBackendGetAttribute(void *descriptor, int attribute, int type,
-			 int64_t capacity, int64_t *count, void *values)
+cudnnBackendGetAttribute(const struct descriptor *descriptor, int attribute,
+			 int type, int64_t capacity, int64_t *count,
+			 void *values)
 {
+	struct descriptor **receivers = values;
 	int64_t number = attribute == GRAPH_ENGINE_COUNT;
 	size_t size = 0;
 	int64_t found = 1;
 	switch (attribute) {
 	case HEURISTIC_RESULTS:
+		found += second_workspace_bytes() > 0 && capacity != 1;
+		for (int64_t i = 0; values && i < found && i < capacity; i++)
+			receivers[i]->engine = i;
+		break;
 	case CONFIGURATION_ENGINE:
 	case PLAN_CONFIGURATION:
 		/* The caller made the descriptor that receives the answer. */
+		if (values && capacity > 0)
+			receivers[0]->engine = descriptor->engine;
 		break;
 	case CONFIGURATION_SHARED_BYTES:
 		size = sizeof(int32_t);
 		break;
 	case CONFIGURATION_WORKSPACE_BYTES:
 	case PLAN_WORKSPACE_BYTES:
-	case GRAPH_ENGINE_COUNT:
+		number = descriptor->engine * second_workspace_bytes();
+		size = sizeof(int64_t);
+		break;
 	case ENGINE_INDEX:
+		number = descriptor->engine;
+		size = sizeof(int64_t);
+		break;
+	case GRAPH_ENGINE_COUNT:
 		size = sizeof(int64_t);
 		break;
 	default:
