@@ -40,6 +40,20 @@ groups:
         annotations:
           summary: "{{ $labels.program }} on {{ $labels.host }} has much GPU memory stranded"
 
+      - alert: VrampoolWaitsForRoom
+        # This is one long wait or many short ones, for over half of the time.
+        expr: rate(vrampool_wake_wait_seconds_total[10m]) > 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.program }} on {{ $labels.host }} waits for room on its card; `vrampool top` shows who holds it"
+
+      - alert: VrampoolSpilled
+        expr: vrampool_spilled_bytes > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.program }} on {{ $labels.host }} runs slower, because some of its GPU memory has spilled to the host"
+
       - alert: VrampoolProcessKilled
         expr: vrampool_process_up == 0
         labels: {severity: info}

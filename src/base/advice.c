@@ -190,6 +190,31 @@ advice_for_retries(uint64_t peak_held_bytes, uint64_t requested_bytes)
 		"each retry takes time, which matters only if they are frequent");
 }
 
+/* A GiB is for the context, which a cap covers. */
+static struct advice
+for_room_of(uint64_t needed_bytes, const char *reason)
+{
+	uint64_t bytes = round_up(needed_bytes + GIB, 256 * MIB);
+	return advice_make(
+		ADVICE_MORE_ROOM,
+		(struct advice_values){.who = reason, .size_bytes = bytes});
+}
+
+struct advice
+advice_for_spill(uint64_t peak_held_bytes, uint64_t peak_spilled_bytes)
+{
+	return for_room_of(
+		peak_held_bytes + peak_spilled_bytes,
+		"the GPU reads spilled memory at the speed of the bus");
+}
+
+struct advice
+advice_for_waits(uint64_t peak_held_bytes)
+{
+	return for_room_of(peak_held_bytes,
+			   "its calls wait while other jobs hold that room");
+}
+
 struct advice
 advice_for_room(const struct advice_job *job, uint64_t needed_bytes)
 {

@@ -61,6 +61,56 @@ def job(levels, who=None, command="job", **fields):
     return [*lines, record("summary", len(levels) + 1, devices=[last], **who)]
 
 
+def totals(**fields):
+    return {"state": "awake", "sleeps": 0, "wakes": 0, **fields}
+
+
+def slept(waited=0, spilled=0):
+    """A log of 40 samples, with a sleep from 10.5 s to 30.5 s that ends in a wait."""
+    stays = 100 * MIB
+    staying = [{"reason": "own_mapping", "bytes": stays}]
+
+    def sleep_at(at):
+        is_asleep = 10.5 <= at < 30.5
+        waited_seconds = min(max(at - 30.5 + waited, 0), waited)
+        return totals(
+            state="waiting"
+            if is_asleep and waited_seconds
+            else "asleep"
+            if is_asleep
+            else "awake",
+            sleeps=int(at >= 10.5),
+            wakes=int(at >= 30.5),
+            asleep_seconds=min(max(at - 10.5, 0), 20),
+            waited_seconds=waited_seconds,
+            staying=staying if at >= 10.5 else [],
+        )
+
+    def figures_at(at):
+        on_host = 8 * GIB - stays if 10.5 <= at < 30.5 else 0
+        late = spilled if at > 35 else 0
+        return device(
+            8 * GIB + late,
+            held_bytes=8 * GIB - on_host,
+            peak_held_bytes=8 * GIB,
+            sleeping_bytes=on_host,
+            spilled_bytes=late,
+        )
+
+    events = [("sleep", 10.5), ("wake", 30.5), ("summary", 41)]
+    events += [("sample", at) for at in range(1, 41)]
+    lines = [record("start", command="job", sleep_mode="auto", priority="low")]
+    for kind, at in sorted(events, key=lambda event: event[1]):
+        is_move = kind in ("sleep", "wake")
+        own = (
+            {"moved_bytes": 8 * GIB - stays}
+            if is_move
+            else {"devices": [figures_at(at)]}
+        )
+        lines.append(record(kind, at, sleep=sleep_at(at), **own))
+    return lines
+
+
 def write(path, lines):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes("".join(lines).encode())

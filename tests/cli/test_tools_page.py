@@ -5,7 +5,19 @@ import re
 import subprocess
 
 import pytest
-from records import CLEANED, GIB, MIB, NASTY, device, job, line, pytorch, record, write
+from records import (
+    CLEANED,
+    GIB,
+    MIB,
+    NASTY,
+    device,
+    job,
+    line,
+    pytorch,
+    record,
+    slept,
+    write,
+)
 
 # These run after the page's own script, and stand for a user's hand.
 CLICK_SECOND_ROW = "<script>document.querySelectorAll('.ranks tr')[2].click()</script>"
@@ -143,3 +155,25 @@ def test_a_rank_can_be_chosen_and_its_names_stay_text(page, render):
     assert f"<h2>Rank 1, pid 7 on {html.escape(CLEANED, quote=False)}," in drawn
     assert "<img" not in drawn
     assert "There are no samples to draw" in drawn
+
+
+@pytest.mark.tools
+def test_a_job_that_slept_is_drawn_with_what_stayed(page, render):
+    drawn = render(page(slept()))
+    assert first_card(drawn).startswith("No problem found")
+    assert "<b>20.0 s</b>" in drawn and "in 1 sleep" in drawn
+    for name in ["series asleep", "mark sleep", "mark wake"]:
+        assert drawn.count(f'class="{name}"') == 1
+    assert "100.0 MiB on the card, mapped by the job itself" in drawn
+    assert not re.search("NaN|undefined|null|Infinity|spilled|mark wait", drawn)
+
+
+@pytest.mark.tools
+def test_spill_opens_the_page_and_waits_are_drawn_for_their_length(page, render):
+    drawn = render(page(slept(waited=8, spilled=2 * GIB)))
+    assert first_card(drawn).startswith("Spilled: up to 2.00 GiB")
+    assert "Peak spilled" in drawn and drawn.count('class="series spilled"') == 1
+    bars = re.findall(r'class="mark wait" x="(\S+)".*?width="(\S+)"', drawn)
+    pixels = float(bars[-1][0]) + float(bars[-1][1]) - float(bars[0][0])
+    assert pixels / 968 * 41 == pytest.approx(8, abs=0.1)
+    assert not re.search("NaN|undefined|null|Infinity", drawn)

@@ -41,9 +41,10 @@ def test_queries_and_docs_name_the_metrics_that_exist(vrampool):
 @pytest.mark.tools
 def test_promtool_accepts_the_metrics(promtool, vrampool):
     vrampool(*vrampool.worker("hold=1", "die=SIGKILL"))
-    with vrampool.paused_worker("hold=5", env={"SLURM_JOB_ID": NASTY}):
+    settings = {"SLURM_JOB_ID": NASTY, "POOL_SLEEP": "manual"}
+    with vrampool.paused_worker("hold=5", env=settings):
         text = vrampool("metrics").stdout
-    assert "onerror" in text
+    assert "onerror" in text and "vrampool_sleeps_total{" in text
     promtool("check", "metrics", input=text)
 
 
@@ -65,6 +66,8 @@ HEALTHY = {
     "refusals_total": "3+0x120",
     "fragmentation_ratio": "0.9+0x120",
     "stranded_bytes": f"{MIB}+0x120",
+    "wake_wait_seconds_total": "0+5x120",
+    "spilled_bytes": f"0+0x60 {GIB}+0x2 0+0x56",
 }
 
 
@@ -76,6 +79,8 @@ HEALTHY = {
         ("VrampoolRefusals", {"refusals_total": "0+1x120"}),
         ("VrampoolLeak", {"library_live_bytes": f"{GIB}+{2 * MIB}x120"}),
         ("VrampoolFragmented", {"stranded_bytes": f"{GIB}+0x120"}),
+        ("VrampoolWaitsForRoom", {"wake_wait_seconds_total": "0+0x60 60+60x59"}),
+        ("VrampoolSpilled", {"spilled_bytes": f"{GIB}+0x120"}),
         ("VrampoolProcessKilled", {"process_up": "0+0x120"}),
         ("VrampoolMetricsStale", {"scan_timestamp_seconds": "0+0x120"}),
     ],

@@ -16,6 +16,7 @@ foreach major, runtime : simgpu_runtimes
       'jobs/shards.c', 'jobs/stream_waits.c', 'jobs/views.c',
       'jobs/sigterm.c', 'jobs/sigterm_handlers.c',
       'jobs/marked.c', 'jobs/sleeper.c',
+      'jobs/sleep_figures.c',
     ),
     include_directories: includes,
     dependencies: [headers, libc_parts],

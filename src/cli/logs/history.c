@@ -18,6 +18,15 @@ const char *const ending_names[] = {
 	[ENDING_EXITED] = "exited",
 };
 
+const char *
+history_state_name(const struct process *process)
+{
+	return process->ending == ENDING_RUNNING &&
+			       process->sleep.state != STATE_AWAKE
+		       ? sleep_state_names[process->sleep.state]
+		       : ending_names[process->ending];
+}
+
 static uint64_t
 key_of(const struct origin *origin)
 {
@@ -101,6 +110,8 @@ fill_in_names(struct origin *known, const struct origin *origin)
 	FILL_IN(known, origin, program);
 	FILL_IN(known, origin, command);
 	FILL_IN(known, origin, growth_mode);
+	FILL_IN(known, origin, sleep_mode);
+	FILL_IN(known, origin, priority);
 }
 
 struct process *
@@ -184,6 +195,16 @@ history_update(struct process_device *device, double at_seconds,
 	return true;
 }
 
+void
+history_update_sleep(struct process *process, const struct record *record)
+{
+	if (!record->sleep.can_sleep ||
+	    record->elapsed_seconds < process->sleep_at_seconds)
+		return;
+	process->sleep = record->sleep;
+	process->sleep_at_seconds = record->elapsed_seconds;
+}
+
 static void
 add_to_series(struct process_device *device, const char *name,
 	      bool is_framework, uint64_t bytes)
@@ -245,7 +266,8 @@ add_devices(struct history *history, struct process *process,
 				   !is_stuck(device, stats);
 		if (!device || !history_update(device, at_seconds, stats))
 			continue;
-		timeline_add_sample(&device->timeline, at_seconds, stats);
+		timeline_add_sample(&device->timeline, at_seconds, stats,
+				    &process->sleep);
 		if (shows_trend)
 			add_to_trends(device);
 		if (record->type == RECORD_DEFRAG && i == 1)
@@ -275,11 +297,16 @@ add_refusal(struct history *history, struct process *process,
 	stats->total_bytes = refusal->total_bytes;
 	stats->cap_bytes = refusal->cap_bytes;
 	stats->now = refusal->sample;
+	stats->sleeping_bytes = 0;
+	stats->spilled_bytes = refusal->spilled_bytes;
+	stats->peak_spilled_bytes =
+		max_u64(stats->peak_spilled_bytes, stats->spilled_bytes);
 	stats->peak_live_bytes =
 		max_u64(stats->peak_live_bytes, stats->now.live_bytes);
 	stats->peak_held_bytes =
 		max_u64(stats->peak_held_bytes, stats->now.held_bytes);
-	timeline_add_sample(&device->timeline, device->at_seconds, stats);
+	timeline_add_sample(&device->timeline, device->at_seconds, stats,
+			    &process->sleep);
 	timeline_add_mark(&device->timeline.refusals, device->at_seconds,
 			  refusal->requested_bytes);
 }
@@ -316,6 +343,12 @@ history_add_record(struct history *history, const struct record *record)
 		process->ending = ENDING_EXITED;
 		process->signal = record->signal;
 	}
+	history_update_sleep(process, record);
+	if (record->type == RECORD_SLEEP || record->type == RECORD_WAKE)
+		timeline_add_mark(record->type == RECORD_SLEEP
+					  ? &process->sleeps
+					  : &process->wakes,
+				  record->elapsed_seconds, record->moved_bytes);
 	if (record->type == RECORD_OOM)
 		add_refusal(history, process, record);
 	else
@@ -336,6 +369,8 @@ history_destroy(struct history *history)
 			free(process->devices[j]);
 		}
 		free(process->devices);
+		free(process->sleeps.kept);
+		free(process->wakes.kept);
 		free(process);
 	}
 	free(history->processes);

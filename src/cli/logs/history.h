@@ -50,6 +50,10 @@ struct process {
 	uint64_t signal; /* That stopped it after its summary, or 0. */
 	int64_t user;    /* Who owns its state file, or -1. */
 	double elapsed_seconds;
+	struct sleep_stats sleep; /* The latest. */
+	double sleep_at_seconds;
+	struct marks sleeps; /* These two have the bytes that moved. */
+	struct marks wakes;
 	unsigned source;                 /* The last file that spoke of it. */
 	struct process_device **devices; /* Owned. */
 	size_t device_count;
@@ -67,6 +71,9 @@ struct history {
 
 extern const char *const ending_names[];
 
+/* That of its ending, unless it still runs and is asleep or waiting. */
+const char *history_state_name(const struct process *process);
+
 /* The process of that host, pid and rank that started then; or NULL. */
 struct process *history_find(struct history *history,
 			     const struct origin *origin);
@@ -83,5 +90,8 @@ void history_add_record(struct history *history, const struct record *record);
 /* Takes the stats as the latest, unless newer ones are known. */
 bool history_update(struct process_device *device, double at_seconds,
 		    const struct device_stats *stats);
+
+/* The same, for what a record says about sleep. */
+void history_update_sleep(struct process *process, const struct record *record);
 
 void history_destroy(struct history *history);

@@ -94,6 +94,7 @@ read_refusal(struct object *object, struct refusal *refusal,
 	refusal->total_bytes = object_count(object, "total_bytes");
 	refusal->cap_bytes = object_count(object, "cap_bytes");
 	refusal->other_bytes = object_count(object, "other_bytes");
+	refusal->spilled_bytes = object_count(object, "spilled_bytes");
 	refusal->sample = read_sample(object);
 	refusal->ordinal = object_count(object, "refusals");
 	OBJECT_STRING(object, "advice", refusal->advice);
@@ -271,6 +272,11 @@ read_device(struct object *object, struct record *record)
 	stats->cap_bytes = object_count(object, "cap_bytes");
 	stats->floor_bytes = object_count(object, "floor_bytes");
 	stats->now = read_sample(object);
+	stats->sleeping_bytes = object_count(object, "sleeping_bytes");
+	stats->spilled_bytes = object_count(object, "spilled_bytes");
+	stats->peak_spilled_bytes =
+		max_u64(stats->spilled_bytes,
+			object_count(object, "peak_spilled_bytes"));
 	stats->peak_live_bytes = object_count(object, "peak_live_bytes");
 	stats->peak_held_bytes = object_count(object, "peak_held_bytes");
 	stats->peak_fragmentation_percent =
@@ -365,6 +371,8 @@ read_origin(struct object *root, struct record *record)
 	OBJECT_STRING(root, "command", origin->command);
 	OBJECT_STRING(root, "job", origin->job);
 	OBJECT_STRING(root, "growth_mode", origin->growth_mode);
+	OBJECT_STRING(root, "sleep_mode", origin->sleep_mode);
+	OBJECT_STRING(root, "priority", origin->priority);
 }
 
 static enum record_type
@@ -373,6 +381,7 @@ type_named(const char *name)
 	static const char *const names[] = {
 		[RECORD_START] = "start",     [RECORD_SAMPLE] = "sample",
 		[RECORD_DEFRAG] = "defrag",   [RECORD_OOM] = "oom",
+		[RECORD_SLEEP] = "sleep",     [RECORD_WAKE] = "wake",
 		[RECORD_SUMMARY] = "summary",
 	};
 	for (int type = RECORD_START; type <= RECORD_SUMMARY; type++) {
@@ -401,7 +410,17 @@ read_record(yyjson_val *value, struct record *record)
 	record->signal = record->type == RECORD_SUMMARY
 				 ? object_count(&root, "signal")
 				 : 0;
-	if (record->type == RECORD_SAMPLE || record->type == RECORD_SUMMARY)
+	bool is_move =
+		record->type == RECORD_SLEEP || record->type == RECORD_WAKE;
+	bool has_devices =
+		record->type == RECORD_SAMPLE || record->type == RECORD_SUMMARY;
+	record->moved_bytes = is_move ? object_count(&root, "moved_bytes") : 0;
+	record->sleep.can_sleep = false;
+	if (is_move || has_devices) {
+		struct object sleep = object_inner(&root, "sleep");
+		sleep_stats_read(&sleep, &record->sleep);
+	}
+	if (has_devices)
 		read_devices(&root, record);
 	if (record->type == RECORD_OOM)
 		read_refusal(&root, &record->refusal, &record->lines[0][1]);

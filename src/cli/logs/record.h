@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "cli/logs/sleep_stats.h"
 #include "cli/logs/stats.h"
 
 #define RECORD_SCHEMA 1
@@ -16,6 +17,8 @@ enum record_type {
 	RECORD_SAMPLE,
 	RECORD_DEFRAG,
 	RECORD_OOM,
+	RECORD_SLEEP,
+	RECORD_WAKE,
 	RECORD_SUMMARY,
 };
 
@@ -37,6 +40,8 @@ struct origin {
 	char program[128];
 	char command[1024];
 	char growth_mode[32];
+	char sleep_mode[16];
+	char priority[16];
 };
 
 /* It is large, and meant to be reused. */
@@ -46,6 +51,8 @@ struct record {
 	struct origin origin;
 	double elapsed_seconds;
 	uint64_t signal; /* That stopped the process, in a summary; or 0. */
+	struct sleep_stats sleep;
+	uint64_t moved_bytes; /* Of a `sleep` or `wake` record. */
 	/* A `defrag` record has two: before and after. */
 	int device_count;
 	struct device_stats devices[RECORD_MAX_DEVICES];

@@ -14,6 +14,7 @@
 #include "base/state_folder.h"
 #include "base/state_layout.h"
 #include "base/units.h"
+#include "cli/logs/object.h"
 #include "cli/util/text.h"
 
 #define COPY_TRIES 5
@@ -65,7 +66,9 @@ add_sample(struct history *history, struct process *process, const char *text)
 	size_t used_bytes;
 
 	if (record_parse(record, text, strnlen(text, STATE_SAMPLE_BYTES),
-			 &used_bytes) != RECORD_READ)
+			 &used_bytes) == RECORD_READ)
+		history_update_sleep(process, record);
+	else
 		record->device_count = 0;
 	for (int i = 0; i < record->device_count; i++) {
 		const struct device_stats *stats = &record->devices[i];
@@ -92,12 +95,16 @@ add_counters(struct process_device *device, struct state_device *slot)
 		max_u64(stats->peak_live_bytes, counters->peak_live_bytes);
 	stats->peak_held_bytes =
 		max_u64(stats->peak_held_bytes, counters->peak_held_bytes);
+	stats->sleeping_bytes = min_u64(slot->sleeping_bytes, MAX_COUNT);
+	if (stats->sleeping_bytes > 0)
+		stats->releasable_bytes =
+			min_u64(stats->releasable_bytes, stats->now.held_bytes);
 	stats->allocations = counters->allocations;
 	stats->frees = counters->frees;
 	stats->pool_hits = counters->pool_hits;
 	stats->refusals = max_u64(stats->refusals, counters->refusals);
 	timeline_add_sample(&device->timeline, device->process->elapsed_seconds,
-			    stats);
+			    stats, &device->process->sleep);
 }
 
 static struct process *
@@ -127,6 +134,15 @@ process_of(struct history *history, struct state_file *file, const char *name,
 	return history_process(history, &origin);
 }
 
+static uint64_t
+sleeping_bytes(const struct process *process)
+{
+	uint64_t bytes = 0;
+	for (size_t i = 0; i < process->device_count; i++)
+		bytes += process->devices[i]->stats.sleeping_bytes;
+	return bytes;
+}
+
 static void
 add_file(struct history *history, struct state_file *file, const char *name,
 	 enum ending ending, int64_t user, const struct state_filter *filter)
@@ -149,12 +165,15 @@ add_file(struct history *history, struct state_file *file, const char *name,
 		process->elapsed_seconds = seconds;
 
 	add_sample(history, process, file->samples[file->sample_count % 2]);
+	uint64_t sampled_bytes = sleeping_bytes(process);
 	for (uint32_t i = 0; i < file->device_count; i++) {
 		struct process_device *device = history_device(
 			history, process, (uint64_t)file->devices[i].device);
 		if (device)
 			add_counters(device, &file->devices[i]);
 	}
+	sleep_stats_follow_move(&process->sleep, sampled_bytes,
+				sleeping_bytes(process));
 }
 
 static int64_t

@@ -69,6 +69,7 @@ struct refusal {
 	uint64_t total_bytes;
 	uint64_t cap_bytes;
 	uint64_t other_bytes;
+	uint64_t spilled_bytes;
 	struct sample sample;
 	/* In the frameworks. The first is 0 if none counts its tensors. */
 	uint64_t tensor_bytes;
@@ -86,6 +87,11 @@ struct device_stats {
 	uint64_t total_bytes;
 	uint64_t cap_bytes;
 	uint64_t floor_bytes;
+	/* On the host, so live and free bytes can exceed those that are held.
+	 */
+	uint64_t sleeping_bytes;
+	uint64_t spilled_bytes;
+	uint64_t peak_spilled_bytes;
 	struct sample now;
 	struct sample at_peak;
 	struct sample at_peak_fragmentation;

@@ -18,6 +18,10 @@ join(struct point early, struct point late)
 	late.live_bytes = max_u64(early.live_bytes, late.live_bytes);
 	late.held_bytes = max_u64(early.held_bytes, late.held_bytes);
 	late.tensor_bytes = max_u64(early.tensor_bytes, late.tensor_bytes);
+	late.with_spilled_bytes =
+		max_u64(early.with_spilled_bytes, late.with_spilled_bytes);
+	late.with_sleeping_bytes =
+		max_u64(early.with_sleeping_bytes, late.with_sleeping_bytes);
 	late.fragmentation_percent =
 		higher(early.fragmentation_percent, late.fragmentation_percent);
 	late.cache_fragmentation_percent =
@@ -28,12 +32,19 @@ join(struct point early, struct point late)
 
 void
 timeline_add_sample(struct timeline *timeline, double at_seconds,
-		    const struct device_stats *stats)
+		    const struct device_stats *stats,
+		    const struct sleep_stats *sleep)
 {
 	struct point point = {
 		.at_seconds = at_seconds,
 		.live_bytes = stats->now.live_bytes,
 		.held_bytes = stats->now.held_bytes,
+		.with_spilled_bytes =
+			stats->now.held_bytes + stats->spilled_bytes,
+		.with_sleeping_bytes = stats->now.held_bytes +
+				       stats->spilled_bytes +
+				       stats->sleeping_bytes,
+		.waited_seconds = sleep->waited_seconds,
 		.fragmentation_percent = stats->now.fragmentation_percent,
 	};
 	for (int i = 0; i < stats->framework_count; i++) {

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "cli/logs/sleep_stats.h"
 #include "cli/logs/stats.h"
 
 #define TIMELINE_MAX_POINTS 256
@@ -14,6 +15,10 @@ struct point {
 	uint64_t live_bytes;
 	uint64_t held_bytes;
 	uint64_t tensor_bytes; /* Live inside the frameworks' allocators. */
+	/* These two add up, since the highest of each need not coincide. */
+	uint64_t with_spilled_bytes;
+	uint64_t with_sleeping_bytes;
+	double waited_seconds; /* So far. */
 	double fragmentation_percent;
 	double cache_fragmentation_percent; /* Of the worst framework. */
 };
@@ -45,6 +50,7 @@ struct timeline {
 };
 
 void timeline_add_sample(struct timeline *timeline, double at_seconds,
-			 const struct device_stats *stats);
+			 const struct device_stats *stats,
+			 const struct sleep_stats *sleep);
 void timeline_add_mark(struct marks *marks, double at_seconds, uint64_t bytes);
 void timeline_destroy(struct timeline *timeline);

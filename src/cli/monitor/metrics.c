@@ -14,6 +14,7 @@ enum scope {
 	SCOPE_DEVICE,
 	SCOPE_LIBRARY,
 	SCOPE_FRAMEWORK,
+	SCOPE_SLEEP, /* Of a whole process, if it can sleep. */
 };
 
 enum metric_flag {
@@ -22,12 +23,16 @@ enum metric_flag {
 	IS_PERCENT = 4, /* A double, which is written as a ratio. */
 	OUTLIVES_PROCESS = 8,
 	NEEDS_SAMPLE = 16,
+	/* An enum sleep_state, which is written as 1 from that state on. */
+	IS_ASLEEP = 32,
+	IS_WAITING = 64,
 };
 
 #define OF_DEVICE(field) offsetof(struct device_stats, field), SCOPE_DEVICE
 #define OF_LIBRARY(field) offsetof(struct usage, field), SCOPE_LIBRARY
 #define OF_FRAMEWORK(field)                                                    \
 	offsetof(struct framework_stats, field), SCOPE_FRAMEWORK
+#define OF_SLEEP(field) offsetof(struct sleep_stats, field), SCOPE_SLEEP
 
 /* The names are a contract, listed in docs/monitoring.md. */
 static const struct metric {
@@ -48,6 +53,12 @@ static const struct metric {
 	 "The highest live memory so far."},
 	{"peak_held_bytes", OF_DEVICE(peak_held_bytes), OUTLIVES_PROCESS,
 	 "The highest held memory so far."},
+	{"sleeping_bytes", OF_DEVICE(sleeping_bytes), 0,
+	 "Memory that is on the host until the job wakes."},
+	{"spilled_bytes", OF_DEVICE(spilled_bytes), NEEDS_SAMPLE,
+	 "Memory that is served from the host for lack of room."},
+	{"peak_spilled_bytes", OF_DEVICE(peak_spilled_bytes),
+	 NEEDS_SAMPLE | OUTLIVES_PROCESS, "The most spilled memory so far."},
 	{"pool_free_bytes", OF_DEVICE(now.pool_free_bytes), NEEDS_SAMPLE,
 	 "Free memory in the pool."},
 	{"largest_free_bytes", OF_DEVICE(now.largest_free_bytes), NEEDS_SAMPLE,
@@ -77,6 +88,20 @@ static const struct metric {
 	 "Memory that a framework holds, with its cache."},
 	{"framework_stranded_bytes", OF_FRAMEWORK(stranded_bytes), 0,
 	 "Free memory that is stranded in a framework's cache."},
+	{"process_asleep", OF_SLEEP(state), IS_ASLEEP,
+	 "1 while the process is asleep, also while it waits for room."},
+	{"process_waiting", OF_SLEEP(state), IS_WAITING,
+	 "1 while a call of the process waits for room to wake."},
+	{"sleeps_total", OF_SLEEP(sleeps), IS_COUNTER, "Sleeps begun."},
+	{"wakes_total", OF_SLEEP(wakes), IS_COUNTER, "Wakes completed."},
+	{"failed_sleeps_total", OF_SLEEP(failed_sleeps), IS_COUNTER,
+	 "Attempts to sleep that met an obstacle other than the job's own work."},
+	{"failed_wakes_total", OF_SLEEP(failed_wakes), IS_COUNTER,
+	 "Wakes that failed or gave up waiting."},
+	{"asleep_seconds_total", OF_SLEEP(asleep_seconds),
+	 IS_COUNTER | IS_SECONDS, "Time spent asleep."},
+	{"wake_wait_seconds_total", OF_SLEEP(waited_seconds),
+	 IS_COUNTER | IS_SECONDS, "Time that wakes spent waiting for room."},
 };
 
 /* The text is clean, so it has no line break to escape. */
@@ -111,12 +136,28 @@ open_series(FILE *out, const char *name, const struct process *process)
 }
 
 static void
+close_series(FILE *out, const struct metric *metric, const void *owner)
+{
+	const void *field = (const char *)owner + metric->offset;
+
+	if (metric->flags & IS_PERCENT)
+		fprintf(out, "} %.4f\n", *(const double *)field / 100);
+	else if (metric->flags & (IS_ASLEEP | IS_WAITING))
+		fprintf(out, "} %d\n",
+			*(const enum sleep_state *)field >=
+				(metric->flags & IS_ASLEEP ? STATE_ASLEEP
+							   : STATE_WAITING));
+	else if (metric->flags & IS_SECONDS)
+		fprintf(out, "} %.6f\n", *(const double *)field);
+	else
+		fprintf(out, "} %" PRIu64 "\n", *(const uint64_t *)field);
+}
+
+static void
 print_series(FILE *out, const struct metric *metric,
 	     const struct process_device *device, const void *owner,
 	     const char *name)
 {
-	const void *field = (const char *)owner + metric->offset;
-
 	open_series(out, metric->name, device->process);
 	fprintf(out, ",device=\"%" PRIu64 "\"", device->stats.device);
 	print_label(out, ",", "uuid", device->stats.uuid);
@@ -125,12 +166,7 @@ print_series(FILE *out, const struct metric *metric,
 			    metric->scope == SCOPE_LIBRARY ? "library"
 							   : "framework",
 			    name);
-	if (metric->flags & IS_PERCENT)
-		fprintf(out, "} %.4f\n", *(const double *)field / 100);
-	else if (metric->flags & IS_SECONDS)
-		fprintf(out, "} %.6f\n", *(const double *)field);
-	else
-		fprintf(out, "} %" PRIu64 "\n", *(const uint64_t *)field);
+	close_series(out, metric, owner);
 }
 
 /* What a framework does not give is left out, and never shown as 0. */
@@ -171,6 +207,20 @@ print_device(FILE *out, const struct metric *metric,
 }
 
 static void
+print_process(FILE *out, const struct metric *metric,
+	      const struct process *process)
+{
+	if (metric->scope != SCOPE_SLEEP) {
+		for (size_t i = 0; i < process->device_count; i++)
+			print_device(out, metric, process->devices[i]);
+	} else if (process->sleep.can_sleep &&
+		   process->ending != ENDING_KILLED) {
+		open_series(out, metric->name, process);
+		close_series(out, metric, &process->sleep);
+	}
+}
+
+static void
 print_heading(FILE *out, const char *name, bool is_counter, const char *help)
 {
 	fprintf(out, "# HELP vrampool_%s %s\n# TYPE vrampool_%s %s\n", name,
@@ -196,12 +246,8 @@ print_metrics(FILE *out, const struct history *history)
 	for (size_t m = 0; m < sizeof(metrics) / sizeof(*metrics); m++) {
 		print_heading(out, metrics[m].name,
 			      metrics[m].flags & IS_COUNTER, metrics[m].help);
-		for (size_t i = 0; i < history->process_count; i++) {
-			const struct process *process = history->processes[i];
-			for (size_t j = 0; j < process->device_count; j++)
-				print_device(out, &metrics[m],
-					     process->devices[j]);
-		}
+		for (size_t i = 0; i < history->process_count; i++)
+			print_process(out, &metrics[m], history->processes[i]);
 	}
 }
 

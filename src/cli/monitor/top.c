@@ -13,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/logs/state_file.h"
 #include "cli/logs/tensor_use.h"
+#include "cli/monitor/top_json.h"
 #include "cli/util/flags.h"
 #include "cli/util/format.h"
 #include "cli/util/table.h"
@@ -111,6 +112,27 @@ add_user(struct table *table, int64_t user)
 		table_add(table, "%" PRId64, user);
 }
 
+/* Sleep and spill take no column, so other jobs' tables are no wider. */
+static void
+add_state(struct table *table, const struct process_device *device)
+{
+	const struct device_stats *stats = &device->stats;
+	const struct process *process = device->process;
+	const char *name = history_state_name(process);
+	bool is_running = process->ending == ENDING_RUNNING;
+
+	if (is_running && process->sleep.state == STATE_WAITING)
+		table_add(table, "%s %s", name,
+			  DURATION(process->sleep.state_seconds));
+	else if (is_running && stats->sleeping_bytes > 0)
+		table_add(table, "%s %s", name, SIZE(stats->sleeping_bytes));
+	else if (is_running && process->sleep.state == STATE_AWAKE &&
+		 stats->spilled_bytes > 0)
+		table_add(table, "spilled %s", SIZE(stats->spilled_bytes));
+	else
+		table_add(table, "%s", name);
+}
+
 static void
 add_row(struct table *table, const struct process_device *device)
 {
@@ -130,7 +152,7 @@ add_row(struct table *table, const struct process_device *device)
 		  : stats->idle_seconds < 1 ? "-"
 					    : DURATION(stats->idle_seconds));
 	add_user(table, process->user);
-	table_add(table, "%s", ending_names[process->ending]);
+	add_state(table, device);
 	table_add(table, "%s", process->origin.command);
 }
 
@@ -146,37 +168,36 @@ print_card(FILE *out, const struct process_device **devices, size_t count)
 	const struct device_stats *card = &devices[0]->stats;
 	uint64_t held_bytes = 0;
 	uint64_t releasable_bytes = 0;
+	uint64_t sleeping_bytes = 0;
+	uint64_t spilled_bytes = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		if (devices[i]->process->ending != ENDING_KILLED) {
 			held_bytes += devices[i]->stats.now.held_bytes;
 			releasable_bytes += devices[i]->stats.releasable_bytes;
+			sleeping_bytes += devices[i]->stats.sleeping_bytes;
+			spilled_bytes += devices[i]->stats.spilled_bytes;
 		}
 		add_row(&table, devices[i]);
 	}
 	fprintf(out,
-		"%s on %s: %s of %s held (%.0f%%), of which %s could be given back\n",
+		"%s on %s: %s of %s held (%.0f%%), of which %s could be given back",
 		*card->uuid ? card->uuid : "A card",
 		devices[0]->process->origin.host, SIZE(held_bytes),
 		SIZE(card->total_bytes),
 		percent_of(held_bytes, card->total_bytes),
 		SIZE(releasable_bytes));
+	if (sleeping_bytes > 0)
+		fprintf(out, "; %s asleep", SIZE(sleeping_bytes));
+	if (spilled_bytes > 0)
+		fprintf(out, "; %s spilled", SIZE(spilled_bytes));
+	fputc('\n', out);
 	table_finish(&table, out, "  ");
 }
 
 static void
-print_cards(FILE *out, const struct history *history)
+print_cards(FILE *out, const struct process_device **all, size_t count)
 {
-	const struct process_device **all =
-		cli_zeroed(history->device_count, sizeof(void *));
-	size_t count = 0;
-
-	for (size_t i = 0; i < history->process_count; i++) {
-		const struct process *process = history->processes[i];
-		for (size_t j = 0; j < process->device_count; j++)
-			all[count++] = process->devices[j];
-	}
-	qsort(all, count, sizeof(void *), by_card_then_size);
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		while (end < count && compare_cards(all[first], all[end]) == 0)
 			end++;
@@ -186,17 +207,28 @@ print_cards(FILE *out, const struct history *history)
 	if (count == 0)
 		fputs("No process is using GPU memory through vrampool.\n",
 		      out);
-	free(all);
 }
 
 static enum cli_status
-print_once(FILE *out, char **folders, const struct state_filter *filter)
+print_once(FILE *out, char **folders, const struct state_filter *filter,
+	   void (*print)(FILE *out, const struct process_device **all,
+			 size_t count))
 {
 	struct history history = {0};
 	enum cli_status status = state_folders_read(&history, folders, filter);
+	const struct process_device **all =
+		cli_zeroed(history.device_count, sizeof(void *));
+	size_t count = 0;
 
+	for (size_t i = 0; i < history.process_count; i++) {
+		const struct process *process = history.processes[i];
+		for (size_t j = 0; j < process->device_count; j++)
+			all[count++] = process->devices[j];
+	}
+	qsort(all, count, sizeof(void *), by_card_then_size);
 	if (status == CLI_OK)
-		print_cards(out, &history);
+		print(out, all, count);
+	free(all);
 	history_destroy(&history);
 	return status;
 }
@@ -212,7 +244,8 @@ redraw(char **folders, const struct state_filter *filter)
 		return CLI_SYSTEM;
 	fputs("vrampool top: q quits. Contexts and jobs without vrampool are not counted.\n\n",
 	      frame);
-	enum cli_status status = print_once(frame, folders, filter);
+	enum cli_status status =
+		print_once(frame, folders, filter, print_cards);
 	fclose(frame);
 
 	struct winsize window = {0};
@@ -279,18 +312,22 @@ watch(char **folders, const struct state_filter *filter, int interval_ms)
 		raise(caught_signal);
 	}
 	/* The reason went with the second screen, so have it said again. */
-	return status == CLI_OK ? CLI_OK : print_once(stdout, folders, filter);
+	return status == CLI_OK
+		       ? CLI_OK
+		       : print_once(stdout, folders, filter, print_cards);
 }
 
 enum cli_status
 top_command(char **arguments)
 {
-	const char *once = NULL, *all = NULL, *interval = "1s";
+	const char *once = NULL, *all = NULL, *json = NULL, *interval = "1s";
 	const struct flag flags[] = {
 		{"once", NULL,
 		 "Print the table once, as happens when the output is no terminal.",
 		 &once},
 		{"all", NULL, "Also show processes that were killed.", &all},
+		{"json", NULL, "Print the rows once, as one line of JSON.",
+		 &json},
 		{"interval", "TIME",
 		 "Redraw this often, such as 500ms or 2s. Default: 1s.",
 		 &interval},
@@ -318,9 +355,11 @@ top_command(char **arguments)
 
 	struct state_filter filter = {.skips_exited = true,
 				      .dead_since_ms = all ? 0 : INT64_MAX};
+	if (json)
+		return print_once(stdout, arguments, &filter, top_print_json);
 	const char *terminal = getenv("TERM");
 	if (once || !isatty(STDOUT_FILENO) ||
 	    (terminal && strcmp(terminal, "dumb") == 0))
-		return print_once(stdout, arguments, &filter);
+		return print_once(stdout, arguments, &filter, print_cards);
 	return watch(arguments, &filter, (int)interval_ms);
 }

@@ -1,6 +1,7 @@
 /* as_json.c: the report for scripts, and the data of the HTML page. */
 #include <time.h>
 
+#include "cli/logs/sleep_print.h"
 #include "cli/report/formats.h"
 #include "cli/util/json.h"
 
@@ -43,6 +44,8 @@ add_process(struct json object, const struct process *process)
 	json_add_string_or_null(object, "program", origin->program);
 	json_add_string_or_null(object, "command", origin->command);
 	json_add_string_or_null(object, "growth_mode", origin->growth_mode);
+	json_add_string_or_null(object, "sleep_mode", origin->sleep_mode);
+	json_add_string_or_null(object, "priority", origin->priority);
 	json_add_string_or_null(object, "state", ending_names[process->ending]);
 	json_add_count_if(object, "signal", process->signal, process->signal);
 	if (gmtime_r(&started, &parts))
@@ -252,8 +255,11 @@ add_marks(struct json list, const struct marks *marks)
 
 /* Only the page reads this, in the same order. */
 static void
-add_timeline(struct json object, const struct timeline *timeline)
+add_timeline(struct json object, const struct process_device *device)
 {
+	const struct timeline *timeline = &device->timeline;
+	bool has_host_bytes = device->process->sleep.can_sleep ||
+			      device->stats.peak_spilled_bytes > 0;
 	struct json points = json_add_list(object, "points");
 	for (size_t i = 0; i < timeline->point_count; i++) {
 		const struct point *point = &timeline->points[i];
@@ -264,6 +270,11 @@ add_timeline(struct json object, const struct timeline *timeline)
 		json_add_count(item, NULL, point->tensor_bytes);
 		json_add_real(item, NULL, point->fragmentation_percent);
 		json_add_real(item, NULL, point->cache_fragmentation_percent);
+		if (!has_host_bytes)
+			continue;
+		json_add_count(item, NULL, point->with_spilled_bytes);
+		json_add_count(item, NULL, point->with_sleeping_bytes);
+		json_add_real(item, NULL, point->waited_seconds);
 	}
 	const struct mark *peak = timeline->tensor_peak.bytes
 					  ? &timeline->tensor_peak
@@ -271,6 +282,8 @@ add_timeline(struct json object, const struct timeline *timeline)
 	add_mark(json_add_list(object, "peak"), peak);
 	add_marks(json_add_list(object, "defrags"), &timeline->defrags);
 	add_marks(json_add_list(object, "refusals"), &timeline->refusals);
+	add_marks(json_add_list(object, "sleeps"), &device->process->sleeps);
+	add_marks(json_add_list(object, "wakes"), &device->process->wakes);
 }
 
 static void
@@ -286,6 +299,7 @@ add_row(struct json object, const struct row *row, bool has_timeline)
 	json_add_count(object, "cap_bytes", stats->cap_bytes);
 	json_add_count(object, "live_bytes", stats->now.live_bytes);
 	json_add_count(object, "held_bytes", stats->now.held_bytes);
+	sleep_add_json(object, device);
 	add_measures(object, row->measures, device->has_details);
 	json_add_count(object, "allocations", stats->allocations);
 	json_add_count(object, "frees", stats->frees);
@@ -300,8 +314,7 @@ add_row(struct json object, const struct row *row, bool has_timeline)
 	else
 		json_add_null(object, "details");
 	if (has_timeline)
-		add_timeline(json_add_object(object, "timeline"),
-			     &device->timeline);
+		add_timeline(json_add_object(object, "timeline"), device);
 }
 
 static void

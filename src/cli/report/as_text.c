@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "cli/logs/sleep_print.h"
 #include "cli/logs/tensor_use.h"
 #include "cli/report/formats.h"
 #include "cli/util/format.h"
@@ -18,7 +19,9 @@ static const char *const labels[] = {
 	[FINDING_LEAK] = "LEAK",
 	[FINDING_FRAGMENTATION] = "FRAGMENTED",
 	[FINDING_FRAMEWORK_CACHE] = "CACHE WASTE",
+	[FINDING_SPILL] = "SPILLED",
 	[FINDING_REFUSALS] = "refusals",
+	[FINDING_WAITS] = "waits",
 	[FINDING_PAGE_MOVES] = "page moves",
 	[FINDING_SLOW_FREES] = "slow frees",
 	[FINDING_ROOM_TO_SPARE] = "room to spare",
@@ -105,6 +108,8 @@ print_figures(FILE *out, const struct process_device *device)
 		SIZE(stats->peak_held_bytes), SIZE(stats->now.held_bytes),
 		last_moment(device), SIZE(stats->cap_bytes),
 		SIZE(stats->total_bytes));
+	sleep_print_host_bytes(out, stats, last_moment(device));
+	sleep_print_totals(out, &device->process->sleep);
 	if (!device->has_details)
 		return;
 
@@ -226,7 +231,7 @@ add_state(struct table *table, const struct row *row)
 {
 	char text[128];
 	int length = snprintf(text, sizeof(text), "%s",
-			      ending_names[row->device->process->ending]);
+			      history_state_name(row->device->process));
 
 	for (int kind = 0; kind < FINDING_FIRST_REMARK; kind++) {
 		if (kind != FINDING_KILLED &&

@@ -15,7 +15,9 @@ const char *const finding_names[] = {
 	[FINDING_LEAK] = "leak",
 	[FINDING_FRAGMENTATION] = "fragmentation",
 	[FINDING_FRAMEWORK_CACHE] = "framework_cache",
+	[FINDING_SPILL] = "spill",
 	[FINDING_REFUSALS] = "refusals",
+	[FINDING_WAITS] = "waits",
 	[FINDING_PAGE_MOVES] = "page_moves",
 	[FINDING_SLOW_FREES] = "slow_frees",
 	[FINDING_ROOM_TO_SPARE] = "room_to_spare",
@@ -55,6 +57,13 @@ job_of(const struct device_stats *stats)
 	job.cap_bytes = stats->cap_bytes;
 	job.floor_bytes = stats->floor_bytes;
 	return job;
+}
+
+/* The most that the job has had, on the card or in its place. */
+static uint64_t
+peak_taken_bytes(const struct device_stats *stats)
+{
+	return stats->peak_held_bytes + stats->peak_spilled_bytes;
 }
 
 static struct advice
@@ -156,15 +165,21 @@ find_out_of_memory(struct findings *findings, const struct device_stats *stats,
 static void
 find_killed(struct findings *findings, const struct process_device *device)
 {
+	/* Sleep takes host memory, whose shortage may be the reason. */
+	static const char *const states[SLEEP_STATE_COUNT] = {
+		[STATE_AWAKE] = "",
+		[STATE_ASLEEP] = ", while it was asleep",
+		[STATE_WAITING] = ", while it waited for room to wake"};
 	struct tensor_use use = tensor_use_of(&device->stats);
 	if (device->process->ending == ENDING_KILLED)
 		add(findings, FINDING_KILLED,
 		    cli_format(
-			    "it ended without a summary after %s, with %s %s",
+			    "it ended without a summary after %s, with %s %s%s",
 			    DURATION(device->process->elapsed_seconds),
 			    SIZE(use.is_seen ? use.tensor_bytes
 					     : device->stats.now.live_bytes),
-			    use.is_seen ? "of tensors" : "live"),
+			    use.is_seen ? "of tensors" : "live",
+			    states[device->process->sleep.state]),
 		    plain_advice(ADVICE_END_BY_SIGTERM));
 }
 
@@ -243,6 +258,35 @@ find_cache_waste(struct findings *findings, const struct device_stats *stats,
 }
 
 static void
+find_spill(struct findings *findings, const struct device_stats *stats)
+{
+	if (stats->peak_spilled_bytes > 0)
+		add(findings, FINDING_SPILL,
+		    cli_format(
+			    "up to %s was served from host memory, so the job ran slower",
+			    SIZE(stats->peak_spilled_bytes)),
+		    advice_for_spill(stats->peak_held_bytes,
+				     stats->peak_spilled_bytes));
+}
+
+static void
+find_waits(struct findings *findings, const struct process_device *device)
+{
+	const struct process *process = device->process;
+	const struct sleep_stats *sleep = &process->sleep;
+	double working_seconds =
+		process->elapsed_seconds - sleep->asleep_seconds;
+	if (sleep->waited_seconds >= 1 &&
+	    sleep->waited_seconds >= working_seconds / 10)
+		add(findings, FINDING_WAITS,
+		    cli_format(
+			    "its calls waited %s for room to wake, in a run of %s",
+			    DURATION(sleep->waited_seconds),
+			    DURATION(process->elapsed_seconds)),
+		    advice_for_waits(peak_taken_bytes(&device->stats)));
+}
+
+static void
 find_recoveries(struct findings *findings, const struct device_stats *stats)
 {
 	const struct refusal *last = &stats->last_refusal;
@@ -254,7 +298,7 @@ find_recoveries(struct findings *findings, const struct device_stats *stats)
 		       last->is_recovered && last->ordinal == stats->refusals
 			       ? ", and the job recovered"
 			       : ", and the outcome is not recorded"),
-	    advice_for_retries(stats->peak_held_bytes, last->requested_bytes));
+	    advice_for_retries(peak_taken_bytes(stats), last->requested_bytes));
 }
 
 static void
@@ -267,7 +311,7 @@ find_lost_time(struct findings *findings, const struct process_device *device)
 		add(findings, FINDING_PAGE_MOVES,
 		    cli_format(
 			    "the cache's pages still moved in the second half of the run"),
-		    advice_for_moves(stats->peak_held_bytes));
+		    advice_for_moves(peak_taken_bytes(stats)));
 	add(findings, FINDING_SLOW_FREES,
 	    cli_format("frees waited %s for the GPU, in a run of %s",
 		       DURATION(stats->free_wait_seconds), DURATION(seconds)),
@@ -280,7 +324,7 @@ needed_cap_bytes(const struct device_stats *stats)
 {
 	/* Held memory says nothing about need where a floor reserves it. */
 	uint64_t bytes = stats->floor_bytes ? stats->peak_live_bytes
-					    : stats->peak_held_bytes;
+					    : peak_taken_bytes(stats);
 	for (int i = 0; i < stats->framework_count; i++) {
 		const char *name = stats->frameworks[i].name;
 		/* These two leave a part of any cap alone. */
@@ -354,7 +398,9 @@ findings_of(const struct process_device *device)
 	find_fragmentation(&findings, stats);
 	for (int i = 0; i < stats->framework_count; i++)
 		find_cache_waste(&findings, stats, &stats->frameworks[i]);
+	find_spill(&findings, stats);
 	find_recoveries(&findings, stats);
+	find_waits(&findings, device);
 	find_lost_time(&findings, device);
 	find_room(&findings, device);
 	find_gaps(&findings, device);

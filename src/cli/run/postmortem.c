@@ -8,6 +8,7 @@
 
 #include "base/output.h"
 #include "base/state_layout.h"
+#include "cli/logs/sleep_print.h"
 #include "cli/logs/state_file.h"
 #include "cli/logs/tensor_use.h"
 #include "cli/util/format.h"
@@ -43,6 +44,7 @@ print_device(FILE *out, const struct process_device *device)
 		stats->device, SIZE(stats->peak_live_bytes),
 		SIZE(stats->peak_held_bytes), SIZE(stats->now.live_bytes),
 		SIZE(stats->cap_bytes), stats->refusals);
+	sleep_print_host_bytes(out, stats, "at the end");
 	if (stats->holder_count > 0)
 		fprintf(out, "  held by        %s: peak %s\n",
 			stats->holders[0].name,
@@ -62,6 +64,7 @@ print_process(FILE *out, const struct process *process, const char *folder)
 						 : "ended without a summary");
 	for (size_t i = 0; i < process->device_count; i++)
 		print_device(out, process->devices[i]);
+	sleep_print_totals(out, &process->sleep);
 	fprintf(out, "  more           vrampool report %s/%s\n", folder,
 		process->state_name);
 }

@@ -62,6 +62,19 @@ budget_own_available_bytes(const struct budget *budget)
 }
 
 uint64_t
+budget_charged_on_card_bytes(const struct budget *budget)
+{
+	uint64_t charged_bytes = budget->charged_bytes;
+	uint64_t sleeping_bytes = budget->sleeping_bytes;
+	if (sleeping_bytes == 0)
+		return charged_bytes;
+	/* A copy that is being dropped leaves the charge first. */
+	return max_u64(
+		sub_saturating(charged_bytes, sleeping_bytes),
+		sub_saturating(budget->held_bytes, budget->managed_bytes));
+}
+
+uint64_t
 budget_group_bytes(const struct budget *budget)
 {
 	return has_group(budget) ? budget->neighbours->group_bytes : 0;

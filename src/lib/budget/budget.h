@@ -54,6 +54,9 @@ uint64_t budget_available_bytes(const struct budget *budget);
 /* What is left of the process's own cap, whatever its group holds. */
 uint64_t budget_own_available_bytes(const struct budget *budget);
 
+/* What is charged and on the card, or about to be. */
+uint64_t budget_charged_on_card_bytes(const struct budget *budget);
+
 /* What the rest of the group was last seen to hold. */
 uint64_t budget_group_bytes(const struct budget *budget);
 

@@ -35,7 +35,7 @@ ask(struct device *device, struct answer *answer)
 	struct budget *budget = &device->budget;
 	mempool_refresh(device);
 	uint64_t grown_bytes = budget->grown_bytes;
-	uint64_t charged_bytes = budget->charged_bytes;
+	uint64_t charged_bytes = budget_charged_on_card_bytes(budget);
 	uint64_t managed_bytes = budget->managed_bytes;
 	bool was_settled = charged_bytes == budget->held_bytes;
 	if (!nvml_read_rows(device->uuid, &answer->rows))
@@ -43,7 +43,7 @@ ask(struct device *device, struct answer *answer)
 
 	/* A block may have come and gone meanwhile, and left no other trace. */
 	mempool_refresh(device);
-	uint64_t end_bytes = budget->charged_bytes;
+	uint64_t end_bytes = budget_charged_on_card_bytes(budget);
 	grown_bytes = budget->grown_bytes - grown_bytes;
 	answer->allocated_bytes =
 		managed_bytes + max_u64(charged_bytes + grown_bytes, end_bytes);

@@ -114,6 +114,7 @@ describe(struct device *device, uint64_t requested_bytes,
 			sub_saturating(budget->held_bytes,
 				       budget->managed_bytes));
 	refusal->group_other_bytes = budget_group_bytes(budget);
+	refusal->spilled_bytes = budget->spilled_bytes;
 	refusal->pool = stats->now;
 	refusal->caller = holders_origin(ROUTE_MALLOC).holder;
 	refusal->framework = holders_framework_of_caller();

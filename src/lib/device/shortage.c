@@ -94,7 +94,8 @@ shortage_describe(struct device *device, const struct refusal *refusal,
 	uint64_t wasted_bytes = unusable_bytes + shortage->driver_pool_bytes +
 				frameworks_cached_bytes(refusal->frameworks);
 	shortage->unchanged_bytes =
-		sub_saturating(refusal->pool.held_bytes + unusable_bytes,
+		sub_saturating(refusal->pool.held_bytes +
+				       refusal->spilled_bytes + unusable_bytes,
 			       budget->managed_bytes +
 				       refusal->pool.free_bytes) +
 		budget->overhead_bytes + request_bytes;

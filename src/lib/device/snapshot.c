@@ -6,6 +6,7 @@
 #include "common/call_gate.h"
 #include "common/config.h"
 #include "device/shortage.h"
+#include "stats/sleep.h"
 
 /* An arena can give nothing back, and an unpaged cache only whole segments. */
 static uint64_t
@@ -36,7 +37,8 @@ idle_ms(struct device *device, const struct device_snapshot *snapshot)
 	/* A job can compute for hours and allocate nothing. */
 	if (call_gate_is_on())
 		traffic += call_gate_activity();
-	if (atomic_exchange(&device->seen_traffic, traffic) != traffic)
+	if (atomic_exchange(&device->seen_traffic, traffic) != traffic ||
+	    sleep_totals.waiting_since_ms)
 		device->active_ms = clock_now_ms();
 	return sub_saturating(clock_now_ms(), device->active_ms);
 }

@@ -159,6 +159,8 @@ add_refusal(struct buffer *out, const struct refusal *refusal)
 	json_count(out, "card_free_bytes", refusal->card_free_bytes);
 	json_count(out, "other_bytes", refusal->other_bytes);
 	json_count(out, "group_other_bytes", refusal->group_other_bytes);
+	if (refusal->spilled_bytes > 0)
+		json_count(out, "spilled_bytes", refusal->spilled_bytes);
 	add_sample(out, &refusal->pool);
 	json_count(out, "refusals", refusal->ordinal);
 	json_string(out, "advice", refusal->advice.text);
@@ -410,6 +412,7 @@ json_sleep(struct buffer *out, const struct identity *identity,
 {
 	open_record(out, identity, "sleep");
 	json_add_sleep(out, report);
+	json_add_sleep_totals(out);
 	close_record(out);
 }
 
@@ -419,6 +422,7 @@ json_wake(struct buffer *out, const struct identity *identity,
 {
 	open_record(out, identity, "wake");
 	json_add_wake(out, report);
+	json_add_sleep_totals(out);
 	close_record(out);
 }
 

@@ -92,7 +92,6 @@ void
 json_add_sleep(struct buffer *out, const struct sleep_report *report)
 {
 	json_string(out, "trigger", sleep_trigger_names[report->trigger]);
-	json_count(out, "sleeps", sleep_totals.sleep_count);
 	json_count(out, "moved_bytes", report->moved_bytes);
 	json_count(out, "released_bytes", report->released_bytes);
 	json_count(out, "sleeping_bytes", report->sleeping_bytes);
@@ -105,7 +104,6 @@ json_add_sleep(struct buffer *out, const struct sleep_report *report)
 void
 json_add_wake(struct buffer *out, const struct wake_report *report)
 {
-	json_count(out, "wakes", sleep_totals.wake_count);
 	json_count(out, "moved_bytes", report->moved_bytes);
 	add_seconds(out, "duration_seconds", report->duration_ms);
 	add_seconds(out, "asleep_seconds", report->slept_ms);

@@ -82,7 +82,8 @@ record_sleep(const struct sleep_report *report)
 	for (int reason = 0; reason < STAY_REASON_COUNT; reason++)
 		sleep_totals.staying_bytes[reason] =
 			report->staying_bytes[reason];
-	bool is_shown = note_if_news(report) ||
+	/* One that gave way to the job tells nothing of what can sleep. */
+	bool is_shown = (!report->is_busy && note_if_news(report)) ||
 			(log_is_json() && record_count < JSON_SLEEP_LIMIT);
 	record_count++;
 	if (is_shown)

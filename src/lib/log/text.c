@@ -138,8 +138,10 @@ text_oom(struct buffer *out, const struct identity *identity,
 	buffer_add(out, "  this process   ");
 	if (!has_cache)
 		buffer_add(out, "%s live, ", SIZE(refusal->pool.live_bytes));
-	buffer_add(out, "%s held, cap %s\n", SIZE(refusal->pool.held_bytes),
-		   SIZE(refusal->cap_bytes));
+	buffer_add(out, "%s held, ", SIZE(refusal->pool.held_bytes));
+	if (refusal->spilled_bytes > 0)
+		buffer_add(out, "%s spilled, ", SIZE(refusal->spilled_bytes));
+	buffer_add(out, "cap %s\n", SIZE(refusal->cap_bytes));
 	if (refusal->group_other_bytes > 0)
 		buffer_add(out, "  its group      the others hold %s\n",
 			   SIZE(refusal->group_other_bytes));

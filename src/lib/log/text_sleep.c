@@ -39,9 +39,9 @@ text_sleep(struct buffer *out, const struct identity *identity,
 	}
 	buffer_add(out, "\n");
 	add_staying(out, report->staying_bytes);
+	static atomic_flag has_explained = ATOMIC_FLAG_INIT;
 	if (settings.log_level == LEVEL_SUMMARY &&
-	    sleep_totals.sleep_count == 1 &&
-	    report->sleeping_bytes == report->moved_bytes)
+	    !atomic_flag_test_and_set(&has_explained))
 		buffer_add(
 			out,
 			"  from now on    sleeps like this one are only counted; POOL_LOG_LEVEL=events shows each\n");

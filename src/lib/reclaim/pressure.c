@@ -72,7 +72,8 @@ pressure_check(struct pressure *pressure, struct device *device, bool is_quiet)
 
 	bool is_under_pressure = is_too_little(device, free_bytes);
 	uint64_t other_bytes = sub_saturating(
-		budget->total_bytes, free_bytes + budget->charged_bytes);
+		budget->total_bytes,
+		free_bytes + budget_charged_on_card_bytes(budget));
 	bool have_others_grown =
 		other_bytes > pressure->other_bytes + PRESSURE_CHANGE_BYTES;
 	if (have_others_grown ||

@@ -104,6 +104,7 @@ struct refusal {
 	uint64_t card_free_bytes;
 	uint64_t other_bytes;
 	uint64_t group_other_bytes;
+	uint64_t spilled_bytes;
 	struct pool_sample pool;
 	struct framework_stats frameworks[FRAMEWORK_COUNT];
 	uint64_t holder_bytes[HOLDER_LIMIT];

@@ -67,6 +67,9 @@ function frame(label, height, seconds, most, step, format) {
     root, x, y,
     line: (points, field) =>
       root.append(svg("polyline", { class: `series ${field}`, points: trace(points, field) })),
+    band: (points, field, kind, under) => root.append(svg("polygon", {
+      class: `series ${kind}`, points: `${trace(points, field)} ${trace([...points].reverse(), under)}`,
+    })),
     area: (points, field) => root.append(svg("polygon", {
       class: `series ${field}`,
       points: `${x(points[0].at)},${y(0)} ${trace(points, field)} ${x(points.at(-1).at)},${y(0)}`,
@@ -108,13 +111,33 @@ function markPeak(chart, [at, bytes], name) {
       `peak: ${size(bytes)} ${name}`));
 }
 
+// Samples give only the time waited so far. Between two of them, a wait is drawn
+// where it joins its neighbour's, or else in the middle.
+function markWaits(chart, points) {
+  const waits = points.map((point, i) => {
+    const from = points[i - 1] ?? { at: 0, waited: 0 };
+    return { from: from.at, to: point.at, seconds: Math.min(point.waited - from.waited, point.at - from.at) };
+  });
+  waits.forEach(({ from, to, seconds }, i) => {
+    if (seconds <= 0) return;
+    const start = waits[i - 1]?.seconds > 0 ? from : waits[i + 1]?.seconds > 0 ? to - seconds : (from + to - seconds) / 2;
+    chart.root.append(svg("rect", {
+      class: "mark wait", x: chart.x(start), y: chart.y(0) - 6, height: 6,
+      width: Math.max(1, chart.x(start + seconds) - chart.x(start) + 0.5),
+    }, svg("title", {}, `${duration(to)}: ${duration(points[i].waited)} waited for room so far`)));
+  });
+}
+
 function timeCharts(row) {
-  const points = row.timeline.points.map(([at, live, held, tensors, index, cache]) =>
-    ({ at, live, held, tensors, index, cache }));
+  const points = row.timeline.points.map(
+    ([at, live, held, tensors, index, cache, withSpilled = held, withAsleep = held, waited = 0]) =>
+      ({ at, live, held, tensors, index, cache, withSpilled, withAsleep, waited }));
+  const hasSpilled = points.some((point) => point.withSpilled > point.held);
+  const hasSlept = points.some((point) => point.withAsleep > point.withSpilled);
   const seconds = Math.max(row.elapsed_seconds, points.at(-1).at, 0.001);
   const hasTensors = row.peak_tensor_bytes !== null;
   const highest = Math.max(1024, row.timeline.peak[1], row.peak_held_bytes,
-    ...points.flatMap((point) => [point.live, point.held, point.tensors]));
+    ...points.flatMap((point) => [point.live, point.withAsleep, point.tensors]));
   // A cap far above the data would flatten it.
   const showsCap = row.cap_bytes <= highest * 3;
   const most = Math.max(highest, showsCap ? row.cap_bytes : 0) * 1.02;
@@ -122,15 +145,20 @@ function timeCharts(row) {
   const memory = frame("Memory over time", 250, seconds, most,
     2 ** Math.ceil(Math.log2(most / 6)), (bytes) => size(bytes, true));
   memory.area(points, "held");
+  if (hasSpilled) memory.band(points, "withSpilled", "spilled", "held");
+  if (hasSlept) memory.band(points, "withAsleep", "asleep", "withSpilled");
   memory.line(points, hasTensors ? "tensors" : "live");
   // To the pool, a framework's cache is live. It is all that is held, unless there is a floor or a pool.
-  const showsCache = hasTensors && points.some((point) => point.held - point.live > highest / 50 && point.live > point.tensors);
+  const showsCache = hasTensors && points.some((point) => point.withAsleep - point.live > highest / 50 && point.live > point.tensors);
   if (showsCache) memory.line(points, "live");
   if (showsCap) memory.line([0, seconds].map((at) => ({ at, cap: row.cap_bytes })), "cap");
   markPeak(memory, row.timeline.peak, hasTensors ? "of tensors" : "live");
   addMarks(memory, "defrag", row.timeline.defrags, "l-5 -5 l5 -5 l5 5 z",
     (bytes) => `defragmented, and gave back ${bytes}`);
   addMarks(memory, "refusal", row.timeline.refusals, "l-6 -11 h12 z", (bytes) => `refused ${bytes}`);
+  addMarks(memory, "sleep", row.timeline.sleeps, "h-4 v-8 h8 v8 z", (bytes) => `went to sleep, and moved ${bytes} to the host`);
+  addMarks(memory, "wake", row.timeline.wakes, "h-5 l5 -9 l5 9 z", (bytes) => `woke, and moved ${bytes} back`);
+  markWaits(memory, points);
 
   const index = frame("Fragmentation index over time", 100, seconds, 100, 50, (value) => `${value}%`);
   const hasCache = points.some((point) => point.cache > 0);
@@ -140,12 +168,17 @@ function timeCharts(row) {
   const key = legend(
     hasTensors ? ["tensors", "━", "tensors"] : ["live", "━", "live"], showsCache && ["live", "━", "with the cache"],
     ["held", "■", hasTensors && !showsCache ? "held, with the cache" : "held"],
+    hasSpilled && ["spilled", "■", "spilled"], hasSlept && ["asleep", "■", "asleep"],
     ["bad", "╍", `${row.cap_bytes < row.total_bytes ? "cap" : "card"}, ${size(row.cap_bytes)}${showsCap ? "" : " (above the chart)"}`],
     row.timeline.defrags.length > 0 && ["index", "◆", "defragmentation"],
-    row.timeline.refusals.length > 0 && ["bad", "▼", "refusal"]);
+    row.timeline.refusals.length > 0 && ["bad", "▼", "refusal"],
+    row.timeline.sleeps.length > 0 && ["soft", "▪", "sleep"], row.timeline.wakes.length > 0 && ["tensors", "▲", "wake"],
+    points.at(-1).waited > 0 && ["bad", "▬", "waiting for room"]);
+  const onHost = (bytes, name) => (bytes > 0 ? `${size(bytes)} ${name}, ` : "");
   followPointer([memory, index], points, key.appendChild(html("span", { class: "readout" })), (point) =>
     `${hasTensors ? `${size(point.tensors)} of tensors` : `${size(point.live)} live`}, ` +
-    `${size(point.held)} held, index ${percent(Math.max(point.index, point.cache))}`);
+    `${size(point.held)} held, ${onHost(point.withSpilled - point.held, "spilled")}` +
+    `${onHost(point.withAsleep - point.withSpilled, "asleep")}index ${percent(Math.max(point.index, point.cache))}`);
   return [key, memory.root, html("h3", {}, "Fragmentation index"),
     legend(["index", "━", "pool"], hasCache && ["tensors", "━", "framework's cache"]), index.root];
 }

@@ -5,14 +5,16 @@ const report = JSON.parse(document.getElementById("data").textContent);
 const KINDS = {
   out_of_memory: "Out of memory", killed: "Killed", leak: "Leak", fragmentation: "Fragmented",
   framework_cache: "Cache waste", refusals: "Refusals", page_moves: "Page moves", slow_frees: "Slow frees",
-  room_to_spare: "Room to spare", not_judged: "Not judged",
+  spill: "Spilled", waits: "Waits", room_to_spare: "Room to spare", not_judged: "Not judged",
 };
 const STATES = { exited: "exited", killed: "killed", running: "still running", unknown: "log stops" };
 
 const card = (title, ...children) => html("section", { class: "card" }, html("h3", {}, title), ...children);
 const remark = (text) => html("p", { class: "soft" }, text);
 const problemsOf = (row) => row.findings.filter((finding) => finding.level === "problem");
-const stateOf = (row) => (row.signal === 15 ? "stopped by SIGTERM" : STATES[row.state]);
+const SLEEP_STATES = { asleep: "asleep", waiting: "waiting for room" };
+const stateOf = (row) => (row.signal === 15 ? "stopped by SIGTERM"
+  : (row.state === "running" && SLEEP_STATES[row.sleep?.state]) || STATES[row.state]);
 const lastMoment = (row) => (row.state === "exited" ? "at exit" : "when last seen");
 const hasTensors = (row) => row.peak_tensor_bytes !== null;
 const peakOf = (row) => row.peak_tensor_bytes ?? row.peak_live_bytes;
@@ -75,6 +77,9 @@ function tiles(row) {
           : `up to ${size(sum(caches, "peak_stranded_bytes"))} stranded`)
       : tile("Fragmentation index", percent(row.worst_fragmentation_percent), `${size(row.worst_stranded_bytes)} stranded`),
     tile("Held on the card", size(row.peak_held_bytes), `of a ${limit} of ${size(row.cap_bytes)}`),
+    row.peak_spilled_bytes > 0 && tile("Peak spilled", size(row.peak_spilled_bytes), `${size(row.spilled_bytes)} ${lastMoment(row)}`),
+    row.sleep?.sleeps > 0 && tile("Asleep", duration(row.sleep.asleep_seconds), `in ${plural(row.sleep.sleeps, "sleep", "sleeps")}` +
+      (row.sleep.waited_seconds > 0 ? `; waited ${duration(row.sleep.waited_seconds)}` : "")),
     tile("Refusals", count(row.refusals), ranOut(row) ? "the last was an error" : row.refusals ? "none known to be an error" : "all were served"),
     tile("Leak", leak, row.findings.find((each) => each.line)?.line ?? `from ${plural(row.samples, "sample", "samples")}`));
 }
@@ -124,6 +129,16 @@ function overTime(row) {
   if (!row.timeline) return [remark("Only the worst processes have charts. Report on this one's log alone to see its own.")];
   if (row.timeline.points.length < 2) return [remark("There are no samples to draw. Run the job with POOL_LOG_INTERVAL_MS=1000.")];
   return timeCharts(row);
+}
+
+function sleepCard({ sleep, sleeping_bytes: bytes, ...row }) {
+  if (!sleep || !(bytes || sleep.staying.length || sleep.failed_sleeps || sleep.failed_wakes)) return false;
+  const line = (...parts) => html("p", {}, ...parts);
+  return card("Sleep",
+    bytes > 0 && line(`${size(bytes)} was asleep on the host ${lastMoment(row)}.`),
+    sleep.staying.map((each) => line(`The last sleep left ${size(each.bytes)} on the card, ${each.text.replace(/^of /, "as ")}. `, each.advice)),
+    sleep.failed_sleeps > 0 && line(`${plural(sleep.failed_sleeps, "attempt", "attempts")} to sleep met an obstacle, which the log names.`),
+    sleep.failed_wakes > 0 && line(`${plural(sleep.failed_wakes, "wake", "wakes")} failed, and the log says why.`));
 }
 
 function portions(row, key, heading, list) {
@@ -191,7 +206,7 @@ function rowView(row) {
     html("h2", {}, `${processName(row)}, device ${row.device}`),
     html("p", { class: "soft" }, html("code", {}, row.command ?? row.program ?? ""),
       ` · ${stateOf(row)} after ${duration(row.elapsed_seconds)} · started ${row.started}`),
-    outcome(row), tiles(row), card("Memory over time", overTime(row)),
+    outcome(row), tiles(row), card("Memory over time", overTime(row)), sleepCard(row),
     findingCards(row.findings.filter((each) => each.level === "remark" && each.kind !== "room_to_spare")),
     row.details && detailCards(row));
 }
