@@ -47,21 +47,19 @@ fraction_of(const struct advice_shortage *shortage, bool has_limit)
 {
 	if (shortage->options->fraction > 0)
 		return shortage->options->fraction;
-	return shortage->job.floor_bytes > 0 && !has_limit ? FRACTION_WITH_FLOOR
-							   : 1;
+	bool has_floor = options_floor_bytes(shortage->options,
+					     shortage->job.total_bytes) > 0;
+	return has_floor && !has_limit ? FRACTION_WITH_FLOOR : 1;
 }
 
-struct advice_settings
-advice_cap_settings(const struct advice_shortage *shortage, uint64_t bytes,
-		    struct advice_settings *names)
+static void
+add_own_cap(struct advice_settings *list, struct advice_settings *names,
+	    const struct advice_shortage *shortage, uint64_t bytes)
 {
-	const struct options *options = shortage->options;
-	struct advice_settings list = {0};
 	uint64_t total_bytes = max_u64(shortage->job.total_bytes, 1);
-	uint64_t group_bytes = bytes + shortage->group_other_bytes;
 	if (limit_bytes(shortage) && limit_bytes(shortage) < bytes) {
 		advice_add_setting(names, "POOL_LIMIT");
-		add_limit(&list, "POOL_LIMIT", &options->limit,
+		add_limit(list, "POOL_LIMIT", &shortage->options->limit,
 			  shortage->device, bytes);
 	}
 	if (fraction_of(shortage, limit_bytes(shortage)) * (double)total_bytes +
@@ -71,11 +69,38 @@ advice_cap_settings(const struct advice_shortage *shortage, uint64_t bytes,
 			(bytes * 100 + total_bytes - 1) / total_bytes, 100);
 		advice_add_setting(names, "POOL_FRACTION");
 		advice_add_setting(
-			&list, "POOL_FRACTION=%s",
+			list, "POOL_FRACTION=%s",
 			percent == 100
 				? "1"
 				: units_decimal((double)percent / 100, 2).text);
 	}
+}
+
+struct advice_settings
+advice_cap_settings(const struct advice_shortage *shortage, uint64_t bytes,
+		    struct advice_settings *names)
+{
+	const struct options *options = shortage->options;
+	struct advice_settings list = {0};
+	uint64_t group_bytes = bytes + shortage->group_other_bytes;
+
+	/* Only a new start changes a group's limit, and it ends a command's. */
+	uint64_t most_bytes =
+		group_limit_bytes(shortage)
+			? min_u64(bytes, group_limit_bytes(shortage))
+			: bytes;
+	if (shortage->commanded_bytes > 0 &&
+	    shortage->commanded_bytes < round_down(most_bytes, MIB) &&
+	    shortage->needed_bytes <= most_bytes &&
+	    shortage->allowed_bytes >= shortage->job.cap_bytes) {
+		advice_add_setting(names, "the limit that a command has set");
+		advice_add_setting(&list, "vrampool limit %d %d=%" PRIu64 "M",
+				   shortage->pid, shortage->device,
+				   most_bytes / MIB);
+		return list;
+	}
+	if (shortage->commanded_bytes < bytes || group_limit_bytes(shortage))
+		add_own_cap(&list, names, shortage, bytes);
 	if (group_limit_bytes(shortage) &&
 	    group_limit_bytes(shortage) < group_bytes) {
 		advice_add_setting(names, "POOL_GROUP_LIMIT");

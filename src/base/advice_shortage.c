@@ -312,6 +312,8 @@ for_neighbours(const struct advice_shortage *shortage, uint64_t needed_bytes)
 					  : shortage->job.cap_bytes);
 	struct remark remark = also_needs(&list);
 
+	if (advice_neighbours_can_obey(all, bytes))
+		return advice_to_command_neighbours(all, bytes, remark.text);
 	if (are_hoarding(shortage, needed_bytes))
 		return advice_for_spare_neighbours(all, bytes, remark.text);
 	if (named_bytes >= bytes ||

@@ -7,6 +7,9 @@ struct advice_shortage {
 	struct advice_job job;
 	const struct options *options;
 	int device;
+	int pid;
+	/* Of `vrampool limit`, in place of the job's own settings; or 0. */
+	uint64_t commanded_bytes;
 	/* By its cap and its group, with the context. */
 	uint64_t allowed_bytes;
 	uint64_t group_other_bytes;

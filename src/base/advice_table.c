@@ -69,6 +69,14 @@ static const struct entry {
 			      "{settings}, if you want to share the card",
 			      "a run that needs more than this one will fail"},
 
+	[ADVICE_NEIGHBOUR_RELEASE] =
+		{"neighbour_release",
+		 "{settings}, for {who}, to give back {size} that is held there but unused",
+		 "a floor ends, and a cache must grow again"},
+	[ADVICE_NEIGHBOUR_SLEEP] =
+		{"neighbour_sleep",
+		 "{settings}, for {who}, to move {size} that is idle there to the host, which a job with POOL_SLEEP=auto does unasked unless its priority is higher",
+		 "host memory, and a sleeping job's next call waits for room on the card"},
 	[ADVICE_NEIGHBOUR_CACHE] =
 		{"neighbour_cache",
 		 "restart {who}, with {settings}, to release {size} that is held there but unused",

@@ -3,6 +3,10 @@
 import contextlib
 
 import pytest
+from support.advice import Advice
+from support.build import BUILD
+from support.control import StateFile, command, give_commands
+from support.processes import started, wait_for
 from support.trial import stop
 
 MIB = 1 << 20
@@ -141,14 +145,65 @@ def test_memory_is_freed_before_a_capture(trial):
     ],
     ids=str,
 )
-def test_a_neighbour_with_a_floor_is_restarted_without(trial, settings):
+def test_a_neighbour_with_a_floor_releases_it(trial, settings):
     neighbour, job = trial("take(100)", **settings), trial("take(600)")
     with neighbour.as_neighbour(spare_bytes=500 * MIB) as pid:
+        advice = job.fails("neighbour_release", "card_full")
+        assert list(advice.processes) == [pid]
+        assert advice.processes[pid].endswith("job.py")
+        give_commands(advice)
+        job.following(advice).completes()
+
+
+@pytest.mark.parametrize("mode", ["fixed", "naive_best_fit"])
+def test_a_neighbour_that_no_command_reaches_is_restarted(trial, tmp_path, mode):
+    neighbour, job = trial("take(100)", GROWTH_MODE=mode), trial("take(600)")
+    with neighbour.as_neighbour(spare_bytes=500 * MIB) as pid:
+        StateFile(tmp_path / "state", pid).move_to_another_container()
         advice = job.fails("neighbour_cache", "card_full")
     assert list(advice.processes) == [pid]
-    assert advice.processes[pid].endswith("job.py")
     with neighbour.following(advice, whose="neighbour").as_neighbour():
         job.following(advice).completes()
+
+
+def test_an_idle_neighbour_is_put_to_sleep(trial, tmp_path):
+    neighbour, job = trial("take(700)", POOL_SLEEP="manual"), trial("take(600)")
+    with neighbour.as_neighbour() as pid:
+        wait_for(lambda: StateFile(tmp_path / "state", pid)["sleepable_mib"])
+        advice = job.fails("neighbour_sleep", "card_full")
+        assert advice.size_bytes("move ") == 700 * MIB
+        give_commands(advice)
+        job.following(advice).completes()
+
+
+def test_a_neighbour_that_cannot_sleep_is_not_asked_to(trial, tmp_path):
+    script = f"take(700); ctypes.CDLL('{BUILD}/tests/e2e/libmpi_lookalike.so')"
+    neighbour, job = trial(script, POOL_SLEEP="manual"), trial("take(600)")
+    with neighbour.as_neighbour() as pid:
+        state = StateFile(tmp_path / "state", pid)
+        count = state["sample_count"]
+        wait_for(lambda: state["sample_count"] > count + 3)
+        job.fails("neighbour_busy")
+
+
+def test_a_limit_that_a_command_has_set_is_raised_by_another(trial):
+    script = """
+        take(100)
+        print(os.getpid(), flush=True); input()
+        print(try_to_take(600), flush=True); input()
+        take(600)
+    """
+    job = trial(script, POOL_LIMIT="900M")
+    with started(**job.launch()) as process:
+        command("limit", process.stdout.readline().strip(), "200M")
+        print(file=process.stdin, flush=True)
+        assert process.stdout.readline() == "False\n"
+        wait_for(lambda: job.records("oom"))
+        advice = Advice(job.records("oom")[-1]["advice"])
+        assert "POOL_" not in advice.text
+        give_commands(advice)
+        process.communicate("\n")
+    assert process.returncode == 0
 
 
 def test_a_member_of_the_group_is_named_before_a_larger_stranger(trial):
@@ -156,12 +211,14 @@ def test_a_member_of_the_group_is_named_before_a_larger_stranger(trial):
     stranger = trial("take(100)", card="4G", POOL_FLOOR="2G")
     member = trial("take(100)", POOL_FLOOR="800M", **group)
     job = trial("take(600)", **group)
-    with stranger.as_neighbour(spare_bytes=1900 * MIB):
-        with member.as_neighbour(spare_bytes=700 * MIB) as pid:
-            advice = job.fails("neighbour_cache", "group")
+    with (
+        stranger.as_neighbour(spare_bytes=1900 * MIB),
+        member.as_neighbour(spare_bytes=700 * MIB) as pid,
+    ):
+        advice = job.fails("neighbour_release", "group")
         assert list(advice.processes) == [pid]
-        with member.following(advice, whose="neighbour").as_neighbour():
-            job.following(advice).completes()
+        give_commands(advice)
+        job.following(advice).completes()
 
 
 @pytest.mark.parametrize("own_limit", ["1G", "4G"])
@@ -181,12 +238,9 @@ def test_as_many_idle_neighbours_are_named_as_it_takes(trial):
     neighbour, job = trial("take(10)", POOL_FLOOR="300M"), trial("take(600)")
     with contextlib.ExitStack() as stack:
         pids = {stack.enter_context(neighbour.as_neighbour(290 * MIB)) for _ in "abc"}
-        advice = job.fails("neighbour_cache")
+        advice = job.fails("neighbour_release")
         assert len(advice.processes) == 2 and set(advice.processes) < pids
-        for pid in advice.processes:
-            stop(pid)
-            restarted = neighbour.following(advice, whose="neighbour")
-            stack.enter_context(restarted.as_neighbour())
+        give_commands(advice)
         job.completes()
 
 

@@ -7,6 +7,7 @@ SIZE = r"([\d.]+) ((?:[KMGTPE]i)?B)\b"
 PROCESS = r"pid (\d+) \((.*?)\)(?=,| and pid)"
 CONDITION = "; if its tensors outgrow "
 ALTERNATIVE = "; if the cap must stay, "
+ASIDE = r", which a job with POOL_SLEEP=auto [^;]*"
 ALLOCATOR_VARIABLES = ["PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"]
 DEFAULTS = {
     "POOL_BACKING": "auto",
@@ -45,7 +46,7 @@ class Advice:
         assert cure and self.cost, f"no cost is given: {text}"
         self.processes = {int(pid): words for pid, words in re.findall(PROCESS, cure)}
         # A neighbour's command may have words that look like settings.
-        self.cure = re.sub(PROCESS, "it", cure)
+        self.cure = re.sub(ASIDE, "", re.sub(PROCESS, "it", cure))
         assert not re.search(r"\b0 B\b|[{}]", self.cure), text
 
     def size_bytes(self, lead=""):
@@ -59,6 +60,11 @@ class Advice:
 
     def call(self):
         return re.search(r"[\w.]+\(\)(?:\.\w+\(\))*", self.cure)[0]
+
+    def commands(self):
+        """The arguments of each vrampool command that it names."""
+        found = re.findall(r"vrampool (\w+ \d+(?: \d+=\w+)?)", self.cure)
+        return [words.split() for words in found]
 
     def part(self, whose):
         """The words for the job itself, or for the neighbours that it names."""

@@ -51,6 +51,12 @@ def json_command(*words, status=0):
     return json.loads(command(*words, "--json", status=status))
 
 
+def give_commands(advice):
+    assert advice.commands(), advice.text
+    for words in advice.commands():
+        command(*words)
+
+
 class StateFile:
     def __init__(self, folder, pid):
         (self.path,) = folder.glob(f"{pid}-*.state")
@@ -65,3 +71,6 @@ class StateFile:
         offset, layout = FIELDS[name]
         with open(self.path, "r+b") as file:
             os.pwrite(file.fileno(), struct.pack(layout, value), offset)
+
+    def move_to_another_container(self):
+        self["pid_scope"] ^= 4

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/parse.h"
+#include "budget/cap.h"
 #include "common/config.h"
 #include "driver/nvml.h"
 #include "log/state_file.h"
@@ -64,6 +65,12 @@ shortage_describe(struct device *device, const struct refusal *refusal,
 		.job = shortage_job(device, pool),
 		.options = &settings,
 		.device = device->ordinal,
+		.pid = getpid(),
+		.commanded_bytes =
+			cap_is_commanded(device->ordinal)
+				? cap_limit_bytes(device->ordinal,
+						  budget->total_bytes)
+				: 0,
 		.allowed_bytes = min_u64(budget->cap_bytes,
 					 budget_allowance_bytes(budget) +
 						 budget->overhead_bytes),

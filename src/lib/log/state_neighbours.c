@@ -7,10 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/state_layout.h"
+#include "base/control.h"
 
 /* A busy host may take longer than that for a few files, so those are read. */
 #define LIMIT_MS 50
@@ -21,7 +22,8 @@
 
 /* A file has its magic only once its process holds the lock. */
 static bool
-read_if_alive(DIR *folder, const char *name, struct state_file *head)
+read_if_alive(DIR *folder, const char *name, struct state_file *head,
+	      bool *is_own)
 {
 	int descriptor = openat(dirfd(folder), name,
 				O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
@@ -34,13 +36,15 @@ read_if_alive(DIR *folder, const char *name, struct state_file *head)
 		head->device_count <= STATE_DEVICE_LIMIT &&
 		flock(descriptor, LOCK_SH | LOCK_NB) != 0 &&
 		errno == EWOULDBLOCK;
+	struct stat status;
+	*is_own = fstat(descriptor, &status) == 0 && status.st_uid == geteuid();
 	close(descriptor);
 	return is_alive;
 }
 
 static struct advice_neighbour
 describe(const struct state_file *file, const struct state_device *slot,
-	 uint64_t own_group)
+	 uint64_t own_group, bool is_own)
 {
 	struct advice_neighbour neighbour = {
 		.pid = file->pid,
@@ -51,6 +55,13 @@ describe(const struct state_file *file, const struct state_device *slot,
 	memcpy(neighbour.command, file->command, sizeof(neighbour.command) - 1);
 	memcpy(neighbour.cure.text, file->cure,
 	       sizeof(neighbour.cure.text) - 1);
+	if (is_own && (slot->releasable_mib || slot->sleepable_mib) &&
+	    control_shares_pids(file)) {
+		neighbour.releasable_bytes = min_u64(slot->releasable_mib * MIB,
+						     neighbour.spare_bytes);
+		neighbour.sleepable_bytes = min_u64(slot->sleepable_mib * MIB,
+						    neighbour.held_bytes);
+	}
 	return neighbour;
 }
 
@@ -69,16 +80,17 @@ state_visit_neighbours(const char *folder, const char *own_path,
 	     (count++ < LEAST_FILES || clock_now_ms() < deadline_ms) &&
 	     (entry = readdir(entries));) {
 		const char *extension = strrchr(entry->d_name, '.');
+		bool is_own;
 		if (!extension || strcmp(extension, STATE_EXTENSION) != 0 ||
 		    strcmp(entry->d_name, own_name) == 0 ||
-		    !read_if_alive(entries, entry->d_name, file))
+		    !read_if_alive(entries, entry->d_name, file, &is_own))
 			continue;
 		for (uint32_t i = 0; i < file->device_count; i++) {
 			const struct state_device *slot = &file->devices[i];
 			if (strncmp(slot->uuid, uuid, sizeof(slot->uuid)) != 0)
 				continue;
 			struct advice_neighbour neighbour =
-				describe(file, slot, own_group);
+				describe(file, slot, own_group, is_own);
 			visit(&neighbour, context);
 		}
 	}

@@ -16,6 +16,7 @@
 #include "log/log.h"
 #include "log/state_file.h"
 #include "log/trace.h"
+#include "process/command_yield.h"
 #include "process/commands.h"
 #include "process/lifecycle.h"
 #include "reclaim/idle.h"
@@ -94,6 +95,7 @@ update_state_file(void)
 {
 	DEVICE_FOR_EACH (device)
 		overhead_measure(device);
+	command_yield_publish();
 	struct snapshot_source devices = device_snapshots(false);
 	state_write_sample(&devices);
 }

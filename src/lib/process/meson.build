@@ -1,4 +1,4 @@
 layer_sources += files(
-  'commands.c',
+  'command_yield.c', 'commands.c',
   'background.c', 'disposition.c', 'lifecycle.c', 'sigterm.c', 'undelivered.c',
 )
