@@ -58,11 +58,10 @@ used_bytes(const struct budget *budget)
 }
 
 static void
-set_cap(struct device *device, uint64_t most_bytes)
+set_cap(struct device *device, uint64_t kept_bytes)
 {
 	struct budget *budget = &device->budget;
-	budget->cap_bytes = max_u64(device->limit_bytes,
-				    min_u64(most_bytes, used_bytes(budget)));
+	budget->cap_bytes = max_u64(device->limit_bytes, kept_bytes);
 	struct state_device *slot = state_device_of(device->ordinal);
 	if (slot) {
 		slot->limit_bytes = device->limit_bytes;
@@ -82,14 +81,14 @@ set_floor(struct device *device)
 	pool_change_floor(device->pool, bytes);
 }
 
-static void
-shrink(struct device *device, uint64_t most_bytes)
+/* Returns what the job still uses, up to `most_bytes`. */
+static uint64_t
+give_back(struct device *device, uint64_t most_bytes)
 {
 	set_floor(device);
 	if (used_bytes(&device->budget) > device->limit_bytes)
 		release_without_waiting(device, true, "limit");
-	set_cap(device, most_bytes);
-	set_floor(device);
+	return min_u64(most_bytes, used_bytes(&device->budget));
 }
 
 static void
@@ -106,12 +105,13 @@ apply(struct device *device, struct control_reply *reply)
 
 	/* Growth stops first. Only a capped job keeps these figures fresh. */
 	mempool_refresh(device);
-	set_cap(device, old_bytes);
+	set_cap(device, min_u64(old_bytes, used_bytes(budget)));
 	overhead_measure(device);
 	uint64_t held_bytes = budget->held_bytes;
 	if (used_bytes(budget) > device->limit_bytes)
 		on_command_empty_caches(device);
-	shrink(device, old_bytes);
+	set_cap(device, give_back(device, old_bytes));
+	set_floor(device);
 	reply->released_bytes += sub_saturating(held_bytes, budget->held_bytes);
 }
 
@@ -153,6 +153,14 @@ limit_on_command(const char *text, struct control_reply *reply)
 	}
 }
 
+static uint64_t
+traffic_of(struct device *device)
+{
+	struct pool_cache cache;
+	pool_watch_cache(device->pool, &cache);
+	return pool_activity(device->pool) + cache.traffic;
+}
+
 void
 limit_check(struct limit_timer *timer, struct device *device)
 {
@@ -161,14 +169,16 @@ limit_check(struct limit_timer *timer, struct device *device)
 		timer->due_ms = 0;
 		return;
 	}
-	struct pool_cache cache;
-	pool_watch_cache(device->pool, &cache);
-	uint64_t traffic = pool_activity(device->pool) + cache.traffic;
+	uint64_t traffic = traffic_of(device);
 	bool is_quiet = timer->due_ms > 0 && traffic == timer->seen_traffic;
 	if (is_quiet && clock_now_ms() < timer->due_ms)
 		return;
-	if (is_quiet)
-		shrink(device, cap_bytes);
+	uint64_t kept_bytes = is_quiet ? give_back(device, cap_bytes) : 0;
+	/* What the job has freed meanwhile, it may be about to take again. */
+	if (is_quiet && traffic_of(device) == traffic) {
+		set_cap(device, kept_bytes);
+		set_floor(device);
+	}
 	timer->seen_traffic = traffic;
 	timer->due_ms = clock_now_ms() + QUIET_MS;
 	if (device->budget.cap_bytes == device->limit_bytes)
