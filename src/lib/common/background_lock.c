@@ -23,16 +23,16 @@ pause_count_of(int device)
 }
 
 static bool
-begin_after(const atomic_uint *pauses, bool heeds_exit)
+begin_after(const atomic_uint *pauses, bool (*is_needless)(void))
 {
 	for (struct backoff backoff = {.limit_ms = UINT64_MAX};;
 	     backoff_sleep(&backoff)) {
 		mutex_lock(&background_lock);
-		bool is_refused = heeds_exit && is_exiting;
+		bool is_refused = !is_needless && is_exiting;
 		if (!is_refused && *pauses == 0)
 			return true;
 		mutex_unlock(&background_lock);
-		if (is_refused)
+		if (is_refused || (is_needless && is_needless()))
 			return false;
 	}
 }
@@ -40,19 +40,19 @@ begin_after(const atomic_uint *pauses, bool heeds_exit)
 bool
 background_begin(void)
 {
-	return begin_after(&pause_count, true);
+	return begin_after(&pause_count, NULL);
 }
 
-void
-background_begin_even_at_exit(void)
+bool
+background_begin_unless(bool (*is_needless)(void))
 {
-	begin_after(&pause_count, false);
+	return begin_after(&pause_count, is_needless);
 }
 
 bool
 background_begin_on(int device)
 {
-	return begin_after(pause_count_of(device), true);
+	return begin_after(pause_count_of(device), NULL);
 }
 
 void

@@ -12,8 +12,13 @@ extern atomic_uint background_interruptions;
 /* False, with nothing to undo, once the process is exiting. */
 bool background_begin(void);
 bool background_begin_on(int device); /* For work on that one alone. */
-void background_begin_even_at_exit(void);
 void background_end(void);
+
+/*
+ * It begins even at exit. While a context is ending it asks `is_needless` again
+ * and again, and gives false, with nothing to undo, once that holds.
+ */
+bool background_begin_unless(bool (*is_needless)(void));
 
 /* These bracket the end of a context. Several may end at once. */
 void background_pause(int device);

@@ -79,8 +79,10 @@ static CUresult
 try_to_wake(struct waiting *waiting, struct device **failed,
 	    struct wake_report *report)
 {
+	/* A context's end may be waiting for work that this call would end. */
+	if (!background_begin_unless(call_gate_try_enter))
+		return CUDA_SUCCESS;
 	CUresult result = CUDA_SUCCESS;
-	background_begin_even_at_exit();
 	if (sleep_has_begun()) {
 		uint64_t began_ms = clock_now_ms();
 		sleep_drop_freed();
