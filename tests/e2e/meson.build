@@ -7,6 +7,7 @@ foreach major, runtime : simgpu_runtimes
       'jobs/environment.c', 'jobs/failures.c', 'jobs/fences.c',
       'jobs/footprint.c', 'jobs/groups.c', 'jobs/job.c', 'jobs/lifecycle.c',
       'jobs/ordering.c', 'jobs/pooling.c', 'jobs/routes.c', 'jobs/stress.c',
+      'jobs/self_sleep.c', 'jobs/sleep_cases.c', 'jobs/sleep_faults.c',
       'jobs/own_limits.c', 'jobs/books.c', 'jobs/entry_points.c',
       'jobs/history.c', 'jobs/ledger.c', 'jobs/output.c', 'jobs/room.c',
       'jobs/random_waits.c', 'jobs/waits.c', 'jobs/driver_memory.c',
@@ -73,6 +74,7 @@ shared_library('front_driver', 'loader/front_driver.c',
   kwargs: plain,
 )
 shared_library('host_failure', 'loader/host_failure.c', kwargs: plain)
+shared_library('other_root', 'loader/other_root.c', kwargs: plain)
 shared_library('memory_saver', 'loader/memory_saver.c', kwargs: plain)
 shared_library('late_threads', 'loader/late_threads.c', kwargs: plain)
 shared_library('deferred_crash', 'loader/deferred_crash.c', kwargs: plain)

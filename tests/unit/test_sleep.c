@@ -328,16 +328,22 @@ try_to_wake(void)
 }
 
 static void
+drop_freed(bool is_urgent)
+{
+	uint64_t sleeping_bytes = budget.sleeping_bytes;
+	trim(is_urgent, true);
+	seen.dropped_bytes += sleeping_bytes - budget.sleeping_bytes;
+}
+
+static void
 step_asleep(void)
 {
 	struct model *model = &models[random_below(&seed, BLOCKS)];
 	uint64_t choice = random_below(&seed, 8);
-	uint64_t sleeping_bytes = budget.sleeping_bytes;
 	if (choice == 0) {
 		sleep_some();
 	} else if (choice < 3) {
-		trim(choice == 1, true);
-		seen.dropped_bytes += sleeping_bytes - budget.sleeping_bytes;
+		drop_freed(choice == 1);
 	} else if (model->block.address) {
 		release(model, choice % 2);
 	}
@@ -360,6 +366,8 @@ sleep_and_wake(void)
 		check_books();
 		for (uint64_t i = random_below(&seed, 6); i-- > 0;)
 			step_asleep();
+		if (random_below(&seed, 2))
+			drop_freed(true);
 		check_books();
 	} while (try_to_wake() != CUDA_SUCCESS);
 
@@ -474,6 +482,37 @@ a_large_floor_goes_uncopied_and_comes_back(void **state)
 	close_pool();
 }
 
+static bool
+expect_read_only(void)
+{
+	unsigned long long access;
+	assert_int_equal(
+		cuMemGetAccess(
+			&access,
+			&(CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE},
+			models[0].block.address),
+		CUDA_SUCCESS);
+	assert_int_equal(access, CU_MEM_ACCESS_FLAGS_PROT_READ);
+	return true;
+}
+
+static void
+a_page_cannot_be_written_while_it_is_copied(void **state)
+{
+	(void)state;
+	open_pool(&(struct variant){.page_bytes = 2 * MIB}, CAP_BYTES);
+	struct pool_request request = {
+		{.context = context}, 2 * MIB, .arena = ARENA_VMM};
+	assert_int_equal(pool_alloc(pool, &request, &models[0].block),
+			 CUDA_SUCCESS);
+	struct pool_sleep_result result;
+	pool_begin_sleep(pool);
+	pool_sleep(pool, UINT64_MAX, expect_read_only, &result);
+	assert_int_equal(result.moved_bytes, 2 * MIB);
+	assert_int_equal(try_to_wake(), CUDA_SUCCESS);
+	close_pool();
+}
+
 static int
 start_cuda(void **state)
 {
@@ -502,6 +541,7 @@ main(void)
 		VARIANT("driver calls failing", 2 * MIB, .has_failures = true),
 		VARIANT("paged, driver calls failing", 2 * MIB,
 			.is_paged = true, .has_failures = true),
+		cmocka_unit_test(a_page_cannot_be_written_while_it_is_copied),
 		cmocka_unit_test(a_large_floor_goes_uncopied_and_comes_back),
 	};
 	return cmocka_run_group_tests(tests, start_cuda, NULL);

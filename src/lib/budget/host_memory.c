@@ -31,8 +31,11 @@ struct cgroup_files {
 	const char *inactive_key;
 };
 
-static const struct cgroup_files cgroup_versions[] = {
+static const struct cgroup_files cgroup_limits[] = {
 	{"\n0::", "/sys/fs/cgroup", "memory.max", "memory.current",
+	 "\ninactive_file "},
+	/* Past this one, the kernel stalls the job instead of killing it. */
+	{"\n0::", "/sys/fs/cgroup", "memory.high", "memory.current",
 	 "\ninactive_file "},
 	{":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes",
 	 "memory.usage_in_bytes", "\ntotal_inactive_file "},
@@ -128,9 +131,9 @@ look_locked(void)
 	       total_bytes,
 	       total_bytes ? "the host is short of memory"
 			   : "/proc/meminfo cannot be read");
-	for (size_t i = 0;
-	     i < sizeof(cgroup_versions) / sizeof(*cgroup_versions); i++)
-		narrow_by_cgroups_locked(&seen, &cgroup_versions[i]);
+	for (size_t i = 0; i < sizeof(cgroup_limits) / sizeof(*cgroup_limits);
+	     i++)
+		narrow_by_cgroups_locked(&seen, &cgroup_limits[i]);
 	seen_ms = clock_now_ms();
 	taken_since_bytes = 0;
 }
