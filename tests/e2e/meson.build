@@ -18,6 +18,7 @@ foreach major, runtime : simgpu_runtimes
       'jobs/sigterm.c', 'jobs/sigterm_handlers.c',
       'jobs/marked.c', 'jobs/sleeper.c',
       'jobs/sleep_figures.c',
+      'jobs/turns.c',
     ),
     include_directories: includes,
     dependencies: [headers, libc_parts],

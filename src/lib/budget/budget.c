@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/units.h"
+#include "budget/needs.h"
 
 void
 budget_init(struct budget *budget, uint64_t total_bytes, uint64_t cap_bytes)
@@ -109,6 +110,8 @@ reserve_within(struct budget *budget, uint64_t bytes, uint64_t own_bytes)
 bool
 budget_reserve(struct budget *budget, uint64_t bytes)
 {
+	if (bytes > 0 && bytes > needs_spare_bytes(budget))
+		return false;
 	/* With no cap the driver decides. Under WSL2 it can pass the total. */
 	return reserve_within(budget, bytes,
 			      budget_is_capped(budget)
@@ -155,6 +158,7 @@ budget_release(struct budget *budget, uint64_t bytes)
 static void
 publish_sleeping(struct budget *budget)
 {
+	needs_note_move(budget);
 	if (!budget->published_sleeping_bytes)
 		return;
 	/* Of two threads, the one that stores last has the last figure. */

@@ -63,6 +63,7 @@ uint64_t budget_group_bytes(const struct budget *budget);
 /* Looks again at what the rest of the group holds. */
 void budget_refresh(struct budget *budget);
 
+/* It also refuses room that a job of a higher priority is waiting for. */
 bool budget_reserve(struct budget *budget, uint64_t bytes);
 
 /* For pages that replace sleeping ones, which the cap has counted already. */

@@ -190,9 +190,10 @@ own_file_open(struct own_file *file, const char *path, int flags)
 }
 
 ssize_t
-own_file_read(const struct own_file *file, void *bytes, size_t size)
+own_file_read(const struct own_file *file, void *bytes, size_t size,
+	      off_t offset)
 {
-	return syscall(SYS_pread64, file->descriptor, bytes, size, 0L);
+	return syscall(SYS_pread64, file->descriptor, bytes, size, offset);
 }
 
 ssize_t

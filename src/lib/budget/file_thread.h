@@ -40,7 +40,8 @@ bool own_file_check(struct own_file *file);
 bool own_file_is_at(const struct own_file *file, const char *path);
 
 /* These answer as pread(), pwrite() and a shared mmap() do. */
-ssize_t own_file_read(const struct own_file *file, void *bytes, size_t size);
+ssize_t own_file_read(const struct own_file *file, void *bytes, size_t size,
+		      off_t offset);
 ssize_t own_file_write(const struct own_file *file, const void *bytes,
 		       size_t size, off_t offset);
 void *own_file_map(const struct own_file *file, void *replaced, int protection);

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "budget/job_key.h"
 #include "budget/name_hash.h"
+#include "common/config.h"
 
 /* Members that charge at the same moment may both back off. */
 #define CHARGE_TRIES 4
@@ -95,6 +96,20 @@ warn_of_disagreement_locked(const struct ledger *ledger)
 	}
 }
 
+/* A process has one id on all its cards, so they rank it alike. */
+static struct status
+first_status(uint64_t group)
+{
+	static uint64_t id; /* Devices are set up one at a time. */
+	if (!id)
+		id = clock_now_us() << 22 | (uint64_t)getpid();
+	return (struct status){.id = id,
+			       .group = group,
+			       .priority = (uint16_t)settings.priority,
+			       .makes_offers =
+				       settings.sleep_mode != SLEEP_OFF};
+}
+
 int
 group_join(const char *folder, const char *card, const char *group,
 	   uint64_t limit_bytes, struct neighbours **out)
@@ -107,6 +122,7 @@ group_join(const char *folder, const char *card, const char *group,
 	ledger->own.group = *group ? hash_name(group) : 0;
 	ledger->own.limit_bytes = *group ? limit_bytes : UINT64_MAX;
 	job_key_read(&ledger->own.launch, &ledger->own.family);
+	ledger->statuses.own = first_status(ledger->own.group);
 	int error = ledger_join(ledger, folder, card);
 	if (error && !ledger->has_claim) {
 		free(neighbours);

@@ -16,6 +16,7 @@ struct neighbours {
 	bool has_sibling_asked;
 	_Atomic uint64_t available_bytes;
 	_Atomic uint64_t group_bytes; /* Charged to the other members. */
+	_Atomic uint64_t move_noted_ms;
 	atomic_bool is_floor_suspended;
 	bool has_group;
 };

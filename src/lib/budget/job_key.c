@@ -62,7 +62,7 @@ read_about(long pid, const char *name, char *text, size_t capacity)
 	snprintf(path, sizeof(path), "/proc/%ld/%s", pid, name);
 	struct own_file file;
 	ssize_t length = own_file_open(&file, path, O_RDONLY) == 0
-				 ? own_file_read(&file, text, capacity - 1)
+				 ? own_file_read(&file, text, capacity - 1, 0)
 				 : 0;
 	own_file_close(&file);
 	length = length < 0 ? 0 : length;

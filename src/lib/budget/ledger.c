@@ -19,6 +19,10 @@
 #define MOVE_TRIES 4
 
 _Static_assert(sizeof(struct ledger_entry) == 64, "releases share the file");
+_Static_assert(LEDGER_ENTRIES * sizeof(struct ledger_entry) ==
+			       STATUS_TABLE_OFFSET &&
+		       LEDGER_ENTRIES == STATUS_COUNT,
+	       "the statuses follow the entries");
 
 /* One visit to the file thread. */
 struct visit {
@@ -27,6 +31,7 @@ struct visit {
 	int error;
 	int move_error; /* The path names another file, which we cannot use. */
 	bool has_seen_damage;
+	bool has_statuses;
 };
 
 static uint64_t
@@ -132,6 +137,7 @@ take_entry(struct ledger *ledger, const struct own_file *file)
 	ledger->anchored = *file;
 	ledger->index = index;
 	forget_others(ledger);
+	status_table_take(&ledger->statuses, file, index);
 	return 0;
 }
 
@@ -182,17 +188,21 @@ move_to_path(struct ledger *ledger)
 }
 
 static int
-read_file(struct ledger *ledger, int *count)
+read_file(struct visit *visit, int *count)
 {
+	struct ledger *ledger = visit->ledger;
 	bool is_torn = true;
 	for (int try = 0; is_torn && try < READ_TRIES; try++) {
 		ssize_t length = own_file_read(&ledger->file, ledger->read,
-					       sizeof(ledger->read));
+					       sizeof(ledger->read), 0);
 		if (length < 0)
 			return errno;
 		*count = (int)((size_t)length / sizeof(struct ledger_entry));
 		if (ledger->anchor && ledger->index < *count)
 			ledger->read[ledger->index] = (struct ledger_entry){0};
+		visit->has_statuses = *count == LEDGER_ENTRIES;
+		while (*count > 0 && is_empty(&ledger->read[*count - 1]))
+			--*count;
 		is_torn = false;
 		for (int i = 0; i < *count; i++)
 			is_torn |= is_unreadable(&ledger->read[i]);
@@ -236,7 +246,7 @@ read_others(struct visit *visit)
 {
 	struct ledger *ledger = visit->ledger;
 	int count = 0;
-	int error = read_file(ledger, &count);
+	int error = read_file(visit, &count);
 	if (error)
 		return error;
 	if (count > ledger->entry_count)
@@ -258,8 +268,13 @@ use_file(struct visit *visit)
 	int error = ledger->anchor ? write_entry(&ledger->file, ledger->index,
 						 &ledger->own)
 				   : EBADF;
+	if (!error)
+		status_table_write(&ledger->statuses, &ledger->file,
+				   ledger->index);
 	__sync_synchronize();
 	int read_error = read_others(visit);
+	status_table_read(&ledger->statuses, &ledger->file, ledger->index,
+			  ledger->anchor && visit->has_statuses);
 	return error ? error : read_error;
 }
 

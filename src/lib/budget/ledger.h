@@ -13,10 +13,11 @@
 #include <limits.h>
 
 #include "budget/claims.h"
+#include "budget/status_table.h"
 
 #define LEDGER_ENTRIES 1024
 
-/* The file is an array of these. An empty entry is all zeros. */
+/* The file begins with an array of these. An empty entry is all zeros. */
 struct ledger_entry {
 	uint64_t group; /* A hash of its name, or 0. */
 	uint64_t limit_bytes;
@@ -49,6 +50,7 @@ struct ledger {
 	int unreadable_count; /* Of the lost: being written, or damaged. */
 	struct ledger_entry read[LEDGER_ENTRIES];
 
+	struct status_table statuses;
 	struct claims claims;
 	bool has_claim; /* The latest exchange could keep and read them. */
 };
@@ -56,7 +58,7 @@ struct ledger {
 /* These three return 0, or why the file could not be used. */
 int ledger_join(struct ledger *ledger, const char *folder, const char *card);
 
-/* Publishes the own entry and claim, and only then reads the others. */
+/* Publishes the own entry, status and claim, and only then reads the others. */
 int ledger_exchange(struct ledger *ledger);
 
 /* Does an exchange, and then empties the entries of the dead. */

@@ -1,5 +1,6 @@
 layer_sources += files(
   'cap.c',
   'budget.c', 'claims.c', 'file_thread.c', 'group.c', 'host_memory.c',
-  'job_key.c', 'ledger.c', 'requests.c', 'siblings.c', 'wakeup.c',
+  'job_key.c', 'ledger.c', 'needs.c', 'ranking.c', 'requests.c', 'siblings.c',
+  'status_table.c', 'wakeup.c',
 )

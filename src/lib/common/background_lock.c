@@ -97,8 +97,8 @@ background_is_stopped(void)
 void
 background_stop(bool waits)
 {
-	is_exiting = true;
-	background_interruptions++;
+	if (!atomic_exchange(&is_exiting, true))
+		background_interruptions++;
 	if (waits && mutex_lock_within(&background_lock, EXIT_WAIT_MS))
 		mutex_unlock(&background_lock);
 	if (waits && mutex_lock_within(&loading_lock, EXIT_WAIT_MS))

@@ -41,6 +41,29 @@ struct unspill_timer {
 	uint64_t spill_count;
 };
 
+/* What the policy of sleep keeps for a card, under the background lock. */
+struct sleep_watch {
+	uint64_t staying_bytes; /* What a sleep could not move. */
+	uint64_t next_look_us;
+	/* Neighbours' requests, as they get older. See struct offer. */
+	uint64_t seen_request;
+	uint64_t aging_request;
+	uint64_t aging_until_ms;
+	uint64_t aged_request;
+	uint64_t busy_request;
+	/* The need that the job last slept for. */
+	uint64_t served_id;
+	struct need served_need;
+	uint64_t served_ms;
+	uint64_t growth_bytes;
+	/* What others hold, and the least since the job's last call. */
+	bool has_other_bytes;
+	uint64_t other_bytes;
+	uint64_t least_other_bytes;
+	/* The first request of a wake that waits. It is that thread's. */
+	uint64_t wake_request;
+};
+
 /* Devices last as long as the process. Plain fields are constant. */
 struct device {
 	struct device *_Atomic next; /* By ordinal. */
@@ -69,6 +92,7 @@ struct device {
 	_Atomic uint64_t active_ms;
 	struct pool_stock stock; /* A wake's, under the background lock. */
 	struct unspill_timer unspill;
+	struct sleep_watch watch;
 	struct refusal_burst burst;
 	struct framework_records frameworks;
 	/* The log leaves out a card that the job has only asked about. */

@@ -165,8 +165,9 @@ read_command(struct advice_neighbour *neighbour)
 }
 
 /* NVML also knows the jobs of other users, and those without vrampool. */
-static void
-find_neighbours(const struct device *device, struct advice_neighbours *all)
+void
+shortage_find_neighbours(const struct device *device,
+			 struct advice_neighbours *all)
 {
 	state_find_neighbours(device->uuid, consider, all);
 	if (all->are_members)
@@ -215,7 +216,7 @@ add_neighbours(struct device *device, struct advice_shortage *shortage)
 		/* The job's call was no cancellation point without us. */
 		int state;
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-		find_neighbours(device, &shortage->neighbours);
+		shortage_find_neighbours(device, &shortage->neighbours);
 		pthread_setcancelstate(state, NULL);
 		mutex_lock(&burst->lock);
 		burst->neighbours = shortage->neighbours;

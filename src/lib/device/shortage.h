@@ -15,6 +15,8 @@ void shortage_describe(struct device *device, const struct refusal *refusal,
 		       const struct pool_stats *pool, uint64_t spare_bytes,
 		       struct advice_shortage *shortage);
 
-/* This may read the state folder and ask NVML, so hold no lock. */
+/* These may read the state folder and ask NVML, so hold no lock. */
+void shortage_find_neighbours(const struct device *device,
+			      struct advice_neighbours *all);
 void shortage_advise(struct device *device, struct advice_shortage *shortage,
 		     struct advice *advice);

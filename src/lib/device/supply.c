@@ -1,5 +1,6 @@
 #include "device/supply.h"
 
+#include "budget/needs.h"
 #include "device/exports.h"
 #include "device/mempools.h"
 
@@ -29,6 +30,8 @@ supply_measure(struct device *device, CUcontext context)
 	    context_card_free(context, &supply.card_free_bytes) != CUDA_SUCCESS)
 		supply.card_free_bytes =
 			sub_saturating(budget->total_bytes, held_bytes);
+	supply.card_free_bytes =
+		min_u64(supply.card_free_bytes, needs_spare_bytes(budget));
 	return supply;
 }
 
@@ -55,6 +58,7 @@ supply_adjust_memory_info(struct device *device, size_t *free_bytes,
 		/* A sleeping job is answered as if it were awake. */
 		uint64_t card_bytes =
 			sub_saturating(*free_bytes, budget->sleeping_bytes);
+		card_bytes = min_u64(card_bytes, needs_spare_bytes(budget));
 		uint64_t bytes =
 			min_u64(card_bytes, budget_available_bytes(budget)) +
 			usable_bytes;

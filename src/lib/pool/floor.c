@@ -1,6 +1,7 @@
 #include "pool/floor.h"
 
 #include "base/message.h"
+#include "budget/needs.h"
 #include "pool/compact.h"
 #include "pool/reserve.h"
 #include "pool/segment.h"
@@ -21,6 +22,7 @@ floor_refill_bytes(const struct pool *pool)
 	uint64_t deficit_bytes = floor_deficit_bytes(pool);
 	uint64_t card_free_bytes;
 	if (deficit_bytes == 0 || !pool->context ||
+	    needs_forbid_refill(pool->budget) ||
 	    context_card_free(pool->context, &card_free_bytes) != CUDA_SUCCESS)
 		return 0;
 	return min_u64(deficit_bytes,

@@ -1,4 +1,4 @@
 layer_sources += files(
-  'limit.c', 'on_command.c',
-  'idle.c', 'neighbours.c', 'paged.c', 'pressure.c', 'release.c', 'retry.c',
+  'idle.c', 'limit.c', 'neighbours.c', 'on_command.c', 'paged.c', 'pressure.c',
+  'prospect.c', 'release.c', 'retry.c',
 )

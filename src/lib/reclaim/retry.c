@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "budget/needs.h"
 #include "device/mempools.h"
 #include "device/pending_frees.h"
 #include "device/refusal.h"
@@ -153,8 +154,16 @@ ask_neighbours(struct retry *retry, int unused)
 	bool could_help =
 		supply_unheld_bytes(&retry->supply) < own_bytes &&
 		retry->size_bytes <= own_bytes + own_free_bytes(retry);
-	return (could_help || retry->request.number) &&
-	       neighbours_ask(retry->device, &retry->request);
+	if (!could_help && !retry->request.number)
+		return false;
+	struct neighbour_want want = {retry->stream.context, retry->size_bytes,
+				      .own_bytes = own_free_bytes(retry)};
+	/* Its next request may evict, and then needs nobody's sleep. */
+	want.spares_sleepers = retry->cache_use == CACHE_SPARED &&
+			       needs_have_audience(&retry->device->budget) &&
+			       pool_evictable_bytes(retry->device->pool) >=
+				       max_u64(shortfall_bytes(retry), 1);
+	return neighbours_ask(retry->device, &retry->request, &want);
 }
 
 /* Only a round's last try spills, when all our free memory is in its reach. */
@@ -233,6 +242,7 @@ could_fit(struct retry *retry)
 		sub_saturating(retry->size_bytes, own_free_bytes(retry));
 	if (needed_bytes > retry->supply.card_free_bytes &&
 	    needed_bytes <= retry->supply.available_bytes &&
+	    needed_bytes <= needs_spare_bytes(&retry->device->budget) &&
 	    vmm_probe(retry->device->ordinal, needed_bytes))
 		retry->supply.card_free_bytes = needed_bytes;
 	return shortfall_bytes(retry) <= retry->spill_room_bytes;
@@ -281,8 +291,10 @@ retry_after(struct retry *retry, CUresult result)
 		end_round(retry, result);
 	if (result == CUDA_SUCCESS && retry->device->burst.awaits_recovery)
 		refusal_note_success(retry->device, retry->size_bytes);
-	if (!is_short)
+	if (!is_short) {
+		neighbours_end(retry->device, &retry->request);
 		return false;
+	}
 
 	if (!retry->is_retry)
 		is_in_round = begin_round(retry);

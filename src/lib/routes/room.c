@@ -26,7 +26,8 @@ ask_neighbours_blindly(struct retry *retry)
 	if (retry->request.number || retry->stream.context ||
 	    pool_context(retry->device->pool))
 		return false;
-	while (neighbours_ask(retry->device, &retry->request))
+	while (neighbours_ask(retry->device, &retry->request,
+			      &(struct neighbour_want){0}))
 		continue;
 	*retry = (struct retry){retry->device, retry->stream,
 				.request = retry->request};

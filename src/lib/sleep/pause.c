@@ -6,6 +6,7 @@
 #include "driver/capture.h"
 #include "driver/context_list.h"
 #include "pool/sleep.h"
+#include "stats/sleep.h"
 
 /* Work that takes longer may depend on a call that the gate holds back. */
 #define DRAIN_LIMIT_MS 2000
@@ -17,11 +18,12 @@ atomic_uint pause_waiter_count;
 
 /* Guarded by the background lock. */
 static enum pause_kind present_kind;
+static bool outlasts_exit;
 
 bool
 pause_goes_on(void)
 {
-	return background_interruptions == 0 &&
+	return background_interruptions == outlasts_exit &&
 	       (present_kind == PAUSE_ANYWAY || pause_waiter_count == 0);
 }
 
@@ -45,6 +47,9 @@ const char *
 pause_begin(enum pause_kind kind)
 {
 	present_kind = kind;
+	/* An exiting job that waits for room must still make way for others. */
+	outlasts_exit =
+		background_is_stopped() && sleep_totals.waiting_since_ms != 0;
 	call_gate_close();
 	const char *obstacle =
 		drain(clock_now_ms() +

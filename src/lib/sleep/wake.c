@@ -55,6 +55,8 @@ restore_pools(struct waiting *waiting, struct device **failed)
 				 ? pool_get_stock(device->pool, &device->stock)
 				 : CUDA_ERROR_OUT_OF_MEMORY;
 	}
+	if (result == CUDA_SUCCESS)
+		waiting_note_stock();
 	DEVICE_FOR_EACH (device) {
 		if (result == CUDA_SUCCESS && pool_is_asleep(device->pool)) {
 			*failed = device;
