@@ -211,6 +211,13 @@ warn_if_due(struct waiting *waiting, const struct worst *worst,
 		now_ms + max_u64(WARNING_INTERVAL_MS, waited_ms);
 }
 
+/* Exit itself is the first interruption. */
+static bool
+is_context_ending(void)
+{
+	return background_interruptions > 1;
+}
+
 /* Two exiting jobs could otherwise each hold what the other waits for. */
 static void
 stand_in_for_background(void)
@@ -218,9 +225,10 @@ stand_in_for_background(void)
 	struct context_guard guard;
 	if (context_enter(&guard, NULL) != CUDA_SUCCESS)
 		return;
-	background_begin_even_at_exit();
-	policy_check();
-	background_end();
+	if (background_begin_unless(is_context_ending)) {
+		policy_check();
+		background_end();
+	}
 	context_leave(&guard);
 	DEVICE_FOR_EACH (device) {
 		struct neighbours *neighbours = device->budget.neighbours;
