@@ -23,6 +23,11 @@ struct object {
 	const Elf64_Verdef *definitions;
 	const uint32_t *gnu_hash;
 	const uint32_t *sysv_hash;
+	bool shows_hidden_versions;
+	/* Those of data, and those of calls. */
+	const Elf64_Rela *relocations[2];
+	size_t relocation_bytes[2];
+	size_t nameless_count; /* The first of data's, which need no symbol. */
 };
 
 static int
@@ -105,6 +110,14 @@ read_object(const struct dl_phdr_info *info, struct object *object)
 			object->gnu_hash = table;
 		else if (entry->d_tag == DT_HASH)
 			object->sysv_hash = table;
+		else if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
+			object->relocations[entry->d_tag == DT_JMPREL] = table;
+		else if (entry->d_tag == DT_RELASZ ||
+			 entry->d_tag == DT_PLTRELSZ)
+			object->relocation_bytes[entry->d_tag == DT_PLTRELSZ] =
+				at;
+		else if (entry->d_tag == DT_RELACOUNT)
+			object->nameless_count = at;
 		else if (entry->d_tag == DT_SONAME)
 			soname = entry;
 	}
@@ -126,7 +139,8 @@ match(const struct object *object, uint32_t index, const char *name)
 	const Elf64_Sym *symbol = &object->symbols[index];
 	if (symbol->st_shndx == SHN_UNDEF ||
 	    ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ||
-	    (object->versions && object->versions[index] & VERSION_HIDDEN) ||
+	    (object->versions && !object->shows_hidden_versions &&
+	     object->versions[index] & VERSION_HIDDEN) ||
 	    strcmp(object->strings + symbol->st_name, name) != 0)
 		return NULL;
 	return (void *)(object->base + symbol->st_value);
@@ -345,6 +359,110 @@ bool
 elf_file_name(const void *address, char *name, size_t capacity)
 {
 	return walk(name_holder, &(struct naming){address, name, capacity, 0});
+}
+
+struct question {
+	const void *address;
+	const char *text;
+};
+
+static int
+has_export(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)size;
+	const struct question *question = argument;
+	struct object object;
+	if (!holds(info, question->address) || !read_object(info, &object))
+		return 0;
+	object.shows_hidden_versions = true;
+	return find_symbol(&object, question->text) != NULL;
+}
+
+bool
+elf_exports(const void *address, const char *name)
+{
+	return walk(has_export, &(struct question){address, name});
+}
+
+static int
+has_text(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	(void)size;
+	const struct question *question = argument;
+	if (!holds(info, question->address))
+		return 0;
+	for (int i = 0; i < info->dlpi_phnum; i++) {
+		const Elf64_Phdr *header = &info->dlpi_phdr[i];
+		if (header->p_type == PT_LOAD &&
+		    (header->p_flags & (PF_R | PF_W)) == PF_R &&
+		    memmem((const void *)(info->dlpi_addr + header->p_vaddr),
+			   header->p_filesz, question->text,
+			   strlen(question->text)))
+			return 1;
+	}
+	return 0;
+}
+
+bool
+elf_holds_text(const void *address, const char *text)
+{
+	return walk(has_text, &(struct question){address, text});
+}
+
+struct import_search {
+	bool (*matches)(const struct elf_import *, void *argument);
+	void *argument;
+};
+
+/* The place may be a variable, which its library writes. It may be packed. */
+__attribute__((no_sanitize_thread, noinline)) static const void *
+read_address(const void *place)
+{
+	struct __attribute__((packed)) slot {
+		const void *address;
+	};
+	return ((const volatile struct slot *)place)->address;
+}
+
+static bool
+matches_import(const struct object *object, const Elf64_Rela *relocation,
+	       const struct import_search *search)
+{
+	const Elf64_Sym *symbol =
+		&object->symbols[ELF64_R_SYM(relocation->r_info)];
+	if (symbol->st_shndx != SHN_UNDEF || symbol->st_name == 0)
+		return false;
+	struct elf_import import = {
+		.soname = object->soname,
+		.name = object->strings + symbol->st_name,
+		.place = (const void *)(object->base + relocation->r_offset)};
+	import.target = read_address(import.place);
+	return search->matches(&import, search->argument);
+}
+
+static int
+search_imports(struct dl_phdr_info *info, size_t size, void *search)
+{
+	(void)size;
+	struct object object;
+	if (!read_object(info, &object))
+		return 0;
+	for (int kind = 0; kind < 2; kind++)
+		for (size_t i = kind == 0 ? object.nameless_count : 0;
+		     i < object.relocation_bytes[kind] / sizeof(Elf64_Rela);
+		     i++)
+			if (matches_import(&object,
+					   &object.relocations[kind][i],
+					   search))
+				return 1;
+	return 0;
+}
+
+bool
+elf_find_import(bool (*matches)(const struct elf_import *, void *argument),
+		void *argument)
+{
+	return walk(search_imports, &(struct import_search){matches, argument});
 }
 
 bool

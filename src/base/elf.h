@@ -42,6 +42,24 @@ bool elf_file_name(const void *address, char *name, size_t capacity);
 bool elf_locate(const void *address, char *path, size_t capacity,
 		uintptr_t *base);
 
+/* Whether the library holding `address` exports `name`, in any version. */
+bool elf_exports(const void *address, const char *name);
+
+/* Whether the library holding `address` has `text` in its constant data. */
+bool elf_holds_text(const void *address, const char *text);
+
+/* A library's reference to a symbol that it does not define. */
+struct elf_import {
+	const char *soname; /* That library's. */
+	const char *name;
+	const void *place;  /* Where the loader puts the symbol's address. */
+	const void *target; /* What is there, which may be a lazy binder. */
+};
+
+/* Whether an import matches. `matches` runs under the loader's lock. */
+bool elf_find_import(bool (*matches)(const struct elf_import *, void *argument),
+		     void *argument);
+
 /* Keeps a library that is loaded for good. This erases dlerror(). */
 bool elf_keep(const char *name);
 

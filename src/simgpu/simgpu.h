@@ -101,6 +101,13 @@ typedef CUresult simgpu_interceptor(const char *call);
 /* NULL ends it. */
 void simgpu_intercept(simgpu_interceptor *interceptor);
 
+/*
+ * Fills device memory and waits, by no entry point that an interposer can see.
+ * So might a function in one of the real driver's private tables.
+ */
+CUresult simgpu_fill_unseen(CUdeviceptr address, uint8_t value,
+			    size_t size_bytes);
+
 /* What this process's calls would have cost, by the cost model. */
 uint64_t simgpu_modelled_ns(void);
 

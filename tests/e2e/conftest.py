@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 
 import pytest
-from support.build import BUILD, SANITIZER
+from support.build import BUILD, EMULATOR, SANITIZER
 from support.log import LogReader
 from support.member import Member
 from support.processes import clean_environment, started, wait_for
@@ -74,6 +74,21 @@ class Machine(LogReader):
 @pytest.fixture
 def machine(tmp_path):
     return Machine(tmp_path)
+
+
+@pytest.fixture
+def emulate(machine):
+    """Starts programs through qemu-user, which must not take the preloads itself."""
+    run, environment = machine.run, machine.environment
+
+    def guest_environment(**settings):
+        variables = environment(**settings)
+        variables["QEMU_SET_ENV"] = "LD_PRELOAD=" + variables.pop("LD_PRELOAD")
+        return variables
+
+    if EMULATOR:
+        machine.environment = guest_environment
+        machine.run = lambda *command, **settings: run(EMULATOR, *command, **settings)
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ foreach major, runtime : simgpu_runtimes
       'jobs/handles.c', 'jobs/other_hooks.c', 'jobs/readers.c',
       'jobs/controlled.c',
       'jobs/spill.c',
+      'jobs/gate.c', 'jobs/gate_stubs.c', 'jobs/napping.c',
       'jobs/shards.c', 'jobs/stream_waits.c', 'jobs/views.c',
       'jobs/sigterm.c', 'jobs/sigterm_handlers.c',
       'jobs/marked.c', 'jobs/sleeper.c',
@@ -74,6 +75,25 @@ shared_library('front_driver', 'loader/front_driver.c',
   link_args: ['-Wl,-Bsymbolic', '-Wl,-soname,libcuda.so.1'],
   kwargs: plain,
 )
+shared_library('forwarder', 'loader/forwarder.c', '../../src/simgpu/driver/echo.c',
+  # The driver's names are ones that vrampool exports and has no hook for.
+  link_args: [
+    '-Wl,--defsym=cuTensorMapEncodeIm2colWide=cuFutureWords',
+    '-Wl,--defsym=cuTexRefSetMipmapLevelClamp=cuFutureFloats',
+    '-Wl,--defsym=cuMemAdvise_v2=cuFutureBlocks',
+    '-Wl,--defsym=cuParamSetv=cuFutureResult',
+  ],
+  kwargs: plain,
+)
+foreach way : ['linked', 'future', 'lookup']
+  shared_library('unseen_' + way, 'loader/unseen.c',
+    c_args: '-DUSES_' + way.to_upper(),
+    include_directories: includes,
+    link_with: simgpu_driver,
+    kwargs: plain,
+  )
+endforeach
+executable('weak_job', 'loader/weak_job.c', dependencies: libc_parts)
 shared_library('host_failure', 'loader/host_failure.c', kwargs: plain)
 shared_library('other_root', 'loader/other_root.c', kwargs: plain)
 shared_library('memory_saver', 'loader/memory_saver.c', kwargs: plain)

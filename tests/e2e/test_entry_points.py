@@ -18,6 +18,13 @@ HOOK_OF = {
     for fields in CLASSES.values()
     for symbol in fields["symbols"].split()
 }
+PASSIVE = {
+    reason: fields["symbols"].split()
+    for reason, fields in tomllib.loads(
+        (INTERCEPT / "passive_calls.toml").read_text()
+    ).items()
+}
+SUFFIXES = r"(_v\d+)?(_pt..)?$"
 NOT_A_WORD = r"\b(?:float|double|CUipc\w+Handle\w*|CUmemLocation\w*) +\w+ *(?:,|$)"
 
 
@@ -125,3 +132,50 @@ def test_each_symbol_has_one_class_and_each_hook_is_of_its_class():
     assert max(listed.values()) == 1
     hooked = {symbol: row[0] for symbol, row in HOOKS.items()}
     assert hooked == {name: hook for name, hook in HOOK_OF.items() if hook != "none"}
+
+
+def test_each_passive_call_is_known_and_none_queues_work_or_asks_about_an_address():
+    class_of = {
+        symbol: name
+        for name, fields in CLASSES.items()
+        for symbol in fields["symbols"].split()
+    }
+    names = [name for names in PASSIVE.values() for name in names]
+    assert len(set(names)) == len(names)
+    assert set(names) <= {re.sub(SUFFIXES, "", symbol) for symbol in class_of}
+    for symbol, kind in class_of.items():
+        name = re.sub(SUFFIXES, "", symbol)
+        if name in names:
+            assert kind not in ("address", "capture", "private", "managed_memory")
+            assert HOOK_OF[symbol] in ("route", "none")
+            assert kind != "queued_work" or name.endswith(("Query", "Synchronize"))
+
+
+@pytest.mark.parametrize("major", [12, 13])
+def test_no_passive_call_but_a_free_is_given_a_device_address(major):
+    others = {n for why, names in PASSIVE.items() if why != "free" for n in names}
+    parameters = {
+        symbol: text
+        for symbol, _, text in abis_of(installed_headers(major))
+        if re.sub(SUFFIXES, "", symbol) in others
+    }
+    assert len(parameters) > 80
+    assert [name for name, text in parameters.items() if "CUdeviceptr" in text] == []
+
+
+@pytest.mark.parametrize("major", [12, 13])
+def test_a_stub_can_pass_on_every_call_of_the_headers(major):
+    """It passes 128 bytes of the stack, after at least six words in registers."""
+    headers = installed_headers(major)
+    assert set(re.findall(r"(\w+)\s+CUDAAPI\s+cu\w+\s*\(", headers)) == {"CUresult"}
+    for symbol, _, parameters in abis_of(headers):
+        assert "..." not in parameters, symbol
+        handles = re.findall(r"CUipc\w+Handle\w* +\w+ *(?:,|$)", parameters)
+        assert parameters.count(",") + 1 + 7 * len(handles) <= 22, symbol
+
+
+def test_the_library_exports_each_symbol_where_dlsym_cannot_see_it(machine):
+    table = subprocess.check_output(
+        ["readelf", "-W", "--dyn-syms", machine.library], text=True
+    )
+    assert set(re.findall(r" (cu[A-Z]\w+)@VRAMPOOL", table)) == set(HOOK_OF)

@@ -5,26 +5,12 @@ import subprocess
 import sys
 
 import pytest
-from support.build import EMULATOR
+
+pytestmark = pytest.mark.usefixtures("emulate")
 
 CAPPED = {"POOL_LIMIT": "1G"}
 
 unsanitized = pytest.mark.unsanitized("a sanitizer's runtime changes the loader's work")
-
-
-@pytest.fixture(autouse=True)
-def emulate(machine):
-    """Starts programs through qemu-user, which must not take the preloads itself."""
-    run, environment = machine.run, machine.environment
-
-    def guest_environment(**settings):
-        variables = environment(**settings)
-        variables["QEMU_SET_ENV"] = "LD_PRELOAD=" + variables.pop("LD_PRELOAD")
-        return variables
-
-    if EMULATOR:
-        machine.environment = guest_environment
-        machine.run = lambda *command, **settings: run(EMULATOR, *command, **settings)
 
 
 def host(machine, *steps, **settings):

@@ -16,6 +16,8 @@ static atomic_bool is_exiting;
 static atomic_uint pause_count;
 static atomic_uint device_pause_counts[PAUSE_SLOT_COUNT];
 
+static _Thread_local bool is_mine __attribute__((tls_model("initial-exec")));
+
 static atomic_uint *
 pause_count_of(int device)
 {
@@ -29,7 +31,8 @@ begin_after(const atomic_uint *pauses, bool (*is_needless)(void))
 	     backoff_sleep(&backoff)) {
 		mutex_lock(&background_lock);
 		bool is_refused = !is_needless && is_exiting;
-		if (!is_refused && *pauses == 0)
+		is_mine = !is_refused && *pauses == 0;
+		if (is_mine)
 			return true;
 		mutex_unlock(&background_lock);
 		if (is_refused || (is_needless && is_needless()))
@@ -58,7 +61,14 @@ background_begin_on(int device)
 void
 background_end(void)
 {
+	is_mine = false;
 	mutex_unlock(&background_lock);
+}
+
+bool
+background_is_mine(void)
+{
+	return is_mine;
 }
 
 void

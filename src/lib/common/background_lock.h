@@ -13,6 +13,7 @@ extern atomic_uint background_interruptions;
 bool background_begin(void);
 bool background_begin_on(int device); /* For work on that one alone. */
 void background_end(void);
+bool background_is_mine(void); /* Whether this thread is between those. */
 
 /*
  * It begins even at exit. While a context is ending it asks `is_needless` again

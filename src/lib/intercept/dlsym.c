@@ -84,6 +84,12 @@ find_for_plugin(const char *name, const void *caller)
 	return found;
 }
 
+static bool
+share_library(const void *a, const void *b)
+{
+	return !elf_is_loaded_before(a, b) && !elf_is_loaded_before(b, a);
+}
+
 /* A library after us that defines the name is forwarding, and finds its own. */
 static bool
 would_find_next(void *real, const char *name, const void *caller)
@@ -91,9 +97,8 @@ would_find_next(void *real, const char *name, const void *caller)
 	if (elf_is_loaded_before(caller, &next_dlsym))
 		return elf_symbol_after(caller, name) == real &&
 		       next_dlsym(RTLD_NEXT, name) == real;
-	bool is_the_driver = !elf_is_loaded_before(caller, real) &&
-			     !elf_is_loaded_before(real, caller);
-	return !is_the_driver && find_for_plugin(name, caller) == real;
+	return !share_library(caller, real) &&
+	       find_for_plugin(name, caller) == real;
 }
 
 static bool
@@ -138,8 +143,9 @@ find_older_abi(const char *symbol)
 	return NULL;
 }
 
-__attribute__((noinline)) static void *
-answer_for_driver(void *handle, const char *name, const void *caller)
+/* What to give in place of the driver's function, or NULL. */
+static void *
+find_replacement(void *handle, const char *name, const void *caller)
 {
 	const struct hook *hook = search(hook_table, hook_count, name);
 	if (hook)
@@ -154,10 +160,33 @@ answer_for_driver(void *handle, const char *name, const void *caller)
 	hook = find_older_abi(name);
 	if (hook && elf_symbol(DRIVER_SONAME, name))
 		hook_note_unknown_abi(hook->name, hook->is_route);
-	if (!call_gate_is_on() || gate_is_passive(name))
-		return NULL;
-	void *real = find_real(handle, name, caller);
+	void *real =
+		gate_needs_stub(name) ? find_real(handle, name, caller) : NULL;
 	return real ? stubs_wrap(real) : NULL;
+}
+
+/*
+ * A preload after us may forward a call by RTLD_NEXT. It gets no hook, but it
+ * must get a stub, since the job can find that preload's function by dlsym.
+ */
+static void *
+find_stub_for_forwarder(const char *name, const void *caller)
+{
+	void *real = elf_symbol(DRIVER_SONAME, name);
+	void *own = elf_startup_symbol_after(&next_dlsym, name);
+	return real && own && share_library(own, caller) &&
+			       elf_symbol_after(caller, name) == real
+		       ? stubs_wrap(real)
+		       : NULL;
+}
+
+__attribute__((noinline)) static void *
+answer_for_driver(void *handle, const char *name, const void *caller)
+{
+	void *found = find_replacement(handle, name, caller);
+	return !found && handle == RTLD_NEXT && gate_needs_stub(name)
+		       ? find_stub_for_forwarder(name, caller)
+		       : found;
 }
 
 UNSANITIZED static void *

@@ -17,21 +17,14 @@ find_at_startup(const char *symbol)
 }
 
 static void *
-gated(const char *symbol, void *function)
-{
-	return call_gate_is_on() && !gate_is_passive(symbol)
-		       ? stubs_wrap(function)
-		       : function;
-}
-
-static void *
 find(const char *symbol, void *_Atomic *target)
 {
 	void *function = find_at_startup(symbol);
 	if (!function && driver_load())
 		function = elf_symbol(DRIVER_SONAME, symbol);
 	if (function)
-		return *target = gated(symbol, function);
+		return *target = gate_needs_stub(symbol) ? stubs_wrap(function)
+							 : function;
 
 	/* A plugin may have its own, for want of the driver's. */
 	function = elf_symbol_after((void *)find, symbol);

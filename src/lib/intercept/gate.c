@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/background_lock.h"
 #include "process/sigterm.h"
 #include "sleep/wake.h"
 
@@ -27,6 +28,14 @@ gate_is_passive(const char *symbol)
 __attribute__((cold, noinline)) static CUresult
 wake(void)
 {
+	/*
+	 * The driver or a profiler is calling from within a call of our own,
+	 * which may be moving pages. A wake would wait for this very thread.
+	 */
+	if (background_is_mine()) {
+		call_gate_enter_anyway();
+		return CUDA_SUCCESS;
+	}
 	SIGTERM_DEFER();
 	return wake_at_gate();
 }

@@ -17,6 +17,12 @@ enum {
 /* False for a symbol that we do not know. */
 bool gate_is_passive(const char *symbol);
 
+static inline bool
+gate_needs_stub(const char *symbol)
+{
+	return call_gate_is_on() && !gate_is_passive(symbol);
+}
+
 /*
  * Wakes the job if need be. After success the thread is inside. Else the call
  * must fail with that error.

@@ -4,6 +4,7 @@
 #include "../variadic.h"
 #include "calls.h"
 #include "counts.h"
+#include "future.h"
 #include "settings.h"
 
 /* Per-thread default streams are no older than this. */
@@ -120,6 +121,9 @@ exports_find(const char *name, void **function, int version, cuuint64_t flags,
 			found = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
 		}
 	}
+	if (found == CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND &&
+	    (*function = future_find(name)))
+		found = CU_GET_PROC_ADDRESS_SUCCESS;
 	if (status)
 		*status = found;
 	return CUDA_SUCCESS;

@@ -16,7 +16,7 @@ const char *job_argument = "";
 static struct {
 	const char *name;
 	void (*run)(void);
-} jobs[512];
+} jobs[1024];
 static size_t job_count;
 
 void

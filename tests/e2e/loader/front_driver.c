@@ -96,6 +96,13 @@ DEFINE(cuStreamEndNovelty, CUstream stream)
 DEFINE(cuGetProcAddress_v2, const char *name, void **function, int version,
        cuuint64_t flags, CUdriverProcAddressQueryResult *status)
 {
+	/* Each of these is another function, which nobody calls. */
+	static char numbered[4096];
+	static size_t count;
+	if (!strcmp(name, "cuNumbered") && count < sizeof(numbered)) {
+		*function = &numbered[count++];
+		return CUDA_SUCCESS;
+	}
 	if (!strstr(name, "Novelty"))
 		return NEXT(cuGetProcAddress_v2)(name, function, version, flags,
 						 status);
