@@ -44,7 +44,8 @@ find_in_process(char *text, size_t capacity)
 	static char found[160];
 	uint64_t began_us = clock_now_us();
 	if (clock_now_ms() >= next_look_ms) {
-		has_found = direct_access_find(found, sizeof(found));
+		has_found = gate_bypass_find(found, sizeof(found)) ||
+			    direct_access_find(found, sizeof(found));
 		uint64_t took_us = clock_now_us() - began_us;
 		uint64_t interval_ms = max_u64(
 			LEAST_LOOK_INTERVAL_MS,
@@ -57,8 +58,7 @@ find_in_process(char *text, size_t capacity)
 bool
 obstacles_find(char *text, size_t capacity)
 {
-	return gate_bypass_find(text, capacity) ||
-	       find_in_cards(text, capacity) || find_in_process(text, capacity);
+	return find_in_cards(text, capacity) || find_in_process(text, capacity);
 }
 
 bool
