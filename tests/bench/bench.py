@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import bursts
+import gate
 import page
 import scale
 import trace_set
@@ -23,7 +24,17 @@ from launcher import FAMILIES, ROOMY_CARD, Card, Launcher, ProgramError
 from results import Results
 from trace_set import CHECKOUT, TraceError, TraceSet
 
-ROWS = ("pairs", "threads", "live", "traces", "floor", "idle", "bursts", "scale")
+ROWS = (
+    "pairs",
+    "threads",
+    "live",
+    "traces",
+    "floor",
+    "idle",
+    "bursts",
+    "scale",
+    "gate",
+)
 SPEED_ROWS = ("pairs", "threads", "live", "floor", "idle")
 
 
@@ -149,6 +160,14 @@ def measure_scale(arguments: argparse.Namespace) -> Results:
     return results
 
 
+def measure_gate(arguments: argparse.Namespace) -> Results:
+    results = Results([describe_machine(None), describe_versions([])])
+    print("bench: gate", file=sys.stderr)
+    launcher = Launcher(arguments.build, frozenset(arguments.only))
+    gate.run(launcher, arguments.repeats, results)
+    return results
+
+
 def measure_bursts(arguments: argparse.Namespace) -> Results:
     results = Results([describe_versions(arguments.peer)])
     print("bench: bursts", file=sys.stderr)
@@ -171,7 +190,7 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     if "traces" in arguments.rows:
         chosen = trace_set.choose(arguments.trace, arguments.seed, scratch)
     if arguments.list_needs:
-        has_peers = set(arguments.rows) - {"floor", "idle"}
+        has_peers = set(arguments.rows) - {"floor", "idle", "gate"}
         print("needs:", *(arguments.only if has_peers else ()))
         return
 
@@ -181,6 +200,8 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
         sections["speed"] = measure_speed(arguments, speed_rows)
     if "bursts" in arguments.rows:
         sections["bursts"] = measure_bursts(arguments)
+    if "gate" in arguments.rows:
+        sections["gate"] = measure_gate(arguments)
     if "scale" in arguments.rows:
         sections["scale"] = measure_scale(arguments)
     if chosen:
