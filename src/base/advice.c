@@ -201,17 +201,17 @@ for_room_of(uint64_t needed_bytes, const char *reason)
 }
 
 struct advice
-advice_for_spill(uint64_t peak_held_bytes, uint64_t peak_spilled_bytes)
+advice_for_spill(uint64_t needed_bytes)
 {
 	return for_room_of(
-		peak_held_bytes + peak_spilled_bytes,
+		needed_bytes,
 		"the GPU reads spilled memory at the speed of the bus");
 }
 
 struct advice
-advice_for_waits(uint64_t peak_held_bytes)
+advice_for_waits(uint64_t needed_bytes)
 {
-	return for_room_of(peak_held_bytes,
+	return for_room_of(needed_bytes,
 			   "its calls wait while other jobs hold that room");
 }
 

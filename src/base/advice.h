@@ -96,9 +96,8 @@ struct advice advice_for_retries(uint64_t peak_held_bytes,
 				 uint64_t requested_bytes);
 
 /* For a job that ran only by spilling, or waited long for room to wake. */
-struct advice advice_for_spill(uint64_t peak_held_bytes,
-			       uint64_t peak_spilled_bytes);
-struct advice advice_for_waits(uint64_t peak_held_bytes);
+struct advice advice_for_spill(uint64_t needed_bytes);
+struct advice advice_for_waits(uint64_t needed_bytes);
 
 /* For a healthy job that would fit in three quarters of its cap. */
 struct advice advice_for_room(const struct advice_job *job,

@@ -95,6 +95,7 @@ def slept(waited=0, spilled=0):
             peak_held_bytes=8 * GIB,
             sleeping_bytes=on_host,
             spilled_bytes=late,
+            peak_with_spill_bytes=8 * GIB + late,
         )
 
     events = [("sleep", 10.5), ("wake", 30.5), ("summary", 41)]

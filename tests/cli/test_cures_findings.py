@@ -59,6 +59,16 @@ def test_a_job_that_retries_is_given_room(trial, limit):
     assert job.but(card=room, POOL_LIMIT=room).completes().device()["refusals"] == 0
 
 
+def test_a_job_that_spills_is_warned_and_given_room(trial):
+    job = trial("take(900); take(300)", POOL_SPILL="1G", SIMGPU_CONTEXT_BYTES="100M")
+    advice = job.is_advised("more_room")
+    assert job.summary_advice() == [advice.text]
+    said = job.but(POOL_LOG=None).run(0).stderr
+    assert re.search(r"warning +up to 2\d\d.0 MiB spilled .* ran slower\n", said)
+    cured = job.but(card=advice.size_bytes()).completes()
+    assert cured.device()["peak_spilled_bytes"] == 0
+
+
 @pytest.mark.parametrize("mode", [None, "fixed"])
 def test_a_lower_cap_leaves_room_for_a_neighbour(trial, mode):
     script = "use_device(1); take(2000); use_device(0); take(500)"

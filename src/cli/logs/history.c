@@ -301,6 +301,9 @@ add_refusal(struct history *history, struct process *process,
 	stats->spilled_bytes = refusal->spilled_bytes;
 	stats->peak_spilled_bytes =
 		max_u64(stats->peak_spilled_bytes, stats->spilled_bytes);
+	stats->peak_with_spill_bytes =
+		max_u64(stats->peak_with_spill_bytes,
+			stats->now.held_bytes + stats->spilled_bytes);
 	stats->peak_live_bytes =
 		max_u64(stats->peak_live_bytes, stats->now.live_bytes);
 	stats->peak_held_bytes =

@@ -277,6 +277,8 @@ read_device(struct object *object, struct record *record)
 	stats->peak_spilled_bytes =
 		max_u64(stats->spilled_bytes,
 			object_count(object, "peak_spilled_bytes"));
+	stats->peak_with_spill_bytes =
+		object_count(object, "peak_with_spill_bytes");
 	stats->peak_live_bytes = object_count(object, "peak_live_bytes");
 	stats->peak_held_bytes = object_count(object, "peak_held_bytes");
 	stats->peak_fragmentation_percent =

@@ -92,6 +92,7 @@ struct device_stats {
 	uint64_t sleeping_bytes;
 	uint64_t spilled_bytes;
 	uint64_t peak_spilled_bytes;
+	uint64_t peak_with_spill_bytes; /* It may be 0 without spill. */
 	struct sample now;
 	struct sample at_peak;
 	struct sample at_peak_fragmentation;

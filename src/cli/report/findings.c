@@ -63,7 +63,7 @@ job_of(const struct device_stats *stats)
 static uint64_t
 peak_taken_bytes(const struct device_stats *stats)
 {
-	return stats->peak_held_bytes + stats->peak_spilled_bytes;
+	return max_u64(stats->peak_held_bytes, stats->peak_with_spill_bytes);
 }
 
 static struct advice
@@ -265,8 +265,7 @@ find_spill(struct findings *findings, const struct device_stats *stats)
 		    cli_format(
 			    "up to %s was served from host memory, so the job ran slower",
 			    SIZE(stats->peak_spilled_bytes)),
-		    advice_for_spill(stats->peak_held_bytes,
-				     stats->peak_spilled_bytes));
+		    advice_for_spill(peak_taken_bytes(stats)));
 }
 
 static void

@@ -127,13 +127,19 @@ budget_reserve_for_wake(struct budget *budget, uint64_t bytes)
 }
 
 static void
+raise_peak(_Atomic uint64_t *peak_bytes, uint64_t bytes)
+{
+	uint64_t peak = *peak_bytes;
+	while (bytes > peak &&
+	       !atomic_compare_exchange_weak(peak_bytes, &peak, bytes))
+		;
+}
+
+static void
 add_held(struct budget *budget, uint64_t bytes)
 {
-	uint64_t held = atomic_fetch_add(&budget->held_bytes, bytes) + bytes;
-	uint64_t peak = budget->peak_held_bytes;
-	while (held > peak && !atomic_compare_exchange_weak(
-				      &budget->peak_held_bytes, &peak, held))
-		;
+	raise_peak(&budget->peak_held_bytes,
+		   atomic_fetch_add(&budget->held_bytes, bytes) + bytes);
 }
 
 void
@@ -184,6 +190,14 @@ budget_drop_sleeping(struct budget *budget, uint64_t bytes)
 	budget->charged_bytes -= bytes;
 	budget->sleeping_bytes -= bytes;
 	publish_sleeping(budget);
+}
+
+void
+budget_note_spill(struct budget *budget)
+{
+	uint64_t bytes = budget->spilled_bytes;
+	raise_peak(&budget->peak_spilled_bytes, bytes);
+	raise_peak(&budget->peak_with_spill_bytes, budget->held_bytes + bytes);
 }
 
 void

@@ -30,6 +30,8 @@ struct budget {
 	/* In host pages that the card reads. It is neither charged nor held. */
 	_Atomic uint64_t spilled_bytes;
 	_Atomic uint64_t peak_spilled_bytes;
+	/* The most that was held and spilled together, at any spill. */
+	_Atomic uint64_t peak_with_spill_bytes;
 	/* All that was ever reserved or added. It never falls. */
 	_Atomic uint64_t grown_bytes;
 	/* What the context itself costs. It counts against the cap too. */
@@ -79,6 +81,9 @@ void budget_release(struct budget *budget, uint64_t bytes);
 /* A host copy is counted apart from the page that it replaces. */
 void budget_add_sleeping(struct budget *budget, uint64_t bytes);
 void budget_drop_sleeping(struct budget *budget, uint64_t bytes);
+
+/* Raises the peaks, once spilled pages are in use. */
+void budget_note_spill(struct budget *budget);
 
 void budget_add_managed(struct budget *budget, uint64_t bytes);
 void budget_remove_managed(struct budget *budget, uint64_t bytes);

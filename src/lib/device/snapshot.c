@@ -73,6 +73,12 @@ device_snapshot(struct device *device, bool is_urgent,
 	pool_sample_stats(device->pool, is_urgent, &snapshot->pool);
 	frameworks_read(&device->frameworks, &snapshot->pool,
 			snapshot->frameworks);
+	snapshot->peak_with_spill_bytes = snapshot->pool.peak_held_bytes;
+	if (snapshot->peak_spilled_bytes > 0)
+		snapshot->peak_with_spill_bytes =
+			max_u64(max_u64(device->budget.peak_with_spill_bytes,
+					snapshot->pool.peak_held_bytes),
+				snapshot->pool.counters.total.peak_live_bytes);
 	snapshot->job = shortage_job(device, &snapshot->pool);
 	snapshot->releasable_bytes =
 		is_urgent ? STAT_UNKNOWN : releasable_bytes(device, snapshot);

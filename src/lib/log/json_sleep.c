@@ -85,6 +85,7 @@ json_add_host_bytes(struct buffer *out, const struct device_snapshot *device)
 					    : !options_allow_spill(&settings))
 		return;
 	json_count(out, "peak_spilled_bytes", device->peak_spilled_bytes);
+	json_count(out, "peak_with_spill_bytes", device->peak_with_spill_bytes);
 	json_count(out, "spill_limit_bytes", device->spill_limit_bytes);
 }
 

@@ -243,8 +243,8 @@ add_advice(struct buffer *out, const struct identity *identity,
 	const struct pool_stats *pool = &device->pool;
 	const struct pool_sample *worst = &pool->at_peak_fragmentation;
 	if (device->peak_spilled_bytes > 0) {
-		struct advice advice = advice_for_spill(
-			pool->peak_held_bytes, device->peak_spilled_bytes);
+		struct advice advice =
+			advice_for_spill(device->peak_with_spill_bytes);
 		add_unless_given(out, device, &advice);
 	}
 	if (device->lines.leak_line) {
@@ -268,8 +268,8 @@ add_advice(struct buffer *out, const struct identity *identity,
 		add_unless_given(out, device, &advice);
 	}
 	if (paging_keeps_moving(pool)) {
-		struct advice advice = advice_for_moves(
-			pool->peak_held_bytes + device->peak_spilled_bytes);
+		struct advice advice =
+			advice_for_moves(device->peak_with_spill_bytes);
 		add_unless_given(out, device, &advice);
 	}
 	struct advice advice = advice_for_frees(

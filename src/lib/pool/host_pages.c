@@ -94,11 +94,7 @@ host_pages_note_use(struct pool *pool)
 {
 	struct budget *budget = pool->budget;
 	uint64_t bytes = budget->spilled_bytes;
-	uint64_t peak = budget->peak_spilled_bytes;
-	while (bytes > peak &&
-	       !atomic_compare_exchange_weak(&budget->peak_spilled_bytes, &peak,
-					     bytes))
-		;
+	budget_note_spill(budget);
 	if (pool->spill.count++ == 0)
 		message(LEVEL_WARN,
 			"device %d has no more room for this job, so %s of its memory has spilled to the host, where it is much slower; POOL_SPILL allows %s%s",

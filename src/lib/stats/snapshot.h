@@ -130,6 +130,7 @@ struct device_snapshot {
 	uint64_t sleeping_bytes;
 	uint64_t spilled_bytes;
 	uint64_t peak_spilled_bytes;
+	uint64_t peak_with_spill_bytes; /* Peak held, if nothing has spilled. */
 	uint64_t spill_limit_bytes;
 	uint64_t overhead_bytes;
 	bool is_overhead_known;

@@ -58,9 +58,21 @@ function ranksTable(choose) {
   return html("section", { class: "card ranks" }, node);
 }
 
+const tile = (label, value, note) =>
+  html("div", { class: "card" }, remark(label), html("b", {}, value), remark(note));
+
+function hostTiles(row) {
+  const { sleep } = row;
+  const ofRun = (seconds) => `${Math.min(100, Math.round((100 * seconds) / Math.max(row.elapsed_seconds, 0.001)))}% of the run`;
+  const all = [
+    row.peak_spilled_bytes > 0 && tile("Peak spilled", size(row.peak_spilled_bytes), `${size(row.spilled_bytes)} ${lastMoment(row)}`),
+    sleep?.sleeps > 0 && tile("Asleep", duration(sleep.asleep_seconds), `${ofRun(sleep.asleep_seconds)}, in ${plural(sleep.sleeps, "sleep", "sleeps")}`),
+    sleep?.sleeps > 0 && tile("Waited for room", duration(sleep.waited_seconds), ofRun(sleep.waited_seconds)),
+  ].filter(Boolean);
+  return all.length > 0 && html("div", { class: "tiles" }, all);
+}
+
 function tiles(row) {
-  const tile = (label, value, note) =>
-    html("div", { class: "card" }, remark(label), html("b", {}, value), remark(note));
   const frameworks = row.details?.frameworks ?? [];
   const caches = frameworks.filter((each) => each.has_cache && each.peak_live_bytes !== null);
   const isUnseen = caches.some((each) => each.peak_stranded_bytes === null);
@@ -77,9 +89,6 @@ function tiles(row) {
           : `up to ${size(sum(caches, "peak_stranded_bytes"))} stranded`)
       : tile("Fragmentation index", percent(row.worst_fragmentation_percent), `${size(row.worst_stranded_bytes)} stranded`),
     tile("Held on the card", size(row.peak_held_bytes), `of a ${limit} of ${size(row.cap_bytes)}`),
-    row.peak_spilled_bytes > 0 && tile("Peak spilled", size(row.peak_spilled_bytes), `${size(row.spilled_bytes)} ${lastMoment(row)}`),
-    row.sleep?.sleeps > 0 && tile("Asleep", duration(row.sleep.asleep_seconds), `in ${plural(row.sleep.sleeps, "sleep", "sleeps")}` +
-      (row.sleep.waited_seconds > 0 ? `; waited ${duration(row.sleep.waited_seconds)}` : "")),
     tile("Refusals", count(row.refusals), ranOut(row) ? "the last was an error" : row.refusals ? "none known to be an error" : "all were served"),
     tile("Leak", leak, row.findings.find((each) => each.line)?.line ?? `from ${plural(row.samples, "sample", "samples")}`));
 }
@@ -120,7 +129,8 @@ function outcome(row) {
   return html("div", { class: "card finding healthy" },
     html("p", {}, html("b", {}, "No problem found: "),
       `${hasTensors(row) ? "tensors" : "live memory"} peaked at ${size(peakOf(row))}, ` +
-      `${share}% of what the job may use${row.leaks === false ? ", and nothing leaked" : ""}.`),
+      `${share}% of what the job may use${row.leaks === false ? ", and nothing leaked" : ""}.`,
+      row.findings.some((finding) => finding.kind === "waits") && ` But it waited ${duration(row.sleep.waited_seconds)} for room.`),
     whatToDo(room ? `nothing is needed. You could set ${room.advice}`
       : row.findings.length > 0 ? "nothing is needed, but see the remarks below" : "nothing"));
 }
@@ -206,7 +216,7 @@ function rowView(row) {
     html("h2", {}, `${processName(row)}, device ${row.device}`),
     html("p", { class: "soft" }, html("code", {}, row.command ?? row.program ?? ""),
       ` · ${stateOf(row)} after ${duration(row.elapsed_seconds)} · started ${row.started}`),
-    outcome(row), tiles(row), card("Memory over time", overTime(row)), sleepCard(row),
+    outcome(row), tiles(row), hostTiles(row), card("Memory over time", overTime(row)), sleepCard(row),
     findingCards(row.findings.filter((each) => each.level === "remark" && each.kind !== "room_to_spare")),
     row.details && detailCards(row));
 }
