@@ -291,7 +291,7 @@ waiting_for_room(struct waiting *waiting, struct device *device,
 }
 
 uint64_t
-waiting_end(struct waiting *waiting)
+waiting_end(struct waiting *waiting, uint64_t move_ms)
 {
 	if (!waiting->since_ms)
 		return 0;
@@ -299,7 +299,8 @@ waiting_end(struct waiting *waiting)
 		needs_withdraw(&device->budget);
 		device->watch.wake_request = 0;
 	}
-	uint64_t waited_ms = clock_now_ms() - waiting->since_ms;
+	uint64_t waited_ms =
+		sub_saturating(clock_now_ms() - waiting->since_ms, move_ms);
 	sleep_totals.waiting_since_ms = waiting->since_ms = 0;
 	sleep_totals.waited_ms += waited_ms;
 	return waited_ms;

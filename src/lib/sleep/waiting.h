@@ -47,4 +47,5 @@ bool waiting_for_room(struct waiting *waiting, struct device *device,
 		      struct wake_report *report);
 
 /* Returns how long it has waited, if at all. */
-uint64_t waiting_end(struct waiting *waiting);
+/* `move_ms`, which the pages took to come back, is no part of the wait. */
+uint64_t waiting_end(struct waiting *waiting, uint64_t move_ms);

@@ -102,7 +102,7 @@ try_to_wake(struct waiting *waiting, struct device **failed,
 		sleep_totals.wake_count++;
 	}
 	if (result == CUDA_SUCCESS) {
-		report->waited_ms = waiting_end(waiting);
+		report->waited_ms = waiting_end(waiting, report->duration_ms);
 		call_gate_enter_anyway();
 		call_gate_open();
 	}
@@ -129,7 +129,7 @@ wake_in_turn(uint64_t deadline_ms, bool (*is_wanted)(void),
 			break;
 	}
 	if (result != CUDA_SUCCESS)
-		report->waited_ms = waiting_end(&waiting);
+		report->waited_ms = waiting_end(&waiting, 0);
 	if (result != CUDA_SUCCESS && result != CUDA_ERROR_OUT_OF_MEMORY)
 		snprintf(report->obstacle, sizeof(report->obstacle),
 			 "the driver answered %s on device %d",
