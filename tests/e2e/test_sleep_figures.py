@@ -145,7 +145,7 @@ def test_top_and_the_metrics_follow_a_sleep_and_a_wait(machine, start_member):
     assert figures["process_asleep"] == figures["process_waiting"] == 1
     holder.finish()
     assert job.receive() == 0
-    assert job("waited_ms") >= 1000 * figures["wake_wait_seconds_total"] - 1
+    assert job("waited_ms") >= int(1000 * figures["wake_wait_seconds_total"]) - 1
     job.finish()
     assert machine.records("wake")[-1]["waited_seconds"] > 0
 

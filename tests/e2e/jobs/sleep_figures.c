@@ -69,8 +69,10 @@ static void
 run_on_a_small_stack(void (*run)(void))
 {
 	size_t page_bytes = (size_t)getpagesize();
-	char *start = mmap(NULL, page_bytes + 12 * KIB, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	/* A stub reads a little above its caller's frame. */
+	char *start =
+		mmap(NULL, 2 * page_bytes + 12 * KIB, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	CHECK(start != MAP_FAILED);
 	OK(mprotect(start, page_bytes, PROT_NONE));
 	ucontext_t context;
