@@ -178,10 +178,16 @@ def test_the_context_is_measured_while_the_job_sleeps(machine, start_member):
     job = start_member(JOB, **SLEEPY, **sizes, POOL_LIMIT="1G", POOL_LOG_INTERVAL_MS=50)
 
     def await_context(mib):
-        machine.wait_for(
-            lambda: machine.records("sample")
-            and machine.device("sample")["overhead_bytes"] == mib * MIB
-        )
+        # The job measures twice a second, so 200 samples give it 20 chances.
+        end = len(machine.records("sample")) + 200
+        while not any(
+            device["overhead_bytes"] == mib * MIB
+            for sample in machine.records("sample")[-1:]
+            for device in sample["devices"]
+        ):
+            count = len(machine.records("sample"))
+            assert count < end
+            machine.wait_for(lambda n=count: len(machine.records("sample")) > n)
 
     assert job("take", 200) and job("load") == 0
     machine.wait_for(lambda: job("sleeping") == 200)

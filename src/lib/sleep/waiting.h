@@ -46,6 +46,5 @@ void waiting_note_stock(void);
 bool waiting_for_room(struct waiting *waiting, struct device *device,
 		      struct wake_report *report);
 
-/* Returns how long it has waited, if at all. */
-/* `move_ms`, which the pages took to come back, is no part of the wait. */
+/* Returns how long it has waited, less what the pages then took to move. */
 uint64_t waiting_end(struct waiting *waiting, uint64_t move_ms);
