@@ -75,6 +75,7 @@ def test_half_a_gib_spills_and_two_are_refused(machine, kind, settings):
         "spilled_pages_come_back_under_a_busy_job",
         "a_dma_buf_brings_a_block_back",
         "a_failed_return_loses_no_byte",
+        "threads_spill_export_and_free_at_once",
     ],
 )
 def test_spill(run, job):
@@ -148,6 +149,71 @@ def test_pages_come_back_only_as_far_as_the_card_has_room_to_spare(machine, star
     assert job("free") == 2
 
 
+def put_to_sleep(machine, member):
+    command = machine.library.with_name("vrampool")
+    machine.run(command, "sleep", member.process.pid, preload=[])
+
+
+def test_they_are_asked_for_a_request_that_is_larger_than_the_card(machine, start):
+    neighbour = start(POOL_BACKING="vmm", POOL_IDLE_MS=600000, POOL_PRESSURE=0)
+    neighbour.cache(100)
+    job = start(POOL_SPILL="200M")
+    assert job("take", 300)
+    assert job("held") >= 248
+
+
+def test_a_neighbour_sleeps_for_what_a_spill_cannot_cover(machine, start):
+    assert start(POOL_BACKING="driver")("take", 100)
+    neighbour = start(POOL_SLEEP="auto")
+    assert neighbour("take", 100)
+    job = start(POOL_SPILL="64M")
+    assert job("take", 190)
+    assert neighbour("held") < 100
+    assert job("check") == 0
+
+
+def test_a_wake_on_a_full_card_spills_and_a_sleep_leaves_that(machine, start):
+    job = start(POOL_SPILL="64M", POOL_SLEEP="manual")
+    assert job("take", 100)
+    put_to_sleep(machine, job)
+    neighbour = start(POOL_BACKING="driver")
+    assert neighbour("take", 200)
+    assert job("check") == 0
+    held_mib = job("held")
+    assert 48 <= held_mib <= 52
+    assert WARNING in machine.messages()
+    assert "waits to wake" not in machine.messages()
+
+    put_to_sleep(machine, job)
+    assert machine.records("sleep")[-1]["moved_bytes"] == held_mib * MIB
+    neighbour.finish()
+    assert job("check") == 0
+    machine.wait_for(lambda: job("held") == 100)
+    assert job("check") == 0
+
+
+def test_pages_stay_on_the_host_while_a_neighbour_waits_for_room(machine, start):
+    waiter = start(POOL_SLEEP="manual")
+    assert waiter("take", 120)
+    put_to_sleep(machine, waiter)
+    holder = start(POOL_BACKING="driver")
+    assert holder("take", 130)
+    assert holder("take", 100)
+    job = start(POOL_SPILL="64M", POOL_LOG_INTERVAL_MS=250)
+    assert job("take", 50)
+    held_mib = job("held")
+    waiter.send("check")
+    machine.wait_for(lambda: "waits to wake" in machine.messages())
+
+    holder("drop")
+    count = len(machine.records("sample"))
+    machine.wait_for(lambda: len(machine.records("sample")) >= count + 11)
+    assert job("held") == held_mib
+    holder("drop")
+    assert waiter.receive() == 0
+    machine.wait_for(lambda: job("held") == 50)
+
+
 def examine(machine, **settings):
     command = machine.library.with_name("vrampool")
     done = machine.run(command, "doctor", "--json", **settings)
@@ -197,3 +263,10 @@ def test_a_driver_without_host_pages_gets_no_verdict(machine):
     checks, _ = examine(machine, SIMGPU_HOST_PAGES="absent")
     assert named(checks, "skipped") == CHECKS
     assert not list(machine.state.glob("*spill*"))
+
+
+def test_threads_that_spill_at_random_corrupt_and_leak_nothing(machine):
+    machine.cards = "2G,2G"
+    settings = {"POOL_LIMIT": "96M", "POOL_SPILL": "128M", "POOL_IDLE_MS": 0}
+    machine.job("stress", "8000:0:8:16", **settings)
+    assert WARNING in machine.messages()

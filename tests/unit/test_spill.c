@@ -232,7 +232,7 @@ try_to_wake(void)
 	uint64_t count = pool_spill_count(pool);
 	plan_failures();
 	bool is_awake =
-		pool_get_stock_with_spill(pool, &stock) == CUDA_SUCCESS &&
+		pool_get_stock_with_spill(pool, 0, &stock) == CUDA_SUCCESS &&
 		pool_wake(pool, &stock) == CUDA_SUCCESS;
 	pool_drop_stock(pool, &stock);
 	cancel_failures();

@@ -8,6 +8,7 @@
  */
 #include "pool/backing.h"
 
+#include "budget/needs.h"
 #include "pool/evict.h"
 #include "pool/host_pages.h"
 #include "pool/pages.h"
@@ -126,6 +127,22 @@ evict_lacking_locked(struct pool *pool, const struct pool_request *request,
 					   : CUDA_SUCCESS;
 }
 
+/* Room that a job of a higher priority waits for is not ours to count on. */
+static uint64_t
+host_share_bytes(const struct pool *pool, const struct room *room,
+		 uint64_t new_bytes, uint64_t host_room_bytes)
+{
+	if (host_room_bytes == 0)
+		return 0;
+	uint64_t left_bytes = round_down(needs_spare_bytes(pool->budget),
+					 pool_page_bytes(pool));
+	return host_pages_share_bytes(
+		sub_saturating(new_bytes, min_u64(room->all_bytes, left_bytes)),
+		sub_saturating(new_bytes,
+			       min_u64(room->easy_bytes, left_bytes)),
+		host_room_bytes);
+}
+
 static CUresult
 fill_with_pages_may_unlock(struct pool *pool,
 			   const struct pool_request *request,
@@ -150,12 +167,7 @@ fill_with_pages_may_unlock(struct pool *pool,
 		min_u64(READY_PAGES(pool)->releasable_bytes,
 			sub_saturating(missing_bytes, room.easy_bytes));
 	uint64_t host_bytes =
-		request->spills
-			? host_pages_share_bytes(
-				  sub_saturating(new_bytes, room.all_bytes),
-				  sub_saturating(new_bytes, room.easy_bytes),
-				  host_room_bytes)
-			: 0;
+		host_share_bytes(pool, &room, new_bytes, host_room_bytes);
 	if (!allows(pool, &room, new_bytes - host_bytes, uses_headroom))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	struct page_supply supply = {new_bytes / pool_page_bytes(pool),

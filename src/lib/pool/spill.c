@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "budget/needs.h"
 #include "pool/cache_trim.h"
 #include "pool/evict.h"
 #include "pool/host_pages.h"
@@ -20,7 +21,7 @@ pool_allow_spill(struct pool *pool, uint64_t limit_bytes, bool is_checked)
 }
 
 uint64_t
-pool_spill_room_bytes(struct pool *pool, uint64_t lacking_bytes)
+pool_spill_room_bytes(struct pool *pool)
 {
 	if (pool->spill.limit_bytes == 0)
 		return 0;
@@ -28,13 +29,19 @@ pool_spill_room_bytes(struct pool *pool, uint64_t lacking_bytes)
 	uint64_t free_bytes =
 		evict_count_spilled_locked(pool, pool->paging.clock);
 	pool_unlock(pool);
-	uint64_t bytes = free_bytes + host_pages_room_bytes(pool);
-	if (bytes > 0 && bytes >= lacking_bytes)
-		return bytes;
-	host_pages_explain(pool,
-			   round_up(max_u64(lacking_bytes - free_bytes, 1),
-				    pool_page_bytes(pool)));
-	return 0;
+	return free_bytes + host_pages_room_bytes(pool);
+}
+
+bool
+pool_can_spill(struct pool *pool, uint64_t bytes)
+{
+	if (pool->spill.limit_bytes == 0)
+		return false;
+	bytes = round_up(max_u64(bytes, 1), pool_page_bytes(pool));
+	if (bytes <= pool_spill_room_bytes(pool))
+		return true;
+	host_pages_explain(pool, bytes);
+	return false;
 }
 
 bool
@@ -72,7 +79,7 @@ pool_unspill_room_bytes(struct pool *pool, uint64_t kept_bytes)
 		pool->floor.reserve_bytes + READY_PAGES(pool)->releasable_bytes;
 	pool_unlock(pool);
 	uint64_t card_free_bytes;
-	if (!context ||
+	if (!context || needs_forbid_refill(pool->budget) ||
 	    context_card_free(context, &card_free_bytes) != CUDA_SUCCESS)
 		return 0;
 	budget_refresh(pool->budget);
@@ -155,31 +162,31 @@ fill_stock(struct pool *pool, struct pool_stock *stock, size_t count,
 }
 
 CUresult
-pool_get_stock_with_spill(struct pool *pool, struct pool_stock *stock)
+pool_get_stock_with_spill(struct pool *pool, uint64_t lacking_bytes,
+			  struct pool_stock *stock)
 {
 	uint64_t bytes = pool->budget->sleeping_bytes;
 	if (bytes == 0 || pool->spill.limit_bytes == 0)
 		return pool_get_stock(pool, stock);
 	uint64_t page_bytes = pool_page_bytes(pool);
 	uint64_t least_bytes =
-		sub_saturating(bytes, room_for_wake_bytes(pool, 0));
-	uint64_t card_bytes = bytes;
-	if (least_bytes > 0)
-		card_bytes -= host_pages_share_bytes(
-			least_bytes,
-			sub_saturating(bytes, room_for_wake_bytes(
-						      pool, pool_headroom_bytes(
-								    pool))),
-			host_pages_room_bytes(pool));
-	if (bytes - card_bytes < least_bytes) {
-		host_pages_explain(pool, least_bytes);
+		max_u64(min_u64(round_up(lacking_bytes, page_bytes), bytes),
+			sub_saturating(bytes, room_for_wake_bytes(pool, 0)));
+	uint64_t easy_bytes =
+		room_for_wake_bytes(pool, pool_headroom_bytes(pool));
+	uint64_t wanted_bytes =
+		least_bytes ? max_u64(least_bytes,
+				      sub_saturating(bytes, easy_bytes))
+			    : 0;
+	uint64_t host_bytes = host_pages_share_bytes(
+		least_bytes, wanted_bytes, host_pages_room_bytes(pool));
+	if (host_bytes < least_bytes)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	}
 	stock->pages = calloc(bytes / page_bytes, sizeof(*stock->pages));
-	CUresult result = stock->pages
-				  ? fill_stock(pool, stock, bytes / page_bytes,
-					       card_bytes / page_bytes)
-				  : CUDA_ERROR_OUT_OF_MEMORY;
+	CUresult result =
+		stock->pages ? fill_stock(pool, stock, bytes / page_bytes,
+					  (bytes - host_bytes) / page_bytes)
+			     : CUDA_ERROR_OUT_OF_MEMORY;
 	if (result != CUDA_SUCCESS)
 		pool_drop_stock(pool, stock);
 	return result;

@@ -16,11 +16,11 @@
 const char *pool_allow_spill(struct pool *pool, uint64_t limit_bytes,
 			     bool is_checked);
 
-/*
- * What a request that lacks that much could have from the host, after a wait.
- * It is 0 if that is too little.
- */
-uint64_t pool_spill_room_bytes(struct pool *pool, uint64_t lacking_bytes);
+/* What a request could have from the host, after a wait for the device. */
+uint64_t pool_spill_room_bytes(struct pool *pool);
+
+/* Whether that is enough. If the host is in the way, it says so once. */
+bool pool_can_spill(struct pool *pool, uint64_t bytes);
 
 /* Whether it has spilled already, and would sooner go on than use the headroom.
  */
@@ -32,12 +32,16 @@ uint64_t pool_spill_count(struct pool *pool);
 /* Releases the spilled pages that are free. It does not wait for the device. */
 void pool_release_spilled(struct pool *pool);
 
-/* As pool_get_stock(), but with host pages for what the card or group lacks. */
-CUresult pool_get_stock_with_spill(struct pool *pool, struct pool_stock *stock);
+/*
+ * As pool_get_stock(), but with host pages for what the card or the group
+ * lacks, which is at least `lacking_bytes`.
+ */
+CUresult pool_get_stock_with_spill(struct pool *pool, uint64_t lacking_bytes,
+				   struct pool_stock *stock);
 
 /*
  * How much could come back, into our ready pages' room too, while the card
- * keeps that much free.
+ * keeps that much free. It is 0 while a neighbour waits for room.
  */
 uint64_t pool_unspill_room_bytes(struct pool *pool, uint64_t kept_bytes);
 

@@ -145,19 +145,30 @@ flush_frameworks(struct retry *retry, int unused)
 	return monitor_flush(retry->device, shortfall_bytes(retry));
 }
 
-/* Others can only help a request that this process's own cap has room for. */
+static uint64_t
+spill_room_bytes(const struct retry *retry)
+{
+	return retry->may_spill ? pool_spill_room_bytes(retry->device->pool)
+				: 0;
+}
+
+/* Others can only help a request that our own cap, or a spill, has room for. */
 static bool
 ask_neighbours(struct retry *retry, int unused)
 {
 	(void)unused;
 	uint64_t own_bytes = budget_own_available_bytes(&retry->device->budget);
+	uint64_t most_bytes = own_bytes + own_free_bytes(retry);
 	bool could_help =
 		supply_unheld_bytes(&retry->supply) < own_bytes &&
-		retry->size_bytes <= own_bytes + own_free_bytes(retry);
+		retry->size_bytes <= most_bytes + spill_room_bytes(retry);
 	if (!could_help && !retry->request.number)
 		return false;
-	struct neighbour_want want = {retry->stream.context, retry->size_bytes,
-				      .own_bytes = own_free_bytes(retry)};
+	uint64_t size_bytes = retry->size_bytes - retry->unasked_bytes;
+	struct neighbour_want want = {
+		retry->stream.context,
+		retry->may_spill ? min_u64(size_bytes, most_bytes) : size_bytes,
+		.own_bytes = own_free_bytes(retry)};
 	/* Its next request may evict, and then needs nobody's sleep. */
 	want.spares_sleepers = retry->cache_use == CACHE_SPARED &&
 			       needs_have_audience(&retry->device->budget) &&
@@ -173,10 +184,19 @@ allow_spill(struct retry *retry, int unused)
 	(void)unused;
 	if (!retry->may_spill || retry->spill_count == SPILL_LIMIT)
 		return false;
-	retry->spill_count++;
-	retry->spill_room_bytes = pool_spill_room_bytes(retry->device->pool,
-							shortfall_bytes(retry));
-	return retry->spill_room_bytes > 0;
+	uint64_t bytes = spill_room_bytes(retry);
+	if (pool_can_spill(retry->device->pool, shortfall_bytes(retry))) {
+		retry->spill_count++;
+		retry->spill_room_bytes = bytes;
+		return true;
+	}
+	/* Nobody sleeps for a part of a request, so they are asked for less. */
+	if (bytes == 0 || bytes >= retry->size_bytes ||
+	    retry->unasked_bytes > 0 || !retry->request.number)
+		return false;
+	retry->unasked_bytes = bytes;
+	retry->request = (struct neighbour_request){0};
+	return true;
 }
 
 enum step_kind {

@@ -37,6 +37,7 @@ struct retry {
 	bool has_flushed;
 	uint8_t spill_count;
 	uint64_t spill_room_bytes;
+	uint64_t unasked_bytes; /* What the neighbours may leave to a spill. */
 	struct neighbour_request request;
 	struct supply supply;
 	uint64_t evictable_bytes;

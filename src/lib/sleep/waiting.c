@@ -6,7 +6,9 @@
 #include "budget/requests.h"
 #include "budget/wakeup.h"
 #include "common/background_lock.h"
+#include "common/config.h"
 #include "driver/vmm.h"
+#include "pool/spill.h"
 #include "reclaim/prospect.h"
 #include "sleep/policy.h"
 #include "sleep/wait_reason.h"
@@ -91,6 +93,24 @@ waiting_lacking_bytes(const struct waiting *waiting, struct device *device)
 		return 0;
 	struct verdict verdict = judge(waiting, device);
 	return min_u64(lacking_bytes(&verdict), device->budget.sleeping_bytes);
+}
+
+bool
+waiting_may_spill(const struct waiting *waiting)
+{
+	bool lacks = false;
+	if (clock_now_ms() < waiting->next_try_ms)
+		return false;
+	DEVICE_FOR_EACH (device) {
+		uint64_t bytes =
+			options_allow_spill(&settings)
+				? waiting_lacking_bytes(waiting, device)
+				: 0;
+		if (bytes > 0 && !pool_can_spill(device->pool, bytes))
+			return false;
+		lacks |= bytes > 0;
+	}
+	return lacks;
 }
 
 void
@@ -200,7 +220,8 @@ warn_if_due(struct waiting *waiting, const struct worst *worst,
 	uint64_t now_ms = clock_now_ms();
 	uint64_t waited_ms = now_ms - waiting->since_ms;
 	if (now_ms < waiting->next_warning_ms ||
-	    (!waiting->has_no_prospect && waited_ms < SILENT_MS))
+	    (waited_ms < SILENT_MS &&
+	     (!waiting->has_no_prospect || waiting_may_spill(waiting))))
 		return;
 	wait_reason_write(worst->device, &worst->verdict, report->obstacle,
 			  sizeof(report->obstacle));

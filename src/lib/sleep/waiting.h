@@ -36,6 +36,9 @@ bool waiting_may_take_room(struct waiting *waiting, struct device *device);
 uint64_t waiting_lacking_bytes(const struct waiting *waiting,
 			       struct device *device);
 
+/* Whether some card lacks room so, and a spill could make up for it on each. */
+bool waiting_may_spill(const struct waiting *waiting);
+
 /* Tells the neighbours that the job has all its stock, and is moving back. */
 void waiting_note_stock(void);
 

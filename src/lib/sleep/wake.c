@@ -14,6 +14,7 @@
 #include "common/background_lock.h"
 #include "common/config.h"
 #include "log/sleep_events.h"
+#include "pool/spill.h"
 #include "sleep/pause.h"
 #include "sleep/sleep.h"
 #include "sleep/waiting.h"
@@ -48,12 +49,19 @@ static CUresult
 restore_pools(struct waiting *waiting, struct device **failed)
 {
 	CUresult result = CUDA_SUCCESS;
+	bool spills = waiting_may_spill(waiting);
 	for (struct device *device = NULL;
 	     result == CUDA_SUCCESS && (device = next_by_uuid(device));) {
 		*failed = device;
-		result = waiting_may_take_room(waiting, device)
-				 ? pool_get_stock(device->pool, &device->stock)
-				 : CUDA_ERROR_OUT_OF_MEMORY;
+		if (spills)
+			result = pool_get_stock_with_spill(
+				device->pool,
+				waiting_lacking_bytes(waiting, device),
+				&device->stock);
+		else if (waiting_may_take_room(waiting, device))
+			result = pool_get_stock(device->pool, &device->stock);
+		else
+			result = CUDA_ERROR_OUT_OF_MEMORY;
 	}
 	if (result == CUDA_SUCCESS)
 		waiting_note_stock();

@@ -308,3 +308,48 @@ JOB(a_failed_return_loses_no_byte)
 	}
 	COMPARE(failure_count, >=, sizeof(calls) / sizeof(*calls));
 }
+
+#define THREAD_COUNT 4
+
+static void *
+take_and_export(void *argument)
+{
+	uint64_t seed = (uintptr_t)argument;
+	OK(cudaFree(NULL));
+	for (uint64_t round = 0; round < 40; round++) {
+		seed = seed * 6364136223846793005u + 1;
+		size_t size_bytes = KIB + (seed >> 33) % (16 * MIB);
+		bool is_ordered = round % 3 == 0;
+		void *block;
+		if (is_ordered ? cudaMallocAsync(&block, size_bytes, NULL)
+			       : cudaMalloc(&block, size_bytes))
+			continue;
+		marked_write(block, size_bytes, round);
+		CUipcMemHandle handle;
+		CUresult result =
+			is_ordered
+				? CUDA_SUCCESS
+				: cuIpcGetMemHandle(&handle, (uintptr_t)block);
+		CHECK(result == CUDA_SUCCESS ||
+		      result == CUDA_ERROR_OUT_OF_MEMORY ||
+		      result == CUDA_ERROR_NOT_SUPPORTED);
+		marked_expect(block, size_bytes, round);
+		OK(is_ordered ? cudaFreeAsync(block, NULL) : cudaFree(block));
+	}
+	return NULL;
+}
+
+JOB(threads_spill_export_and_free_at_once)
+{
+	load_kernels();
+	void *filler = job_malloc(free_bytes() - 12 * MIB);
+	pthread_t threads[THREAD_COUNT];
+	for (uintptr_t i = 0; i < THREAD_COUNT; i++)
+		OK(pthread_create(&threads[i], NULL, take_and_export,
+				  (void *)i));
+	for (int i = 0; i < THREAD_COUNT; i++)
+		OK(pthread_join(threads[i], NULL));
+	OK(cudaFree(filler));
+	OK(job_release());
+	EQUAL(handle_count(), 0);
+}
