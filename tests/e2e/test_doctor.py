@@ -65,6 +65,10 @@ def test_the_simulator_keeps_its_own_rules_and_kernels_are_skipped(machine, repo
         "noted",
         "cuMemSetAccess: no; cuMemUnmap: no",
     )
+    assert found.check("blocks_and_graphs_outlast_a_sleep")[0] == "passed"
+    assert found.check("read_only_pages_can_be_copied")[0] == "passed"
+    assert found.check("are_fresh_pages_uniform")[1].startswith("8 of 8 are")
+    assert "s/GiB to sleep" in found.check("speed_of_sleep_and_wake")[1]
     assert sum(found["counts"].values()) == len(found["checks"])
 
     stats = map(json.loads, (machine.folder / "stats").read_text().splitlines())
@@ -142,12 +146,25 @@ def test_without_a_card_nothing_passes_but_the_preload(report, missing):
 @slow_workers
 def test_a_misbehaving_driver_fails_one_check_and_the_rest_go_on(report):
     found = report(SIMGPU_FAIL="cuGraphLaunch:1:999", status=FAILED)
-    assert found.named("failed") == {"graphs_draw_on_a_reserve"}
+    assert found.named("failed") == {
+        "graphs_draw_on_a_reserve",
+        "blocks_and_graphs_outlast_a_sleep",
+    }
     assert (
         "cuGraphLaunch gave CUDA_ERROR_UNKNOWN"
         in found.check("graphs_draw_on_a_reserve")[1]
     )
     assert found.check("ipc_opens_are_counted")[0] == "passed"
+
+
+@slow_workers
+def test_a_card_that_spoils_a_sleep_fails_and_one_that_refuses_is_skipped(report):
+    found = report(SIMGPU_BAD_COPIES="to_device", status=FAILED)
+    verdict, detail = found.check("blocks_and_graphs_outlast_a_sleep")
+    assert verdict == "failed" and "changed the bytes of a page" in detail
+    found = report(SIMGPU_INTEGRATED=1)
+    verdict, detail = found.check("blocks_and_graphs_outlast_a_sleep")
+    assert verdict == "skipped" and "is integrated" in detail
 
 
 @slow_workers

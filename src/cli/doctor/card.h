@@ -29,6 +29,7 @@
 	X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo) X(cuMemRelease) \
 	X(cuMemSetAccess) X(cuMemUnmap) X(cuMemcpy2D) X(cuMemcpy3D) X(cuMemcpyDtoD) \
 	X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH) X(cuMemcpyHtoDAsync) \
+	X(cuMemcpyDtoHAsync) X(cuMemFreeHost) X(cuMemHostAlloc) \
 	X(cuMemsetD8) X(cuMemsetD8Async) \
 	X(cuModuleGetFunction) X(cuModuleLoadData) X(cuPointerGetAttribute) \
 	X(cuPointerSetAttribute) X(cuStreamBeginCapture) X(cuStreamCreate) \

@@ -75,6 +75,11 @@ const struct check checks[] = {
 	SPILL("kernels_reach_host_pages", spill_kernels),
 	SPILL("one_range_mixes_card_and_host", spill_mixed_ranges),
 
+	RULE_IN("sleep", "read_only_pages_can_be_copied", sleep_read_only_pages, VMM),
+	RULE_IN("sleep", "are_fresh_pages_uniform", sleep_fresh_pages, VMM),
+	ROW("sleep", "blocks_and_graphs_outlast_a_sleep", sleep_round_trip, SETTING_SLEEP, VMM | FEATURE_FENCE),
+	ROW("sleep", "speed_of_sleep_and_wake", sleep_speeds, SETTING_SLEEP, VMM | FEATURE_FENCE),
+
 	QUESTION("does_unmapping_wait", undocumented_unmapping_waits, VMM),
 	QUESTION("vmm_calls_during_a_capture", undocumented_vmm_in_capture, VMM),
 	QUESTION("context_and_id_of_pages", undocumented_page_identity, VMM),

@@ -23,9 +23,10 @@ enum setting {
 	SETTING_DRIVER,
 	SETTING_VMM,
 	SETTING_VMM_DEFERRED,
+	SETTING_SLEEP,
 };
 
-/* The cap under the last three of those. */
+/* The cap under the last four of those. */
 #define CHECKS_CAP_BYTES (UINT64_C(256) << 20)
 
 enum feature {
@@ -140,6 +141,12 @@ enum verdict views_unmapping(void);
 enum verdict spill_copies(void);
 enum verdict spill_kernels(void);
 enum verdict spill_mixed_ranges(void);
+
+/* sleep.c */
+enum verdict sleep_read_only_pages(void);
+enum verdict sleep_fresh_pages(void);
+enum verdict sleep_round_trip(void);
+enum verdict sleep_speeds(void);
 
 /* undocumented.c */
 enum verdict undocumented_unmapping_waits(void);

@@ -13,6 +13,7 @@ endforeach
 configure_file(output: 'kernels.h', configuration: kernel_texts)
 
 doctor_sources = files(
+  'own_sleep.c', 'sleep.c',
   'card.c', 'checks.c', 'doctor.c', 'expect.c', 'fixture.c', 'hooks.c', 'ipc.c',
   'latency.c', 'print.c', 'races.c', 'rules.c', 'setup.c', 'suite.c',
   'undocumented.c', 'verdict.c', 'views.c', 'worker.c', 'copy_kernel.c',

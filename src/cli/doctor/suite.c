@@ -53,6 +53,8 @@ set_pool_variables(const struct suite *suite, enum setting setting)
 	bool have_views_failed = verdict_on(CHECKS_VIEWS_GROUP,
 					    suite->outcomes) == VERDICT_FAILED;
 	cli_set_variable("POOL_VMM_VIEWS", have_views_failed ? "0" : "1");
+	if (setting == SETTING_SLEEP)
+		cli_set_variable("POOL_SLEEP", "manual");
 	if (setting == SETTING_VMM_DEFERRED)
 		cli_set_variable("POOL_FREE", "deferred");
 }
