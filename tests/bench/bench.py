@@ -16,6 +16,7 @@ import bursts
 import gate
 import page
 import scale
+import sleep_speed
 import trace_set
 import traces
 import upkeep
@@ -34,6 +35,7 @@ ROWS = (
     "bursts",
     "scale",
     "gate",
+    "sleep",
 )
 SPEED_ROWS = ("pairs", "threads", "live", "floor", "idle")
 
@@ -175,6 +177,16 @@ def measure_bursts(arguments: argparse.Namespace) -> Results:
     return results
 
 
+def measure_sleep(arguments: argparse.Namespace) -> Results:
+    launcher = Launcher(arguments.build, frozenset(arguments.only))
+    card_name = None if arguments.simulate else launcher.real_card_name()
+    results = Results([describe_machine(card_name), describe_versions([])])
+    print("bench: sleep", file=sys.stderr)
+    card = Card() if card_name else ROOMY_CARD
+    sleep_speed.run(launcher, card, arguments.repeats, results)
+    return results
+
+
 def measure_traces(arguments: argparse.Namespace, chosen: TraceSet) -> Results:
     launcher = Launcher(arguments.build, frozenset(arguments.only))
     results = Results([describe_versions(arguments.peer)])
@@ -190,7 +202,7 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     if "traces" in arguments.rows:
         chosen = trace_set.choose(arguments.trace, arguments.seed, scratch)
     if arguments.list_needs:
-        has_peers = set(arguments.rows) - {"floor", "idle", "gate"}
+        has_peers = set(arguments.rows) - {"floor", "idle", "gate", "sleep"}
         print("needs:", *(arguments.only if has_peers else ()))
         return
 
@@ -204,6 +216,8 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
         sections["gate"] = measure_gate(arguments)
     if "scale" in arguments.rows:
         sections["scale"] = measure_scale(arguments)
+    if "sleep" in arguments.rows:
+        sections["sleep"] = measure_sleep(arguments)
     if chosen:
         name = "generated" if chosen.is_generated else "recorded"
         sections[name] = measure_traces(arguments, chosen)

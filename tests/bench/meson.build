@@ -36,7 +36,7 @@ common = ['card', 'pairs', 'threads', 'trace']
 allocators = {
   'empty': [[], ['card', 'pairs', 'threads']],
   'lookup': [[], ['pairs']],
-  'plain': [[], ['card', 'pairs', 'threads', 'floor', 'gate', 'idle']],
+  'plain': [[], ['card', 'pairs', 'threads', 'floor', 'gate', 'idle', 'sleep']],
   'ordered': [[], common + ['bursts', 'idle', 'scale']],
 }
 
@@ -82,7 +82,7 @@ shared_parts = static_library('shared',
   include_directories: '../../src',
 )
 workloads = {}
-foreach name : common + ['bursts', 'floor', 'gate', 'idle', 'scale']
+foreach name : common + ['bursts', 'floor', 'gate', 'idle', 'scale', 'sleep']
   sources = ['programs' / name + '.cpp']
   if name == 'scale'
     sources += 'programs/heap_use.cpp'
