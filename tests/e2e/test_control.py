@@ -78,9 +78,9 @@ def test_a_short_host_leaves_the_job_partly_asleep(start):
 def test_a_wake_without_room_gives_up_and_names_the_holder(start):
     job, pid = start(100, POOL_SLEEP="manual")
     command("sleep", pid)
-    holder, _ = start(1000)
+    holder, holder_pid = start(1000)
     text = command("wake", pid, "--wait", "0", status=NOT_OBEYED)
-    assert "did not wake" in text and "no room" in text
+    assert "did not wake" in text and f"pid {holder_pid}" in text
     holder.finish()
     command("wake", pid)
     job("check")

@@ -100,18 +100,18 @@ def test_the_first_release_takes_no_requests(start_member):
 
 def test_the_same_pid_in_another_container_is_left_alone(machine, job):
     stranger = StateFile(machine.state, job.pid)
-    stranger.path = machine.state / f"{job.pid}-aaaaaa.state"
-    shutil.copy(job.state.path, stranger.path)
+    stranger.path = shutil.copy(job.state.path, machine.folder / f"{job.pid}-a.state")
     stranger.move_to_another_container()
     stranger["host"] = b"elsewhere"
     before = stranger.path.read_bytes()
-    words = ["limit", job.pid, "100M", "--state-dir", machine.state]
+    words = ["limit", job.pid, "100M", "--state-dir"]
     with open(stranger.path) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        command(*words)
-        assert job("total") == 100
-        job.finish()
-        assert "another container (elsewhere)" in command(*words, status=UNAVAILABLE)
+        text = command(*words, machine.folder, "--timeout", "0", status=UNAVAILABLE)
+        assert "another container (elsewhere)" in text
+        os.link(stranger.path, machine.state / stranger.path.name)
+        command(*words, machine.state)
+    assert job("total") == 100
     assert stranger.path.read_bytes() == before
 
 

@@ -6,7 +6,7 @@
 #include "driver/capture.h"
 #include "log/state_file.h"
 #include "reclaim/on_command.h"
-#include "sleep/obstacles.h"
+#include "sleep/offer.h"
 
 /* A job that has made a call more recently would soon wake again. */
 #define IDLE_MS 1000
@@ -27,11 +27,10 @@ is_idle(void)
 static uint64_t
 sleepable_bytes(struct device *device)
 {
-	char text[8];
-	return pool_poll_until_idle(device->pool) &&
-			       !obstacles_find(text, sizeof(text))
-		       ? pool_read_movable(device->pool).bytes
-		       : 0;
+	if (!pool_poll_until_idle(device->pool))
+		return 0;
+	offer_refresh(device);
+	return offer_bytes(device);
 }
 
 void
