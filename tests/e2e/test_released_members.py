@@ -69,3 +69,65 @@ def test_a_killed_ones_charge_is_released(members):
     assert not second("take", 1000)
     first.kill()
     assert second("take", 1024)
+
+
+SLEEPS = {
+    "POOL_SLEEP": "auto",
+    "POOL_SLEEP_MS": -1,
+    "POOL_IDLE_MS": 30,
+    "POOL_PRESSURE": 0,
+}
+SMALL_GROUP = {**GROUP, "POOL_GROUP_LIMIT": "128M", "POOL_OVERHEAD": 0}
+
+
+@pytest.fixture
+def start_released(start_member):
+    released = os.environ["RELEASED_LIBRARY"]
+    if not released:
+        pytest.skip("this checkout lacks the released commit; fetch its full history")
+    return lambda: start_member(preload=[released], **SMALL_GROUP, **KEEPS)
+
+
+def test_a_released_member_takes_part_beside_sleepers(
+    machine, start_member, start_released
+):
+    old = start_released()
+    assert old("take", 24)
+    sleeper = start_member("sleeper", **SLEEPS, **SMALL_GROUP)
+    assert sleeper("take", 64)
+    assert old("free") == 40
+    # It offers nothing, and it cannot say what it lacks.
+    asker = start_member("sleeper", POOL_PRIORITY="high", **SMALL_GROUP)
+    assert not asker("take", 110)
+    assert not old("take", 60)
+    assert machine.records("sleep") == []
+
+    assert asker("take", 100)
+    assert old("free") == 4
+    asker.finish()
+    assert old("free") == 104
+    # The wake needs the free memory that it keeps.
+    old.cache(90)
+    assert old("used") >= 90
+    assert sleeper("check") == 0
+    assert old("free") == 64
+    assert "damaged" not in machine.messages()
+
+
+def test_a_released_member_does_not_inherit_a_dead_waiters_status(
+    machine, start_member, start_released
+):
+    high = {**SLEEPS, "POOL_SLEEP_MS": 50, "POOL_PRIORITY": "high"}
+    waiter = start_member("sleeper", **high, **SMALL_GROUP)
+    assert waiter("take", 100)
+    holder = start_member("sleeper", **SMALL_GROUP)
+    machine.wait_for(lambda: holder("free") == 128)
+    assert holder("take", 64)
+    waiter.send("check")
+    machine.wait_for(lambda: "waits to wake" in machine.messages())
+    assert not holder("take", 8)
+    waiter.kill()
+    old = start_released()
+    assert old("take", 8)
+    assert holder("take", 8)
+    assert old("free") == 48

@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from support.build import BUILD
 
 MIB = 1 << 20
 OUT_OF_MEMORY = 2
@@ -22,12 +23,16 @@ WAITS = "the job waits to wake, because "
 
 
 class Card:
-    """A card of 512 MiB, its jobs, and what their log says."""
+    """A card, its jobs, and what their log says."""
 
     def __init__(self, machine, start_member):
-        machine.cards = "512M"
         self.machine = machine
         self.start_member = start_member
+        self.resize(512)
+
+    def resize(self, mib):
+        self.mib = mib
+        self.machine.cards = f"{mib}M"
 
     def start(self, mib=0, name="sleeper", **settings):
         job = self.start_member(name, **{**AUTO, **settings})
@@ -37,8 +42,8 @@ class Card:
     def start_asleep(self, mib, **settings):
         """It has been put wholly to sleep, by a job that has ended."""
         job = self.start(mib, **settings)
-        self.start(500, **PLAIN, **HIGH).finish()
-        assert self.moved(job) >= mib - 12
+        self.start(self.mib - 8, "hold", **PLAIN, **HIGH).finish()
+        self.machine.wait_for(lambda: self.moved(job) == mib)
         return job
 
     def records(self, job, kind):
@@ -61,6 +66,11 @@ class Card:
         self.machine.wait_for(lambda: self.warnings(job))
         return self.warnings(job)[0]
 
+    def wait_for_ticks(self, job, count):
+        """The job must have POOL_LOG_INTERVAL_MS."""
+        count += len(self.records(job, "sample"))
+        self.machine.wait_for(lambda: len(self.records(job, "sample")) > count)
+
     def ledger(self):
         (ledger,) = self.machine.state.glob("*.ledger1")
         return ledger
@@ -80,8 +90,8 @@ def moved_mib(sleeps):
 
 
 def test_three_jobs_of_70_percent_take_turns(card):
-    card.machine.cards = "128M"
-    jobs = [card.start(90) for _ in range(3)]
+    card.resize(64)
+    jobs = [card.start(44) for _ in range(3)]
     for _ in range(4):
         for job in jobs:
             assert job("check") == 0
@@ -93,8 +103,8 @@ def test_three_jobs_of_70_percent_take_turns(card):
 
 
 def test_three_jobs_of_70_percent_run_freely(card):
-    card.machine.cards = "64M"
-    jobs = [card.start(44, "run_with_pauses") for _ in range(3)]
+    card.resize(32)
+    jobs = [card.start(22, "run_with_pauses") for _ in range(3)]
     for seed, job in enumerate(jobs):
         job.send("run", seed)
     for job in jobs:
@@ -162,17 +172,15 @@ def test_untouched_memory_needs_no_host_memory(card):
 
 
 def test_the_lowest_sleeps_first_and_then_the_longest_idle(card):
-    older = card.start(128)
-    card.start(0)("free")
-    newer = card.start(128)
-    low = card.start(128, **LOW)
-    # A refusal comes only when all have been idle, or have turned out busy.
-    asker = card.start(**PLAIN)
-    assert asker("take", 420) and asker("drop") == 0
-    asker.finish()
-    assert moved_mib(card.sleeps(low)) == 128
-    assert moved_mib(card.sleeps(older)) == 128
-    assert moved_mib(card.sleeps(newer)) == 64
+    card.resize(256)
+    jobs = []
+    for settings in [{}, {}, LOW]:
+        jobs.append(card.start(64, "hold", POOL_LOG_INTERVAL_MS=20, **settings))
+        card.wait_for_ticks(jobs[-1], 10)
+    card.start(160, "hold", **PLAIN)
+    for job in jobs:
+        job.finish()
+    assert [moved_mib(card.records(job, "sleep")) for job in jobs] == [64, 0, 64]
 
 
 def test_only_its_own_group_sleeps_for_a_group_limit(card):
@@ -192,7 +200,7 @@ def test_only_its_own_group_sleeps_for_a_group_limit(card):
 
 
 def test_many_small_requests_need_few_sleeps(card):
-    card.machine.cards = "4G"
+    card.resize(4096)
     idle = card.start(4000, "hold")
     card.start(480, "grow_in_steps", **PLAIN, POOL_BACKING="vmm")
     idle.finish()
@@ -200,13 +208,14 @@ def test_many_small_requests_need_few_sleeps(card):
 
 
 def test_a_high_priority_preempts_a_busy_job(card):
-    low = card.start(360, **PREEMPT, **LOW)
+    card.resize(64)
+    low = card.start(44, **PREEMPT, **LOW)
     low("busy", 1)
-    high = card.start(360, **PLAIN)
+    high = card.start(44, **PLAIN)
     card.machine.wait_for(lambda: card.warnings(low))
     assert triggers(card.records(low, "sleep")) == {"priority"}
     launch_count = low("launches")
-    assert high("take", 100)
+    assert high("take", 10)
     assert high("check") == 0
     assert low("launches") == launch_count
     high.finish()
@@ -221,10 +230,28 @@ def test_a_busy_job_that_does_not_allow_it_is_not_preempted(card):
     assert card.sleeps(low) == []
 
 
+@pytest.mark.parametrize("settings", [AUTO, PREEMPT], ids=["idle", "preempt"])
+def test_a_job_whose_work_does_not_end_declines(card, settings):
+    working = card.start(400, "run_endless_work", **settings)
+    assert not card.start(**HIGH)("take", 200)
+    working.finish()
+    assert card.records(working, "sleep") == []
+
+
+def test_a_wake_by_command_starts_the_timeout_again(card):
+    idle = card.start(8, POOL_SLEEP_MS=200)
+    card.moved(idle)
+    count = len(card.records(idle, "sleep"))
+    card.machine.run(BUILD / "vrampool", "wake", idle.process.pid, preload=[])
+    card.machine.wait_for(lambda: len(card.records(idle, "sleep")) > count)
+    assert triggers(card.sleeps(idle)) == {"timeout"}
+
+
 def test_a_partly_sleeping_job_sleeps_further_at_its_timeout(card):
-    idle = card.start(400, POOL_SLEEP_MS=1500)
-    card.start(150, **PLAIN).finish()
-    card.machine.wait_for(lambda: card.moved(idle) == 400)
+    card.resize(128)
+    idle = card.start(100, POOL_SLEEP_MS=400)
+    card.start(40, **PLAIN).finish()
+    card.machine.wait_for(lambda: card.moved(idle) == 100)
     assert card.records(idle, "sleep")[-1]["trigger"] == "timeout"
     assert idle("check") == 0
 
@@ -245,13 +272,11 @@ def test_a_refused_sleep_is_not_tried_at_every_tick(card):
 def test_an_idle_job_makes_way_for_a_process_that_never_asks(card):
     pressure = {"POOL_PRESSURE": "100M", "POOL_LOG_INTERVAL_MS": 20}
     idle = card.start(440, **pressure)
-    count = len(card.records(idle, "sample"))
-    card.machine.wait_for(lambda: len(card.records(idle, "sample")) > count + 10)
+    card.wait_for_ticks(idle, 10)
     assert card.records(idle, "sleep") == []
     assert idle("drop") == 0 and idle("take", 300)
     card.machine.wait_for(lambda: idle("held") == 300)
-    count = len(card.records(idle, "sample"))
-    card.machine.wait_for(lambda: len(card.records(idle, "sample")) > count + 3)
+    card.wait_for_ticks(idle, 3)
     card.start(180, "hold", preload=[])
     assert card.moved(idle) >= 64
     assert triggers(card.sleeps(idle)) == {"pressure"}
@@ -297,20 +322,21 @@ def test_a_wait_times_out_and_makes_no_handles(card):
 
 
 def test_a_wake_does_not_trust_a_figure_that_is_too_low(card):
-    waiter = card.start(200, POOL_SLEEP_MS=50, SIMGPU_PAGE_CACHE="400M")
-    card.machine.wait_for(lambda: card.moved(waiter) == 200)
+    card.resize(64)
+    waiter = card.start(30, POOL_SLEEP_MS=50, SIMGPU_PAGE_CACHE="50M")
+    card.machine.wait_for(lambda: card.moved(waiter) == 30)
     assert waiter("check") == 0
 
 
 def test_waiters_go_by_priority_and_then_by_age(card):
     """Each stays awake once it has its room."""
-    card.machine.cards = "128M"
+    card.resize(32)
     jobs = []
     for settings in [{}, {}, HIGH]:
-        jobs.append(card.start(90, POOL_SLEEP_MS=300, **settings))
-        card.machine.wait_for(lambda: card.moved(jobs[-1]) == 90)
+        jobs.append(card.start(22, POOL_SLEEP_MS=300, **settings))
+        card.machine.wait_for(lambda: card.moved(jobs[-1]) == 22)
     newer, older, high = jobs
-    holder = card.start(100, "hold", **PLAIN)
+    holder = card.start(24, "hold", **PLAIN)
     for job in [older, newer, high]:
         card.make_wait(job)
     holder.finish()
@@ -321,30 +347,42 @@ def test_waiters_go_by_priority_and_then_by_age(card):
 
 
 def test_lower_priorities_leave_a_waiter_its_room(card):
-    waiter = card.start_asleep(300)
-    holder = card.start(300, "hold", **PLAIN)
+    card.resize(128)
+    waiter = card.start_asleep(64)
+    holder = card.start(70, "hold", **PLAIN)
     card.make_wait(waiter)
     low, equal = card.start(**PLAIN, **LOW), card.start(**PLAIN)
-    assert not low("take", 20)
-    assert equal("take", 20)
-    floor = card.start(2, **PLAIN, GROWTH_MODE="naive_best_fit", POOL_FLOOR="64M")
-    assert floor("held") < 64
+    assert not low("take", 4)
+    assert equal("take", 4)
+    floor = card.start(2, **PLAIN, GROWTH_MODE="naive_best_fit", POOL_FLOOR="16M")
+    assert floor("held") < 16
     holder.finish()
     assert waiter.receive() == 0
-    assert low("take", 20)
-    card.machine.wait_for(lambda: floor("held") == 64)
+    assert low("take", 4)
+    card.machine.wait_for(lambda: floor("held") == 16)
 
 
 @pytest.mark.parametrize("fate", ["stop", "kill"])
 def test_a_waiter_that_is_stopped_or_killed_holds_nobody_up(card, fate):
-    low = card.start_asleep(128, **LOW)
-    waiter = card.start_asleep(400)
-    holder = card.start(400, "hold", **PLAIN)
+    card.resize(64)
+    low = card.start_asleep(16, **LOW)
+    waiter = card.start_asleep(50)
+    holder = card.start(50, "hold", **PLAIN)
     card.make_wait(waiter)
     assert "another job is ahead" in card.make_wait(low)
     getattr(waiter, fate)()
     holder.finish()
     assert low.receive() == 0
+
+
+def test_a_killed_waiters_room_is_free_at_once(card):
+    card.resize(64)
+    waiter = card.start_asleep(40)
+    low = card.start(40, **PLAIN, **LOW)
+    card.make_wait(waiter)
+    assert not low("take", 4)
+    waiter.kill()
+    assert low("take", 4)
 
 
 def test_a_stopped_jobs_offer_is_not_waited_for(card):
@@ -361,8 +399,9 @@ def test_a_stopped_jobs_offer_is_not_waited_for(card):
 
 @pytest.mark.parametrize("damage", ["garbage", "truncation", "removal"])
 def test_a_waiter_outlasts_damage_to_the_ledger(card, damage):
-    waiter = card.start_asleep(300)
-    holder = card.start(300, POOL_IDLE_MS=1000)
+    card.resize(64)
+    waiter = card.start_asleep(40)
+    holder = card.start(40, POOL_IDLE_MS=500)
     holder("busy", 1)
     card.make_wait(waiter)
     if damage == "removal":
@@ -378,9 +417,10 @@ def test_a_waiter_outlasts_damage_to_the_ledger(card, damage):
 @pytest.mark.parametrize("name", ["sleeper", "read_at_exit"])
 def test_half_asleep_waiters_give_way_to_each_other(card, name):
     """Neither fits unless the other gives up its pages, even at its exit."""
-    first = card.start(360, name)
-    second = card.start(360, name)
-    holder = card.start(200, "hold", **PLAIN)
+    card.resize(256)
+    first = card.start(180, name)
+    second = card.start(180, name)
+    holder = card.start(100, "hold", **PLAIN)
     for job in [second, first]:
         card.make_wait(job)
     holder.finish()
@@ -389,9 +429,9 @@ def test_half_asleep_waiters_give_way_to_each_other(card, name):
 
 
 def test_jobs_on_two_cards_do_not_deadlock(card):
-    card.machine.cards = "128M,128M"
+    card.machine.cards = "32M,32M"
     jobs = [
-        card.start(90, "use_two_cards", CUDA_VISIBLE_DEVICES=order)
+        card.start(22, "use_two_cards", CUDA_VISIBLE_DEVICES=order)
         for order in ["0,1", "1,0", "0,1"]
     ]
     for _ in range(3):

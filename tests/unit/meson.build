@@ -11,6 +11,7 @@ unit_tests = {
   'idle': [layers_library, simgpu_driver],
   'other_drivers': [layers_library, simgpu_driver],
   'budget': [layers_library],
+  'priorities': [layers_library],
   'call_gate': [layers_library],
   'lines': [layers_library],
   # The base library may have been built without assertions.

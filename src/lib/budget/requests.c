@@ -62,6 +62,15 @@ requests_give_up(struct neighbours *neighbours, uint64_t request)
 }
 
 uint64_t
+requests_latest(struct neighbours *neighbours)
+{
+	mutex_lock(&neighbours->lock);
+	uint64_t request = neighbours->ledger.own.asked;
+	mutex_unlock(&neighbours->lock);
+	return request;
+}
+
+uint64_t
 requests_unanswered(struct neighbours *neighbours)
 {
 	struct ledger *ledger = &neighbours->ledger;

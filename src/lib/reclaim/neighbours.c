@@ -139,6 +139,9 @@ neighbours_ask(struct device *device, struct neighbour_request *request,
 			.outlook = OUTLOOK_OPEN,
 			.began_ms = now_ms,
 			.least_lacking_bytes = UINT64_MAX};
+		/* One that has not answered yet may be moving its pages. */
+		if (!request->number && needs_have_audience(&device->budget))
+			request->number = requests_latest(neighbours);
 	}
 	if (!request->number || request->is_over) {
 		neighbours_end(device, request);

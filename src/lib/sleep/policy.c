@@ -115,6 +115,18 @@ publish_offer(struct device *device)
 	needs_offer(&device->budget, &offer);
 }
 
+static void
+age_requests(struct sleep_watch *watch)
+{
+	if (clock_now_ms() >= watch->aging_until_ms)
+		watch->aged_request = watch->aging_request;
+	if (watch->aged_request == watch->aging_request &&
+	    watch->seen_request > watch->aging_request) {
+		watch->aging_request = watch->seen_request;
+		watch->aging_until_ms = clock_now_ms() + HANDOVER_MS;
+	}
+}
+
 /* Returns whether it did all that it was to. */
 static bool
 try_sleep(struct sleep_order order)
@@ -123,6 +135,8 @@ try_sleep(struct sleep_order order)
 	sleep_now(&order, &report);
 	offer_note_sleep(order.device, &report);
 	if (report.is_busy) {
+		DEVICE_FOR_EACH (device)
+			age_requests(&device->watch);
 		note_activity();
 		busy_until_ms = clock_now_ms() + BUSY_PAUSE_MS;
 	}
@@ -147,13 +161,7 @@ watch_requests(struct device *device)
 	watch->seen_request =
 		max_u64(watch->seen_request, ranking->newest_request);
 	free(ranking);
-	if (clock_now_ms() >= watch->aging_until_ms)
-		watch->aged_request = watch->aging_request;
-	if (watch->aged_request == watch->aging_request &&
-	    watch->seen_request > watch->aging_request) {
-		watch->aging_request = watch->seen_request;
-		watch->aging_until_ms = clock_now_ms() + HANDOVER_MS;
-	}
+	age_requests(watch);
 }
 
 /*

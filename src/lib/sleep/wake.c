@@ -136,8 +136,7 @@ wake_in_turn(uint64_t deadline_ms, bool (*is_wanted)(void),
 				      ++try_count == TRY_LIMIT)
 			break;
 	}
-	if (result != CUDA_SUCCESS)
-		report->waited_ms = waiting_end(&waiting, 0);
+	report->waited_ms += waiting_end(&waiting, 0);
 	if (result != CUDA_SUCCESS && result != CUDA_ERROR_OUT_OF_MEMORY)
 		snprintf(report->obstacle, sizeof(report->obstacle),
 			 "the driver answered %s on device %d",

@@ -127,3 +127,17 @@ JOB(hold_a_handle)
 	say(1);
 	hear();
 }
+
+/* It makes no call while its work runs, which is until the test says so. */
+JOB(run_endless_work)
+{
+	block_bytes = hear() * MIB;
+	blocks[0] = job_malloc(block_bytes);
+	cudaStream_t stream = job_stream(SIMGPU_STALLED);
+	job_write(blocks[0], block_bytes, 7, stream);
+	say(1);
+	hear();
+	simgpu_set_pace(stream, SIMGPU_LAZY);
+	OK(cudaStreamSynchronize(stream));
+	job_expect(blocks[0], block_bytes, 7);
+}
