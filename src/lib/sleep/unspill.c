@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "budget/needs.h"
 #include "common/background_lock.h"
 #include "common/config.h"
 #include "driver/capture.h"
@@ -65,6 +66,8 @@ lasting_room_bytes(struct device *device)
 	uint64_t bytes = pool_unspill_room_bytes(
 		device->pool, options_amount_bytes(&settings.pressure,
 						   device->budget.total_bytes));
+	if (needs_forbid_refill(&device->budget))
+		bytes = 0;
 	uint64_t count = pool_spill_count(device->pool);
 	if (timer->room_bytes == 0 || count != timer->spill_count)
 		*timer = (struct unspill_timer){bytes, clock_now_ms(), count};
