@@ -91,7 +91,8 @@ def test_spill_beside_a_second_card(run, job):
 
 
 def test_an_export_brings_a_block_back_or_says_why_not(run):
-    messages = run("two_threads_export_spilled_blocks")
+    # Under this pressure nothing comes back by itself.
+    messages = run("two_threads_export_spilled_blocks", POOL_PRESSURE="256M")
     assert messages.count("cannot export a block") == 1
     assert "cannot come back because there is no room for it" in messages
 

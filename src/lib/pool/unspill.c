@@ -131,7 +131,7 @@ move_page_locked(struct unspill *unspill, struct va_range *va, struct span span)
 }
 
 static bool
-goes_on(const struct unspill *unspill)
+moves_on(const struct unspill *unspill)
 {
 	return unspill->result == CUDA_SUCCESS &&
 	       unspill->stock->used_count < unspill->stock->count &&
@@ -163,7 +163,7 @@ move_run_locked(struct unspill *unspill, struct va_range *va, struct span run)
 	unspill->result = views_suspend_locked(pool, run);
 	if (unspill->result == CUDA_SUCCESS)
 		unspill->result = vmm_set_read_only(vmm, run);
-	while (run.start < run.end && goes_on(unspill)) {
+	while (run.start < run.end && moves_on(unspill)) {
 		struct span page = {run.start, run.start + vmm->page_bytes};
 		unspill->result = move_page_locked(unspill, va, page);
 		if (!vmm_is_spilled(*vmm_page_at(vmm, va, run.start)))
@@ -185,7 +185,7 @@ move_span_locked(struct unspill *unspill, struct va_range *va, struct span rest)
 {
 	const struct vmm *vmm = &unspill->pool->pages.vmm;
 	for (struct span run;
-	     goes_on(unspill) &&
+	     moves_on(unspill) &&
 	     span_bytes(run = vmm_first_run(vmm, va, rest, vmm_is_spilled)) > 0;
 	     rest.start = run.end) {
 		const struct pool_stock *stock = unspill->stock;
@@ -231,10 +231,10 @@ wait_for_others_may_unlock(struct pool *pool)
 
 CUresult
 pool_unspill(struct pool *pool, uint64_t address, struct pool_stock *stock,
-	     bool (*may_go_on)(void))
+	     bool (*goes_on)(void))
 {
 	uint64_t page_bytes = pool_page_bytes(pool);
-	struct unspill unspill = {pool, stock, may_go_on,
+	struct unspill unspill = {pool, stock, goes_on,
 				  .copy = page_copy_make_uncounted(page_bytes)};
 	if (!unspill.copy)
 		return CUDA_ERROR_OUT_OF_MEMORY;

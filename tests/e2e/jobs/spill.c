@@ -201,49 +201,55 @@ JOB(spilled_pages_come_back_under_a_busy_job)
 	EQUAL(spilled_bytes(), 0);
 }
 
-struct export
+static CUcontext context;
+static pthread_barrier_t barrier;
+static _Thread_local bool is_to_meet;
+
+/* Both exporters are inside the gate when they create their pages. */
+static CUresult
+meet(const char *call)
 {
-	void *block;
-	CUcontext context;
-	pthread_barrier_t *barrier;
-};
+	if (is_to_meet && !strcmp(call, "cuMemCreate")) {
+		is_to_meet = false;
+		pthread_barrier_wait(&barrier);
+	}
+	return CUDA_SUCCESS;
+}
 
 static void *
-export_block(void *argument)
+export_block(void *block)
 {
-	struct export *export = argument;
 	CUipcMemHandle handle;
-	OK(cuCtxSetCurrent(export->context));
-	pthread_barrier_wait(export->barrier);
-	OK(cuIpcGetMemHandle(&handle, (uintptr_t) export->block));
+	OK(cuCtxSetCurrent(context));
+	is_to_meet = true;
+	OK(cuIpcGetMemHandle(&handle, (uintptr_t)block));
 	return NULL;
 }
 
 JOB(two_threads_export_spilled_blocks)
 {
 	void *filler = fill_card();
-	pthread_barrier_t barrier;
-	OK(pthread_barrier_init(&barrier, NULL, 2));
-	struct export exports[2];
-	for (int i = 0; i < 2; i++) {
-		exports[i] = (struct export){take(12 * MIB, false, 10 + i),
-					     .barrier = &barrier};
-		OK(cuCtxGetCurrent(&exports[i].context));
-	}
+	void *blocks[] = {take(12 * MIB, false, 10), take(12 * MIB, false, 11)};
 	CUipcMemHandle handle;
-	EQUAL(cuIpcGetMemHandle(&handle, (uintptr_t)exports[0].block),
+	EQUAL(cuIpcGetMemHandle(&handle, (uintptr_t)blocks[0]),
 	      CUDA_ERROR_OUT_OF_MEMORY);
 	EQUAL(spilled_bytes(), 24 * MIB);
 
 	OK(cudaFree(filler));
+	OK(cuCtxGetCurrent(&context));
+	OK(pthread_barrier_init(&barrier, NULL, 2));
+	simgpu_intercept(meet);
 	pthread_t thread;
-	OK(pthread_create(&thread, NULL, export_block, &exports[0]));
-	export_block(&exports[1]);
+	pthread_attr_t small;
+	OK(pthread_attr_init(&small));
+	OK(pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN));
+	OK(pthread_create(&thread, &small, export_block, blocks[0]));
+	export_block(blocks[1]);
 	OK(pthread_join(thread, NULL));
 	OK(job_release());
 	EQUAL(spilled_bytes(), 0);
 	for (int i = 0; i < 2; i++)
-		marked_expect(exports[i].block, 12 * MIB, 10 + i);
+		marked_expect(blocks[i], 12 * MIB, 10 + i);
 }
 
 /* The simulator makes no dma-buf, but the block must be back before it is
