@@ -206,13 +206,17 @@ def test_no_warning_without_cuda_or_for_a_wrapper_that_passes_on(machine, order)
 
 @pytest.mark.tools
 @pytest.mark.parametrize("far", ["n", "y"], ids=["near_jump", "far_jump"])
-def test_ucx_sees_each_block_of_the_job(machine, with_front, backing, far):
+@pytest.mark.parametrize(
+    ("backing", "sleep"), [("driver", "off"), ("vmm", "off"), ("vmm", "manual")]
+)
+def test_ucx_sees_each_block_of_the_job(machine, with_front, backing, sleep, far):
     """Only its memory hooks are loaded, which open no transport."""
     machine.job(
         "ucx_sees_each_block_of_the_job",
         os.environ["UCX_DIR"],
         UCX_MEM_BISTRO_FORCE_FAR_JUMP=far,
         UCX_VFS_ENABLE="n",
+        POOL_SLEEP=sleep,
         POOL_BACKING=backing,
         **with_front,
         **CAPPED,

@@ -16,23 +16,27 @@ using function = CUresult(intptr_t, intptr_t, intptr_t, intptr_t, intptr_t,
 			  intptr_t, intptr_t, intptr_t, intptr_t, intptr_t,
 			  intptr_t, intptr_t);
 
-/* In the fastest batch, since other work can only slow one down. */
+/*
+ * Other work slows a batch down, and a virtual machine's CPU clock now and then
+ * misses part of one. So this takes the batch that a tenth of them beat.
+ */
 static double
 call_ns(void *address)
 {
 	if (!address)
 		fail("gate", "the driver lacks a function");
 	auto *call = (function *)address;
-	uint64_t least_ns = UINT64_MAX;
-	for (int batch = 0; batch < BATCH_COUNT; batch++) {
+	std::vector<uint64_t> times_ns(BATCH_COUNT);
+	for (uint64_t &time_ns : times_ns) {
 		uint64_t began_ns = thread_cpu_ns();
 		for (int i = 0; i < CALL_COUNT; i++)
 			if (call(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0) !=
 			    CUDA_ERROR_NOT_SUPPORTED)
 				fail("gate", "a call was not refused");
-		least_ns = std::min(least_ns, thread_cpu_ns() - began_ns);
+		time_ns = thread_cpu_ns() - began_ns;
 	}
-	return double(least_ns) / CALL_COUNT;
+	std::ranges::sort(times_ns);
+	return double(times_ns[BATCH_COUNT / 10]) / CALL_COUNT;
 }
 
 int
