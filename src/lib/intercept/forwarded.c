@@ -22,9 +22,12 @@ find(const char *symbol, void *_Atomic *target)
 	void *function = find_at_startup(symbol);
 	if (!function && driver_load())
 		function = elf_symbol(DRIVER_SONAME, symbol);
-	if (function)
-		return *target = gate_needs_stub(symbol) ? stubs_wrap(function)
-							 : function;
+	if (function) {
+		if (gate_needs_stub(symbol))
+			function = stubs_wrap(function);
+		*target = function;
+		return function;
+	}
 
 	/* A plugin may have its own, for want of the driver's. */
 	function = elf_symbol_after((void *)find, symbol);
