@@ -130,9 +130,9 @@ struct options {
 	int framework; /* enum framework_mode */
 	int64_t reclaim_ms;
 	int sleep_mode; /* enum sleep_mode */
+	int priority;   /* enum priority */
 	int64_t sleep_ms;
 	int64_t wake_timeout_ms;
-	int priority; /* enum priority */
 	struct amount spill;
 	struct amount host_limit; /* Unset for auto. Never a share. */
 	bool stacks;
