@@ -51,16 +51,27 @@ def test_an_unknown_capture_call_wakes_the_job(machine, route):
     [
         "a_job_cleans_up_without_waking",
         "a_call_that_is_inside_keeps_the_job_awake",
-        "a_thread_that_is_cancelled_inside_lets_the_job_sleep",
         "threads_that_meet_the_closed_gate_all_get_through",
         "a_child_of_a_sleeping_job_gets_the_drivers_error",
         "a_call_from_within_our_own_does_not_wait_for_itself",
-        "a_backtrace_passes_through_a_stub",
         "a_first_call_keeps_errno_and_a_pending_dlerror",
         "an_unseen_write_to_a_sleeping_page_faults",
     ],
 )
 def test_gate(machine, job):
+    machine.job(job, **NAPPING)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "a_thread_that_is_cancelled_inside_lets_the_job_sleep",
+        "a_backtrace_passes_through_a_stub",
+    ],
+)
+def test_unwinding(machine, job):
+    if reason := machine.job("say_why_there_is_no_unwinder").stdout.strip():
+        pytest.skip(reason)
     machine.job(job, **NAPPING)
 
 

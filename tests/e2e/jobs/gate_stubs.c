@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "napping.h"
@@ -107,6 +108,12 @@ read_with_backtrace(void)
 	wanted_frame = __builtin_return_address(0);
 	OK(read_bytes(&byte, napping_block, 1, look_for_frame));
 	return !was_frame_seen;
+}
+
+JOB(say_why_there_is_no_unwinder)
+{
+	if (!dlopen("libgcc_s.so.1", RTLD_NOW))
+		puts(dlerror());
 }
 
 JOB(a_backtrace_passes_through_a_stub)
