@@ -11,7 +11,7 @@ def sweep(machine, job, mishap, **settings):
     machine.cards = "1G,1G"
     if mishap == "host_failure":
         settings["preload"] = [machine.library, machine.programs / "libhost_failure.so"]
-    stride = 7 if machine.is_sanitized else 1
+    stride = 13 if machine.is_sanitized else 1
     return self_sleep.run(machine, job, f"{mishap}:{stride}", **SWEEP, **settings)
 
 

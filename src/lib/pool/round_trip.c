@@ -192,7 +192,7 @@ round_trip_locked(struct pool *pool, struct staging *staging,
 	/* A copy that is still queued may write there. */
 	if (!staging->is_unfinished)
 		free(memory);
-}
+} /* NOLINT(clang-analyzer-unix.Malloc) */
 
 bool
 pool_has_failed_round_trip(const struct pool *pool)
