@@ -99,15 +99,23 @@ vmm_open_host(struct vmm *vmm)
 	return NULL;
 }
 
-bool
-vmm_probe(int device, uint64_t size_bytes)
+CUresult
+vmm_probe_for_result(int device, uint64_t size_bytes)
 {
 	CUmemAllocationProp properties = properties_on(device);
 	CUmemGenericAllocationHandle handle;
 	size_bytes = native_cost_bytes(max_u64(size_bytes, NATIVE_PAGE_BYTES));
-	return driver.mem_create(&handle, size_bytes, &properties, 0) ==
-		       CUDA_SUCCESS &&
-	       vmm_release(handle);
+	CUresult result =
+		driver.mem_create(&handle, size_bytes, &properties, 0);
+	return result != CUDA_SUCCESS || vmm_release(handle)
+		       ? result
+		       : CUDA_ERROR_UNKNOWN;
+}
+
+bool
+vmm_probe(int device, uint64_t size_bytes)
+{
+	return vmm_probe_for_result(device, size_bytes) == CUDA_SUCCESS;
 }
 
 CUresult

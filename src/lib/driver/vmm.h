@@ -95,6 +95,7 @@ const char *vmm_open_host(struct vmm *vmm);
  * WSL2.
  */
 bool vmm_probe(int device, uint64_t size_bytes);
+CUresult vmm_probe_for_result(int device, uint64_t size_bytes);
 
 /* The page that is mapped at an address, or 0. */
 static inline CUmemGenericAllocationHandle *

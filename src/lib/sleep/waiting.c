@@ -57,15 +57,20 @@ lacking_bytes(const struct verdict *verdict)
 		       verdict->group_lacking_bytes);
 }
 
-/* The card's figure can be too low, so now and then the driver is asked. */
+/*
+ * The card's figure can be too low, so now and then the driver is asked. One
+ * that fails is no reason to wait: the try must meet the error and report it.
+ */
 static bool
 has_room(const struct waiting *waiting, struct device *device, bool may_probe)
 {
 	struct verdict verdict = judge(waiting, device);
 	return verdict.outlook == OUTLOOK_FITS ||
 	       (may_probe && verdict.group_lacking_bytes == 0 &&
-		vmm_probe(device->ordinal,
-			  device->budget.sleeping_bytes + verdict.ahead_bytes));
+		vmm_probe_for_result(device->ordinal,
+				     device->budget.sleeping_bytes +
+					     verdict.ahead_bytes) !=
+			CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 bool
