@@ -164,7 +164,6 @@ budget_release(struct budget *budget, uint64_t bytes)
 static void
 publish_sleeping(struct budget *budget)
 {
-	needs_note_move(budget);
 	if (!budget->published_sleeping_bytes)
 		return;
 	/* Of two threads, the one that stores last has the last figure. */

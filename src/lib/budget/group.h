@@ -15,7 +15,8 @@ struct neighbours {
 	bool has_abandoned_unreadable;
 	bool has_sibling_asked;
 	_Atomic uint64_t available_bytes;
-	_Atomic uint64_t group_bytes; /* Charged to the other members. */
+	_Atomic uint64_t group_bytes;  /* Charged to the other members. */
+	_Atomic uint64_t copied_bytes; /* For the next status. */
 	_Atomic uint64_t move_noted_ms;
 	atomic_bool is_floor_suspended;
 	bool has_group;

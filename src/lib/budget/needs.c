@@ -27,7 +27,7 @@ exchange_locked(const struct budget *budget)
 {
 	struct ledger *ledger = &budget->neighbours->ledger;
 	ledger->statuses.own.held_bytes = held_bytes(budget);
-	ledger->statuses.own.sleeping_bytes = budget->sleeping_bytes;
+	ledger->statuses.own.copied_bytes = budget->neighbours->copied_bytes;
 	/* A member that has died must not count against the group. */
 	ledger_sweep(ledger);
 	group_sum_locked(budget->neighbours);
@@ -149,11 +149,13 @@ needs_note_wake(const struct budget *budget)
 }
 
 void
-needs_note_move(const struct budget *budget)
+needs_note_move(const struct budget *budget, uint64_t copied_bytes)
 {
+	if (!budget->neighbours)
+		return;
+	budget->neighbours->copied_bytes += copied_bytes;
 	uint64_t now_ms = clock_now_ms();
-	if (!budget->neighbours ||
-	    now_ms < budget->neighbours->move_noted_ms + MOVE_NOTE_MS)
+	if (now_ms < budget->neighbours->move_noted_ms + MOVE_NOTE_MS)
 		return;
 	budget->neighbours->move_noted_ms = now_ms;
 	struct status *own = begin_change(budget);

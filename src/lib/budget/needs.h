@@ -29,8 +29,8 @@ void needs_offer(const struct budget *budget, const struct offer *offer);
 /* Withdraws the need of a wake that has its room, and says that it is busy. */
 void needs_note_wake(const struct budget *budget);
 
-/* Shows the others that a long sleep or wake is getting on. */
-void needs_note_move(const struct budget *budget);
+/* For each page of a sleep, and with 0 of a wake: the job has not stopped. */
+void needs_note_move(const struct budget *budget, uint64_t copied_bytes);
 
 /* What waiting jobs of a higher priority leave for this one to take. */
 uint64_t needs_spare_bytes(const struct budget *budget);

@@ -195,7 +195,7 @@ ranking_judge(struct ranking *ranking, uint64_t request)
 	{
 		if (other == own)
 			continue;
-		verdict.sleeping_bytes += other->status.sleeping_bytes;
+		verdict.copied_bytes += other->status.copied_bytes;
 		if (has_need(other) && is_ahead(other, own))
 			verdict.ahead_bytes += other->status.need.bytes;
 		if (may_change(ranking, other, request))

@@ -45,8 +45,8 @@ struct verdict {
 	/* Both count the room that needs ahead of it have a claim on. */
 	uint64_t card_lacking_bytes;
 	uint64_t group_lacking_bytes;
-	uint64_t ahead_bytes;    /* All those needs, claim or none. */
-	uint64_t sleeping_bytes; /* Of the others. */
+	uint64_t ahead_bytes;  /* All those needs, claim or none. */
+	uint64_t copied_bytes; /* By the others' sleeps. */
 };
 
 /* Judges this member's need. `request` is the one that it began with. */

@@ -50,8 +50,8 @@ struct status {
 	uint32_t write_count;
 	uint16_t priority; /* enum priority */
 	uint16_t makes_offers;
-	uint64_t held_bytes; /* With the context. */
-	uint64_t sleeping_bytes;
+	uint64_t held_bytes;   /* With the context. */
+	uint64_t copied_bytes; /* By all its sleeps. It shows their progress. */
 	struct offer offer;
 	struct need need;
 	uint64_t check;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "budget/needs.h"
 #include "pool/check.h"
 #include "pool/page_copy.h"
 #include "pool/pages.h"
@@ -95,6 +96,7 @@ take_page(const void *bytes, void *argument)
 	if (is_stopped(result))
 		return false;
 	sleep->copied.end += page_bytes;
+	needs_note_move(sleep->pool->budget, page_bytes);
 	return true;
 }
 

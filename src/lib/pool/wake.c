@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "budget/needs.h"
 #include "pool/check.h"
 #include "pool/host_pages.h"
 #include "pool/page_copy.h"
@@ -81,9 +82,11 @@ restore_locked(struct pool *pool, struct staging *staging, struct va_range *va,
 
 	const CUmemGenericAllocationHandle *copies =
 		vmm_page_at(vmm, va, batch.start);
-	for (size_t i = 0; i < count && result == CUDA_SUCCESS; i++)
+	for (size_t i = 0; i < count && result == CUDA_SUCCESS; i++) {
 		result = page_copy_restore(copies[i], staging,
 					   batch.start + i * vmm->page_bytes);
+		needs_note_move(pool->budget, 0);
+	}
 	CUresult finished = staging_finish(staging);
 	if (result != CUDA_SUCCESS || finished != CUDA_SUCCESS) {
 		if (staging->is_unfinished || vmm_unmap(batch) != CUDA_SUCCESS)

@@ -75,13 +75,12 @@ has_progressed(struct neighbour_request *request, const struct verdict *verdict)
 {
 	uint64_t lacking_bytes = max_u64(verdict->card_lacking_bytes,
 					 verdict->group_lacking_bytes);
-	bool has_gained =
-		lacking_bytes < request->least_lacking_bytes ||
-		verdict->sleeping_bytes > request->most_sleeping_bytes;
+	bool has_gained = lacking_bytes < request->least_lacking_bytes ||
+			  verdict->copied_bytes > request->most_copied_bytes;
 	request->least_lacking_bytes =
 		min_u64(request->least_lacking_bytes, lacking_bytes);
-	request->most_sleeping_bytes =
-		max_u64(request->most_sleeping_bytes, verdict->sleeping_bytes);
+	request->most_copied_bytes =
+		max_u64(request->most_copied_bytes, verdict->copied_bytes);
 	return has_gained ||
 	       (verdict->outlook == OUTLOOK_SOON &&
 		clock_now_ms() - request->began_ms <= RANKING_SOON_MS);

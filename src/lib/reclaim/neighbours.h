@@ -16,7 +16,7 @@ struct neighbour_request {
 	uint64_t began_ms;
 	uint64_t guess_bytes;
 	uint64_t least_lacking_bytes;
-	uint64_t most_sleeping_bytes;
+	uint64_t most_copied_bytes;
 };
 
 /* What a failing request needs beside the process's own free memory. */

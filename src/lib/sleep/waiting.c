@@ -162,7 +162,9 @@ ask_for_free_memory(struct waiting *waiting)
 struct worst {
 	struct device *device;
 	struct verdict verdict;
-	uint64_t lacking_bytes; /* On all cards. */
+	/* These are of all cards. */
+	uint64_t lacking_bytes;
+	uint64_t copied_bytes;
 };
 
 /* Nobody sleeps on one card while another cannot have its room. */
@@ -176,6 +178,7 @@ publish_needs(struct waiting *waiting, struct worst *worst)
 			continue;
 		struct verdict verdict = judge(waiting, device);
 		worst->lacking_bytes += lacking_bytes(&verdict);
+		worst->copied_bytes += verdict.copied_bytes;
 		if (card_count++ == 0 ||
 		    verdict.outlook > worst->verdict.outlook) {
 			worst->device = device;
@@ -207,11 +210,13 @@ weigh_prospect(struct waiting *waiting, const struct worst *worst)
 	enum outlook outlook = worst->verdict.outlook;
 	if (!waiting->is_answered ||
 	    worst->lacking_bytes < waiting->least_lacking_bytes ||
+	    worst->copied_bytes > waiting->seen_copied_bytes ||
 	    (outlook == OUTLOOK_SOON &&
 	     now_ms - waiting->since_ms <= RANKING_SOON_MS))
 		waiting->hope_until_ms = now_ms + PATIENCE_MS;
 	waiting->least_lacking_bytes =
 		min_u64(waiting->least_lacking_bytes, worst->lacking_bytes);
+	waiting->seen_copied_bytes = worst->copied_bytes;
 	waiting->has_no_prospect =
 		waiting->is_answered &&
 		(outlook == OUTLOOK_NONE || now_ms >= waiting->hope_until_ms);

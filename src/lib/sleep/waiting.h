@@ -21,6 +21,7 @@ struct waiting {
 	uint64_t next_warning_ms;
 	uint64_t hope_until_ms;
 	uint64_t least_lacking_bytes;
+	uint64_t seen_copied_bytes;
 };
 
 /*
