@@ -83,8 +83,8 @@ release_at_idle(struct device *device)
 void
 release_all_free(struct device *device)
 {
-	struct pool_trim options = {.is_urgent = true,
-				    .interruptions = &(atomic_uint){0}};
+	static const atomic_uint never;
+	struct pool_trim options = {.is_urgent = true, .interruptions = &never};
 	mempool_trim_idle(device);
 	pool_poll_until_idle(device->pool);
 	pool_trim_cache(
