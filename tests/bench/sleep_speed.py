@@ -9,6 +9,7 @@ from results import Results, Table
 
 SIZE_MIB = 512
 BATCH_MIB = 64  # SLEEP_BATCH_BYTES
+PIECE_MIB = 2  # STAGING_PIECE_BYTES
 TARGET = 0.8
 WAYS = {"out": "sleep", "in": "wake"}
 
@@ -29,12 +30,12 @@ def per_gib(duration_ns: float) -> str:
 def modelled_ns(timed: Figures, priced: Figures, way: str) -> tuple[float, float]:
     """Of a plain copy, and of the pool.
 
-    The bus works beside the CPU, but for one page of each batch. The driver's
+    The bus works beside the CPU, but for one piece of each batch. The driver's
     calls overlap nothing.
     """
     bus_ns = priced[f"bus_{way}_ns"]
     copy_ns = max(timed[f"cpu_{way}_ns"], bus_ns)
-    unshared_ns = bus_ns / priced["pages"] * SIZE_MIB / BATCH_MIB
+    unshared_ns = bus_ns * PIECE_MIB / BATCH_MIB
     return copy_ns, copy_ns + unshared_ns + priced[f"calls_{way}_ns"]
 
 

@@ -15,7 +15,7 @@ static CUresult
 get_buffers(struct staging *staging)
 {
 	void *buffers;
-	size_t size_bytes = 2 * staging->page_bytes;
+	size_t size_bytes = 2 * STAGING_PIECE_BYTES;
 	staging->is_pinned =
 		driver.host_alloc(&buffers, size_bytes, 0) == CUDA_SUCCESS;
 	staging->buffers = staging->is_pinned ? buffers : malloc(size_bytes);
@@ -78,7 +78,7 @@ staging_close(struct staging *staging)
 static char *
 buffer_of(const struct staging *staging, unsigned turn)
 {
-	return staging->buffers + turn % 2 * staging->page_bytes;
+	return staging->buffers + turn % 2 * STAGING_PIECE_BYTES;
 }
 
 static CUresult
@@ -98,7 +98,7 @@ static CUresult
 begin_reading(const struct staging *staging, unsigned turn, uint64_t address)
 {
 	return driver.copy_to_host(buffer_of(staging, turn), address,
-				   staging->page_bytes,
+				   STAGING_PIECE_BYTES,
 				   staging->streams[turn % 2]);
 }
 
@@ -108,7 +108,7 @@ staging_read(struct staging *staging, uint64_t start, uint64_t end,
 {
 	CUresult result = begin_reading(staging, 0, start);
 	for (unsigned turn = 0; result == CUDA_SUCCESS && start < end; turn++) {
-		start += staging->page_bytes;
+		start += STAGING_PIECE_BYTES;
 		if (start < end)
 			result = begin_reading(staging, turn + 1, start);
 		if (result == CUDA_SUCCESS)
@@ -120,17 +120,29 @@ staging_read(struct staging *staging, uint64_t start, uint64_t end,
 	return finish_after(staging, result);
 }
 
-CUresult
-staging_write(struct staging *staging, uint64_t address, const void *bytes)
+static CUresult
+write_piece(struct staging *staging, uint64_t address, const void *bytes)
 {
 	unsigned turn = staging->turn++;
 	CUresult result = wait_for(staging, turn);
 	if (result != CUDA_SUCCESS)
 		return result;
-	memcpy(buffer_of(staging, turn), bytes, staging->page_bytes);
+	memcpy(buffer_of(staging, turn), bytes, STAGING_PIECE_BYTES);
 	return driver.copy_to_device(address, buffer_of(staging, turn),
-				     staging->page_bytes,
+				     STAGING_PIECE_BYTES,
 				     staging->streams[turn % 2]);
+}
+
+CUresult
+staging_write(struct staging *staging, uint64_t address, const void *bytes)
+{
+	CUresult result = CUDA_SUCCESS;
+	for (uint64_t at = 0;
+	     result == CUDA_SUCCESS && at < staging->page_bytes;
+	     at += STAGING_PIECE_BYTES)
+		result = write_piece(staging, address + at,
+				     (const char *)bytes + at);
+	return result;
 }
 
 CUresult

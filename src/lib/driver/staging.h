@@ -1,5 +1,5 @@
 /*
- * staging.h: two pinned buffers of one page, through which pages are copied to
+ * staging.h: two small pinned buffers, through which pages are copied to
  * and from the host. The card works on one while the CPU works on the other.
  * Pinning the whole copy would take longer than making it.
  *
@@ -7,7 +7,11 @@
  */
 #pragma once
 
+#include "base/units.h"
 #include "driver/context.h"
+
+/* A buffer stays in the CPU's cache. Every page is a multiple of it. */
+#define STAGING_PIECE_BYTES (2 * MIB)
 
 struct staging {
 	struct context_guard guard;
@@ -32,8 +36,8 @@ CUresult staging_open(struct staging *staging, CUcontext context, int device,
 bool staging_close(struct staging *staging);
 
 /*
- * Gives `take` each page of a span in turn, until it returns false. It must not
- * keep the pointer.
+ * Gives `take` each piece of a span in turn, until it returns false. It must
+ * not keep the pointer.
  */
 CUresult staging_read(struct staging *staging, uint64_t start, uint64_t end,
 		      bool (*take)(const void *bytes, void *argument),

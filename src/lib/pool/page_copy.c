@@ -51,15 +51,11 @@ map_aligned(uint64_t size_bytes)
 	return start;
 }
 
-const char *
-page_copy_make(uint64_t address, const void *bytes, uint64_t page_bytes,
-	       CUmemGenericAllocationHandle *copy)
+/* A copy that has been uniform so far gets memory of its own. */
+static const char *
+expand(uint64_t page_bytes, uint64_t known_bytes,
+       CUmemGenericAllocationHandle *copy)
 {
-	const uint8_t *first = bytes;
-	if (memcmp(first, first + 1, page_bytes - 1) == 0) {
-		*copy = page_copy_uniform(address, *first);
-		return NULL;
-	}
 	const char *obstacle = host_memory_take(page_bytes);
 	if (obstacle)
 		return obstacle;
@@ -69,9 +65,27 @@ page_copy_make(uint64_t address, const void *bytes, uint64_t page_bytes,
 		host_memory_give(page_bytes);
 		return "the kernel gives no more host memory";
 	}
-	memcpy(start, bytes, page_bytes);
+	memset(start, (uint8_t)(*copy >> 1), known_bytes);
 	*copy = VMM_TAG_ASLEEP | (uintptr_t)start;
 	return NULL;
+}
+
+const char *
+page_copy_add(uint64_t address, uint64_t page_bytes, uint64_t offset,
+	      const void *piece, CUmemGenericAllocationHandle *copy)
+{
+	const uint8_t *first = piece;
+	if (offset == 0)
+		*copy = page_copy_uniform(address, *first);
+	if (*copy == page_copy_uniform(address, *first) &&
+	    memcmp(first, first + 1, STAGING_PIECE_BYTES - 1) == 0)
+		return NULL;
+	const char *obstacle =
+		is_uniform(*copy) ? expand(page_bytes, offset, copy) : NULL;
+	if (!obstacle)
+		memcpy((char *)page_copy_bytes(*copy) + offset, piece,
+		       STAGING_PIECE_BYTES);
+	return obstacle;
 }
 
 CUresult

@@ -11,10 +11,13 @@
 /* For a page at that address whose bytes all have one value. It is free. */
 CUmemGenericAllocationHandle page_copy_uniform(uint64_t address, uint8_t value);
 
-/* Returns NULL, or why the host has no room. */
-const char *page_copy_make(uint64_t address, const void *bytes,
-			   uint64_t page_bytes,
-			   CUmemGenericAllocationHandle *copy);
+/*
+ * Adds the next piece of the page at an address. Returns NULL, or why the host
+ * has no room. A copy that is left unfinished must be dropped.
+ */
+const char *page_copy_add(uint64_t address, uint64_t page_bytes,
+			  uint64_t offset, const void *piece,
+			  CUmemGenericAllocationHandle *copy);
 
 /* Queues the copy for the page that is mapped at an address. */
 CUresult page_copy_restore(CUmemGenericAllocationHandle copy,

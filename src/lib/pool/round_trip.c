@@ -19,7 +19,7 @@
 struct trip {
 	struct staging *staging;
 	uint64_t page_bytes;
-	char *expected[2];
+	char *expected[2]; /* The second follows the first. */
 	char *found;
 	unsigned read_count;
 	bool differs;
@@ -34,11 +34,12 @@ struct own_pages {
 };
 
 static bool
-compare_page(const void *bytes, void *argument)
+compare_piece(const void *bytes, void *argument)
 {
 	struct trip *trip = argument;
-	trip->differs |= memcmp(bytes, trip->expected[trip->read_count++],
-				trip->page_bytes) != 0;
+	const char *expected =
+		trip->expected[0] + STAGING_PIECE_BYTES * trip->read_count++;
+	trip->differs |= memcmp(bytes, expected, STAGING_PIECE_BYTES) != 0;
 	return true;
 }
 
@@ -88,7 +89,7 @@ send_own(struct trip *trip, const struct vmm *vmm, struct own_pages *own)
 					   trip->expected[i]));
 	TRY(vmm_set_read_only(vmm, own->mapped));
 	TRY(staging_read(trip->staging, own->mapped.start, own->mapped.end,
-			 compare_page, trip));
+			 compare_piece, trip));
 	TRY(vmm_unmap(own->mapped));
 	own->mapped = (struct span){0};
 
@@ -154,7 +155,7 @@ try_in_place(struct trip *trip, uint64_t address)
 	trip->read_count = 0;
 	TRY(staging_read_directly(staging, address, trip->expected[0]));
 	TRY(staging_read(staging, address, address + trip->page_bytes,
-			 compare_page, trip));
+			 compare_piece, trip));
 	if (trip->differs)
 		return CUDA_SUCCESS;
 	CUresult result = write_staged(trip, address, false);

@@ -23,6 +23,7 @@ struct sleep {
 	bool is_staged;
 	/* The batch, as far as it has been copied. */
 	struct span copied;
+	uint64_t next_offset; /* In the page after that. */
 	CUmemGenericAllocationHandle *copies;
 };
 
@@ -82,21 +83,29 @@ is_stopped(const struct pool_sleep_result *result)
 	       result->was_interrupted || result->has_failed_round_trip;
 }
 
+static CUmemGenericAllocationHandle *
+next_copy(const struct sleep *sleep)
+{
+	return &sleep->copies[span_bytes(sleep->copied) /
+			      pool_page_bytes(sleep->pool)];
+}
+
 static bool
-take_page(const void *bytes, void *argument)
+take_piece(const void *bytes, void *argument)
 {
 	struct sleep *sleep = argument;
 	struct pool_sleep_result *result = sleep->result;
 	uint64_t page_bytes = pool_page_bytes(sleep->pool);
 	result->was_interrupted = !sleep->goes_on();
 	if (!result->was_interrupted)
-		result->host_obstacle = page_copy_make(
-			sleep->copied.end, bytes, page_bytes,
-			&sleep->copies[span_bytes(sleep->copied) / page_bytes]);
+		result->host_obstacle = page_copy_add(
+			sleep->copied.end, page_bytes, sleep->next_offset,
+			bytes, next_copy(sleep));
 	if (is_stopped(result))
 		return false;
-	sleep->copied.end += page_bytes;
-	needs_note_move(sleep->pool->budget, page_bytes);
+	sleep->next_offset =
+		(sleep->next_offset + STAGING_PIECE_BYTES) % page_bytes;
+	sleep->copied.end += sleep->next_offset == 0 ? page_bytes : 0;
 	return true;
 }
 
@@ -110,7 +119,7 @@ copy_out_locked(struct sleep *sleep, struct span batch)
 		result = vmm_set_read_only(&pool->pages.vmm, batch);
 	if (result == CUDA_SUCCESS)
 		result = staging_read(&sleep->staging, batch.start, batch.end,
-				      take_page, sleep);
+				      take_piece, sleep);
 	return result;
 }
 
@@ -138,6 +147,9 @@ move_batch_locked(struct sleep *sleep, struct va_range *va, struct span batch)
 	}
 
 	result->failure = copy_out_locked(sleep, batch);
+	if (sleep->next_offset > 0)
+		page_copy_drop(*next_copy(sleep), page_bytes);
+	sleep->next_offset = 0;
 	struct span moved = sleep->copied;
 	if (moved.end < batch.end)
 		moved.end =

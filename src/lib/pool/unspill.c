@@ -26,6 +26,7 @@ struct unspill {
 	bool (*goes_on)(void);
 	struct staging staging;
 	CUmemGenericAllocationHandle copy; /* 0 once it is a sleeping page. */
+	uint64_t copied_bytes;
 	bool has_tried_route;
 	CUresult result;
 };
@@ -74,11 +75,12 @@ pool_spilled_bytes_at(struct pool *pool, uint64_t address)
 }
 
 static bool
-take_page(const void *bytes, void *argument)
+take_piece(const void *bytes, void *argument)
 {
 	struct unspill *unspill = argument;
-	memcpy(page_copy_bytes(unspill->copy), bytes,
-	       pool_page_bytes(unspill->pool));
+	memcpy((char *)page_copy_bytes(unspill->copy) + unspill->copied_bytes,
+	       bytes, STAGING_PIECE_BYTES);
+	unspill->copied_bytes += STAGING_PIECE_BYTES;
 	return true;
 }
 
@@ -106,8 +108,9 @@ move_page_locked(struct unspill *unspill, struct va_range *va, struct span span)
 {
 	struct pool *pool = unspill->pool;
 	struct pool_stock *stock = unspill->stock;
+	unspill->copied_bytes = 0;
 	CUresult result = staging_read(&unspill->staging, span.start, span.end,
-				       take_page, unspill);
+				       take_piece, unspill);
 	if (result == CUDA_SUCCESS)
 		result = vmm_unmap(span);
 	if (result != CUDA_SUCCESS)

@@ -183,7 +183,6 @@ static void
 time_pool(const std::string &command)
 {
 	note_model("out", [&] { sleep_on_command(command); });
-	uint64_t create_count = calls_of("cuMemCreate");
 	char byte;
 	note_model("in", [&] {
 		note_time("pool_in_ns", [&] {
@@ -192,7 +191,6 @@ time_pool(const std::string &command)
 			      "the wake");
 		});
 	});
-	note("pages", double(calls_of("cuMemCreate") - create_count));
 }
 
 /* No two words are alike, so no page is stored as a single byte. */
