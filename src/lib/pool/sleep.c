@@ -106,6 +106,7 @@ take_piece(const void *bytes, void *argument)
 	sleep->next_offset =
 		(sleep->next_offset + STAGING_PIECE_BYTES) % page_bytes;
 	sleep->copied.end += sleep->next_offset == 0 ? page_bytes : 0;
+	needs_note_move(sleep->pool->budget, STAGING_PIECE_BYTES);
 	return true;
 }
 
