@@ -362,6 +362,22 @@ def test_lower_priorities_leave_a_waiter_its_room(card):
     card.machine.wait_for(lambda: floor("held") == 16)
 
 
+def test_a_job_on_default_settings_is_not_refused_for_a_waiter(card):
+    card.resize(128)
+    waiter = card.start(64, POOL_SLEEP="manual", **HIGH)
+    card.machine.run(BUILD / "vrampool", "sleep", waiter.process.pid, preload=[])
+    holder = card.start(70, "hold", **PLAIN)
+    card.make_wait(waiter)
+    assert not card.start()("take", 4)
+    plain = card.start_member("sleeper")
+    assert plain("free") > 32
+    assert plain("take", 32)
+    plain.finish()
+    assert card.records(plain, "oom") == []
+    holder.finish()
+    assert waiter.receive() == 0
+
+
 @pytest.mark.parametrize("fate", ["stop", "kill"])
 def test_a_waiter_that_is_stopped_or_killed_holds_nobody_up(card, fate):
     card.resize(64)

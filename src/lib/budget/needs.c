@@ -165,11 +165,20 @@ needs_note_move(const struct budget *budget, uint64_t copied_bytes)
 	end_change(budget);
 }
 
+/* With neither sleep nor a priority, only its own limits refuse a job. */
+static bool
+gives_way(const struct status_table *table)
+{
+	return table->has_higher_priority &&
+	       (table->own.makes_offers ||
+		table->own.priority != PRIORITY_NORMAL);
+}
+
 uint64_t
 needs_spare_bytes(const struct budget *budget)
 {
 	if (!budget->neighbours ||
-	    !budget->neighbours->ledger.statuses.has_higher_priority)
+	    !gives_way(&budget->neighbours->ledger.statuses))
 		return UINT64_MAX;
 	struct ranking *ranking = needs_read(budget);
 	uint64_t bytes = ranking ? ranking_spare_bytes(ranking) : UINT64_MAX;

@@ -32,7 +32,10 @@ void needs_note_wake(const struct budget *budget);
 /* For each page of a sleep, and with 0 of a wake: the job has not stopped. */
 void needs_note_move(const struct budget *budget, uint64_t copied_bytes);
 
-/* What waiting jobs of a higher priority leave for this one to take. */
+/*
+ * What waiting jobs of a higher priority leave for this one to take. There is
+ * no bound for a job of normal priority that cannot sleep.
+ */
 uint64_t needs_spare_bytes(const struct budget *budget);
 
 /* Whether memory that this job could do without is needed by another. */
