@@ -378,6 +378,11 @@ for_more_memory(const struct advice_shortage *shortage, uint64_t needed_bytes)
 struct advice
 advice_for_shortage(const struct advice_shortage *shortage)
 {
+	if (shortage->claimed_bytes > 0)
+		return advice_make(
+			ADVICE_RAISE_PRIORITY,
+			(struct advice_values){
+				.size_bytes = shortage->claimed_bytes});
 	if (shortage->leak_line &&
 	    unchanged_bytes(shortage) <=
 		    room_bytes(shortage) + shortage->leaked_bytes)

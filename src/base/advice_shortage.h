@@ -15,6 +15,8 @@ struct advice_shortage {
 	uint64_t group_other_bytes;
 	uint64_t other_bytes;  /* What the rest of the card's users hold. */
 	bool is_context_known; /* If not, it is a part of that. */
+	/* Free, but kept for a higher priority, if that is the cause; or 0. */
+	uint64_t claimed_bytes;
 
 	/* The next three include the context. */
 	uint64_t needed_bytes;      /* If no free memory went to waste. */

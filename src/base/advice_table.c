@@ -69,6 +69,10 @@ static const struct entry {
 			      "{settings}, if you want to share the card",
 			      "a run that needs more than this one will fail"},
 
+	[ADVICE_RAISE_PRIORITY] =
+		{"raise_priority",
+		 "POOL_PRIORITY=high, or wait, since {size} of the card is free but kept for a job of higher priority",
+		 "that job waits longer for its room"},
 	[ADVICE_NEIGHBOUR_RELEASE] =
 		{"neighbour_release",
 		 "{settings}, for {who}, to give back {size} that is held there but unused",

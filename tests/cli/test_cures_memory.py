@@ -5,7 +5,7 @@ import contextlib
 import pytest
 from support.advice import Advice
 from support.build import BUILD
-from support.control import StateFile, command, give_commands
+from support.control import StateFile, command, give_commands, start_command
 from support.processes import started, wait_for
 from support.trial import stop
 
@@ -174,6 +174,22 @@ def test_an_idle_neighbour_is_put_to_sleep(trial, tmp_path):
         assert advice.size_bytes("move ") == 700 * MIB
         give_commands(advice)
         job.following(advice).completes()
+
+
+def test_a_job_that_is_refused_for_a_waiter_is_given_priority(trial):
+    waiter = trial("take(600)", POOL_SLEEP="manual")
+    job = trial("take(200)", POOL_PRIORITY="low")
+    with waiter.as_neighbour() as pid:
+        command("sleep", pid)
+        waking = start_command("wake", pid, "--wait", "3600s")
+        with trial("take(600)").as_neighbour(), waking:
+            wait_for(lambda: "waits to wake" in waiter.messages())
+            advice = job.fails("raise_priority", "priority")
+            record = job.records("oom")[-1]
+            assert record["card_free_bytes"] == advice.size_bytes() == 424 * MIB
+            assert record["other_bytes"] == 600 * MIB
+            job.edited("200", "500").fails("neighbour_busy", "card_full")
+            job.following(advice).completes()
 
 
 def test_a_neighbour_that_cannot_sleep_is_not_asked_to(trial, tmp_path):

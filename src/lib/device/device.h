@@ -31,7 +31,7 @@ struct refusal_burst {
 	struct refusal latest;
 	/* No burst that begins before then gets such a record. */
 	uint64_t quiet_until_ms[RECORD_KIND_COUNT][FRAMEWORK_COUNT + 1]
-			       [CAUSE_GROUP + 1];
+			       [CAUSE_PRIORITY + 1];
 };
 
 /* For sleep/unspill.c, under the background lock. */

@@ -30,6 +30,16 @@ limit_cause(const struct device *device, uint64_t needed_bytes)
 		       : CAUSE_CAP;
 }
 
+/* Whether it would fit in the room that a job of higher priority waits for. */
+static bool
+is_outranked(const struct supply *supply, uint64_t bytes)
+{
+	return supply->claimed_bytes > 0 &&
+	       bytes <=
+		       min_u64(supply->available_bytes,
+			       supply->card_free_bytes + supply->claimed_bytes);
+}
+
 static enum refusal_cause
 cause_of(const struct device *device, uint64_t requested_bytes,
 	 const struct supply *supply)
@@ -42,6 +52,9 @@ cause_of(const struct device *device, uint64_t requested_bytes,
 		round_down(supply->card_free_bytes, NATIVE_PAGE_BYTES);
 	if (budget_is_capped(&device->budget) && needed_bytes > available_bytes)
 		return limit_cause(device, needed_bytes);
+	if (is_outranked(supply, needed_bytes > card_bytes ? needed_bytes
+							   : requested_bytes))
+		return CAUSE_PRIORITY;
 	if (needed_bytes > card_bytes)
 		return CAUSE_CARD_FULL;
 	if (requested_bytes > min_u64(available_bytes, card_bytes))
@@ -107,10 +120,11 @@ describe(struct device *device, uint64_t requested_bytes,
 	refusal->requested_bytes = requested_bytes;
 	refusal->total_bytes = budget->total_bytes;
 	refusal->cap_bytes = budget->cap_bytes;
-	refusal->card_free_bytes = supply->card_free_bytes;
+	refusal->card_free_bytes =
+		supply->card_free_bytes + supply->claimed_bytes;
 	refusal->other_bytes = sub_saturating(
 		budget->total_bytes,
-		supply->card_free_bytes + budget->overhead_bytes +
+		refusal->card_free_bytes + budget->overhead_bytes +
 			sub_saturating(budget->held_bytes,
 				       budget->managed_bytes));
 	refusal->group_other_bytes = budget_group_bytes(budget);
@@ -125,6 +139,14 @@ describe(struct device *device, uint64_t requested_bytes,
 	frameworks_read(&device->frameworks, stats, refusal->frameworks);
 	lines_read(device->ordinal, LINES_OF_REFUSAL, &refusal->lines);
 	return draft;
+}
+
+static void
+advise(struct device *device, struct draft *draft, const struct supply *supply)
+{
+	if (draft->refusal.cause == CAUSE_PRIORITY)
+		draft->shortage.claimed_bytes = supply->claimed_bytes;
+	shortage_advise(device, &draft->shortage, &draft->refusal.advice);
 }
 
 /* A framework's next try replaces its last, whatever each one's cause is. */
@@ -150,7 +172,7 @@ refusal_note(struct device *device, uint64_t requested_bytes,
 	}
 	shortage_describe(device, refusal, &draft->stats, supply->spare_bytes,
 			  &draft->shortage);
-	shortage_advise(device, &draft->shortage, &refusal->advice);
+	advise(device, draft, supply);
 
 	struct refusal_burst *burst = &device->burst;
 	uint64_t now_ms = clock_now_ms();
@@ -205,6 +227,8 @@ static enum refusal_cause
 cause_of_no_room(const struct device *device, const struct refusal *refusal,
 		 const struct supply *supply)
 {
+	if (is_outranked(supply, refusal->requested_bytes))
+		return CAUSE_PRIORITY;
 	return supply->available_bytes < supply->card_free_bytes
 		       ? limit_cause(device, refusal->requested_bytes)
 		       : CAUSE_CARD_FULL;
@@ -291,7 +315,7 @@ describe_error(struct device *device, enum framework framework,
 	else if (refusal->cause == CAUSE_FRAGMENTATION &&
 		 !advice_blames_waste(shortage))
 		refusal->cause = cause_of_no_room(device, refusal, &supply);
-	shortage_advise(device, shortage, &refusal->advice);
+	advise(device, draft, &supply);
 	refusal->requested_bytes = requested_bytes;
 	return draft;
 }

@@ -30,8 +30,9 @@ supply_measure(struct device *device, CUcontext context)
 	    context_card_free(context, &supply.card_free_bytes) != CUDA_SUCCESS)
 		supply.card_free_bytes =
 			sub_saturating(budget->total_bytes, held_bytes);
-	supply.card_free_bytes =
-		min_u64(supply.card_free_bytes, needs_spare_bytes(budget));
+	supply.claimed_bytes = sub_saturating(supply.card_free_bytes,
+					      needs_spare_bytes(budget));
+	supply.card_free_bytes -= supply.claimed_bytes;
 	return supply;
 }
 

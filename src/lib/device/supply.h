@@ -6,6 +6,7 @@
 struct supply {
 	uint64_t available_bytes; /* Left under the cap. */
 	uint64_t card_free_bytes; /* Less what a higher priority waits for. */
+	uint64_t claimed_bytes;   /* That part of the card's free memory. */
 	uint64_t spare_bytes;     /* Held by this process, and free. */
 	/* The caller's own limit lets it have none of these. */
 	bool is_at_frameworks_limit;

@@ -85,13 +85,14 @@ enum refusal_cause {
 	CAUSE_CARD_FULL,
 	CAUSE_FRAGMENTATION,
 	CAUSE_GROUP,
+	CAUSE_PRIORITY,
 };
 
 static inline const char *
 refusal_cause_name(enum refusal_cause cause)
 {
 	static const char *const names[] = {"cap", "card_full", "fragmentation",
-					    "group"};
+					    "group", "priority"};
 	return names[cause];
 }
 
