@@ -269,6 +269,14 @@ def test_a_limit_under_what_is_live_only_stops_growth(machine, start, backing, t
     assert job(take, 64)
 
 
+def test_the_log_has_the_spill_limit_that_holds(machine, start):
+    job, pid = start(8, POOL_LIMIT="400M", POOL_SPILL="25%")
+    command("limit", pid, "100M")
+    assert job("take", 180)
+    job.finish()
+    assert machine.device()["spill_limit_bytes"] == 100 * MIB
+
+
 def test_the_floor_follows_the_limit(machine, start, backing):
     settings = {"GROWTH_MODE": "fixed", "POOL_IDLE_MS": 8, "POOL_OVERHEAD": "20M"}
     job, pid = start(100, POOL_BACKING=backing, **settings)

@@ -6,6 +6,7 @@
 #include "common/call_gate.h"
 #include "common/config.h"
 #include "device/shortage.h"
+#include "pool/spill.h"
 #include "stats/sleep.h"
 
 /* An arena can give nothing back, and an unpaged cache only whole segments. */
@@ -64,8 +65,7 @@ device_snapshot(struct device *device, bool is_urgent,
 	snapshot->sleeping_bytes = device->budget.sleeping_bytes;
 	snapshot->spilled_bytes = device->budget.spilled_bytes;
 	snapshot->peak_spilled_bytes = device->budget.peak_spilled_bytes;
-	snapshot->spill_limit_bytes =
-		options_amount_bytes(&settings.spill, snapshot->cap_bytes);
+	snapshot->spill_limit_bytes = pool_spill_limit_bytes(device->pool);
 	snapshot->backing = !device->pools_plain               ? "none"
 			    : device->plain_arena == ARENA_VMM ? "vmm"
 							       : "driver";

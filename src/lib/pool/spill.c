@@ -21,6 +21,12 @@ pool_allow_spill(struct pool *pool, uint64_t limit_bytes, bool is_checked)
 }
 
 uint64_t
+pool_spill_limit_bytes(struct pool *pool)
+{
+	return pool->spill.limit_bytes;
+}
+
+uint64_t
 pool_spill_room_bytes(struct pool *pool)
 {
 	if (pool->spill.limit_bytes == 0)

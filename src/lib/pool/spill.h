@@ -16,6 +16,9 @@
 const char *pool_allow_spill(struct pool *pool, uint64_t limit_bytes,
 			     bool is_checked);
 
+/* It is 0 if the device does not spill. */
+uint64_t pool_spill_limit_bytes(struct pool *pool);
+
 /* What a request could have from the host, after a wait for the device. */
 uint64_t pool_spill_room_bytes(struct pool *pool);
 
