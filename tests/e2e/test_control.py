@@ -269,6 +269,15 @@ def test_a_limit_under_what_is_live_only_stops_growth(machine, start, backing, t
     assert job(take, 64)
 
 
+@pytest.mark.parametrize("spills", [False, True])
+def test_a_limit_says_whether_a_spill_lets_the_job_grow(machine, start, spills):
+    job, pid = start(64, POOL_SPILL="32M" if spills else None)
+    assert ("can still grow into host" in command("limit", pid, "32M")) == spills
+    assert job("take", 8) == spills
+    job.finish()
+    assert ("but cannot grow" in machine.messages()) != spills
+
+
 def test_the_log_has_the_spill_limit_that_holds(machine, start):
     job, pid = start(8, POOL_LIMIT="400M", POOL_SPILL="25%")
     command("limit", pid, "100M")

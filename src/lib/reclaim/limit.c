@@ -9,6 +9,7 @@
 #include "device/overhead.h"
 #include "device/setup.h"
 #include "log/state_file.h"
+#include "pool/spill.h"
 #include "reclaim/on_command.h"
 #include "reclaim/release.h"
 
@@ -120,12 +121,15 @@ log_change(const struct device *device, uint64_t old_bytes)
 {
 	uint64_t cap_bytes = device->budget.cap_bytes;
 	bool is_over = cap_bytes > device->limit_bytes;
+	const char *growth =
+		pool_spill_limit_bytes(device->pool) > 0
+			? ", and can grow only into host memory, up to POOL_SPILL"
+			: ", but cannot grow";
 	message(LEVEL_WARN,
 		"vrampool limit changed the limit of device %d from %s to %s%s%s%s",
 		device->ordinal, SIZE(old_bytes), SIZE(device->limit_bytes),
 		is_over ? "; the job keeps its " : "",
-		is_over ? SIZE(cap_bytes) : "",
-		is_over ? ", but cannot grow" : "");
+		is_over ? SIZE(cap_bytes) : "", is_over ? growth : "");
 }
 
 void
@@ -148,6 +152,10 @@ limit_on_command(const char *text, struct control_reply *reply)
 		else if (options_limit_bytes(&limits, device->ordinal) == 0)
 			continue;
 		apply(device, reply);
+		if (pool_spill_limit_bytes(device->pool) > 0)
+			snprintf(
+				reply->remark, sizeof(reply->remark),
+				"A cap covers only the card: the job can still grow into host memory, up to its POOL_SPILL.");
 		if (device->limit_bytes != old_bytes)
 			log_change(device, old_bytes);
 	}
