@@ -193,6 +193,20 @@ def test_a_wake_on_a_full_card_spills_and_a_sleep_leaves_that(machine, start):
     assert job("check") == 0
 
 
+def test_a_neighbour_sleeps_for_what_a_wake_cannot_spill(machine, start):
+    job = start(POOL_SPILL="64M", POOL_SLEEP="manual", POOL_WAKE_TIMEOUT_MS=30000)
+    assert job("take", 190)
+    put_to_sleep(machine, job)
+    assert start(POOL_BACKING="driver")("take", 100)
+    neighbour = start(POOL_SLEEP="auto", POOL_SLEEP_MS=-1, POOL_IDLE_MS=30)
+    assert neighbour("take", 100)
+    assert job("check") == 0
+    assert neighbour("held") < 100
+    assert WARNING in machine.messages()
+    job.finish()
+    assert neighbour("check") == 0
+
+
 def test_pages_stay_on_the_host_while_a_neighbour_waits_for_room(machine, start):
     waiter = start(POOL_SLEEP="manual")
     assert waiter("take", 120)

@@ -167,6 +167,14 @@ struct worst {
 	uint64_t copied_bytes;
 };
 
+/* Nobody sleeps for a part of a need, so a spill's part is left out of it. */
+static uint64_t
+unasked_bytes(const struct waiting *waiting, struct device *device)
+{
+	return waiting->has_no_prospect ? pool_spill_room_bytes(device->pool)
+					: 0;
+}
+
 /* Nobody sleeps on one card while another cannot have its room. */
 static void
 publish_needs(struct waiting *waiting, struct worst *worst)
@@ -191,6 +199,8 @@ publish_needs(struct waiting *waiting, struct worst *worst)
 
 	DEVICE_FOR_EACH (device) {
 		struct need need = need_on(waiting, device);
+		need.bytes = sub_saturating(need.bytes,
+					    unasked_bytes(waiting, device));
 		if (need.bytes == 0) {
 			/* It still gives up its pages there, as a waiter. */
 			need.stage = NEED_DEFERRED;
