@@ -54,6 +54,7 @@ def test_an_unknown_capture_call_wakes_the_job(machine, route):
         "threads_that_meet_the_closed_gate_all_get_through",
         "a_child_of_a_sleeping_job_gets_the_drivers_error",
         "a_call_from_within_our_own_does_not_wait_for_itself",
+        "a_call_from_within_a_contexts_end_does_not_wait_for_itself",
         "a_first_call_keeps_errno_and_a_pending_dlerror",
         "an_unseen_write_to_a_sleeping_page_faults",
     ],

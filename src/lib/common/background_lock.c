@@ -18,6 +18,9 @@ static atomic_uint device_pause_counts[PAUSE_SLOT_COUNT];
 
 static _Thread_local bool is_mine __attribute__((tls_model("initial-exec")));
 
+static _Thread_local unsigned own_pause_count
+	__attribute__((tls_model("initial-exec")));
+
 static atomic_uint *
 pause_count_of(int device)
 {
@@ -75,6 +78,7 @@ void
 background_pause(int device)
 {
 	background_interruptions++;
+	own_pause_count++;
 	pause_count++;
 	++*pause_count_of(device);
 	mutex_lock(&background_lock);
@@ -86,7 +90,14 @@ background_resume(int device)
 {
 	--*pause_count_of(device);
 	pause_count--;
+	own_pause_count--;
 	background_interruptions--;
+}
+
+bool
+background_is_paused_by_me(void)
+{
+	return own_pause_count > 0;
 }
 
 void

@@ -24,6 +24,7 @@ bool background_begin_unless(bool (*is_needless)(void));
 /* These bracket the end of a context. Several may end at once. */
 void background_pause(int device);
 void background_resume(int device);
+bool background_is_paused_by_me(void); /* Whether this thread is between. */
 
 /* Refuses all further work, and may wait a bounded time for what has begun. */
 void background_stop(bool waits);

@@ -197,6 +197,12 @@ wake_at_gate(void)
 		call_gate_enter_anyway();
 		return CUDA_SUCCESS;
 	}
+	/* A wake would wait for the end of the context, and so for itself. */
+	if (background_is_paused_by_me()) {
+		WARN_ONCE(
+			"a CUDA call from within the end of a context has failed, because the job is asleep and cannot wake there");
+		return CUDA_ERROR_NOT_PERMITTED;
+	}
 	struct wake_report report;
 	return wake_as_waiter(settings.wake_timeout_ms, NULL, &report);
 }

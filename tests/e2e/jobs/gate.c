@@ -277,6 +277,30 @@ JOB(a_call_from_within_our_own_does_not_wait_for_itself)
 	CHECK(callback_count > 0);
 }
 
+static _Thread_local bool is_releasing;
+
+static CUresult
+call_back_at_release(const char *call)
+{
+	if (is_releasing && strstr(call, "cuDevicePrimaryCtxRelease") &&
+	    callback_count++ == 0)
+		EQUAL(cuMemsetD8(SPARE, 1, 1), CUDA_ERROR_NOT_PERMITTED);
+	return CUDA_SUCCESS;
+}
+
+JOB(a_call_from_within_a_contexts_end_does_not_wait_for_itself)
+{
+	napping_start();
+	CUcontext context;
+	OK(cuDevicePrimaryCtxRetain(&context, 0));
+	napping_wait();
+	is_releasing = true;
+	simgpu_intercept(call_back_at_release);
+	OK(cuDevicePrimaryCtxRelease(0));
+	CHECK(callback_count > 0);
+	napping_finish();
+}
+
 JOB(a_child_of_a_sleeping_job_gets_the_drivers_error)
 {
 	napping_start();
