@@ -97,6 +97,11 @@ def test_an_export_brings_a_block_back_or_says_why_not(run):
     assert "cannot come back because there is no room for it" in messages
 
 
+def test_an_export_does_not_give_way_to_other_threads(run):
+    messages = run("an_export_outlasts_another_threads_release", POOL_PRESSURE="256M")
+    assert "cannot export a block" not in messages
+
+
 @pytest.mark.parametrize(
     "settings", [{"SIMGPU_HOST_PAGES": "numa"}, {"SIMGPU_DRIVER_VERSION": 12060}]
 )

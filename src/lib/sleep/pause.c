@@ -23,6 +23,8 @@ static bool outlasts_exit;
 bool
 pause_goes_on(void)
 {
+	if (present_kind == PAUSE_FOR_CALL)
+		return !background_is_stopped();
 	return background_interruptions == outlasts_exit &&
 	       (present_kind == PAUSE_ANYWAY || pause_waiter_count == 0);
 }
@@ -53,7 +55,7 @@ pause_begin(enum pause_kind kind)
 	call_gate_close();
 	const char *obstacle =
 		drain(clock_now_ms() +
-		      (kind == PAUSE_ANYWAY ? DRAIN_LIMIT_MS : IDLE_LIMIT_MS));
+		      (kind == PAUSE_IF_IDLE ? IDLE_LIMIT_MS : DRAIN_LIMIT_MS));
 	if (obstacle)
 		pause_end();
 	return obstacle;

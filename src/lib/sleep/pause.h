@@ -10,6 +10,8 @@
 enum pause_kind {
 	PAUSE_IF_IDLE, /* It gives way to the job's next call. */
 	PAUSE_ANYWAY,  /* The job's calls wait, and its work may drain. */
+	/* Likewise, but IPC readers and a context's end wait too. */
+	PAUSE_FOR_CALL,
 };
 
 /* The threads that wait to pass the closed gate. */

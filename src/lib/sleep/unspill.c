@@ -28,7 +28,8 @@ static char obstacle_text[192];
 static const char *
 move_paused(struct device *device, uint64_t address, struct pool_stock *stock)
 {
-	const char *work = pause_begin(PAUSE_ANYWAY);
+	/* An export fails if its pause gives way. */
+	const char *work = pause_begin(address ? PAUSE_FOR_CALL : PAUSE_ANYWAY);
 	if (work)
 		return work;
 	if (obstacles_find_anew(obstacle_text, sizeof(obstacle_text))) {
@@ -171,7 +172,7 @@ move_outside_gate(struct device *device, uint64_t address,
 	bytes = pool_spilled_bytes_at(device->pool, address);
 	if (bytes > 0)
 		warn_of_export(device, bytes,
-			       obstacle ? obstacle : "a context is ending");
+			       obstacle ? obstacle : "the job is exiting");
 	background_end();
 	return bytes > 0 ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
 }

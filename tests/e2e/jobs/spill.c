@@ -1,7 +1,10 @@
 /* Jobs that need more than they may have. test_spill.py gives the settings. */
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "marked.h"
@@ -250,6 +253,59 @@ JOB(two_threads_export_spilled_blocks)
 	EQUAL(spilled_bytes(), 0);
 	for (int i = 0; i < 2; i++)
 		marked_expect(blocks[i], 12 * MIB, 10 + i);
+}
+
+static pthread_t releaser;
+static atomic_long releaser_id;
+
+static void *
+release_primary(void *unused)
+{
+	(void)unused;
+	releaser_id = syscall(SYS_gettid);
+	OK(cuDevicePrimaryCtxRelease(0));
+	return NULL;
+}
+
+static bool
+is_blocked(long thread_id)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/self/task/%ld/stat", thread_id);
+	FILE *file = fopen(path, "r");
+	CHECK(file);
+	char state;
+	EQUAL(fscanf(file, "%*d (%*[^)]) %c", &state), 1);
+	fclose(file);
+	return state == 'S';
+}
+
+/* The release waits for the background lock, as an IPC reader's request does.
+ */
+static CUresult
+release_during_the_move(const char *call)
+{
+	if (is_to_meet && strstr(call, "cuMemcpyDtoHAsync")) {
+		is_to_meet = false;
+		OK(pthread_create(&releaser, NULL, release_primary, NULL));
+		EVENTUALLY(releaser_id && is_blocked(releaser_id));
+	}
+	return CUDA_SUCCESS;
+}
+
+JOB(an_export_outlasts_another_threads_release)
+{
+	void *filler = fill_card();
+	void *block = take(12 * MIB, false, 12);
+	OK(cudaFree(filler));
+	OK(cuDevicePrimaryCtxRetain(&context, 0));
+	is_to_meet = true;
+	simgpu_intercept(release_during_the_move);
+	CUipcMemHandle handle;
+	OK(cuIpcGetMemHandle(&handle, (uintptr_t)block));
+	CHECK(releaser_id);
+	OK(pthread_join(releaser, NULL));
+	marked_expect(block, 12 * MIB, 12);
 }
 
 /* The simulator makes no dma-buf, but the block must be back before it is
