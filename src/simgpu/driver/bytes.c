@@ -189,7 +189,8 @@ bytes_copy(struct bytes *to, uint64_t to_offset, const struct bytes *from,
 			bytes_fill(to, to_offset + done, pattern_of(page),
 				   step);
 		} else {
-			uint8_t buffer[CHUNK_BYTES];
+			/* The driver's lock guards it. A stack may be small. */
+			static uint8_t buffer[CHUNK_BYTES];
 			step = span(at, size - done, CHUNK_BYTES);
 			read_sparse(from, at, buffer, step);
 			write_bytes(to, to_offset + done, buffer, step);
