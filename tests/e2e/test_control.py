@@ -219,6 +219,7 @@ def test_a_limit_holds_in_every_figure_until_it_is_lifted(machine, start, backin
     assert job("take", 200)
     assert " 300.0 MiB " in command("top", machine.state)
     machine.wait_for(lambda: "from 1.00 GiB to 300.0 MiB" in machine.messages())
+    machine.wait_for(lambda: machine.records("sample"))
     machine.wait_for(lambda: machine.device("sample")["cap_bytes"] == 300 * MIB)
 
     command("limit", pid, "default")
