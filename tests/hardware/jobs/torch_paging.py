@@ -5,7 +5,6 @@ It needs GROWTH_MODE=elastic, a cap of 6 GiB, and no other job on the card.
 
 from __future__ import annotations
 
-import ctypes
 import json
 import os
 import subprocess
@@ -16,6 +15,7 @@ from typing import Any
 
 import torch
 from channel import require, say
+from pool_stats import held_bytes
 
 MIB = 1 << 20
 SIDE = 1024
@@ -28,22 +28,6 @@ SLACK_BYTES = 256 * MIB
 POLL_S = 0.002
 SETTLED_S = 1
 PATIENCE_S = 45
-
-
-class Stats(ctypes.Structure):
-    """The start of struct vrampool_stats."""
-
-    _fields_ = [("earlier", ctypes.c_uint64 * 4), ("held_bytes", ctypes.c_uint64)]
-
-
-get_stats = ctypes.CDLL(None).vrampool_get_stats
-
-
-def held_bytes() -> int:
-    stats = Stats()
-    status = get_stats(0, ctypes.byref(stats), ctypes.c_size_t(ctypes.sizeof(stats)))
-    require(status == 0, f"vrampool_get_stats gave status {status}")
-    return int(stats.held_bytes)
 
 
 def card_free_bytes() -> int:

@@ -68,3 +68,8 @@ EXPANDABLE = Mode(
 )
 DEFAULTS = Mode("defaults")
 PAGED = capped("elastic")
+SLEEPING = PAGED.plus(
+    "sleeping", POOL_SLEEP="auto", POOL_SLEEP_MS=500, POOL_LOG_LEVEL="events"
+)
+# The language model needs more than this.
+SPILLING = PAGED.plus("spilling", POOL_LIMIT=GIB, POOL_OVERHEAD=0, POOL_SPILL="4G")

@@ -7,7 +7,17 @@ from dataclasses import dataclass
 
 from ..findings import Findings
 from ..machine import Machine
-from . import bench, doctor, features, nvcc, paging, probes, smallest_card, training
+from . import (
+    bench,
+    doctor,
+    features,
+    nvcc,
+    paging,
+    probes,
+    sleep,
+    smallest_card,
+    training,
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,7 @@ PARTS = {
     "paging": Part(
         paging.run, 80, "PyTorch's paged cache serves a capture, and goes back at idle."
     ),
+    "sleep": Part(sleep.run, 60, "Each of NVIDIA's libraries wakes a sleeping job."),
     "graphs": Part(features.graphs, 50, "PyTorch captures and replays a graph."),
     "compile": Part(features.compiled, 110, "`torch.compile` builds and runs a model."),
     "ipc": Part(features.ipc, 50, "PyTorch shares tensors with another process."),

@@ -28,6 +28,8 @@ from ..modes import (
     FRAMEWORK_MODES,
     GROWTH_MODES,
     PAGED,
+    SLEEPING,
+    SPILLING,
     STOCK,
     Mode,
     capped,
@@ -38,7 +40,7 @@ STOCK_AGAIN = STOCK.plus("again")
 GIVING_BACK = PAGED.plus("giving back between epochs", POOL_RECLAIM_MS=500)
 MODES = [
     *(STOCK, STOCK_AGAIN, EXPANDABLE, DEFAULTS),
-    GIVING_BACK,
+    *(GIVING_BACK, SLEEPING),
     *(
         capped(growth, framework)
         for framework in FRAMEWORK_MODES
@@ -46,6 +48,8 @@ MODES = [
         # The defaults have that pair.
         if (growth, framework) != ("", "auto")
     ),
+    # It is slow on a card, and must not use up the others' time.
+    SPILLING,
 ]
 # Over POOL_IDLE_MS, so that the idle pass runs between a job's steps.
 REST_S = 1.5
@@ -126,6 +130,27 @@ def take_turns(jobs: list[Job], left_s: float) -> None:
         job.resume()
 
 
+def judge_effect(mode: Mode, job: Job, findings: Findings) -> None:
+    """Equal losses say nothing of a mode that has moved no memory."""
+    assert job.summary
+    if mode is GIVING_BACK:
+        what = "its cache went back"
+        size_bytes = sum(f["reclaimed_bytes"] for f in job.summary["frameworks"])
+    elif mode is SLEEPING:
+        what = "it slept"
+        size_bytes = sum(r["moved_bytes"] for r in job.log if r["type"] == "wake")
+    elif mode is SPILLING:
+        what = "it spilled"
+        size_bytes = job.summary["peak_spilled_bytes"]
+    else:
+        return
+    findings.check(
+        f"{mode.name}: {what}",
+        PASSED if size_bytes else NOT_JUDGED,
+        f"{pool_log.mebibytes(size_bytes)} MiB",
+    )
+
+
 def judge(mode: Mode, job: Job, comparison: Comparison) -> None:
     findings = comparison.findings
     if mode in (STOCK, STOCK_AGAIN):
@@ -143,13 +168,7 @@ def judge(mode: Mode, job: Job, comparison: Comparison) -> None:
         findings.expect(f"{mode.name}: it trains", not failure, detail)
         if not failure:
             comparison.judge(mode.name, job.said["results"])
-        if not failure and mode is GIVING_BACK and job.summary:
-            back_bytes = sum(f["reclaimed_bytes"] for f in job.summary["frameworks"])
-            findings.check(
-                f"{mode.name}: its cache went back",
-                PASSED if back_bytes else NOT_JUDGED,
-                f"{pool_log.mebibytes(back_bytes)} MiB",
-            )
+            judge_effect(mode, job, findings)
     elif job.failure:
         findings.check(mode.name, SKIPPED, f"it fails without vrampool: {job.failure}")
 
