@@ -57,10 +57,8 @@ def play(turns, round_count):
 def assert_all_took_turns(log, job_count, round_count):
     summaries = log.records("summary")
     assert len(summaries) == job_count
-    assert all(each["devices"][0]["refusals"] == 0 for each in summaries)
-    for summary in summaries:
-        wakes = [r for r in log.records("wake") if r["pid"] == summary["pid"]]
-        assert len(wakes) >= round_count - 1
+    assert all(each["sleep"]["failed_wakes"] == 0 for each in summaries)
+    assert all(each["sleep"]["wakes"] >= round_count - 1 for each in summaries)
 
 
 def test_three_jobs_of_70_percent_take_turns(torch, start):
@@ -126,19 +124,27 @@ def test_its_free_cache_is_not_copied(torch, mode):
 def test_freeing_and_asking_do_not_wake_it(torch):
     (said,) = torch.run("torch_asleep.py", "cache", **SOON).said
     assert said["card"] < 24 and said["free"] > 2000
-    assert torch.records()[-2]["type"] != "wake"
+    assert torch.records("sleep")[-1]["moved_bytes"] == 24 * MIB
+    assert torch.records("summary")[0]["sleep"]["state"] == "asleep"
     assert torch.device()["sleeping_bytes"] == 0
 
 
 def test_it_ends_without_waking(torch):
     torch.run("torch_asleep.py", "ending", **SOON)
-    assert torch.device()["sleeping_bytes"] >= 128 * MIB
+    assert torch.records("sleep")[-1]["moved_bytes"] >= 128 * MIB
+    assert torch.records("summary")[0]["sleep"]["state"] == "asleep"
 
 
 def test_expandable_segments_stay_and_the_log_says_why(torch, start):
     own = {"PYTORCH_ALLOC_CONF": "expandable_segments:True", "POOL_SLEEP_MS": 200}
     turn = start(torch, "torch_turns.py", POOL_SLEEP="auto", **own)
     turn()
-    torch.wait_for(lambda: "takeover" in torch.messages())
+    torch.wait_for(
+        lambda: any(
+            stay["reason"] == "own_mapping" and stay["bytes"] >= NEED_MIB * MIB
+            for record in torch.records("sleep")
+            for stay in record["staying"]
+        )
+    )
     turn()
     start.finish()

@@ -32,7 +32,7 @@ def run(machine: Machine, findings: Findings) -> None:
     rows = [["Move", "Count", "Median seconds per GiB"]]
     for kind in ("sleep", "wake"):
         speeds = [
-            record["seconds"] / (record["moved_bytes"] / GIB)
+            record["duration_seconds"] / (record["moved_bytes"] / GIB)
             for record in job.log
             if record["type"] == kind and record["moved_bytes"] >= job.said["ballast"]
         ]
