@@ -37,7 +37,8 @@ class Framework(LogReader):
         self.name = name
         self.folder = folder
 
-    def launch(self, job, *arguments, card="24G", pool=True, **settings):
+    def launch(self, job, *arguments, card="24G", pool=True, shared=None, **settings):
+        """Jobs with one `shared` folder have one card."""
         variables = {
             "POOL_LOG": self.log,
             "POOL_STATE_DIR": self.folder / "state",
@@ -45,7 +46,9 @@ class Framework(LogReader):
             **settings,
         }
         options = ["--simulate", card, *([] if pool else ["--no-pool"])]
-        command = [BUILD / "vrampool", "run", *options, "--", self.python]
+        command = [BUILD / "vrampool", "run", *options, "--"]
+        command += ["env", f"SIMGPU_STATE={shared}"] if shared else []
+        command += [self.python]
         self.log.write_text("")
         return {
             "args": list(map(str, [*command, self.jobs / job, *arguments])),

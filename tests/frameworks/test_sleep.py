@@ -23,7 +23,7 @@ SOON = {"POOL_SLEEP": "auto", "POOL_SLEEP_MS": 200, "card": "2G"}
 def start(tmp_path):
     """Starts jobs on one card. Each is a function that has it take a turn."""
     (tmp_path / "cards").mkdir()
-    shared = {"card": f"{CARD_MIB}M", "SIMGPU_STATE": tmp_path / "cards"}
+    shared = {"card": f"{CARD_MIB}M", "shared": tmp_path / "cards"}
     processes = []
 
     def start(framework, script, **settings):
