@@ -9,8 +9,8 @@ import pytest
 from support.processes import started
 
 MIB = 1 << 20
-CARD_MIB = 256
-NEED_MIB = 180  # 70% of it.
+CARD_MIB = 200
+NEED_MIB = 140  # 70% of it.
 # SLEEP_TURNS_IDLE_MS=2000 plays the turns as slowly as the defaults would.
 SHARING = {
     "POOL_SLEEP": "auto",
