@@ -20,7 +20,7 @@ enum vrampool_status {
 	VRAMPOOL_INACTIVE = 1,
 	/* The process has not used that device. */
 	VRAMPOOL_NO_DEVICE = 2,
-	/* A stream capture is under way. Nothing was done. */
+	/* A capture is under way, or the job cannot wake. Nothing was done. */
 	VRAMPOOL_BUSY = 3,
 	VRAMPOOL_INVALID_ARGUMENT = 4,
 };
@@ -63,7 +63,7 @@ const char *vrampool_version(void);
 enum vrampool_status
 vrampool_get_stats(int ordinal, struct vrampool_stats *stats, size_t size);
 
-/* Waits for pending frees, then does what an idle pass does. */
+/* Wakes the job, waits for pending frees, and does what an idle pass does. */
 enum vrampool_status vrampool_defragment(int ordinal);
 
 /*
