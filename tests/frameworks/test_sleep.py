@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import time
 
 import pytest
@@ -11,11 +10,8 @@ from support.processes import started
 MIB = 1 << 20
 CARD_MIB = 200
 NEED_MIB = 140  # 70% of it.
-# SLEEP_TURNS_IDLE_MS=2000 plays the turns as slowly as the defaults would.
-SHARING = {
-    "POOL_SLEEP": "auto",
-    "POOL_IDLE_MS": os.environ.get("SLEEP_TURNS_IDLE_MS", 50),
-}
+# By default, each turn would wait two seconds for the last job to become idle.
+SHARING = {"POOL_SLEEP": "auto", "POOL_IDLE_MS": 50}
 SOON = {"POOL_SLEEP": "auto", "POOL_SLEEP_MS": 200, "card": "2G"}
 
 
