@@ -1,7 +1,5 @@
 /* A job for the commands of test_control.py. tests/support/member.py drives it.
  */
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "marked.h"
@@ -137,12 +135,5 @@ obey(const char *verb, uint64_t number)
 
 JOB(controlled)
 {
-	for (char line[64]; fgets(line, sizeof(line), stdin);) {
-		char *space = strchr(line, ' ');
-		CHECK(space);
-		*space = '\0';
-		printf("%llu\n", (unsigned long long)obey(
-					 line, strtoull(space + 1, NULL, 10)));
-		fflush(stdout);
-	}
+	job_serve(obey);
 }

@@ -1,7 +1,6 @@
 /* Several processes on one card. The test drives these through stdin. */
 #include <dlfcn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -55,15 +54,6 @@ race(uint64_t rounds)
 	}
 	drop_all();
 	return successes;
-}
-
-static uint64_t
-free_mib(void)
-{
-	size_t free_bytes;
-	size_t total_bytes;
-	OK(cudaMemGetInfo(&free_bytes, &total_bytes));
-	return free_bytes / MIB;
 }
 
 /* NVML's total (0), free (1) or used (2) on its first card, by both forms. */
@@ -127,7 +117,7 @@ run_command(const char *verb, uint64_t number)
 	if (strcmp(verb, "race") == 0)
 		return race(number);
 	if (strcmp(verb, "free") == 0)
-		return free_mib();
+		return job_free_mib();
 	if (strcmp(verb, "nvml") == 0)
 		return nvml_mib(number);
 	if (strcmp(verb, "used") == 0)
@@ -152,15 +142,7 @@ run_command(const char *verb, uint64_t number)
 	return 0;
 }
 
-/* Each line is a verb and a number, and is answered with a number. */
 JOB(member)
 {
-	for (char line[64]; fgets(line, sizeof(line), stdin);) {
-		char *space = strchr(line, ' ');
-		CHECK(space);
-		*space = '\0';
-		printf("%llu\n", (unsigned long long)run_command(
-					 line, strtoull(space + 1, NULL, 10)));
-		fflush(stdout);
-	}
+	job_serve(run_command);
 }

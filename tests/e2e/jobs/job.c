@@ -164,6 +164,28 @@ job_expect(const void *block, size_t size_bytes, int value)
 	}
 }
 
+uint64_t
+job_free_mib(void)
+{
+	size_t free_bytes;
+	size_t total_bytes;
+	OK(cudaMemGetInfo(&free_bytes, &total_bytes));
+	return free_bytes / MIB;
+}
+
+void
+job_serve(uint64_t (*obey)(const char *verb, uint64_t number))
+{
+	for (char line[64]; fgets(line, sizeof(line), stdin);) {
+		char *space = strchr(line, ' ');
+		CHECK(space);
+		*space = '\0';
+		printf("%llu\n", (unsigned long long)obey(
+					 line, strtoull(space + 1, NULL, 10)));
+		fflush(stdout);
+	}
+}
+
 void
 job_rendezvous(const char *line)
 {

@@ -60,6 +60,7 @@ void job_sleep_ms(int duration_ms);
 void job_wait_for_ticks(int count);
 
 struct vrampool_stats job_stats(int device);
+uint64_t job_free_mib(void);
 enum vrampool_status job_defragment(void);
 enum vrampool_status job_release(void);
 
@@ -73,6 +74,9 @@ cudaMemPool_t job_memory_pool(void);
 /* These touch a few places across the block; the write is only queued. */
 void job_write(void *block, size_t size_bytes, int value, cudaStream_t stream);
 void job_expect(const void *block, size_t size_bytes, int value);
+
+/* For tests/support/member.py: answers each verb and number with a number. */
+void job_serve(uint64_t (*obey)(const char *verb, uint64_t number));
 
 /* Prints a line for the test, and waits for one back. */
 void job_rendezvous(const char *line);

@@ -1,7 +1,5 @@
 /* A job whose sleeps the log and the commands describe. A Member drives it. */
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -130,12 +128,5 @@ obey(const char *verb, uint64_t number)
 
 JOB(described_sleeper)
 {
-	for (char line[64]; fgets(line, sizeof(line), stdin);) {
-		char *space = strchr(line, ' ');
-		CHECK(space);
-		*space = '\0';
-		printf("%llu\n", (unsigned long long)obey(
-					 line, strtoull(space + 1, NULL, 10)));
-		fflush(stdout);
-	}
+	job_serve(obey);
 }

@@ -1,8 +1,6 @@
 /* A job with live, marked blocks, which tests/support/member.py drives. */
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "marked.h"
@@ -72,15 +70,6 @@ set_busy(bool wants_busy)
 }
 
 static uint64_t
-free_mib(void)
-{
-	size_t free_bytes;
-	size_t total_bytes;
-	OK(cudaMemGetInfo(&free_bytes, &total_bytes));
-	return free_bytes / MIB;
-}
-
-static uint64_t
 obey(const char *verb, uint64_t number)
 {
 	if (!strcmp(verb, "take"))
@@ -98,17 +87,10 @@ obey(const char *verb, uint64_t number)
 	if (!strcmp(verb, "card"))
 		return simgpu_used_bytes(0) / MIB;
 	CHECK(!strcmp(verb, "free"));
-	return free_mib();
+	return job_free_mib();
 }
 
 JOB(sleeper)
 {
-	for (char line[64]; fgets(line, sizeof(line), stdin);) {
-		char *space = strchr(line, ' ');
-		CHECK(space);
-		*space = '\0';
-		printf("%llu\n", (unsigned long long)obey(
-					 line, strtoull(space + 1, NULL, 10)));
-		fflush(stdout);
-	}
+	job_serve(obey);
 }
