@@ -24,7 +24,10 @@ if nvml_headers.found()
   unit_tests += {'abi': []}
 endif
 
-nameless = shared_module('nameless', 'nameless.c')
+# ASan would refuse two copies of it in one process.
+nameless = shared_module('nameless', 'nameless.c',
+  override_options: ['b_sanitize=none'],
+)
 
 foreach name, libraries : unit_tests
   test(name,
