@@ -13,9 +13,9 @@
 
 #define RESERVE_DIVISOR 10
 
-/* The system's figures are read again after this much, or this long. */
+/* The system's figures are read again after this much, or such a pause. */
 #define LOOK_BYTES (64 * MIB)
-#define LOOK_MS 100
+#define LOOK_MS 1000
 
 struct headroom {
 	uint64_t available_bytes;
@@ -167,6 +167,7 @@ host_memory_take(uint64_t bytes)
 		obstacle = NULL;
 		taken_bytes += bytes;
 		taken_since_bytes += bytes;
+		seen_ms = clock_now_ms();
 	}
 	mutex_unlock(&lock);
 	return obstacle;
