@@ -6,9 +6,11 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "device/setup.h"
+#include "device/supply.h"
 #include "reclaim/idle.h"
 #include "routes/routes.h"
 #include "simgpu/simgpu.h"
@@ -354,6 +356,30 @@ stop(void **state)
 
 #define TEST(name) cmocka_unit_test_setup(name, reset)
 
+static CUresult
+grow_before_the_card_is_read(const char *call)
+{
+	if (strcmp(call, "cuMemGetInfo") == 0) {
+		simgpu_intercept(NULL);
+		burst();
+	}
+	return CUDA_SUCCESS;
+}
+
+/* An idle pass may refill the floor while a failing request counts its room. */
+static void
+memory_that_the_pool_takes_meanwhile_is_still_counted(void **state)
+{
+	(void)state;
+	use_next_card(BACKING_VMM);
+	give(take(2 * MIB));
+	simgpu_intercept(grow_before_the_card_is_read);
+	struct supply supply = supply_measure(device, NULL);
+	assert_true(device->budget.held_bytes >= BURST_BYTES);
+	assert_int_equal(supply.spare_bytes + supply.card_free_bytes,
+			 device->budget.total_bytes);
+}
+
 int
 main(void)
 {
@@ -373,6 +399,7 @@ main(void)
 		TEST(a_burst_that_interrupts_the_pass_is_learnt),
 		TEST(a_compaction_is_put_off_only_if_the_driver_is_needed_after_it),
 		TEST(refilling_a_floor_is_not_taken_for_the_jobs_doing),
+		TEST(memory_that_the_pool_takes_meanwhile_is_still_counted),
 	};
 	return cmocka_run_group_tests(tests, start, stop);
 }

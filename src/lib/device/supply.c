@@ -4,15 +4,20 @@
 #include "device/exports.h"
 #include "device/mempools.h"
 
+static uint64_t
+read_pool_free(struct device *device)
+{
+	uint64_t free_bytes;
+	pool_read_free(device->pool, &free_bytes, &(uint64_t){0});
+	return free_bytes;
+}
+
 struct supply
 supply_measure(struct device *device, CUcontext context)
 {
 	struct budget *budget = &device->budget;
 	struct supply supply = {.spare_bytes = mempool_refresh(device)};
-	uint64_t free_bytes;
-	uint64_t usable_bytes;
-	pool_read_free(device->pool, &free_bytes, &usable_bytes);
-	supply.spare_bytes += free_bytes;
+	uint64_t free_bytes = read_pool_free(device);
 
 	/* What other threads have only reserved may yet come back. */
 	uint64_t held_bytes =
@@ -33,6 +38,9 @@ supply_measure(struct device *device, CUcontext context)
 	supply.claimed_bytes = sub_saturating(supply.card_free_bytes,
 					      needs_spare_bytes(budget));
 	supply.card_free_bytes -= supply.claimed_bytes;
+
+	/* What an idle pass moves to or from the card meanwhile is not lost. */
+	supply.spare_bytes += max_u64(free_bytes, read_pool_free(device));
 	return supply;
 }
 
