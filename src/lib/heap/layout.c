@@ -349,9 +349,18 @@ layout_largest_free_bytes(const struct layout *layout, size_t look_limit)
 	return range ? range->size_bytes : 0;
 }
 
+/* A whole layout would be too large for a small thread's stack. */
+struct sums {
+	uint64_t live_bytes;
+	uint64_t segment_bytes;
+	uint64_t stranded_bytes;
+	uint64_t absent_bytes;
+	uint64_t absent_stranded_bytes;
+};
+
 static const char *
 check_segment(struct layout *layout, const struct layout_segment *segment,
-	      struct layout *sums)
+	      struct sums *sums)
 {
 	uint64_t at = segment->interval.start;
 	size_t tensor_count = 0;
@@ -388,7 +397,7 @@ add_if_live(struct hash_link *link, void *live_bytes)
 const char *
 layout_check(struct layout *layout)
 {
-	struct layout sums = {0};
+	struct sums sums = {0};
 	const char *fault = bins_check(&layout->free);
 	for (struct interval *interval =
 		     interval_set_from(&layout->segments, 0);
