@@ -342,6 +342,9 @@ def test_waiters_go_by_priority_and_then_by_age(card):
     holder.finish()
     for job in jobs:
         assert job.receive() == 0
+    # A record is written after the call that woke the job has returned.
+    for job in jobs:
+        job.finish()
     pids = [wake["pid"] for wake in card.machine.records("wake")]
     assert pids[-3:] == [job.process.pid for job in [high, older, newer]]
 
