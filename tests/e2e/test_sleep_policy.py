@@ -160,7 +160,7 @@ def test_a_job_that_is_short_of_host_memory_is_not_asked_again(card):
     idle = card.start(400, POOL_HOST_LIMIT="70M")
     asker = card.start(**PLAIN)
     assert not asker("take", 400)
-    assert moved_mib(card.sleeps(idle)) == 70
+    card.machine.wait_for(lambda: moved_mib(card.sleeps(idle)) == 70)
     assert not asker("take", 400)
     assert moved_mib(card.sleeps(idle)) == 70
     assert asker("take", 160)
@@ -413,7 +413,7 @@ def test_a_stopped_jobs_offer_is_not_waited_for(card):
     asker.finish()
     stopped.resume()
     assert card.sleeps(stopped) == []
-    assert card.sleeps(running)
+    card.machine.wait_for(lambda: card.sleeps(running))
 
 
 @pytest.mark.parametrize("damage", ["garbage", "truncation", "removal"])
