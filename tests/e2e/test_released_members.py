@@ -120,7 +120,7 @@ def test_a_released_member_does_not_inherit_a_dead_waiters_status(
     high = {**SLEEPS, "POOL_SLEEP_MS": 50, "POOL_PRIORITY": "high"}
     waiter = start_member("sleeper", **high, **SMALL_GROUP)
     assert waiter("take", 100)
-    holder = start_member("sleeper", **SMALL_GROUP)
+    holder = start_member("sleeper", POOL_PRIORITY="low", **SMALL_GROUP)
     machine.wait_for(lambda: holder("free") == 128)
     assert holder("take", 64)
     waiter.send("check")
