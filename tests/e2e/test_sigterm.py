@@ -156,6 +156,17 @@ def test_another_thread_cannot_change_the_status_meanwhile(machine, way):
     assert done.stderr.count('"summary"') == done.stderr.count('"signal":15') == 1
 
 
+def test_an_exec_does_not_lose_a_signal_that_another_thread_has_taken(machine):
+    machine.job("sigterm_before_its_handler", "exec", status=KILLED)
+    assert summary_signals(machine) in ([None], [signal.SIGTERM])
+
+
+@pytest.mark.parametrize("thread", ["plain", "blocking"])
+def test_a_thread_that_never_waits_does_not_stop_an_exec(machine, thread):
+    assert machine.job("exec_beside_a_busy_thread", thread).stdout == "replaced\n"
+    assert summary_signals(machine) == [None]
+
+
 def test_a_failed_exec_leaves_the_signal_caught(machine):
     machine.job("sigterm_after_a_failed_exec", status=KILLED)
     assert summary_signals(machine) == [None, signal.SIGTERM]

@@ -16,6 +16,7 @@
 #include "log/trace.h"
 #include "process/disposition.h"
 #include "process/sigterm.h"
+#include "process/undelivered.h"
 
 static struct identity identity;
 static atomic_bool is_finishing;
@@ -130,6 +131,8 @@ finish_here(bool is_final)
 		write_last_output();
 		/* An exec would end our thread, and lose a caught signal. */
 		disposition_suspend();
+		if (!is_final && disposition_is_default())
+			undelivered_wait_for_threads();
 	}
 	sigterm_wait_if_ending();
 	return is_ours;

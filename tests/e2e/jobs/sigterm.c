@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/times.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -202,6 +204,65 @@ JOB(sigterm_then_leave)
 	start_thread(leave_after_the_signal);
 	pthread_barrier_wait(&both_run);
 	raise_it();
+}
+
+static atomic_bool is_held_up;
+
+/* For 10 ticks, or 0.1 s, the thread stays runnable as a preempted one does. */
+static void
+hold_up(int number)
+{
+	(void)number;
+	is_held_up = true;
+	clock_t end = times(&(struct tms){0}) + 10;
+	while (times(&(struct tms){0}) < end)
+		continue;
+}
+
+static void *
+leave_when_held_up(void *unused)
+{
+	while (!is_held_up)
+		sched_yield();
+	leave();
+	return unused;
+}
+
+/* The kernel takes both signals at once, and the higher one is handled first.
+ */
+JOB(sigterm_before_its_handler)
+{
+	job_malloc(2 * MIB);
+	signal(SIGWINCH, hold_up);
+	start_thread(leave_when_held_up);
+	sigset_t both;
+	sigemptyset(&both);
+	sigaddset(&both, SIGTERM);
+	sigaddset(&both, SIGWINCH);
+	OK(pthread_sigmask(SIG_BLOCK, &both, NULL));
+	OK(raise(SIGTERM));
+	OK(raise(SIGWINCH));
+	OK(pthread_sigmask(SIG_UNBLOCK, &both, NULL));
+}
+
+static void *
+spin(void *unused)
+{
+	for (;;)
+		sched_yield();
+	return unused;
+}
+
+JOB(exec_beside_a_busy_thread)
+{
+	job_malloc(2 * MIB);
+	sigset_t blocked;
+	sigemptyset(&blocked);
+	if (is("blocking"))
+		sigaddset(&blocked, SIGTERM);
+	OK(pthread_sigmask(SIG_BLOCK, &blocked, NULL));
+	start_thread(spin);
+	OK(execlp("echo", "echo", "replaced", NULL));
 }
 
 JOB(sigterm_after_a_failed_exec)
